@@ -1,0 +1,57 @@
+"""One round of a case, corrected for the drift in the machine's speed."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass
+
+from .catalogue import Case
+from .loop import Loop
+from .reference import WORK
+
+# Far shorter than the seconds for which a machine holds one speed, and than a scheduler's slice.
+_BLOCK_NS = 250_000
+
+
+@dataclass(frozen=True)
+class Round:
+    raw_ns: float
+    ratio: float
+    """The call's time as a multiple of the reference work's."""
+
+
+def reference_name(case: Case) -> str:
+    """Follows from the catalogue alone, so that both sides of a comparison choose alike."""
+    if not case.hooks:
+        return "narrow"
+    makes_a_subclass = case.operand.is_tensor and case.call.reaches_dispatcher
+    return "wide" if makes_a_subclass else "medium"
+
+
+def reference_loop(name: str) -> Loop:
+    return Loop("a()", WORK[name], None)
+
+
+def measure_round(loop: Loop, reference: Loop, blocks: int) -> Round:
+    """Time blocks of ``loop``, each between two blocks of ``reference``."""
+    calls, reference_calls = loop.calls_in(_BLOCK_NS), reference.calls_in(_BLOCK_NS)
+    times_ns, ratios = [], []
+    before_ns = reference.ns_per_call(reference_calls)
+    for _ in range(blocks):
+        time_ns = loop.ns_per_call(calls)
+        after_ns = reference.ns_per_call(reference_calls)
+        times_ns.append(time_ns)
+        ratios.append(2 * time_ns / (before_ns + after_ns))
+        before_ns = after_ns
+    return Round(statistics.median(times_ns), statistics.median(ratios))
+
+
+def calibrate(sweeps: int) -> dict[str, float]:
+    """The ns that each reference takes on this machine, in its quieter moments."""
+    loops = {name: reference_loop(name) for name in WORK}
+    calls = {name: loop.calls_in(_BLOCK_NS) for name, loop in loops.items()}
+    times_ns: dict[str, list[float]] = {name: [] for name in loops}
+    for _ in range(sweeps):
+        for name, loop in loops.items():
+            times_ns[name].append(loop.ns_per_call(calls[name]))
+    return {name: sorted(times)[len(times) // 10] for name, times in times_ns.items()}

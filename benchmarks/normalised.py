@@ -1,0 +1,69 @@
+"""What asv sees: one benchmark a case, named ``normalised.track_CASE``.
+
+They are ``track_`` benchmarks because asv's own timer cannot put reference work between blocks. One
+round gives one sample: a process has a bias of its own, and asv takes samples to be independent.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+from . import drift
+from .catalogue import CASES, Case
+from .loop import prepare
+
+# asv compares only results of one version. Raise this when a change to the loop, the reference work
+# or an operand moves the values.
+METHOD = 1
+# Rounds of identical code differ by about 3%. With 16 a side the ratio of the medians is good to
+# about 1.3%, so that a factor of 1.05 is four standard errors from no change.
+ROUNDS = 16
+
+_BLOCKS = 40
+_QUICK_BLOCKS = 3
+
+
+def _measure(case: Case) -> float | dict[str, Any]:
+    if reason := case.skip_reason:
+        _tell_plugin(skipped=reason)
+        return math.nan
+    try:
+        loop = prepare(case)
+        reference = drift.reference_name(case)
+        blocks = _QUICK_BLOCKS if os.environ.get("DISPATCHBENCH_QUICK") == "1" else _BLOCKS
+        measured = drift.measure_round(loop, drift.reference_loop(reference), blocks)
+    except Exception as error:
+        _tell_plugin(failed=f"{type(error).__name__}: {error}")
+        raise
+    # Only `asv profile` comes without a calibration, and it discards the value.
+    stored = os.environ.get("DISPATCHBENCH_CALIBRATION")
+    reference_ns = (json.loads(stored) if stored else drift.calibrate(10))[reference]
+    _tell_plugin(raw_ns=measured.raw_ns, reference_ns=reference_ns)
+    return {"samples": [measured.ratio * reference_ns * 1e-9], "number": 1}
+
+
+def _tell_plugin(**facts: object) -> None:
+    """asv keeps only the value, so the plugin reads the rest from the benchmark's output."""
+    print(f"\ndispatchbench: {json.dumps(facts)}", flush=True)
+
+
+def _benchmark(case: Case) -> Callable[[], object]:
+    def track() -> object:
+        return _measure(case)
+
+    track.__name__ = f"track_{case.id}"
+    vars(track).update(
+        unit="seconds",
+        rounds=ROUNDS,
+        version=f"{METHOD}: {case.call.expression}",
+        pretty_name=f"{case.id} (normalised)",
+        pretty_source=case.call.expression,
+    )
+    return track
+
+
+globals().update({track.__name__: track for track in map(_benchmark, CASES.values())})
