@@ -1,0 +1,83 @@
+"""asv's environment. "Installing" a commit selects its overlay; nothing is built."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.console import log
+from asv.environment import Environment
+
+from ..errors import InputError
+from ..targets.installation import build_id, locate
+from ..targets.side import Side
+from .invocation import current
+
+NAME = "dispatchbench"
+
+
+class UnusableCommitError(util.ProcessError, util.UserError):
+    """As a failed build it lets ``asv run`` go on; as a user's error it needs no traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__([], 1, "", "")
+        self._message = message
+
+    def __str__(self) -> str:
+        return self._message
+
+
+class OverlayEnvironment(Environment):
+    tool_name = NAME
+    matches_python_fallback = False
+
+    def __init__(
+        self,
+        conf: Any,
+        python: str,
+        requirements: dict[str, str],
+        tagged_env_vars: dict[tuple[str, str], str],
+    ) -> None:
+        self.side: Side | None = None
+        # asv's constructor reads this before it sets it.
+        self._requirements: dict[str, str] = {}
+        if current().quick:
+            # The variable is part of the name too, so a smoke run never replaces real results.
+            tagged_env_vars = {**tagged_env_vars, ("nobuild", "DISPATCHBENCH_QUICK"): "1"}
+        own_python = f"{sys.version_info.major}.{sys.version_info.minor}"
+        super().__init__(conf, own_python, {}, tagged_env_vars)
+
+    @property
+    def name(self) -> Any:
+        """Names the binaries, so that the results of two builds never replace each other."""
+        python, package = Path(sys.executable), current().resolver.package
+        parts = [super().name, f"torch{locate(python, 'torch').version}"]
+        parts += [package] * (package != "torch") + [build_id(python, package)]
+        return util.sanitize_filename("-".join(parts))
+
+    @property
+    def installed_commit_hash(self) -> str | None:
+        return self.side.provenance.id if self.side else None
+
+    def create(self) -> None:
+        """There is nothing to create."""
+
+    def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
+        self.side = None
+        try:
+            self.side = current().side(commit_hash)
+        except InputError as error:
+            log.error(str(error))
+            raise UnusableCommitError(f"Cannot measure commit {commit_hash[:8]}.") from error
+        self._set_commit_hash(commit_hash)
+
+    def run(self, args: list[str], **kwargs: Any) -> Any:
+        assert self.side is not None
+        launcher = self.side.launcher
+        environ = launcher.environ({**kwargs.pop("env", os.environ), **self._global_env_vars})
+        # asv's script would put this ahead of the installed packages, behind the proof's back.
+        environ.pop("ASV_PYTHONPATH", None)
+        return util.check_output(launcher.command(args), env=environ, **kwargs)

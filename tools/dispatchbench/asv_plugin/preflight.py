@@ -1,0 +1,48 @@
+"""Everything that can be found wrong before the first timing."""
+
+from __future__ import annotations
+
+import re
+
+from asv.console import log
+
+from ..results.asv_store import BENCHMARK_PREFIX
+from ..selection import compile_filter, select
+from ..targets.provenance import nothing_compared, pair_notices, side_notices
+from .invocation import Invocation
+
+
+def check(invocation: Invocation, target_ids: list[str]) -> list[str]:
+    """Check the targets, newest first, and return the names of the benchmarks to run."""
+    for pattern in invocation.filters:
+        compile_filter(pattern)
+    targets = [invocation.target(target_id) for target_id in target_ids]
+    for older in targets[1:]:
+        invocation.resolver.check_comparable(older, targets[0])
+
+    # The commits of a longer range are prepared as their turns come, and one may fail alone.
+    sides = []
+    for target in targets if len(targets) <= 2 else targets[:1]:
+        log.info(f"Preparing {target.name}")
+        sides.append(invocation.side(target.id))
+        names = _benchmark_names(list(sides[0].cases), invocation.filters)
+
+    head = sides[0].provenance
+    if len(sides) == 2:
+        invocation.notices = pair_notices(sides[1].provenance, head)
+    else:
+        invocation.notices = [nothing_compared(head)] * (head.kind == "installed")
+        invocation.notices += side_notices(head)
+    for notice in invocation.notices:
+        (log.warning if notice.level == "warning" else log.info)(str(notice))
+    return names
+
+
+def _benchmark_names(case_ids: list[str], filters: list[str]) -> list[str]:
+    """A filter is searched in the case's id, as in every other command, or in asv's name for it."""
+    names = [BENCHMARK_PREFIX + case_id for case_id in case_ids]
+    chosen: list[str] = []
+    for pattern in filters:
+        by_name = [name for name in names if re.search(pattern, name)]
+        chosen += by_name or [BENCHMARK_PREFIX + case_id for case_id in select(case_ids, [pattern])]
+    return chosen

@@ -1,0 +1,121 @@
+"""Running asv's rounds so that each is independent evidence, and noting what asv forgets."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import uuid
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.console import log
+from asv.results import get_filename
+from asv.runner import run_benchmarks as run_with_asv
+
+from ..process import Launcher, describe_exit
+from ..results import calibration
+from ..results.asv_store import BENCHMARK_PREFIX
+from ..results.notes import CaseNote, Notes, RoundNote
+from ..text import count, printable
+from .environment import OverlayEnvironment
+from .invocation import current
+
+_TOLD = re.compile(r"^dispatchbench: (\{.*\})$", re.MULTILINE)
+
+# By results file. A later round must not undo a failure, and need not repeat a skip.
+_ended: dict[Path, set[str]] = defaultdict(set)
+_notes: dict[Path, Notes] = {}
+
+
+def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> Any:
+    """Stands in for asv's function, which forks all of a commit's rounds from one import.
+
+    Forks share their parent's memory layout and with it its bias, so each round gets a new parent.
+    """
+    invocation = current()
+    side = env.side if isinstance(env, OverlayEnvironment) else None
+    figures = calibration.load_or_measure(
+        invocation.results_dir / results.params["machine"],
+        side.launcher if side else Launcher(Path(sys.executable)),
+    )
+    os.environ["DISPATCHBENCH_CALIBRATION"] = json.dumps(figures)
+    if side is None:
+        return run_with_asv(benchmarks, env, results=results, **options)
+
+    file = _results_file(results)
+    if file not in _notes:
+        earlier = Notes.load(file)
+        cases = earlier.cases if earlier else {}
+        _notes[file] = Notes(side.provenance, invocation.quick, invocation.filters, cases)
+
+    turn = options.pop("run_rounds", None)
+    attributes = options.get("extra_params") or {}
+    most = attributes.get("rounds") or max(b.get("rounds", 1) for b in benchmarks.values())
+    run_id = invocation.run_id if turn else uuid.uuid4().hex[:12]
+    options["record_samples"] = True
+    # asv counts its rounds down.
+    for number in turn or range(int(most), 0, -1):
+        live = benchmarks.filter_out(_ended[file])
+        for _ in range(len(benchmarks) - len(live)):
+            log.step()
+        if live:
+            results.stderr.clear()
+            run_with_asv(live, env, results=results, run_rounds=[number], **options)
+            _note_round(file, results, live, run_id, bool(options.get("append_samples")))
+        options["append_samples"] = True
+    return results
+
+
+def save_notes(results: Any) -> None:
+    """To be called whenever asv saves the results, so that the two stay in step."""
+    file = _results_file(results)
+    if file in _notes:
+        _notes[file].save(file)
+
+
+def _results_file(results: Any) -> Path:
+    name: str = get_filename(results.params["machine"], results.commit_hash, results.env_name)
+    return current().results_dir / name
+
+
+def _note_round(file: Path, results: Any, names: Any, run_id: str, append: bool) -> None:
+    cases = _notes[file].cases
+    skips: Counter[str] = Counter()
+    for name in names:
+        if not name.startswith(BENCHMARK_PREFIX) or name not in results.stderr:
+            continue
+        case_id = name.removeprefix(BENCHMARK_PREFIX)
+        note = _outcome(results.stderr[name], results.errcode[name], run_id)
+        if append and note.rounds and case_id in cases:
+            # asv drops earlier samples of another version, and their notes must go with them.
+            (samples,) = results.get_result_samples(name, [])
+            note = replace(note, rounds=(cases[case_id].rounds + note.rounds)[-len(samples) :])
+        cases[case_id] = note
+        if not note.rounds:
+            _ended[file].add(name)
+        if note.failed:
+            log.error(f"{case_id} failed: {printable(note.failed)}")
+        if note.skipped:
+            skips[note.skipped] += 1
+    for reason, number in skips.items():
+        log.info(f"Skipped {count(number, 'case')}: {reason}")
+
+
+def _outcome(output: str, status: int, run_id: str) -> CaseNote:
+    lines = _TOLD.findall(output)
+    told = json.loads(lines[-1]) if lines else {}
+    if status == util.TIMEOUT_RETCODE:
+        return CaseNote(failed="it timed out")
+    if status != 0 or not told:
+        last_lines = output.strip().splitlines()[-1:]
+        return CaseNote(
+            failed=told.get("failed") or ": ".join([describe_exit(status), *last_lines])
+        )
+    if "skipped" in told:
+        return CaseNote(skipped=told["skipped"])
+    return CaseNote(rounds=(RoundNote(run_id, told["raw_ns"], told["reference_ns"]),))

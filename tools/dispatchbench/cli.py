@@ -1,0 +1,58 @@
+"""The ``dispatchbench`` command."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from . import __version__
+from .commands import diff, list_cases, record, report, run
+from .errors import Error
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dispatchbench",
+        description="Measure PyTorch's dispatch overhead, and find what changed it.",
+        epilog="Exit status: 0 done, 1 a regression, 2 bad input, 3 a case failed to run.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = {"report": report, "run": run, "list": list_cases, "record": record, "diff": diff}
+    for name, command in commands.items():
+        description = command.__doc__ or ""
+        subparser = subparsers.add_parser(
+            name,
+            help=description.partition("\n")[0],
+            description=description,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            # An abbreviation would stop working when a later flag shares its start.
+            allow_abbrev=False,
+        )
+        command.add_arguments(subparser)
+        subparser.set_defaults(execute=command.execute)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = make_parser().parse_args(argv)
+    try:
+        status = args.execute(args)
+        sys.stdout.flush()
+    except Error as error:
+        print(f"dispatchbench: {error}", file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        print("dispatchbench: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return int(status)

@@ -1,0 +1,34 @@
+"""List the cases, one id at the start of each line.
+
+Example: dispatchbench list -b subclass
+"""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from ..errors import Exit
+from ..render.document import Name, Table
+from ..selection import select
+from . import shared
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_filter(parser)
+    shared.add_target(parser)
+    shared.add_format(parser)
+
+
+def execute(args: Namespace) -> Exit:
+    side = shared.open_side(args)
+    cases = [side.cases[case_id] for case_id in select(side.cases, args.bench)]
+    rows = [
+        (
+            Name(case.id),
+            Name(case.expression),
+            f"skipped: {case.skip_reason}" if case.skip_reason else "",
+        )
+        for case in cases
+    ]
+    table = Table(("case", "call", ""), "<<<", rows, header_in_text=False)
+    shared.show(args.format, [table], {"warnings": [], "cases": list(map(asdict, cases))})
+    return Exit.OK

@@ -1,0 +1,40 @@
+"""Which frames explain a change, judged across several processes a side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..profiles.diff import FrameChange, frame_changes, self_weights
+from ..profiles.model import Profile
+from .statistics import shift_interval
+
+# Four processes a side is the least that can reach this level.
+_ALPHA = 0.05
+# Each frame is tested on its own, so a few will pass by chance. They are the small ones.
+_LEAST_SHARE_OF_CHANGE = 0.1
+
+
+def pooled(profiles: Sequence[Profile], ns_per_call: float) -> Profile:
+    """One profile in ns per call, in which every process has the same weight."""
+    return Profile.merged(profile.scaled_to(ns_per_call / len(profiles)) for profile in profiles)
+
+
+def explain(
+    base: Sequence[Profile], head: Sequence[Profile], base_ns: float, head_ns: float
+) -> tuple[FrameChange, ...]:
+    """Every frame in ns per call. Sampling slows a process, so the times come from elsewhere."""
+    before = [self_weights(profile.scaled_to(base_ns)) for profile in base]
+    after = [self_weights(profile.scaled_to(head_ns)) for profile in head]
+    frames = []
+    for frame in frame_changes(pooled(base, base_ns), pooled(head, head_ns)):
+        ours, theirs = ([run.get(frame.name, 0.0) for run in side] for side in (before, after))
+        interval = shift_interval(ours, theirs, _ALPHA)
+        if interval is None:
+            frames.append(frame)
+            continue
+        stands_out = (interval.low > 0 or interval.high < 0) and (
+            abs(frame.self_change) >= _LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
+        )
+        frames.append(replace(frame, low=interval.low, high=interval.high, finding=stands_out))
+    return tuple(frames)

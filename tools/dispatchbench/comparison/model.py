@@ -1,0 +1,81 @@
+"""A finished comparison, and its JSON form."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, get_args
+
+from .. import notices
+from ..errors import Exit
+from ..notices import Notice
+from ..profiles.diff import FrameChange
+from ..targets.provenance import Provenance
+from .verdict import Verdict
+
+
+@dataclass(frozen=True)
+class CaseChange:
+    id: str
+    verdict: Verdict
+    base_ns: float | None = None
+    head_ns: float | None = None
+    delta_ns: float | None = None
+    low_ns: float | None = None
+    high_ns: float | None = None
+    base_rounds: int = 0
+    head_rounds: int = 0
+    reason: str | None = None
+    frames: tuple[FrameChange, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: Provenance
+    head: Provenance
+    machine: str
+    times: Literal["normalised", "raw"]
+    confidence: float
+    """The chance that every interval holds at once."""
+    commands: tuple[str, ...]
+    cases: tuple[CaseChange, ...]
+    notices: tuple[Notice, ...]
+
+    def having(self, *verdicts: Verdict) -> list[CaseChange]:
+        return [case for case in self.cases if case.verdict in verdicts]
+
+    @property
+    def status(self) -> Exit:
+        if self.having("failed"):
+            return Exit.CASE_FAILED
+        return Exit.REGRESSION if self.having("slower") else Exit.OK
+
+    def to_json(self) -> dict[str, Any]:
+        fields = asdict(self)
+        del fields["notices"]
+        for case in fields["cases"]:
+            if case["frames"] is None:
+                del case["frames"]
+        return {**notices.to_json(self.notices), **fields}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Comparison:
+        return cls(
+            base=Provenance.from_json(document["base"]),
+            head=Provenance.from_json(document["head"]),
+            machine=document["machine"],
+            times=document["times"],
+            confidence=float(document["confidence"]),
+            commands=tuple(document["commands"]),
+            cases=tuple(map(_case_from_json, document["cases"])),
+            notices=notices.from_json(document),
+        )
+
+
+def _case_from_json(fields: dict[str, Any]) -> CaseChange:
+    if fields["verdict"] not in get_args(Verdict):
+        raise ValueError(f"unknown verdict {fields['verdict']!r}")
+    times = {k: float(v) for k, v in fields.items() if k.endswith("_ns") and v is not None}
+    frames = (
+        tuple(FrameChange(**frame) for frame in fields["frames"]) if "frames" in fields else None
+    )
+    return CaseChange(**{**fields, **times, "frames": frames})

@@ -1,0 +1,92 @@
+"""Verdicts from two sides' rounds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from statistics import median
+
+from ..notices import Notice
+from ..results.samples import Samples
+from ..text import count
+from .model import CaseChange
+from .statistics import Interval, shift_interval
+from .verdict import judge
+
+# The chance of any false alarm in a whole report. It is shared equally among the timed cases.
+ALPHA = 0.05
+# Rounds that did not take turns may each have met one state of the machine throughout. This is the
+# most that the correction leaves between a quiet and a busy state (docs/method.md).
+APART_ALLOWANCE = 0.10
+
+
+def compare_rounds(
+    base: Mapping[str, Samples], head: Mapping[str, Samples], ids: list[str], raw: bool
+) -> tuple[list[CaseChange], list[Notice]]:
+    """With ``raw``, compare the uncorrected times."""
+    untimed = {case_id: _untimed(case_id, base.get(case_id), head.get(case_id)) for case_id in ids}
+    timed = [case_id for case_id in ids if untimed[case_id] is None]
+    changes = [
+        untimed[case_id] or _change(case_id, base[case_id], head[case_id], ALPHA / len(timed), raw)
+        for case_id in ids
+    ]
+
+    notices = []
+    if apart := [case_id for case_id in timed if base[case_id].runs != head[case_id].runs]:
+        effect = (
+            "they get no verdict" if raw else f"their intervals are {APART_ALLOWANCE:.0%} wider"
+        )
+        message = f"For {count(len(apart), 'case')} the sides did not take turns in one run, so "
+        notices.append(Notice("measured-apart", f"{message}{effect}.", "Use `asv continuous`."))
+    if few := [c for c in changes if c.id in timed and c.low_ns is None and c.id not in apart]:
+        message = f"There are too few rounds to give {count(len(few), 'case')} an interval."
+        remedy = "Run `asv continuous` to its end, without `--quick` or a low `-a rounds`."
+        notices.append(Notice("too-few-rounds", message, remedy))
+    return changes, notices
+
+
+def _untimed(case_id: str, base: Samples | None, head: Samples | None) -> CaseChange | None:
+    sides = {"base": base, "head": head}
+    if failures := {name: side.failed for name, side in sides.items() if side and side.failed}:
+        return CaseChange(case_id, "failed", reason=_by_side(failures))
+    if base is None or head is None:
+        return CaseChange(case_id, "skipped", reason=f"not run on {'head' if base else 'base'}")
+    if skips := {name: side.skipped for name, side in sides.items() if side and side.skipped}:
+        return CaseChange(case_id, "skipped", reason=_by_side(skips))
+    if base.version != head.version:
+        reason = "the sides were measured by different versions of the case"
+        return CaseChange(case_id, "skipped", reason=reason)
+    return None
+
+
+def _by_side(reasons: dict[str, str]) -> str:
+    if len(reasons) == 2 and reasons["base"] == reasons["head"]:
+        return reasons["base"]
+    return "; ".join(f"on {side}: {reason}" for side, reason in reasons.items())
+
+
+def _change(case_id: str, base: Samples, head: Samples, alpha: float, raw: bool) -> CaseChange:
+    # One scale for both, in case the machine was calibrated again between them.
+    before, after = (
+        side.raw_ns if raw else [ratio * base.reference_ns for ratio in side.ratios]
+        for side in (base, head)
+    )
+    base_ns, head_ns = median(before), median(after)
+    delta_ns = head_ns - base_ns
+    apart = base.runs != head.runs
+    interval = None if raw and apart else shift_interval(before, after, alpha)
+    if interval:
+        # The medians are what asv shows, and their difference can lie just outside.
+        low, high = min(interval.low, delta_ns), max(interval.high, delta_ns)
+        allowance = APART_ALLOWANCE * base_ns if apart else 0.0
+        interval = Interval(low - allowance, high + allowance)
+    return CaseChange(
+        id=case_id,
+        verdict=judge(base_ns, delta_ns, interval),
+        base_ns=base_ns,
+        head_ns=head_ns,
+        delta_ns=delta_ns,
+        low_ns=interval.low if interval else None,
+        high_ns=interval.high if interval else None,
+        base_rounds=len(before),
+        head_rounds=len(after),
+    )

@@ -1,0 +1,1 @@
+"""Instruments, which drive a measured process from outside."""

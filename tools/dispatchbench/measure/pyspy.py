@@ -1,0 +1,91 @@
+"""Sampling a case's hot loop with py-spy."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from ..errors import InputError
+from ..process import Worker
+from ..profiles import folded
+from ..profiles.model import Profile
+from ..text import code
+
+RATE_HZ = 2000
+_LOOP_FRAME = "timed_loop (<dispatchbench>"
+# Attaching reads the symbols of the interpreter, and with --native of every library.
+_GRACE_S = 120
+
+
+class ProfilerError(InputError):
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause} {remedy}")
+        self.cause, self.remedy = cause, remedy
+
+
+def record(
+    worker: Worker, case: str, seconds: int, rate_hz: int = RATE_HZ, native: bool = False
+) -> Profile:
+    """Sample a case that the worker has prepared. Only samples inside the loop are kept."""
+    worker.ask("allow_profiler")
+    with tempfile.TemporaryDirectory(prefix="dispatchbench-") as folder:
+        output = Path(folder, "raw")
+        # Never --nonblocking: it reads half-changed stacks, and has blamed the wrong frame.
+        command = [*_py_spy(), "record", "--format", "raw", "--pid", str(worker.pid)]
+        command += ["--duration", str(seconds), "--rate", str(rate_hz), "--output", str(output)]
+        worker.send("spin", case=case)
+        try:
+            complaint = _run(command + ["--native"] * native, seconds + _GRACE_S)
+        finally:
+            worker.send("stop")
+        worker.receive()
+        worker.receive()
+        # Its exit status is no guide: it can fail after writing a whole file.
+        content = output.read_bytes() if output.exists() else b""
+    if not content.strip():
+        raise ProfilerError(f"py-spy could not profile the process: {code(complaint)}.", _remedy())
+    hot = folded.parse(content, "py-spy's output")[0].below(lambda f: f.startswith(_LOOP_FRAME))
+    if not hot.stacks:
+        raise ProfilerError("py-spy took no sample in the timed loop.", "Record for longer.")
+    return hot
+
+
+def _py_spy() -> list[str]:
+    if chosen := os.environ.get("DISPATCHBENCH_PY_SPY"):
+        return shlex.split(chosen)
+    # The environment need not be activated.
+    return [shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"]
+
+
+def _run(command: list[str], timeout_s: float) -> str:
+    """What py-spy had to say for itself."""
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout_s
+        )
+    except subprocess.TimeoutExpired:
+        return f"it had not finished after {timeout_s:.0f} s"
+    except OSError as error:
+        raise ProfilerError(
+            f"Cannot start {code(command[0])}: {error.strerror}.",
+            "Install py-spy, or name it in `DISPATCHBENCH_PY_SPY`.",
+        ) from error
+    lines = done.stderr.decode("utf-8", "replace").strip().splitlines()
+    return lines[0] if lines else "it took no samples"
+
+
+def _remedy() -> str:
+    if sys.platform == "darwin":
+        return (
+            "On macOS it needs root: run `sudo -v`, and set `DISPATCHBENCH_PY_SPY='sudo py-spy'`."
+        )
+    return (
+        "It needs ptrace rights: start a container with `--cap-add SYS_PTRACE`, "
+        "or run `sudo sysctl kernel.yama.ptrace_scope=1`."
+    )

@@ -1,0 +1,64 @@
+"""Run a script with chosen packages taken from chosen folders, whatever is installed.
+
+    python launch.py '{"torch": "/folder/that/holds/it"}' SCRIPT [ARGS]
+
+``sys.path`` cannot do this: an editable install is an import hook, and comes before it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import runpy
+import sys
+from collections.abc import Container, Sequence
+from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder
+from typing import Any
+
+
+class _Pinned:
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._folders = folders
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: Any = None
+    ) -> ModuleSpec | None:
+        folder = self._folders.get(name)
+        return None if folder is None else PathFinder.find_spec(name, [folder])
+
+
+class _Blinded:
+    """An import hook that no longer sees the pinned packages.
+
+    Some hooks serve every submodule by name, so they would supply the ones that a commit lacks.
+    """
+
+    def __init__(self, finder: Any, packages: Container[str]) -> None:
+        self._finder = finder
+        self._packages = packages
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> Any:
+        if name.partition(".")[0] in self._packages or not hasattr(self._finder, "find_spec"):
+            return None
+        return self._finder.find_spec(name, path, target)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._finder, name)
+
+
+def main() -> None:
+    folders = json.loads(sys.argv[1])
+    standard = (BuiltinImporter, FrozenImporter, PathFinder)
+    others: list[Any] = [f if f in standard else _Blinded(f, folders) for f in sys.meta_path]
+    sys.meta_path[:] = [_Pinned(folders), *others]
+
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    # It has had its effect, which asv's script would undo if it saw the variable.
+    os.environ.pop("PYTHONPATH", None)
+    del sys.argv[:2]
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()

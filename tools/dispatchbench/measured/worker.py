@@ -1,0 +1,136 @@
+"""Answer the controlling process's requests, one JSON line each way, until it hangs up.
+
+    python launch.py FOLDERS worker.py SOCKET_FD SUITE_DIR
+
+Each method of ``Requests`` is a request. torch is imported only by those that need it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import select
+import socket
+import sys
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+_SUITE = "dispatchbench_suite"
+_PR_SET_PTRACER = 0x59616D61
+# Long enough for the time between blocks to be under 1% of a profile.
+_SPIN_BLOCK_NS = 20_000_000
+# After other cases have run, this many calls bring even a one-call block to its steady time.
+_SWEEP_WARM_UP_CALLS = 30
+
+
+def _suite(module: str) -> Any:
+    """A module of the suite, under a name that no checkout or environment can shadow."""
+    if _SUITE not in sys.modules:
+        spec = ModuleSpec(_SUITE, None, is_package=True)
+        spec.submodule_search_locations = [sys.argv[2]]
+        sys.modules[_SUITE] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{_SUITE}.{module}")
+
+
+class Requests:
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._loops: dict[str, Any] = {}
+
+    def locate(self, package: str) -> dict[str, Any]:
+        """Where the package is installed, without importing it."""
+        spec = importlib.util.find_spec(package)
+        try:
+            version = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            version = None
+        folders = list(spec.submodule_search_locations or []) if spec and spec.origin else []
+        if spec and spec.origin and folders:
+            folders.insert(0, os.path.dirname(spec.origin))
+        return {"folders": list(dict.fromkeys(map(os.path.realpath, folders))), "version": version}
+
+    def load(self, package: str) -> dict[str, Any]:
+        """Import torch and the package, and say which files that took."""
+        import torch
+
+        importlib.import_module(package)
+        files = {
+            name: vars(module).get("__file__")
+            for name, module in list(sys.modules.items())
+            if name.partition(".")[0] == package and hasattr(module, "__dict__")
+        }
+        return {
+            # torch gives some stand-in modules, such as torch.ops, a made-up relative file name.
+            "files": {name: file for name, file in files.items() if file and os.path.isabs(file)},
+            "python": platform.python_version(),
+            "python_build": sys.version,
+            "platform": platform.platform(),
+            "torch": str(torch.__version__),
+            "torch_commit": getattr(torch.version, "git_version", None),
+            "cuda": torch.version.cuda,
+        }
+
+    def cases(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "id": case.id,
+                "expression": case.call.expression,
+                "plain_id": case.plain_id,
+                "skip_reason": case.skip_reason,
+            }
+            for case in _suite("catalogue").CASES.values()
+        ]
+
+    def prepare(self, case: str) -> None:
+        self._loops[case] = _suite("loop").prepare(_suite("catalogue").CASES[case])
+
+    def block(self, case: str, calls: int) -> Any:
+        return self._loops[case].ns_per_call(calls, _SWEEP_WARM_UP_CALLS)
+
+    def calibrate(self, sweeps: int) -> Any:
+        return _suite("drift").calibrate(sweeps)
+
+    def round(self, case: str, blocks: int) -> Any:
+        drift = _suite("drift")
+        name = drift.reference_name(_suite("catalogue").CASES[case])
+        measured = drift.measure_round(self._loops[case], drift.reference_loop(name), blocks)
+        return {"raw_ns": measured.raw_ns, "ratio": measured.ratio, "reference": name}
+
+    def allow_profiler(self) -> None:
+        """Under Yama only an ancestor may attach, and py-spy is this process's sibling."""
+        if sys.platform == "linux":
+            arguments = map(ctypes.c_ulong, (os.getppid(), 0, 0, 0))
+            ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *arguments)
+
+    def spin(self, case: str) -> None:
+        """Run the hot loop until the next request comes, or the controlling process goes."""
+        loop = self._loops[case]
+        calls = loop.calls_in(_SPIN_BLOCK_NS)
+        while not select.select([self._channel], [], [], 0)[0]:
+            loop.ns_per_call(calls)
+
+    def stop(self) -> None:
+        """Does nothing, and so ends a ``spin``."""
+
+
+def main() -> None:
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel.set_inheritable(False)
+    requests = Requests(channel)
+    # Unbuffered, so that a request that is waiting stays where `spin` can see it.
+    for line in channel.makefile("rb", buffering=0):
+        name, arguments = json.loads(line)
+        try:
+            reply = {"result": getattr(requests, name)(**arguments)}
+        except Exception as error:
+            reply = {"error": f"{type(error).__name__}: {error}"}
+        channel.sendall(json.dumps(reply).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Folded stacks: reading them, matching their frames, and taking their difference."""

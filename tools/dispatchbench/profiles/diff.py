@@ -1,0 +1,64 @@
+"""The difference between two profiles, frame by frame."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from .model import Profile
+
+
+@dataclass(frozen=True)
+class FrameChange:
+    name: str
+    base_self: float
+    head_self: float
+    base_inclusive: float
+    head_inclusive: float
+    low: float | None = None
+    high: float | None = None
+    """The interval of the self change, when each side had several processes."""
+    finding: bool | None = None
+    """Whether the self change stands out from the noise, when that is known."""
+
+    @property
+    def self_change(self) -> float:
+        return self.head_self - self.base_self
+
+    @property
+    def inclusive_change(self) -> float:
+        return self.head_inclusive - self.base_inclusive
+
+    def to_json(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
+def self_weights(profile: Profile) -> dict[str, float]:
+    weights: dict[str, float] = defaultdict(int)
+    for stack, weight in profile.stacks.items():
+        weights[stack[-1]] += weight
+    return dict(weights)
+
+
+def inclusive_weights(profile: Profile) -> dict[str, float]:
+    """A recursive frame counts once a stack."""
+    weights: dict[str, float] = defaultdict(int)
+    for stack, weight in profile.stacks.items():
+        for frame in set(stack):
+            weights[frame] += weight
+    return dict(weights)
+
+
+def frame_changes(base: Profile, head: Profile) -> list[FrameChange]:
+    """Every frame, the largest absolute self change first."""
+    columns = (
+        self_weights(base),
+        self_weights(head),
+        inclusive_weights(base),
+        inclusive_weights(head),
+    )
+    frames = []
+    for name in columns[2].keys() | columns[3].keys():
+        base_self, head_self, base_inclusive, head_inclusive = (c.get(name, 0) for c in columns)
+        frames.append(FrameChange(name, base_self, head_self, base_inclusive, head_inclusive))
+    return sorted(frames, key=lambda f: (-abs(f.self_change), -abs(f.inclusive_change), f.name))

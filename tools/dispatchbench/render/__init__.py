@@ -1,0 +1,1 @@
+"""Results as text, Markdown and SVG. Renderers lay out; they decide nothing."""

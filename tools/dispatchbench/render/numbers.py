@@ -1,0 +1,26 @@
+"""How figures are written."""
+
+UNKNOWN = "-"
+
+
+def ns(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def signed_ns(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{round(value):+,}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return UNKNOWN if low is None or high is None else f"{signed_ns(low)} to {signed_ns(high)}"
+
+
+def percent(change: float | None, base: float | None) -> str:
+    return UNKNOWN if change is None or not base else f"{change / base:+.1%}"
+
+
+def weight(value: float, sign: str = "") -> str:
+    """A profile's weight, which may be a count, a fraction of one, or a time."""
+    if abs(value) >= 100 or value == round(value):
+        return f"{round(value):{sign},}" if value else "0"
+    return f"{value:{sign}.3g}"

@@ -1,0 +1,1 @@
+"""What is kept on disk between measuring and comparing."""

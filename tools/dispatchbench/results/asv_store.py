@@ -1,0 +1,121 @@
+"""Reading the results that asv stored."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from asv.config import Config
+from asv.results import Results
+from asv.util import UserError
+
+from ..errors import InputError
+from ..text import code, some
+from .notes import SUFFIX, CaseNote, Notes
+from .samples import Samples
+
+BENCHMARK_PREFIX = "normalised.track_"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One target's results on one machine, in one environment."""
+
+    notes: Notes
+    machine: str
+    environment: str
+    started_at: float
+    cases: dict[str, Samples]
+
+
+def results_dir(config: Path | None) -> Path:
+    """Where the asv configuration, by default the current folder's, keeps its results."""
+    try:
+        results: str = Config.load(config).results_dir
+    except UserError as error:
+        raise InputError(
+            f"Cannot tell where asv keeps its results: {code(error)} Run this where "
+            "`asv.conf.json` is, or pass `--config FILE` or `--results DIR`."
+        ) from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the asv configuration: {code(error)}.") from error
+    return (config.parent if config else Path()) / results
+
+
+def newest_notes(folder: Path) -> Iterator[Notes]:
+    """Every readable notes file, the latest first."""
+    for path in sorted(folder.glob(f"*/*{SUFFIX}"), key=lambda p: p.stat().st_mtime, reverse=True):
+        try:
+            if notes := Notes.load(path):
+                yield notes
+        except InputError:
+            continue
+
+
+def load(folder: Path, target_id: str, machine: str | None) -> list[Stored]:
+    """A target's results, from each machine and environment that has some."""
+    paths = sorted(folder.glob(f"*/{target_id[:8]}-dispatchbench-*.json"))
+    found = [_load(path) for path in paths if machine in (None, path.parent.name)]
+    return [stored for stored in found if stored.notes.provenance.id == target_id]
+
+
+def best_pair(base: list[Stored], head: list[Stored]) -> tuple[Stored, Stored]:
+    """The latest two that can be compared, and full runs before quick ones."""
+    pairs = [
+        (ours, theirs)
+        for ours in base
+        for theirs in head
+        if (ours.machine, ours.environment) == (theirs.machine, theirs.environment)
+    ]
+    if not pairs:
+        ours, theirs = (
+            some([f"{s.machine}/{s.environment}" for s in side]) for side in (base, head)
+        )
+        raise InputError(
+            f"The two sides were never measured on one machine and build: the base has {ours}, "
+            f"and the head has {theirs}. Run `asv continuous` on the two."
+        )
+    return max(pairs, key=lambda pair: (not pair[1].notes.quick, pair[1].started_at))
+
+
+def _load(path: Path) -> Stored:
+    notes = Notes.load(path)
+    if notes is None:
+        raise InputError(
+            f"{code(path.with_suffix(SUFFIX))} is missing. It is written beside asv's results and "
+            "says how they were taken: copy the two together, or run `asv continuous` again."
+        )
+    try:
+        results = Results.load(str(path))
+        cases = {
+            name.removeprefix(BENCHMARK_PREFIX): _samples(results, name, notes)
+            for name in results.get_all_result_keys()
+            if name.startswith(BENCHMARK_PREFIX)
+        }
+        started_at = max(filter(None, results.started_at.values()), default=0)
+    except (UserError, OSError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{code(path)} is damaged: {code(error)}. Delete it, and run `asv continuous` again."
+        ) from error
+    return Stored(notes, path.parent.name, results.env_name, started_at, cases)
+
+
+def _samples(results: Results, name: str, notes: Notes) -> Samples:
+    (value,) = results.get_result_value(name, [])
+    (seconds,) = results.get_result_samples(name, [])
+    note = notes.cases.get(name.removeprefix(BENCHMARK_PREFIX), CaseNote())
+    if value is None:
+        return Samples(failed=note.failed or "asv stored a failure, and no cause")
+    if math.isnan(value):
+        return Samples(skipped=note.skipped or "asv stored a skip, and no reason")
+    if not seconds or len(seconds) != len(note.rounds):
+        return Samples(skipped="its samples and its notes disagree; measure it again")
+    return Samples(
+        version=results.benchmark_version[name],
+        ratios=tuple(s * 1e9 / r.reference_ns for s, r in zip(seconds, note.rounds, strict=True)),
+        reference_ns=note.rounds[-1].reference_ns,
+        raw_ns=tuple(r.raw_ns for r in note.rounds),
+        runs=frozenset(r.run for r in note.rounds),
+    )

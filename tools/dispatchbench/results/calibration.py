@@ -1,0 +1,22 @@
+"""The machine's stored time for the reference work, which turns a ratio back into a time."""
+
+from pathlib import Path
+
+from ..process import Launcher, Worker
+from ..storage import dump_json, load_json, write_text
+
+# About two seconds, so that the machine is likely to show its faster speed.
+_SWEEPS = 2000
+
+
+def load_or_measure(machine_dir: Path, launcher: Launcher) -> dict[str, float]:
+    """It is kept with the machine's results: they are comparable for as long as it stays."""
+    path = machine_dir / "reference.calibration"
+    if not path.exists():
+        with Worker(launcher) as worker:
+            write_text(path, dump_json({"reference_ns": worker.ask("calibrate", sweeps=_SWEEPS)}))
+    return load_json(
+        path,
+        "a calibration",
+        lambda document: {name: float(ns) for name, ns in document["reference_ns"].items()},
+    )

@@ -1,0 +1,89 @@
+"""Our folders, and writing and reading files in them safely."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import platformdirs
+
+from .errors import InputError
+from .text import code
+
+SCHEMA = 1
+
+T = TypeVar("T")
+
+
+def cache_dir() -> Path:
+    """Holds only what can be made again."""
+    chosen = os.environ.get("DISPATCHBENCH_CACHE")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("dispatchbench")
+
+
+def new_run_dir(chosen: Path | None) -> Path:
+    """An empty folder for one run's files. An earlier run is never overwritten."""
+    if chosen is not None and not (chosen.is_dir() and any(chosen.iterdir())):
+        check_writable(chosen / "run.json")
+        return chosen
+    parent = chosen or platformdirs.user_data_path("dispatchbench") / "runs"
+    check_writable(parent / "run.json")
+    return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent))
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, and not after the measuring."""
+    if path.is_dir():
+        raise InputError(f"Cannot write {code(path)}: it is a folder. Name a file.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not _is_stream(path):
+            tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {code(path)}: {error.strerror}.") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file whole or not at all."""
+    check_writable(path)
+    content = text.encode("utf-8", "backslashreplace")
+    final = path.resolve()
+    partial = final.with_name(f".{final.name}.{os.getpid()}.partial")
+    try:
+        if _is_stream(path):
+            path.write_bytes(content)
+        else:
+            partial.write_bytes(content)
+            partial.replace(final)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise InputError(f"Cannot write {code(path)}: {error.strerror}.") from error
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, such as /dev/null, which must be written to and not replaced."""
+    return path.exists() and not path.is_file()
+
+
+def dump_json(document: dict[str, Any]) -> str:
+    return json.dumps({"schema": SCHEMA, **document}, indent=2, allow_nan=False) + "\n"
+
+
+def load_json(path: Path, what: str, build: Callable[[dict[str, Any]], T]) -> T:
+    """Read one of our files. ``what`` names its kind in errors, and ``build`` gives it a type."""
+    try:
+        document = json.loads(path.read_bytes())
+        if document["schema"] > SCHEMA:
+            raise InputError(
+                f"{code(path)} has schema {document['schema']}, and this dispatchbench reads up to "
+                f"{SCHEMA}. Upgrade dispatchbench."
+            )
+        return build(document)
+    except OSError as error:
+        raise InputError(f"Cannot read {code(path)}: {error.strerror}.") from error
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        cause = f"no field {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{code(path)} is damaged or is not {what}: {code(cause)}.") from error

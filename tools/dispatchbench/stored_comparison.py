@@ -1,0 +1,87 @@
+"""From the results that asv stored for two targets to their comparison."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from .comparison.model import Comparison
+from .comparison.rounds import ALPHA, compare_rounds
+from .errors import InputError
+from .results import asv_store
+from .results.asv_store import Stored
+from .results.notes import Notes
+from .selection import select
+from .targets.provenance import Provenance, pair_notices
+from .targets.resolve import Resolver, Target
+from .text import code, some
+
+
+def resolver_for(
+    results: Path, head_name: str, repo: Path | None, package: str | None, around: Path
+) -> Resolver:
+    """With no repository named now, take the one that the head was last measured from."""
+    resolver = Resolver.open(repo, package, around)
+    if resolver.checkout is None:
+        name = head_name.rpartition("...")[2] or "HEAD"
+        for notes in asv_store.newest_notes(results):
+            last = notes.provenance
+            if last.name == name or (len(name) >= 7 and last.id.startswith(name)):
+                if last.repo:
+                    return Resolver.open(Path(last.repo), package or last.package, around)
+                break
+    return resolver
+
+
+def compare_stored(
+    results: Path, base: Target, head: Target, machine: str | None, filters: list[str] | None
+) -> Comparison:
+    before, after = asv_store.best_pair(*(_load(results, side, machine) for side in (base, head)))
+    ours = replace(before.notes.provenance, name=base.name)
+    theirs = replace(after.notes.provenance, name=head.name)
+    raw = ours.python_build != theirs.python_build
+    ids = select({**before.cases, **after.cases}, filters)
+    cases, notices = compare_rounds(before.cases, after.cases, ids, raw)
+    return Comparison(
+        base=ours,
+        head=theirs,
+        machine=after.machine,
+        times="raw" if raw else "normalised",
+        confidence=1 - ALPHA,
+        commands=_commands(ours, theirs, after.notes, filters),
+        cases=tuple(cases),
+        notices=(*pair_notices(ours, theirs), *notices),
+    )
+
+
+def _load(results: Path, target: Target, machine: str | None) -> list[Stored]:
+    if stored := asv_store.load(results, target.id, machine):
+        return stored
+    measured = list(
+        dict.fromkeys(notes.provenance.name for notes in asv_store.newest_notes(results))
+    )
+    on_machine = f" for the machine {code(machine)}" if machine else ""
+    message = f"There are no results for {code(target.name)} in {code(results)}{on_machine}."
+    if target.name in measured and not machine:
+        message += " It has changed since it was measured, or came from another repository."
+    elif measured:
+        message += f" The latest results are for {some(measured, 6)}."
+    raise InputError(f"{message} Run `asv continuous` on the two sides first.")
+
+
+def _commands(
+    base: Provenance, head: Provenance, notes: Notes, filters: list[str] | None
+) -> tuple[str, ...]:
+    """Commits go by their hashes, since branches move."""
+    sides = [side.id[:12] if side.kind == "commit" else side.name for side in (base, head)]
+    lines = []
+    if repo := base.repo or head.repo:
+        lines.append(f"export DISPATCHBENCH_REPO={shlex.quote(repo)}")
+    if head.package != "torch":
+        lines.append(f"export DISPATCHBENCH_PACKAGE={shlex.quote(head.package)}")
+    asv_flags = [f"--bench={pattern}" for pattern in notes.filters] + ["--quick"] * notes.quick
+    report_flags = [f"--bench={pattern}" for pattern in filters or ()]
+    lines.append(shlex.join(["asv", "continuous", *sides, *asv_flags]))
+    lines.append(shlex.join(["dispatchbench", "report", *sides, *report_flags]))
+    return tuple(lines)

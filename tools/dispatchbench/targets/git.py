@@ -1,0 +1,159 @@
+"""Reading a checkout. No command here writes to it, not even to refresh its index."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..text import code
+
+SYMLINK = "120000"
+SUBMODULE = "160000"
+_FILE = "100644"
+
+
+class Entry(NamedTuple):
+    mode: str
+    object_id: str
+    edited: bytes | None = None
+    """The content, when it is in the working tree and not in git."""
+
+
+Tree = dict[str, Entry]
+"""Files by their path from the top of the repository."""
+
+
+class UnknownRefError(InputError):
+    pass
+
+
+def blob_id(content: bytes, like: str) -> str:
+    """What git calls this content, under the hash function that made the id ``like``."""
+    algorithm = "sha1" if len(like) == 40 else "sha256"
+    return hashlib.new(algorithm, b"blob %d\0" % len(content) + content).hexdigest()
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+
+    @classmethod
+    def open(cls, folder: Path) -> Checkout:
+        """The repository that ``folder`` is in."""
+        if not folder.is_dir():
+            raise InputError(f"The repository {code(folder)} is not a folder.")
+        here = cls(folder.resolve())
+        found = here._try("rev-parse", "--show-cdup")
+        if found.returncode:
+            raise InputError(f"Cannot use {code(folder)} as a git repository: {_complaint(found)}.")
+        return cls((here.root / os.fsdecode(found.stdout).strip()).resolve())
+
+    def find_commit(self, ref: str) -> str | None:
+        found = self._try("rev-parse", "--verify", "--quiet", "--end-of-options", ref + "^{commit}")
+        commit = found.stdout.decode().strip()
+        # "^main" verifies too, and comes back with its caret.
+        return commit if found.returncode == 0 and commit.isalnum() else None
+
+    def commit(self, ref: str) -> str:
+        commit = self.find_commit(ref)
+        if commit is None:
+            raise UnknownRefError(
+                f"{code(ref)} is not a branch, tag or commit of {code(self.root)}, nor `WORKTREE`, "
+                "nor the path of a Python environment. Check the spelling, or fetch it."
+            )
+        return commit
+
+    def merge_base(self, first: str, second: str) -> str | None:
+        return self._try("merge-base", first, second).stdout.decode().strip() or None
+
+    def first_parents(self, revisions: list[str]) -> list[str]:
+        return self._git("rev-list", "--first-parent", *revisions, "--").decode().split()
+
+    def tree(self, commit: str) -> Tree:
+        tree = {}
+        for record in self._records("ls-tree", "-r", "-z", commit):
+            details, path = record.split("\t", 1)
+            mode, _kind, object_id = details.split()
+            tree[path] = Entry(mode, object_id)
+        return tree
+
+    def changed_paths(self) -> list[str]:
+        """What differs from HEAD in the working tree, new unignored files included."""
+        flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        status = self._records("status", *flags, "--ignore-submodules=untracked")
+        return [record[3:].rstrip("/") for record in status]
+
+    def working_entry(self, path: str, like: str) -> Entry | None:
+        file = self.root / path
+        if file.is_symlink():
+            mode, content = SYMLINK, os.fsencode(os.readlink(file))
+        elif file.is_file():
+            mode, content = _FILE, file.read_bytes()
+        elif (file / ".git").exists():
+            return Entry(SUBMODULE, "edited")
+        else:
+            return None
+        return Entry(mode, blob_id(content, like), content)
+
+    def tracked_now(self, folder: str) -> set[str]:
+        return set(self._records("--literal-pathspecs", "ls-files", "-z", "--", folder))
+
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        listing = b"\0".join(map(os.fsencode, paths))
+        found = self._try("check-ignore", "--no-index", "--stdin", "-z", stdin=listing)
+        if found.returncode > 1:
+            raise self._failure("check-ignore", found)
+        return set(os.fsdecode(found.stdout).split("\0")) - {""}
+
+    def contents(self, tree: Tree) -> Iterator[tuple[str, bytes]]:
+        """Each file's bytes. Unlike ``git archive``, this obeys no export attributes."""
+        stored = [entry.object_id for entry in tree.values() if entry.edited is None]
+        batch = self._git("cat-file", "--batch", stdin="".join(f"{i}\n" for i in stored).encode())
+        position = 0
+        for path, entry in tree.items():
+            if entry.edited is not None:
+                yield path, entry.edited
+                continue
+            start = batch.index(b"\n", position) + 1
+            size = batch[position:start].split()[-1]
+            if size == b"missing":
+                raise InputError(
+                    f"{code(self.root)} lacks the content of {code(path)}. If it is a partial "
+                    "clone, check the commit out once so that git fetches it."
+                )
+            yield path, batch[start : start + int(size)]
+            position = start + int(size) + 1
+
+    def _records(self, *arguments: str) -> list[str]:
+        return os.fsdecode(self._git(*arguments)).split("\0")[:-1]
+
+    def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        done = self._try(*arguments, stdin=stdin)
+        if done.returncode:
+            raise self._failure(" ".join(arguments), done)
+        return done.stdout
+
+    def _failure(self, what: str, done: subprocess.CompletedProcess[bytes]) -> InputError:
+        return InputError(f"{code('git ' + what)} failed in {code(self.root)}: {_complaint(done)}.")
+
+    def _try(self, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        # A git hook exports these, and they would point git at another repository.
+        foreign = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+        environ = {name: value for name, value in os.environ.items() if name not in foreign}
+        environ.update(GIT_OPTIONAL_LOCKS="0", GIT_NO_LAZY_FETCH="1")
+        command = ["git", "-C", str(self.root), *arguments]
+        try:
+            return subprocess.run(command, input=stdin, capture_output=True, env=environ)
+        except FileNotFoundError as error:
+            raise InputError("`git` is not on the PATH. Install it to compare commits.") from error
+
+
+def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    lines = os.fsdecode(done.stderr).strip().splitlines()
+    return code(lines[0] if lines else f"exit status {done.returncode}")

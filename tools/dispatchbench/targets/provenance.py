@@ -1,0 +1,80 @@
+"""What a side was when it was measured, and what a reader should be told about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..notices import Notice
+from ..text import code, some
+
+
+@dataclass(frozen=True)
+class Provenance:
+    name: str
+    id: str
+    kind: str
+    package: str
+    repo: str | None
+    executable: str
+    python: str
+    python_build: str
+    platform: str
+    torch: str
+    torch_commit: str | None
+    cuda: str | None
+    build_id: str
+    native_mismatch: tuple[str, ...] | None
+    """Native sources that differ from those the binaries were built from. None if unknown."""
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Provenance:
+        mismatch = fields["native_mismatch"]
+        return cls(**{**fields, "native_mismatch": None if mismatch is None else tuple(mismatch)})
+
+
+def side_notices(side: Provenance) -> list[Notice]:
+    built = f"The installed binaries were built from {code((side.torch_commit or '?')[:12])}"
+    if side.native_mismatch is None:
+        message = f"{built}, which the repository lacks, so they were not checked against it."
+        return [Notice("unknown-build-commit", message, "Fetch that commit to check.", "note")]
+    if side.native_mismatch:
+        message = (
+            f"{built}, whose native sources differ from those of {code(side.name)}: "
+            f"{some(list(side.native_mismatch))}. The times may not be those of a real build."
+        )
+        return [Notice("stale-binaries", message, "Build or install the base commit.")]
+    return []
+
+
+def nothing_compared(side: Provenance) -> Notice:
+    return Notice(
+        "no-repository",
+        "No repository is named, so no commit is measured: every ref stands for the installed "
+        f"{code(side.package)}, and any difference between two refs is noise.",
+        "Set `DISPATCHBENCH_REPO` to a checkout to compare its commits.",
+    )
+
+
+def pair_notices(base: Provenance, head: Provenance) -> list[Notice]:
+    notices = [nothing_compared(side) for side in (base, head) if side.kind == "installed"][:1]
+    notices += side_notices(base) or side_notices(head)
+    if base.id == head.id:
+        message = f"{code(base.name)} is on both sides, so one set of times meets itself."
+        notices.append(Notice("same-target", message, "Name two different targets."))
+    if base.python_build != head.python_build:
+        notices.append(
+            Notice(
+                "different-pythons",
+                f"The sides run different Pythons ({code(base.python_build)} and "
+                f"{code(head.python_build)}). The reference work has another speed on each, so "
+                "normalised times and asv's own verdict do not hold. `dispatchbench report` uses "
+                "raw times instead, which are noisier.",
+                "Make both environments from one interpreter.",
+            )
+        )
+    if base.cuda != head.cuda:
+        builds = (f"CUDA {code(side.cuda)}" if side.cuda else "CPU only" for side in (base, head))
+        message = f"The sides are different kinds of build: {' against '.join(builds)}."
+        notices.append(Notice("different-builds", message, "Build both with the same options."))
+    return notices

@@ -1,0 +1,184 @@
+"""What a name on the command line stands for."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from ..errors import InputError
+from ..text import code, some
+from .git import Checkout, Tree
+from .installation import build_id, locate
+from .native import is_native, native_changes
+from .overlay import package_prefix
+
+WORKTREE = "WORKTREE"
+
+Kind = Literal["commit", "worktree", "environment", "installed"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """One side of a comparison."""
+
+    name: str = field(compare=False)
+    id: str
+    """The commit's hash. Other kinds get one of the same form, since asv files results by it."""
+    kind: Kind
+    python: Path = Path(sys.executable)
+
+    @property
+    def overlaid(self) -> bool:
+        return self.kind in ("commit", "worktree")
+
+
+class Resolver:
+    """Finds targets. With no checkout, every ref stands for the installed package."""
+
+    def __init__(self, checkout: Checkout | None, package: str) -> None:
+        self.checkout = checkout
+        self.package = package
+        self._worktrees: dict[str, Tree] = {}
+
+    @staticmethod
+    def package_name(package: str | None) -> str:
+        package = package or os.environ.get("DISPATCHBENCH_PACKAGE") or "torch"
+        if not package.isidentifier():
+            raise InputError(f"{code(package)} is not the import name of a top-level package.")
+        return package
+
+    @classmethod
+    def open(cls, repo: Path | None, package: str | None, around: Path) -> Resolver:
+        """From the flags, else the environment, else the checkout of the package ``around`` us."""
+        package = cls.package_name(package)
+        if repo is None and (named := os.environ.get("DISPATCHBENCH_REPO")):
+            repo = Path(named)
+        if repo is not None:
+            return cls(Checkout.open(as_typed(repo)), package)
+        for folder in (around.resolve(), *around.resolve().parents):
+            if (folder / ".git").exists():
+                inits = (folder / layout / package / "__init__.py" for layout in (".", "src"))
+                return cls(Checkout.open(folder) if any(map(Path.exists, inits)) else None, package)
+        return cls(None, package)
+
+    def installed(self, name: str = "installed") -> Target:
+        python = Path(sys.executable)
+        return Target(name, _made_up_id(name, build_id(python, self.package)), "installed")
+
+    def resolve(self, name: str) -> Target:
+        if name.startswith(("/", "./", "../", "~")) or name in (".", ".."):
+            if python := _interpreter(name):
+                return self._environment(name, python)
+            raise InputError(
+                f"{code(name)} is neither a Python interpreter nor a folder with `bin/python`."
+            )
+        if self.checkout and name == WORKTREE:
+            return self._worktree(self.checkout)
+        # A ref wins over a folder of the same name, which "./" can still reach.
+        is_ref = self.checkout and self.checkout.find_commit(name)
+        if not is_ref and (python := _interpreter(name)):
+            return self._environment(name, python)
+        if self.checkout is None:
+            return self.installed(name)
+        return Target(name, self.checkout.commit(name), "commit")
+
+    def resolve_pair(self, first: str, second: str | None) -> tuple[Target, Target]:
+        """Base and head, from ``BASE HEAD``, from ``A...B``, or from ``HEAD`` and its parent."""
+        if second is not None:
+            return self.resolve(first), self.resolve(second)
+        other, dots, name = first.partition("...")
+        if not dots:
+            other, name = "HEAD" if first == WORKTREE else f"{first}^", first
+        other, head = other or "HEAD", self.resolve(name or "HEAD")
+        if head.kind == "environment":
+            raise InputError(f"{code(head.name)} is an environment. Name another to compare with.")
+        if self.checkout is None or not dots:
+            return self.resolve(other), head
+        tip = self.checkout.commit("HEAD") if head.kind == "worktree" else head.id
+        fork = self.checkout.merge_base(self.checkout.commit(other), tip)
+        if fork is None:
+            raise InputError(
+                f"{code(other)} and {code(head.name)} have no merge base. "
+                "If the clone is shallow, run `git fetch --unshallow`."
+            )
+        return Target(fork[:12], fork, "commit"), head
+
+    def tree(self, target: Target) -> tuple[Tree, str]:
+        """An overlaid target's files, and the package's folder among them."""
+        assert self.checkout is not None
+        tree = self._worktrees.get(target.id) or self.checkout.tree(target.id)
+        prefix = package_prefix(tree, self.package)
+        if prefix is None:
+            raise InputError(
+                f"The repository {code(self.checkout.root)} has no package {code(self.package)} at "
+                f"{code(target.name)}: there is no {code(self.package + '/__init__.py')}, at the "
+                "top or in `src/`. Check `DISPATCHBENCH_REPO` and `DISPATCHBENCH_PACKAGE`."
+            )
+        return tree, prefix
+
+    def check_comparable(self, base: Target, head: Target) -> None:
+        """Refuse a pair whose difference a measurement could not see."""
+        trees = [self.tree(target)[0] for target in (base, head) if target.overlaid]
+        if len(trees) == 2 and (changed := native_changes(trees[0], trees[1], self.package)):
+            raise InputError(
+                f"{code(base.name)} and {code(head.name)} differ in native code ({some(changed)}), "
+                "and both would run on the installed binaries. If the difference is not yours, "
+                f"compare against the merge base: {code(f'{base.name}...{head.name}')}. If it is, "
+                "build each into its own environment and pass the two paths."
+            )
+        if base.kind == head.kind == "environment" and base != head:
+            ours, theirs = (locate(target.python, self.package).folders for target in (base, head))
+            if ours and ours[:1] == theirs[:1]:
+                raise InputError(
+                    f"{code(base.name)} and {code(head.name)} both import {code(self.package)} "
+                    f"from {code(ours[0])}, so they are one build and not two sides. "
+                    "Build each from its own checkout, or install each as a wheel."
+                )
+
+    def _worktree(self, checkout: Checkout) -> Target:
+        commit = checkout.commit("HEAD")
+        tree = checkout.tree(commit)
+        inside = (f"{self.package}/", f"src/{self.package}/")
+        edits = {
+            path: checkout.working_entry(path, like=commit)
+            for path in sorted(checkout.changed_paths())
+            if path.startswith(inside) or is_native(path, self.package)
+        }
+        for path, entry in edits.items():
+            if entry is None:
+                tree.pop(path, None)
+            else:
+                tree[path] = entry
+        state = [(path, entry and entry.object_id) for path, entry in edits.items()]
+        target = Target(WORKTREE, _made_up_id(WORKTREE, commit, state), "worktree")
+        self._worktrees[target.id] = tree
+        return target
+
+    def _environment(self, name: str, python: Path) -> Target:
+        identity = _made_up_id(str(python), build_id(python, self.package))
+        return Target(name, identity, "environment", python)
+
+
+def as_typed(path: Path) -> Path:
+    """Where the user meant. ``asv --config`` leaves their folder, which the shell still names."""
+    path = Path(os.path.expanduser(path))
+    from_shell = Path(os.environ.get("PWD", ".")) / path
+    # Not resolved: a virtual environment's interpreter is a link to one outside it.
+    return Path(os.path.abspath(from_shell if from_shell.exists() and not path.exists() else path))
+
+
+def _interpreter(name: str) -> Path | None:
+    path = as_typed(Path(name))
+    candidates = [path / "bin" / "python", path / "bin" / "python3", path]
+    if name.startswith("python") and (on_path := shutil.which(name)):
+        candidates.append(Path(on_path).absolute())
+    return next((file for file in candidates if file.is_file() and os.access(file, os.X_OK)), None)
+
+
+def _made_up_id(*parts: object) -> str:
+    return hashlib.sha1(ascii(parts).encode()).hexdigest()

@@ -1,0 +1,105 @@
+"""A target made ready to measure, with proof that it imports the intended files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..process import Launcher, Worker, WorkerError
+from ..text import code, some
+from .git import Tree
+from .installation import build_id, locate
+from .native import native_changes
+from .overlay import lay
+from .provenance import Provenance
+from .resolve import Resolver, Target
+
+
+@dataclass(frozen=True)
+class CaseInfo:
+    id: str
+    expression: str
+    plain_id: str
+    skip_reason: str | None
+
+
+@dataclass(frozen=True)
+class Side:
+    launcher: Launcher
+    provenance: Provenance
+    cases: dict[str, CaseInfo]
+
+
+def prepare(resolver: Resolver, target: Target) -> Side:
+    package, checkout = resolver.package, resolver.checkout
+    if not locate(target.python, "torch").folders:
+        raise InputError(f"torch is not installed for {code(target.python)}. Install it there.")
+    tree: Tree | None = None
+    if checkout and target.overlaid:
+        tree, prefix = resolver.tree(target)
+        overlay = lay(checkout, tree, prefix, locate(target.python, package))
+        launcher = Launcher(target.python, {package: overlay})
+    else:
+        launcher = Launcher(target.python)
+
+    with Worker(launcher) as worker:
+        try:
+            loaded = worker.ask("load", package=package)
+        except WorkerError as error:
+            raise _import_error(target, package, error) from error
+        if tree is not None:
+            _prove(target, loaded["files"], launcher.pinned[package] / package)
+        try:
+            cases = {case["id"]: CaseInfo(**case) for case in worker.ask("cases")}
+        except WorkerError as error:
+            raise InputError(
+                f"The suite does not load on {code(target.name)}, which has torch "
+                f"{code(loaded['torch'])} on Python {loaded['python']}: {code(error)}."
+            ) from error
+
+    provenance = Provenance(
+        name=target.name,
+        id=target.id,
+        kind=target.kind,
+        package=package,
+        repo=str(checkout.root) if checkout and target.overlaid else None,
+        executable=str(target.python),
+        build_id=build_id(target.python, package),
+        native_mismatch=_native_mismatch(resolver, tree, loaded),
+        **{key: value for key, value in loaded.items() if key != "files"},
+    )
+    return Side(launcher, provenance, cases)
+
+
+def _import_error(target: Target, package: str, cause: WorkerError) -> InputError:
+    what = "torch" if package == "torch" else f"torch or {code(package)}"
+    if target.overlaid:
+        return InputError(
+            f"{what} fails to import at {code(target.name)}: {code(cause)}. If the commit itself "
+            "is sound, the installed binaries are too far from it: install a build of its base."
+        )
+    return InputError(f"{what} fails to import in {code(target.python)}: {code(cause)}.")
+
+
+def _prove(target: Target, files: dict[str, str], home: Path) -> None:
+    """``lay`` has checked the overlay's content, so it remains to check that it was imported."""
+    strays = sorted(file for file in files.values() if not Path(file).is_relative_to(home))
+    if strays or home.name not in files:
+        raise InputError(
+            f"{code(target.name)} would not be what is measured: {code(home.name)} was imported "
+            f"from {some(strays) or 'somewhere unknown'}, not from the commit. Look for a `.pth` "
+            "file or a `sitecustomize` that imports it when Python starts."
+        )
+
+
+def _native_mismatch(
+    resolver: Resolver, tree: Tree | None, loaded: dict[str, Any]
+) -> tuple[str, ...] | None:
+    if resolver.checkout is None or tree is None or resolver.package != "torch":
+        return ()
+    built_from = loaded["torch_commit"] and resolver.checkout.find_commit(loaded["torch_commit"])
+    if not built_from:
+        return None
+    return tuple(native_changes(resolver.checkout.tree(built_from), tree, "torch"))

@@ -1,0 +1,28 @@
+"""Keeping users' text (frame names, refs, paths) inert wherever it is shown."""
+
+import re
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which would act on a terminal and break XML."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def code(text: object) -> str:
+    """A Markdown code span that holds any text. It reads well in a terminal too."""
+    body = printable(str(text))
+    fence = "`" * (max(map(len, re.findall("`+", body)), default=0) + 1)
+    padding = " " if len(fence) > 1 or not body else ""
+    return f"{fence}{padding}{body}{padding}{fence}"
+
+
+def some(names: list[str], most: int = 3) -> str:
+    """The first few names as code spans, and how many more there are."""
+    shown = ", ".join(map(code, names[:most]))
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

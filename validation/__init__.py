@@ -1,0 +1,1 @@
+"""Stand-in repositories, the demo, and the benchmark that checks dispatchbench itself."""
