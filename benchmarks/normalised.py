@@ -6,6 +6,8 @@ round gives one sample: a process has a bias of its own, and asv takes samples t
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import json
 import math
 import os
@@ -19,12 +21,17 @@ from .loop import prepare
 # asv compares only results of one version. Raise this when a change to the loop, the reference work
 # or an operand moves the values.
 METHOD = 1
-# Rounds of identical code differ by about 3%. With 16 a side the ratio of the medians is good to
-# about 1.3%, so that a factor of 1.05 is four standard errors from no change.
-ROUNDS = 16
+# Rounds of identical code differ by up to 3%. With 12 a side the ratio of the medians is good to
+# 1.5%, so that the plugin's factor of 1.05 is over three standard errors from no change.
+ROUNDS = 12
 
 _BLOCKS = 40
 _QUICK_BLOCKS = 3
+
+# torch imports this at the first `__torch_dispatch__` call. Here it costs a second a round, and in
+# asv's forks it would cost that for every such case. If it cannot load, those cases will say so.
+with contextlib.suppress(Exception):
+    importlib.import_module("torch.distributed.tensor")
 
 
 def _measure(case: Case) -> float | dict[str, Any]:

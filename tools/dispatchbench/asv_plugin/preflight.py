@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 from asv.console import log
 
 from ..results.asv_store import BENCHMARK_PREFIX
 from ..selection import compile_filter, select
 from ..targets.provenance import nothing_compared, pair_notices, side_notices
+from ..text import printable
 from .invocation import Invocation
 
 
@@ -21,11 +23,11 @@ def check(invocation: Invocation, target_ids: list[str]) -> list[str]:
         invocation.resolver.check_comparable(older, targets[0])
 
     # The commits of a longer range are prepared as their turns come, and one may fail alone.
-    sides = []
-    for target in targets if len(targets) <= 2 else targets[:1]:
-        log.info(f"Preparing {target.name}")
-        sides.append(invocation.side(target.id))
-        names = _benchmark_names(list(sides[0].cases), invocation.filters)
+    first = targets if len(targets) <= 2 else targets[:1]
+    log.info(f"Preparing {' and '.join(printable(target.name) for target in reversed(first))}")
+    with ThreadPoolExecutor(2) as pool:
+        sides = list(pool.map(invocation.side, (target.id for target in first)))
+    names = _benchmark_names(list(sides[0].cases), invocation.filters)
 
     head = sides[0].provenance
     if len(sides) == 2:

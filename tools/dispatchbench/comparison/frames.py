@@ -11,7 +11,8 @@ from .statistics import shift_interval
 
 # Four processes a side is the least that can reach this level.
 _ALPHA = 0.05
-# Each frame is tested on its own, so a few will pass by chance. They are the small ones.
+# Each frame is tested on its own, and an error in the case's time spreads over all of them, so some
+# intervals miss zero by chance. A finding's whole interval lies beyond this share of the change.
 _LEAST_SHARE_OF_CHANGE = 0.1
 
 
@@ -33,8 +34,7 @@ def explain(
         if interval is None:
             frames.append(frame)
             continue
-        stands_out = (interval.low > 0 or interval.high < 0) and (
-            abs(frame.self_change) >= _LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
-        )
+        least_ns = _LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
+        stands_out = interval.low > least_ns or interval.high < -least_ns
         frames.append(replace(frame, low=interval.low, high=interval.high, finding=stands_out))
     return tuple(frames)

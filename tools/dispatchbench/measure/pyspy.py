@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import random
 import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import InputError
@@ -17,7 +20,8 @@ from ..profiles import folded
 from ..profiles.model import Profile
 from ..text import code
 
-RATE_HZ = 2000
+# One second of this gives a frame's share to 0.7%, which is below the spread between processes.
+RATE_HZ = 5000
 _LOOP_FRAME = "timed_loop (<dispatchbench>"
 # Attaching reads the symbols of the interpreter, and with --native of every library.
 _GRACE_S = 120
@@ -41,7 +45,9 @@ def record(
         command += ["--duration", str(seconds), "--rate", str(rate_hz), "--output", str(output)]
         worker.send("spin", case=case)
         try:
-            complaint = _run(command + ["--native"] * native, seconds + _GRACE_S)
+            complaint = _run(
+                command + ["--native"] * native, seconds + _GRACE_S, _set_apart(worker)
+            )
         finally:
             worker.send("stop")
         worker.receive()
@@ -63,11 +69,28 @@ def _py_spy() -> list[str]:
     return [shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"]
 
 
-def _run(command: list[str], timeout_s: float) -> str:
+def _set_apart(worker: Worker) -> Callable[[], None] | None:
+    """Give the worker a core of its own, and return what keeps py-spy off it.
+
+    On a shared core the scheduler decides where samples fall, and shares vary four times as much.
+    """
+    if sys.platform != "linux" or len(cores := sorted(os.sched_getaffinity(0))) < 2:
+        return None
+    own = random.choice(cores)
+    with contextlib.suppress(ProcessLookupError):
+        os.sched_setaffinity(worker.pid, {own})
+    return lambda: os.sched_setaffinity(0, set(cores) - {own})
+
+
+def _run(command: list[str], timeout_s: float, before: Callable[[], None] | None) -> str:
     """What py-spy had to say for itself."""
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout_s
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=timeout_s,
+            preexec_fn=before,
         )
     except subprocess.TimeoutExpired:
         return f"it had not finished after {timeout_s:.0f} s"

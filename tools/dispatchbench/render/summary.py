@@ -52,7 +52,10 @@ def _legend(comparison: Comparison) -> str:
     open_cases = comparison.having("inconclusive")
     bounds = [c.high_ns / c.base_ns for c in open_cases if c.high_ns is not None and c.base_ns]
     if bounds and len(bounds) == len(open_cases) and max(bounds) > 0:
-        legend += f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}."
+        legend += (
+            f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}; "
+            "more rounds (asv's `-a rounds=N`) narrow that."
+        )
     return legend
 
 
