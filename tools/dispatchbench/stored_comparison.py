@@ -80,8 +80,7 @@ def _commands(
         lines.append(f"export DISPATCHBENCH_REPO={shlex.quote(repo)}")
     if head.package != "torch":
         lines.append(f"export DISPATCHBENCH_PACKAGE={shlex.quote(head.package)}")
-    asv_flags = [f"--bench={pattern}" for pattern in notes.filters] + ["--quick"] * notes.quick
     report_flags = [f"--bench={pattern}" for pattern in filters or ()]
-    lines.append(shlex.join(["asv", "continuous", *sides, *asv_flags]))
+    lines.append(shlex.join(["asv", "continuous", *sides, *notes.flags]))
     lines.append(shlex.join(["dispatchbench", "report", *sides, *report_flags]))
     return tuple(lines)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
-import shlex
 from argparse import Namespace
 from collections.abc import Callable
 from functools import cache, partial
@@ -17,21 +15,15 @@ from asv.benchmarks import Benchmarks
 from asv.commands import find, run
 from asv.commands.compare import Compare
 from asv.commands.continuous import Continuous
-from asv.console import log
 from asv.machine import Machine, MachineCollection
 from asv.results import Results
 
 from ..errors import Error
-from ..targets.git import UnknownRefError
 from ..targets.resolve import Resolver
-from . import preflight, rounds
+from . import preflight, rounds, verdicts
 from .environment import NAME, OverlayEnvironment
 from .invocation import Invocation, begin, current
 from .repo import CheckoutRepo, NoCheckoutRepo
-
-# asv's own 1.1 is meant for raw times, and would hide a microsecond on a subclass call.
-# `ROUNDS` in the suite says why normalised times can take this one.
-DEFAULT_FACTOR = 1.05
 
 
 @cache
@@ -55,12 +47,9 @@ def _run_command(command: type, original: Callable[..., Any], conf: Any, args: N
         invocation = _begin(conf, args)
         if command in (run.Run, Continuous, find.Find):
             _describe_machine(args.machine)
-        if command in (Continuous, Compare):
-            args.factor = _factor(command)
-        if command is Compare:
-            _check_stored_pair(invocation, args)
-        if command is Continuous:
-            return _continuous(invocation, original, conf, args)
+        judge = {Continuous: verdicts.continuous, Compare: verdicts.compare}.get(command)
+        if judge:
+            return judge(invocation, partial(original, conf, args), args)
         return original(conf, args)
     except Error as error:
         raise util.UserError(str(error)) from error
@@ -85,7 +74,12 @@ def _begin(conf: Any, args: Namespace) -> Invocation:
 
     bench = getattr(args, "bench", None) or []
     filters = [bench] if isinstance(bench, str) else [b for b in bench if b != "just-discover"]
-    invocation = Invocation(resolver, Path(conf.results_dir).absolute(), quick, filters)
+    flags = [f"--bench={pattern}" for pattern in filters]
+    if quick:
+        flags.append("--quick")
+    elif rounds_given := (getattr(args, "attribute", None) or {}).get("rounds"):
+        flags.append(f"--attribute=rounds={rounds_given}")
+    invocation = Invocation(resolver, Path(conf.results_dir).absolute(), quick, filters, flags)
     begin(invocation)
     return invocation
 
@@ -97,43 +91,6 @@ def _describe_machine(name: str | None) -> None:
         MachineCollection.load(name)
     except util.UserError:
         MachineCollection.save(name, {**Machine.get_defaults(), "machine": name})
-
-
-def _factor(command: type) -> Any:
-    """Parse the command line again, to tell a ``--factor`` of 1.1 from none at all."""
-    parser, subparsers = commands.make_argparser()
-    subparsers.choices[command.__name__.lower()].set_defaults(factor=DEFAULT_FACTOR)
-    return parser.parse_args().factor
-
-
-def _check_stored_pair(invocation: Invocation, args: Namespace) -> None:
-    try:
-        pair = invocation.resolver.resolve_pair(args.revision1, args.revision2)
-    except UnknownRefError:
-        return  # asv also takes the hash of a result whose commit is gone.
-    invocation.resolver.check_comparable(*pair)
-
-
-def _continuous(
-    invocation: Invocation, original: Callable[..., Any], conf: Any, args: Namespace
-) -> Any:
-    typed = [args.branch] if args.base is None else [args.base, args.branch]
-    pair = invocation.resolver.resolve_pair(typed[0], args.base and args.branch)
-    args.base, args.branch = map(invocation.remember, pair)
-    if invocation.quick:
-        # From one round asv would judge by the ratio alone.
-        args.factor = math.inf
-    status = original(conf, args)
-
-    # By now the warnings have scrolled away.
-    for notice in invocation.notices:
-        if notice.level == "warning":
-            log.warning(str(notice))
-    if invocation.quick:
-        log.warning("A quick run shows only that the cases work. It judges no timing.")
-    config = ["--config", args.config] if args.config else []
-    log.info(f"For a summary: {shlex.join(['dispatchbench', 'report', *typed, *config])}")
-    return status
 
 
 def _discover(

@@ -21,6 +21,8 @@ class Invocation:
     results_dir: Path
     quick: bool
     filters: list[str]
+    flags: list[str]
+    """Those that a repeat of the command would need."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     notices: list[Notice] = field(default_factory=list)
     named: dict[str, Target] = field(default_factory=dict)

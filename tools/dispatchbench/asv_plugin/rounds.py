@@ -51,7 +51,7 @@ def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> A
     if file not in _notes:
         earlier = Notes.load(file)
         cases = earlier.cases if earlier else {}
-        _notes[file] = Notes(side.provenance, invocation.quick, invocation.filters, cases)
+        _notes[file] = Notes(side.provenance, invocation.quick, invocation.flags, cases)
 
     turn = options.pop("run_rounds", None)
     attributes = options.get("extra_params") or {}
@@ -66,7 +66,7 @@ def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> A
         if live:
             results.stderr.clear()
             run_with_asv(live, env, results=results, run_rounds=[number], **options)
-            _note_round(file, results, live, run_id, bool(options.get("append_samples")))
+            _note_round(file, results, live, run_id)
         options["append_samples"] = True
     return results
 
@@ -83,7 +83,7 @@ def _results_file(results: Any) -> Path:
     return current().results_dir / name
 
 
-def _note_round(file: Path, results: Any, names: Any, run_id: str, append: bool) -> None:
+def _note_round(file: Path, results: Any, names: Any, run_id: str) -> None:
     cases = _notes[file].cases
     skips: Counter[str] = Counter()
     for name in names:
@@ -91,11 +91,9 @@ def _note_round(file: Path, results: Any, names: Any, run_id: str, append: bool)
             continue
         case_id = name.removeprefix(BENCHMARK_PREFIX)
         note = _outcome(results.stderr[name], results.errcode[name], run_id)
-        if append and note.rounds and case_id in cases:
-            # asv drops earlier samples of another version, and their notes must go with them.
-            (samples,) = results.get_result_samples(name, [])
-            note = replace(note, rounds=(cases[case_id].rounds + note.rounds)[-len(samples) :])
-        cases[case_id] = note
+        note = replace(note, version=results.benchmark_version[name])
+        (samples,) = results.get_result_samples(name, [])
+        cases[case_id] = cases.get(case_id, CaseNote()).followed_by(note, len(samples or ()))
         if not note.rounds:
             _ended[file].add(name)
         if note.failed:
@@ -118,4 +116,4 @@ def _outcome(output: str, status: int, run_id: str) -> CaseNote:
         )
     if "skipped" in told:
         return CaseNote(skipped=told["skipped"])
-    return CaseNote(rounds=(RoundNote(run_id, told["raw_ns"], told["reference_ns"]),))
+    return CaseNote(rounds=(RoundNote(run_id, **told),))

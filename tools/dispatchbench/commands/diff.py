@@ -81,7 +81,7 @@ def _times_ns(args: Namespace) -> tuple[tuple[float, float] | None, list[Notice]
     remedy = "Pass `--base-ns` and `--head-ns` from one run that timed both."
     if base and head:
         if corrected := recording.on_one_scale(base, head):
-            message = "The totals come from one process a side, and may be off by 10% between them."
+            message = "These are from one process a side, so a few percent of the total is noise."
             return corrected, [Notice("single-process", message, remedy, "note")]
         message = (
             "The two times cannot be corrected for the machine's drift between the recordings."

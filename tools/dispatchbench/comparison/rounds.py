@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from statistics import median
 
 from ..notices import Notice
-from ..results.samples import Samples
+from ..results.samples import Samples, from_one_run
 from ..text import count
 from .model import CaseChange
 from .statistics import Interval, shift_interval
@@ -24,14 +24,14 @@ def compare_rounds(
 ) -> tuple[list[CaseChange], list[Notice]]:
     """With ``raw``, compare the uncorrected times."""
     untimed = {case_id: _untimed(case_id, base.get(case_id), head.get(case_id)) for case_id in ids}
-    timed = [case_id for case_id in ids if untimed[case_id] is None]
+    timed = {i: from_one_run(base[i], head[i]) for i in ids if untimed[i] is None}
     changes = [
-        untimed[case_id] or _change(case_id, base[case_id], head[case_id], ALPHA / len(timed), raw)
+        untimed[case_id] or _change(case_id, *timed[case_id], ALPHA / len(timed), raw)
         for case_id in ids
     ]
 
     notices = []
-    if apart := [case_id for case_id in timed if base[case_id].runs != head[case_id].runs]:
+    if apart := [case_id for case_id, (ours, theirs) in timed.items() if ours.runs != theirs.runs]:
         effect = (
             "they get no verdict" if raw else f"their intervals are {APART_ALLOWANCE:.0%} wider"
         )
@@ -66,8 +66,9 @@ def _by_side(reasons: dict[str, str]) -> str:
 
 def _change(case_id: str, base: Samples, head: Samples, alpha: float, raw: bool) -> CaseChange:
     # One scale for both, in case the machine was calibrated again between them.
+    reference_ns = base.rounds[-1].reference_ns
     before, after = (
-        side.raw_ns if raw else [ratio * base.reference_ns for ratio in side.ratios]
+        [note.raw_ns if raw else note.ratio * reference_ns for note in side.rounds]
         for side in (base, head)
     )
     base_ns, head_ns = median(before), median(after)

@@ -89,8 +89,12 @@ def _draw(svg: ElementTree.Element, box: _Box, y: int, largest: float, unit: str
         height=_ROW - 1,
         fill=fill,
     )
-    change = f"{numbers.weight(node.self_change, '+')} " if node.self_change else ""
-    if label := _fitted(f"{change}{tag}{node.name}", box.width - 8):
+    label = _fitted(tag + node.name, box.width - 8)
+    with_change = f"{tag}{printable(node.name)} {numbers.weight(node.self_change, '+')}"
+    # A figure is shown whole or not at all.
+    if node.self_change and _fitted(with_change, box.width - 8) == with_change:
+        label = with_change
+    if label:
         _add(group, "text", label, x=box.x + 4, y=y + 14)
 
 

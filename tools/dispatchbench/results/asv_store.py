@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from asv.config import Config
@@ -84,8 +84,8 @@ def _load(path: Path) -> Stored:
     notes = Notes.load(path)
     if notes is None:
         raise InputError(
-            f"{code(path.with_suffix(SUFFIX))} is missing. It is written beside asv's results and "
-            "says how they were taken: copy the two together, or run `asv continuous` again."
+            f"{code(path)} has no {code(SUFFIX)} file beside it. Either that commit could not be "
+            "imported, or the results were copied without it. Run `asv continuous` again."
         )
     try:
         results = Results.load(str(path))
@@ -95,7 +95,7 @@ def _load(path: Path) -> Stored:
             if name.startswith(BENCHMARK_PREFIX)
         }
         started_at = max(filter(None, results.started_at.values()), default=0)
-    except (UserError, OSError, AttributeError, TypeError, ValueError) as error:
+    except (UserError, OSError, ArithmeticError, AttributeError, TypeError, ValueError) as error:
         raise InputError(
             f"{code(path)} is damaged: {code(error)}. Delete it, and run `asv continuous` again."
         ) from error
@@ -112,10 +112,10 @@ def _samples(results: Results, name: str, notes: Notes) -> Samples:
         return Samples(skipped=note.skipped or "asv stored a skip, and no reason")
     if not seconds or len(seconds) != len(note.rounds):
         return Samples(skipped="its samples and its notes disagree; measure it again")
-    return Samples(
-        version=results.benchmark_version[name],
-        ratios=tuple(s * 1e9 / r.reference_ns for s, r in zip(seconds, note.rounds, strict=True)),
-        reference_ns=note.rounds[-1].reference_ns,
-        raw_ns=tuple(r.raw_ns for r in note.rounds),
-        runs=frozenset(r.run for r in note.rounds),
+    rounds = tuple(
+        replace(noted, ratio=sample * 1e9 / noted.reference_ns)
+        for sample, noted in zip(seconds, note.rounds, strict=True)
     )
+    if not all(0 < noted.ratio < math.inf for noted in rounds):
+        raise ValueError(f"a sample of {name} is not a time")
+    return Samples(results.benchmark_version[name], rounds, note.earlier)

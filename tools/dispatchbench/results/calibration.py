@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from ..process import Launcher, Worker
+from ..errors import InputError
+from ..process import Launcher, Worker, WorkerError
 from ..storage import dump_json, load_json, write_text
+from ..text import code
 
 # About two seconds, so that the machine is likely to show its faster speed.
 _SWEEPS = 2000
@@ -14,7 +16,11 @@ def load_or_measure(machine_dir: Path, launcher: Launcher) -> dict[str, float]:
     path = machine_dir / "reference.calibration"
     if not path.exists():
         with Worker(launcher) as worker:
-            write_text(path, dump_json({"reference_ns": worker.ask("calibrate", sweeps=_SWEEPS)}))
+            try:
+                measured = worker.ask("calibrate", sweeps=_SWEEPS)
+            except WorkerError as error:
+                raise InputError(f"Cannot time the reference work: {code(error)}.") from error
+        write_text(path, dump_json({"reference_ns": measured}))
     return load_json(
         path,
         "a calibration",

@@ -5,7 +5,7 @@ They lie beside asv's file, under a suffix that asv passes over.
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from ..storage import dump_json, load_json, write_text
 from ..targets.provenance import Provenance
 
 SUFFIX = ".notes"
+# Enough for one base to be compared with ten heads, and each pair still be reported.
+_KEPT_RUNS = 10
 
 
 @dataclass(frozen=True)
@@ -20,22 +22,40 @@ class RoundNote:
     run: str
     """Shared by the rounds of commits that took turns in one asv command."""
     raw_ns: float
+    ratio: float
     reference_ns: float
-    """The calibration figure that the round's sample was scaled by."""
+    """The calibration figure. asv's sample is the ratio times this."""
 
 
 @dataclass(frozen=True)
 class CaseNote:
+    version: str = ""
     rounds: tuple[RoundNote, ...] = ()
+    """One for each sample in asv's file."""
+    earlier: tuple[RoundNote, ...] = ()
+    """The rounds of earlier runs, which asv has since replaced. Oldest first."""
     skipped: str | None = None
     failed: str | None = None
+
+    def followed_by(self, new: CaseNote, samples_in_asv: int) -> CaseNote:
+        rounds = (self.earlier + self.rounds if self.version == new.version else ()) + new.rounds
+        cut = max(len(rounds) - samples_in_asv, 0)
+        kept = list(dict.fromkeys(note.run for note in rounds[:cut]))[-_KEPT_RUNS:]
+        earlier = tuple(note for note in rounds[:cut] if note.run in kept)
+        return replace(new, rounds=rounds[cut:], earlier=earlier)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> CaseNote:
+        rounds, earlier = (tuple(RoundNote(**r) for r in fields[k]) for k in ("rounds", "earlier"))
+        return replace(cls(**fields), rounds=rounds, earlier=earlier)
 
 
 @dataclass
 class Notes:
     provenance: Provenance
     quick: bool
-    filters: list[str]
+    flags: list[str]
+    """Those of the last asv command that decided what was measured."""
     cases: dict[str, CaseNote] = field(default_factory=dict)
 
     def save(self, results_file: Path) -> None:
@@ -48,9 +68,6 @@ class Notes:
 
     @classmethod
     def _from_json(cls, document: dict[str, Any]) -> Notes:
-        cases = {
-            case_id: CaseNote(**{**note, "rounds": tuple(RoundNote(**r) for r in note["rounds"])})
-            for case_id, note in document["cases"].items()
-        }
+        cases = {case_id: CaseNote.from_json(note) for case_id, note in document["cases"].items()}
         provenance = Provenance.from_json(document["provenance"])
-        return cls(provenance, document["quick"], document["filters"], cases)
+        return cls(provenance, document["quick"], document["flags"], cases)

@@ -1,17 +1,39 @@
 """One case's measurements on one side."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from .notes import RoundNote
 
 
 @dataclass(frozen=True)
 class Samples:
-    """One value a round, or the reason why there are none."""
+    """Its rounds, or the reason why there are none."""
 
     version: str = ""
-    ratios: tuple[float, ...] = ()
-    """Times as multiples of the reference work's."""
-    reference_ns: float = 0.0
-    raw_ns: tuple[float, ...] = ()
-    runs: frozenset[str] = frozenset()
+    rounds: tuple[RoundNote, ...] = ()
+    earlier: tuple[RoundNote, ...] = ()
     skipped: str | None = None
     failed: str | None = None
+
+    @property
+    def runs(self) -> set[str]:
+        return {note.run for note in self.rounds}
+
+
+def from_one_run(base: Samples, head: Samples) -> tuple[Samples, Samples]:
+    """The latest rounds in which the two took turns, if they ever did.
+
+    asv keeps one result a commit, so comparing the base with another head replaces the base's.
+    """
+    if base.runs == head.runs:
+        return base, head
+    ours, theirs = base.earlier + base.rounds, head.earlier + head.rounds
+    shared = [note.run for note in ours if any(note.run == other.run for other in theirs)]
+    if not shared:
+        return base, head
+    return (
+        replace(base, rounds=tuple(note for note in ours if note.run == shared[-1])),
+        replace(head, rounds=tuple(note for note in theirs if note.run == shared[-1])),
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -104,12 +104,19 @@ class Checkout:
     def tracked_now(self, folder: str) -> set[str]:
         return set(self._records("--literal-pathspecs", "ls-files", "-z", "--", folder))
 
-    def ignored(self, paths: Iterable[str]) -> set[str]:
-        listing = b"\0".join(map(os.fsencode, paths))
+    def ignored(self, paths: Collection[str]) -> set[str]:
+        """Those that the ignore rules cover, or that the user has linked in from elsewhere."""
+        if self._git("rev-parse", "--is-bare-repository").strip() == b"true":
+            return set()
+        # git refuses to answer for a path beyond a symlink.
+        folders = {self.root / os.path.dirname(path) for path in paths}
+        linked_folders = {folder for folder in folders if folder.resolve() != folder}
+        linked = {path for path in paths if self.root / os.path.dirname(path) in linked_folders}
+        listing = b"\0".join(os.fsencode(path) for path in paths if path not in linked)
         found = self._try("check-ignore", "--no-index", "--stdin", "-z", stdin=listing)
         if found.returncode > 1:
             raise self._failure("check-ignore", found)
-        return set(os.fsdecode(found.stdout).split("\0")) - {""}
+        return linked | set(os.fsdecode(found.stdout).split("\0")[:-1])
 
     def contents(self, tree: Tree) -> Iterator[tuple[str, bytes]]:
         """Each file's bytes. Unlike ``git archive``, this obeys no export attributes."""

@@ -78,7 +78,7 @@ def _lenders(
         for name in absent
         if PurePosixPath(name).suffix in source_kinds and name not in _GENERATED
     }
-    ignored = checkout.ignored(prefix + name for name in doubtful)
+    ignored = checkout.ignored([prefix + name for name in doubtful])
     lent = absent - {name for name in doubtful if prefix + name not in ignored}
     return {
         name: installed.files[name] if name in lent else None

@@ -125,11 +125,17 @@ class Resolver:
         """Refuse a pair whose difference a measurement could not see."""
         trees = [self.tree(target)[0] for target in (base, head) if target.overlaid]
         if len(trees) == 2 and (changed := native_changes(trees[0], trees[1], self.package)):
+            assert self.checkout is not None
+            tip = "HEAD" if head.kind == "worktree" else head.id
+            build = "build each into its own environment and pass the two paths"
+            if self.checkout.merge_base(base.id, tip) == base.id:
+                remedy = f"The base is their merge base already, so {build}"
+            else:
+                fork = code(f"{base.name}...{head.name}")
+                remedy = f"Compare against the merge base, {fork}, or {build}"
             raise InputError(
                 f"{code(base.name)} and {code(head.name)} differ in native code ({some(changed)}), "
-                "and both would run on the installed binaries. If the difference is not yours, "
-                f"compare against the merge base: {code(f'{base.name}...{head.name}')}. If it is, "
-                "build each into its own environment and pass the two paths."
+                f"but both would run on the installed binaries. {remedy}."
             )
         if base.kind == head.kind == "environment" and base != head:
             ours, theirs = (locate(target.python, self.package).folders for target in (base, head))
