@@ -55,7 +55,7 @@ class Loop:
     def ns_per_call(self, calls: int, warm_up: int = 3) -> float:
         """Time one block, after untimed calls that refill the CPU's caches.
 
-        The cost of reading the clock is left out, so a block may be a single call.
+        The cost of reading the clock is left out.
         """
         self._elapsed_ns(warm_up)
         return max(self._elapsed_ns(calls), 0.0) / calls

@@ -56,7 +56,9 @@ def _run_command(command: type, original: Callable[..., Any], conf: Any, args: N
 
 
 def _begin(conf: Any, args: Namespace) -> Invocation:
-    resolver = Resolver.open(None, None, around=Path(conf.repo))
+    # With --config, asv has left the user's folder, which only the shell's variable still names.
+    typed_in = Path(os.environ.get("PWD", ".") if args.config else ".")
+    resolver = Resolver.open(None, None, around=Path(conf.repo), typed_in=typed_in)
     checkout = resolver.checkout
     conf.repo = str(checkout.root) if checkout else conf.repo
     conf.dvcs = CheckoutRepo.dvcs if checkout else NoCheckoutRepo.dvcs

@@ -11,6 +11,7 @@ from .. import notices
 from ..comparison.overhead import overhead
 from ..errors import Exit
 from ..measure.sweep import sweep
+from ..notices import Notice
 from ..render.overhead import overhead_table
 from ..selection import select
 from ..storage import dump_json, new_run_dir, write_text
@@ -20,6 +21,9 @@ from . import shared
 # Blocks of about a millisecond keep all the cases within one state of the machine.
 _CALLS, _BLOCKS = 200, 200
 _QUICK_CALLS, _QUICK_BLOCKS = 50, 5
+# Entering and leaving the loop costs up to 1 us beyond the clock's own time, which no empty loop
+# shows. It made a block of one call read 10 to 60% high, and is under 5% of a block of this many.
+_FEWEST_CALLS = 20
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -49,7 +53,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> Exit:
-    calls = args.nreps or (_QUICK_CALLS if args.quick else _CALLS)
+    nreps = args.nreps or (_QUICK_CALLS if args.quick else _CALLS)
+    calls = max(nreps, _FEWEST_CALLS)
     blocks = args.nrepreps or (_QUICK_BLOCKS if args.quick else _BLOCKS)
     side = shared.open_side(args)
     chosen = [side.cases[case_id] for case_id in select(side.cases, args.bench)]
@@ -61,10 +66,14 @@ def execute(args: Namespace) -> Exit:
     rows = [overhead(case, sweeps.times_ns, sweeps.failures) for case in chosen]
 
     told = side_notices(side.provenance)
+    if calls != nreps:
+        message = f"Each block has {calls} calls: a shorter one would time the start of the loop."
+        told.append(Notice("short-blocks", message, "The times are still per call.", "note"))
     document = {
         **notices.to_json(told),
         "target": asdict(side.provenance),
-        "nreps": calls,
+        "nreps": nreps,
+        "calls_per_block": calls,
         "nrepreps": blocks,
         "cases": list(map(asdict, rows)),
     }

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..process import DEFAULT_TIMEOUT_S, Launcher, Worker, WorkerError
+from ..text import count
 
 # No case takes this long a call, so a block that does has hung.
 _SLOWEST_CALL_S = 0.001
@@ -25,18 +26,27 @@ def sweep(
     sweeps = Sweeps()
     # A case that kills the process spoils the turns of the others, so they start again.
     while live := [case for case in cases if case not in sweeps.failures]:
-        progress(f"Timing {len(live)} cases: {blocks:,} blocks of {calls:,} calls each")
         sweeps.times_ns = {}
         with Worker(launcher) as worker:
-            _take_turns(worker, live, calls, blocks, sweeps)
+            _take_turns(worker, live, calls, blocks, sweeps, progress)
             if worker.alive:
                 break
     return sweeps
 
 
-def _take_turns(worker: Worker, cases: list[str], calls: int, blocks: int, into: Sweeps) -> None:
+def _take_turns(
+    worker: Worker,
+    cases: list[str],
+    calls: int,
+    blocks: int,
+    into: Sweeps,
+    progress: Callable[[str], None],
+) -> None:
     timeout_s = DEFAULT_TIMEOUT_S + calls * _SLOWEST_CALL_S
     for turn in range(blocks + 1):
+        if turn == 1:
+            size = f"{count(blocks, 'block')} of {count(calls, 'call')}"
+            progress(f"Timing {count(len(cases), 'case')}, each in {size}")
         for case in random.sample(cases, len(cases)):
             if case in into.failures:
                 continue

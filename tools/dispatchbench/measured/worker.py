@@ -24,7 +24,7 @@ _SUITE = "dispatchbench_suite"
 _PR_SET_PTRACER = 0x59616D61
 # Long enough for the time between blocks to be under 1% of a profile.
 _SPIN_BLOCK_NS = 20_000_000
-# After other cases have run, this many calls bring even a one-call block to its steady time.
+# After other cases have run, this many calls bring even a short block to its steady time.
 _SWEEP_WARM_UP_CALLS = 30
 
 

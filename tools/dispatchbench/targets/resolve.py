@@ -40,9 +40,10 @@ class Target:
 class Resolver:
     """Finds targets. With no checkout, every ref stands for the installed package."""
 
-    def __init__(self, checkout: Checkout | None, package: str) -> None:
+    def __init__(self, checkout: Checkout | None, package: str, typed_in: Path = Path()) -> None:
         self.checkout = checkout
         self.package = package
+        self._typed_in = typed_in
         self._worktrees: dict[str, Tree] = {}
 
     @staticmethod
@@ -53,18 +54,24 @@ class Resolver:
         return package
 
     @classmethod
-    def open(cls, repo: Path | None, package: str | None, around: Path) -> Resolver:
-        """From the flags, else the environment, else the checkout of the package ``around`` us."""
+    def open(
+        cls, repo: Path | None, package: str | None, around: Path, typed_in: Path = Path()
+    ) -> Resolver:
+        """From the flags, else the environment, else the checkout of the package ``around`` us.
+
+        Relative paths are looked for in ``typed_in`` first.
+        """
         package = cls.package_name(package)
         if repo is None and (named := os.environ.get("DISPATCHBENCH_REPO")):
             repo = Path(named)
         if repo is not None:
-            return cls(Checkout.open(as_typed(repo)), package)
+            return cls(Checkout.open(_as_typed(repo, typed_in)), package, typed_in)
         for folder in (around.resolve(), *around.resolve().parents):
             if (folder / ".git").exists():
                 inits = (folder / layout / package / "__init__.py" for layout in (".", "src"))
-                return cls(Checkout.open(folder) if any(map(Path.exists, inits)) else None, package)
-        return cls(None, package)
+                checkout = Checkout.open(folder) if any(map(Path.exists, inits)) else None
+                return cls(checkout, package, typed_in)
+        return cls(None, package, typed_in)
 
     def installed(self, name: str = "installed") -> Target:
         python = Path(sys.executable)
@@ -72,7 +79,7 @@ class Resolver:
 
     def resolve(self, name: str) -> Target:
         if name.startswith(("/", "./", "../", "~")) or name in (".", ".."):
-            if python := _interpreter(name):
+            if python := _interpreter(name, self._typed_in):
                 return self._environment(name, python)
             raise InputError(
                 f"{code(name)} is neither a Python interpreter nor a folder with `bin/python`."
@@ -81,7 +88,7 @@ class Resolver:
             return self._worktree(self.checkout)
         # A ref wins over a folder of the same name, which "./" can still reach.
         is_ref = self.checkout and self.checkout.find_commit(name)
-        if not is_ref and (python := _interpreter(name)):
+        if not is_ref and (python := _interpreter(name, self._typed_in)):
             return self._environment(name, python)
         if self.checkout is None:
             return self.installed(name)
@@ -170,16 +177,14 @@ class Resolver:
         return Target(name, identity, "environment", python)
 
 
-def as_typed(path: Path) -> Path:
-    """Where the user meant. ``asv --config`` leaves their folder, which the shell still names."""
+def _as_typed(path: Path, typed_in: Path) -> Path:
     path = Path(os.path.expanduser(path))
-    from_shell = Path(os.environ.get("PWD", ".")) / path
     # Not resolved: a virtual environment's interpreter is a link to one outside it.
-    return Path(os.path.abspath(from_shell if from_shell.exists() and not path.exists() else path))
+    return Path(os.path.abspath(typed_in / path if (typed_in / path).exists() else path))
 
 
-def _interpreter(name: str) -> Path | None:
-    path = as_typed(Path(name))
+def _interpreter(name: str, typed_in: Path) -> Path | None:
+    path = _as_typed(Path(name), typed_in)
     candidates = [path / "bin" / "python", path / "bin" / "python3", path]
     if name.startswith("python") and (on_path := shutil.which(name)):
         candidates.append(Path(on_path).absolute())

@@ -1,0 +1,57 @@
+import pytest
+from hypothesis import settings
+
+from dispatchbench.cli import main
+from validation import torch_repo
+from validation.torch_repo import Change
+from validation.workspace import Workspace
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+HOOK = ("_tensor.py", "Tensor.__torch_function__")
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    """Shared, so that torch's bytecode is compiled once."""
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def _apart_from_the_user(monkeypatch, tmp_path, cache):
+    for name in ("REPO", "PACKAGE", "QUICK", "CALIBRATION"):
+        monkeypatch.delenv(f"DISPATCHBENCH_{name}", raising=False)
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", str(cache))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def pytorch(tmp_path_factory):
+    """The stand-in checkout. Tests must leave it as they found it."""
+    repo = tmp_path_factory.mktemp("checkout") / "py torch"
+    extra = {
+        # Several times the call's own cost: these tests ask what is found, not how finely.
+        "slow-hook-huge": Change(*HOOK, "for _ in range(5000): pass"),
+        "crash": Change("nn/functional.py", "relu", "import os; os.abort()"),
+        "no-import": Change(*HOOK, "not python at all"),
+    }
+    torch_repo.make(repo, extra)
+    return repo
+
+
+@pytest.fixture
+def workspace(tmp_path, pytorch, cache):
+    return Workspace(tmp_path / "work", pytorch, cache)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process, for its status, stdout and stderr."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

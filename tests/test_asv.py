@@ -1,0 +1,114 @@
+"""The literal commands, through real asv, real torch and real py-spy, with no terminal."""
+
+import pytest
+
+from dispatchbench.targets.resolve import Resolver
+from dispatchbench.targets.side import prepare
+from validation import torch_repo
+from validation.workspace import flagged
+
+from .checkouts import clone, environment, snapshot
+from .conftest import HOOK
+from .reports import CASE, HEAD, codes, report
+
+
+def test_a_broken_case_fails_the_smoke_run_and_the_report_says_why(workspace):
+    cases = ("-b", "^add/(tensor|subclass)/")
+    assert workspace.run("asv", "run", "broken^!", "--quick", "--dry-run", *cases).returncode == 2
+    assert not list(workspace.results.glob("*/*-dispatchbench-*"))
+
+    done = workspace.run("asv", "continuous", "base", "broken", "-a", "rounds=2", *cases)
+    assert (done.returncode, done.stdout.count("planted failure")) == (2, 1)
+    status, _, cases = report(workspace, "base", "broken")
+    assert (status, cases[CASE]["reason"]) == (3, "on head: RuntimeError: planted failure")
+    assert cases["add/tensor/cpu"]["head_rounds"] == 2
+    cuda = cases["add/tensor/cuda"]
+    assert cuda["head_rounds"] == 2 or "CUDA" in cuda["reason"]
+
+
+def test_a_quick_run_never_fails_on_a_timing(workspace):
+    done = workspace.run("asv", "continuous", "base", HEAD, "--quick", "-b", CASE)
+    assert (done.returncode, flagged(done.stdout)) == (0, {})
+    status, document, cases = report(workspace, "base", HEAD)
+    assert (status, cases[CASE]["verdict"], codes(document)) == (
+        0,
+        "inconclusive",
+        ["too-few-rounds"],
+    )
+
+
+def test_worktree_measures_uncommitted_edits_from_inside_the_checkout(workspace, pytorch, tmp_path):
+    repo = clone(pytorch, tmp_path / "clone")
+    torch_repo.plant(repo, torch_repo.Change(*HOOK, "raise KeyError('uncommitted')"))
+    workspace.environ.update(DISPATCHBENCH_REPO=".", PWD=str(repo))
+    config = ("--config", workspace.folder / "asv.conf.json")
+    before = snapshot(repo)
+    workspace.run("asv", "continuous", "main...WORKTREE", "--quick", "-b", CASE, *config, cwd=repo)
+    done = workspace.run("dispatchbench", "report", "main...WORKTREE", *config, cwd=repo)
+    assert (done.returncode, "on head: KeyError: 'uncommitted'" in done.stdout) == (3, True)
+    assert snapshot(repo) == before
+
+    torch_repo.plant(repo, torch_repo.CHANGES["noop"])
+    done = workspace.run("dispatchbench", "report", "main...WORKTREE", *config, cwd=repo)
+    assert (done.returncode, "changed since it was measured" in done.stderr) == (2, True)
+
+
+def test_two_environments_each_run_their_own_torch(workspace, pytorch, tmp_path):
+    resolver = Resolver.open(pytorch, None, around=tmp_path)
+    broken = prepare(resolver, resolver.resolve("broken")).launcher.pinned["torch"]
+    pair = (environment(tmp_path / "old"), environment(tmp_path / "new", broken) / "bin" / "python")
+    workspace.environ["DISPATCHBENCH_REPO"] = ""
+    workspace.run("asv", "continuous", *pair, "--quick", "-b", CASE)
+    _, document, cases = report(workspace, *pair)
+    assert cases[CASE]["reason"] == "on head: RuntimeError: planted failure"
+    assert (document["base"]["kind"], codes(document)) == ("environment", [])
+
+
+def test_with_no_repository_it_measures_the_installed_torch_and_says_so(workspace):
+    workspace.environ["DISPATCHBENCH_REPO"] = ""
+    done = workspace.run("asv", "continuous", "main", "HEAD", "--quick", "-b", CASE, "-m", "box")
+    assert (done.returncode, done.stdout.count("No repository is named")) == (0, 2)
+    _, document, _ = report(workspace, "main", "HEAD")
+    assert (document["machine"], codes(document)[0]) == ("box", "no-repository")
+    workspace.run("asv", "publish", check=True)
+
+
+def test_check(workspace):
+    assert "No problems found" in workspace.run("asv", "check", check=True).stdout
+
+
+def test_find_and_a_run_that_passes_over_a_commit_that_cannot_import(workspace, pytorch, tmp_path):
+    repo = clone(pytorch, tmp_path / "clone")
+    for tag, source in (("a", "no-import"), ("b", "noop"), ("c", HEAD), ("d", HEAD)):
+        torch_repo.git(repo, "checkout", source, "--", "torch/_tensor.py")
+        torch_repo.write(repo / tag, "")
+        torch_repo.commit(repo, tag)
+    workspace.environ.update(DISPATCHBENCH_REPO=str(repo), DISPATCHBENCH_QUICK="1")
+    found = workspace.run("asv", "find", "a..d", CASE, check=True)
+    assert found.stdout.splitlines()[-1].endswith("<c>")
+
+    done = workspace.run("asv", "run", "base..c", "-b", CASE)
+    assert (done.returncode, done.stderr, done.stdout.count("fails to import")) == (2, "", 1)
+    assert report(workspace, "b", "c")[2][CASE]["head_rounds"] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "cause"),
+    [
+        (["continuous", "base", "nope"], {}, "`nope` is not a branch"),
+        (["run", "nope..base"], {}, "`nope..base` is not a branch"),
+        (["continuous", "base", "native"], {}, "differ in native code"),
+        (["run", "native"], {}, "differ in native code"),
+        (["compare", "base", "native"], {}, "differ in native code"),
+        (["continuous", "base", "no-import"], {}, "fails to import at `no-import`: `SyntaxError"),
+        (["continuous", "base", "noop", "-b", "mul"], {}, "`mul` matches no case"),
+        (["continuous", "base", "noop", "-b", "("], {}, "not a regular expression"),
+        (["continuous", "base", "noop"], {"DISPATCHBENCH_PACKAGE": "x"}, "has no package `x`"),
+        (["continuous", "base", "noop"], {"DISPATCHBENCH_REPO": "/nowhere"}, "is not a folder"),
+    ],
+)
+def test_bad_input_gets_one_message_before_any_timing(workspace, arguments, variables, cause):
+    workspace.environ.update(variables)
+    done = workspace.run("asv", *arguments)
+    assert (done.returncode, done.stderr, done.stdout.count(cause)) == (1, "", 1)
+    assert "Benchmarking" not in done.stdout

@@ -1,0 +1,124 @@
+"""One real `asv continuous` that finds a regression, and all that is made from its results."""
+
+import json
+import shlex
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+from dispatchbench.process import package_dir
+from validation.workspace import Workspace, flagged
+
+from .checkouts import snapshot
+from .reports import CASE, HEAD, codes, report
+
+
+@pytest.fixture(scope="module")
+def regression(tmp_path_factory, pytorch, cache):
+    """One real comparison, with the fewest rounds that let asv's test pass."""
+    workspace = Workspace(tmp_path_factory.mktemp("regression"), pytorch, cache)
+    untouched = (pytorch, package_dir("torch"))
+    before = snapshot(*untouched)
+    done = workspace.run("asv", "continuous", "base", HEAD, "-b", f"^{CASE}$", "-a", "rounds=7")
+    return workspace, done, before == snapshot(*untouched)
+
+
+@pytest.fixture
+def compared(regression, workspace):
+    """A workspace of the test's own that holds that comparison's results."""
+    shutil.copytree(regression[0].results, workspace.results)
+    return workspace
+
+
+def test_continuous_flags_the_regression_and_writes_nowhere_else(regression):
+    _, done, untouched = regression
+    assert (done.returncode, flagged(done.stdout)) == (1, {CASE: "+"})
+    assert untouched
+
+
+def test_report_gives_one_sample_a_round_and_asv_s_own_times(compared):
+    status, document, cases = report(compared, "base", HEAD)
+    case = cases[CASE]
+    assert (status, case["verdict"], case["base_rounds"], case["head_rounds"]) == (
+        1,
+        "slower",
+        7,
+        7,
+    )
+    assert 0 < case["low_ns"] <= case["delta_ns"] <= case["high_ns"]
+    assert (codes(document), document["notes"][0]["code"]) == ([], "unknown-build-commit")
+    stored = json.loads(
+        next(compared.results.glob(f"*/{document['head']['id'][:8]}*.json")).read_text()
+    )
+    assert case["head_ns"] == pytest.approx(
+        stored["results"][f"normalised.track_{CASE}"][0][0] * 1e9
+    )
+
+    # The last of the commands that the summary gives for repeating the run.
+    assert report(compared, *shlex.split(document["commands"][-1])[2:])[2] == cases
+    assert report(compared, HEAD, "base")[2][CASE]["verdict"] == "faster"
+
+
+def test_report_remembers_the_repository(compared):
+    compared.environ["DISPATCHBENCH_REPO"] = ""
+    assert report(compared, "base", HEAD)[2][CASE]["verdict"] == "slower"
+
+
+def test_profile_names_the_guilty_function_and_keeps_its_files(compared):
+    status, document, cases = report(compared, "base", HEAD, "--profile", "--out", "kept")
+    first = cases[CASE]["frames"][0]
+    assert (status, codes(document), first["finding"]) == (1, [], True)
+    assert first["name"].endswith("__torch_function__ (torch/_tensor.py)")
+    assert sum(f["head_self"] for f in cases[CASE]["frames"]) == pytest.approx(
+        cases[CASE]["head_ns"]
+    )
+
+    kept = compared.folder / "kept"
+    assert len(list(kept.glob("*/*.folded"))) == 8
+    assert first["name"] in "".join(
+        ElementTree.parse(next(kept.glob("*/*.svg"))).getroot().itertext()
+    )
+    again = compared.run("dispatchbench", "report", kept / "report.json")
+    assert again.stdout == (kept / "summary.md").read_text()
+
+
+def test_timings_are_still_reported_when_py_spy_cannot_attach(compared):
+    # The real py-spy, turned on a process that has gone.
+    script = 'sh -c "exit" & wait; exec py-spy record --format raw --pid $! --output /dev/null'
+    compared.environ["DISPATCHBENCH_PY_SPY"] = shlex.join(["sh", "-c", script, "-"])
+    status, document, cases = report(compared, "base", HEAD, "--profile")
+    assert (status, cases[CASE]["verdict"], codes(document)) == (1, "slower", ["no-profiler"])
+    assert "frames" not in cases[CASE]
+    assert document["warnings"][0]["remedy"]
+
+
+def test_later_runs_on_the_base_lose_nothing(compared):
+    before = report(compared, "base", HEAD)[1]["cases"]
+    compared.run("asv", "continuous", "base", HEAD, "--quick", "-b", CASE)
+    assert flagged(compared.run("asv", "compare", "base", HEAD).stdout) == {CASE: "+"}
+    compared.run("asv", "run", "base^!", "-a", "rounds=1", "-b", CASE, check=True)
+    assert report(compared, "base", HEAD)[1]["cases"] == before
+
+
+def test_compare_obeys_a_factor_that_is_given(compared):
+    done = compared.run("asv", "compare", "base", HEAD, "--factor", "1000")
+    assert (done.returncode, flagged(done.stdout), CASE in done.stdout) == (0, {}, True)
+
+
+def test_publish(compared):
+    compared.run("asv", "publish", check=True)
+    graph = next(
+        (compared.folder / ".asv" / "html" / "graphs").glob("arch-*/**/*add_subclass_cpu.json")
+    )
+    (_, base), (_, head) = json.loads(graph.read_text())
+    assert head > base
+
+
+@pytest.mark.parametrize(("suffix", "content"), [("json", "{"), ("json", "[]"), ("notes", "{}")])
+def test_a_damaged_result_is_named(compared, suffix, content):
+    damaged = next(compared.results.glob(f"*/*-dispatchbench-*.{suffix}"))
+    damaged.write_text(content)
+    done = compared.run("dispatchbench", "report", "base", HEAD)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert damaged.name in done.stderr

@@ -1,0 +1,136 @@
+"""The pull-request summary, checked through a real Markdown parser."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from dispatchbench.comparison.model import CaseChange
+from dispatchbench.notices import Notice
+from dispatchbench.profiles.diff import FrameChange
+from dispatchbench.render.document import COMMENT_LIMIT, to_markdown
+from dispatchbench.render.summary import summary
+from dispatchbench.storage import dump_json
+from dispatchbench.text import code
+
+from .builders import comparison
+
+
+def slower(case_id="add/subclass/cpu", frames=None):
+    return CaseChange(case_id, "slower", 4078, 4233, 155, 98, 212, 12, 12, frames=frames)
+
+
+def frame(name, finding=True):
+    return FrameChange(name, 900, 1040, 3000, 3150, 80, 200, finding)
+
+
+EVERY_KIND = comparison(
+    [
+        CaseChange("add/tensor/cpu", "unchanged", 1000, 1002, 2, -20, 25, 12, 12),
+        slower(frames=(frame("Tensor.__torch_function__"), frame("noise", finding=False))),
+        CaseChange("relu/duck/cpu", "inconclusive", 2000, 2010, 10, -90, 150, 12, 12),
+        CaseChange("add/duck/cpu", "failed", reason="on head: ValueError: no"),
+        CaseChange("add/tensor/cuda", "skipped", reason="no GPU"),
+    ],
+    [Notice("w", "Loud.", "Fix it."), Notice("n", "Quiet.", "Or not.", "note")],
+)
+
+
+def test_the_summary_leads_with_what_matters_and_folds_the_rest():
+    shown, folded = to_markdown(summary(EVERY_KIND)).split("<details>")
+    assert shown.startswith(
+        "### 1 slower, 0 faster, 1 unchanged (within 100 ns or 2%), 1 inconclusive, 1 failed\n"
+    )
+    in_order = [
+        "up to 7.5%",
+        "**Warning:** Loud. Fix it.",
+        "ValueError: no",
+        "| `add/subclass/cpu` | slower | 4,078 | 4,233 | +155 | +98 to +212 | +3.8% |",
+        "`Tensor.__torch_function__` | 900 | 1,040 | +140 | +80 to +200 |",
+    ]
+    assert sorted(in_order, key=shown.index) == in_order
+    assert "`noise`" not in shown
+    for detail in (
+        "add/tensor/cpu",
+        "relu/duck/cpu",
+        "no GPU",
+        "Quiet.",
+        "asv continuous base head",
+    ):
+        assert detail in folded
+        assert detail not in shown
+    assert (shown + folded).isascii()
+
+
+def test_a_run_of_only_skips_does_not_read_as_a_pass():
+    only_skips = comparison([CaseChange("add/tensor/cuda", "skipped", reason="no GPU")])
+    assert to_markdown(summary(only_skips)).startswith("### Nothing was measured")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "__x__",
+        "<module>",
+        "{lambda()#1}",
+        "@x",
+        "a|b",
+        "`a`",
+        "a``b",
+        "```",
+        "</details>",
+        "[a](b)",
+    ],
+)
+def test_users_text_stays_text(name):
+    cases = [slower(name, (frame(name),)), CaseChange("c", "failed", reason=name)]
+    markdown = to_markdown(summary(comparison(cases, [Notice("w", code(name), "")], head=name)))
+    tokens = MarkdownIt("commonmark").enable("table").parse(markdown)
+    inline = [child for token in tokens for child in token.children or ()]
+    # The legend, the warning, the failure, two case cells, the frame, and the head's line.
+    assert [t.content for t in inline if t.type == "code_inline"].count(name) == 7
+    assert not [t for t in inline if t.type != "code_inline" and name in t.content]
+    assert [t.content for t in tokens if t.type == "fence"] == [f"asv continuous base {name}\n"]
+
+
+def test_a_long_summary_is_cut_at_whole_rows_and_says_how_many():
+    others = [CaseChange(f"c{n}", "unchanged", 1000, 1002, 2, -20, 25) for n in range(3000)]
+    markdown = to_markdown(summary(comparison([*others, slower()])))
+    assert COMMENT_LIMIT - 100 < len(markdown) <= COMMENT_LIMIT
+    cut = int(re.search(r"\(([\d,]+) rows cut", markdown)[1].replace(",", ""))
+    assert markdown.count("| unchanged |") == 3000 - cut
+    assert "`add/subclass/cpu`" in markdown
+    assert markdown.endswith("</details>\n")
+
+
+def test_a_saved_report_is_shown_again_as_it_was(cli):
+    Path("saved.json").write_text(dump_json(EVERY_KIND.to_json()))
+    assert cli("report", "saved.json") == (3, to_markdown(summary(EVERY_KIND)), "")
+    shown = json.loads(cli("report", "saved.json", "--format=json")[1])
+    assert shown == json.loads(Path("saved.json").read_text())
+    assert ["frames" in case for case in shown["cases"]] == [False, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("{", "is damaged"),
+        ("[]", "is damaged"),
+        ('{"schema": 1}', "no field"),
+        ('{"schema": 2}', "Upgrade"),
+    ],
+)
+def test_a_bad_saved_report_gets_one_message(cli, content, cause):
+    Path("saved.json").write_text(content)
+    status, out, err = cli("report", "saved.json")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+def test_an_earlier_run_is_never_overwritten(cli):
+    Path("saved.json").write_text(dump_json(EVERY_KIND.to_json()))
+    for _ in range(2):
+        cli("report", "saved.json", "--out", "kept")
+    assert len(list(Path("kept").rglob("summary.md"))) == 2

@@ -1,0 +1,249 @@
+"""Measure how well dispatchbench finds planted changes: the figures of docs/validation.md.
+
+    python -m validation.acceptance [PART ...]
+
+It takes about 40 minutes on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from dispatchbench.comparison.statistics import middle_mean
+from dispatchbench.results.asv_store import newest_notes
+from dispatchbench.results.notes import RoundNote
+
+from . import torch_repo
+from .workspace import PROJECT, Workspace, flagged
+
+_CASE = "add/subclass/cpu"
+_GUILTY = "Tensor.__torch_function__ (torch/_tensor.py)"
+# Whether the other core is kept busy, for each of five runs.
+_LOADS = (False, True, False, True, False)
+_TURN_S = 0.02
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    measured: str
+    met: bool | None = None
+    """None for a figure that has no goal."""
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: Workspace
+    seconds: float
+    flagged: dict[str, str]
+    cases: dict[str, Any]
+
+    def with_verdict(self, *verdicts: str) -> list[str]:
+        return [case_id for case_id, case in self.cases.items() if case["verdict"] in verdicts]
+
+
+@contextlib.contextmanager
+def _running(command: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def _report(workspace: Workspace, head: str, *flags: str) -> dict[str, Any]:
+    done = workspace.run("dispatchbench", "report", "base", head, "--format=json", *flags)
+    if done.returncode > 1:
+        sys.exit(f"The report on {head} failed:\n{done.stderr}")
+    return {case["id"]: case for case in json.loads(done.stdout)["cases"]}
+
+
+def _continuous(repo: Path, head: str, busy: bool) -> Run:
+    """Every run starts with an empty cache, so its time includes preparing both commits."""
+    workspace = Workspace(Path(tempfile.mkdtemp(dir=repo.parent)), repo)
+    with _running([sys.executable, "-c", "while True: pass"]) if busy else contextlib.nullcontext():
+        start = time.monotonic()
+        done = workspace.run("asv", "continuous", "base", head)
+        seconds = time.monotonic() - start
+    run = Run(workspace, seconds, flagged(done.stdout), _report(workspace, head))
+    changed = run.with_verdict("slower", "faster")
+    print(f"{head}, {busy=}: {seconds:.0f} s, asv {run.flagged}, report {changed}", file=sys.stderr)
+    return run
+
+
+def _tally(name: str, outcomes: list[bool], is_goal: bool = True) -> Figure:
+    return Figure(name, f"{sum(outcomes)} of {len(outcomes)}", all(outcomes) if is_goal else None)
+
+
+def _span(values: list[float], form: str) -> str:
+    return f"{min(values):{form}} to {max(values):{form}}"
+
+
+def verdicts(repo: Path) -> Iterator[Figure]:
+    big, noop = [], []
+    for busy in _LOADS:
+        big.append(_continuous(repo, "slow-hook-big", busy))
+        noop.append(_continuous(repo, "noop", busy))
+
+    found = [
+        r.flagged.get(_CASE) == "+" and not any("/tensor/" in c for c in r.flagged) for r in big
+    ]
+    yield _tally(f"slow-hook-big: asv flags {_CASE} and no plain Tensor", found)
+    yield _tally("noop: asv flags nothing", [not run.flagged for run in noop])
+    seconds = [run.seconds for run in big + noop]
+    yield Figure("asv continuous, s", _span(seconds, ".0f"), max(seconds) <= 180)
+    yield _tally(
+        "slow-hook-big: report says slower", [_CASE in r.with_verdict("slower") for r in big]
+    )
+    yield Figure(
+        "slow-hook-big: change, ns", _span([r.cases[_CASE]["delta_ns"] for r in big], ".0f")
+    )
+    yield Figure("slow-hook-big: base, ns", _span([r.cases[_CASE]["base_ns"] for r in big], ".0f"))
+    quiet = [not run.with_verdict("slower", "faster") for run in noop]
+    yield _tally("noop: report has no slower or faster", quiet, is_goal=False)
+    unchanged = [float(len(run.with_verdict("unchanged"))) for run in noop]
+    yield Figure("noop: cases that report calls unchanged", _span(unchanged, ".0f"))
+    widths = [
+        (c["high_ns"] - c["low_ns"]) / 2 / c["base_ns"]
+        for r in noop
+        for c in r.cases.values()
+        if c["base_ns"]
+    ]
+    yield Figure("noop: median half-width of an interval", f"{median(widths):.1%}")
+    yield from _drift(noop)
+
+    profiled = [_report(r.workspace, "slow-hook-big", "--profile", "-b", f"^{_CASE}") for r in big]
+    firsts = [[frame["name"] for frame in p[_CASE].get("frames", [])[:1]] for p in profiled]
+    yield _tally(
+        "report --profile: the planted function is first", [f == [_GUILTY] for f in firsts]
+    )
+
+
+def _drift(noop: list[Run]) -> Iterator[Figure]:
+    """What the correction removes and what it leaves, over all the rounds of identical code."""
+    rounds: dict[str, list[RoundNote]] = defaultdict(list)
+    for run in noop:
+        for notes in newest_notes(run.workspace.results):
+            for case_id, case in notes.cases.items():
+                rounds[case_id] += case.rounds
+    raw_gaps, gaps = [], []
+    for notes_of_case in filter(None, rounds.values()):
+        # Sorted by the reference's own time, so that a case's noise does not pick its group.
+        ordered = sorted(notes_of_case, key=lambda note: note.raw_ns / note.ratio)
+        fast, slow = ordered[: len(ordered) // 5], ordered[-(len(ordered) // 5) :]
+        raw_gaps.append(median(n.raw_ns for n in slow) / median(n.raw_ns for n in fast) - 1)
+        gaps.append(median(n.ratio for n in slow) / median(n.ratio for n in fast) - 1)
+    yield Figure("slowest fifth of rounds over fastest, by case: raw", _span(raw_gaps, "+.0%"))
+    yield Figure("slowest fifth of rounds over fastest, by case: normalised", _span(gaps, "+.0%"))
+
+
+def small_changes(repo: Path) -> Iterator[Figure]:
+    for head, case in (("slow-relu", "relu/tensor/cpu"), ("slow-hook", _CASE)):
+        runs = [_continuous(repo, head, busy) for busy in (False, True)]
+        yield _tally(f"{head}: asv flags {case}", [case in r.flagged for r in runs], is_goal=False)
+        slower = [case in run.with_verdict("slower") for run in runs]
+        yield _tally(f"{head}: report says slower", slower, is_goal=False)
+        yield Figure(f"{head}: change, ns", _span([r.cases[case]["delta_ns"] for r in runs], ".0f"))
+
+
+def against_timeit(repo: Path) -> Iterator[Figure]:
+    """Both share one core, and take turns on it, so that they meet the same states of it."""
+    workspace = Workspace(repo.parent / "timeit", None)
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        for calls, blocks in ((200, 2000), (1, 5000), (1000, 400)):
+            ratios = [_run_over_timeit(workspace, calls, blocks) for _ in range(3)]
+            met = all(abs(ratio - 1) <= 0.1 for ratio in ratios)
+            yield Figure(f"run -n {calls} -m {blocks} over timeit", _span(ratios, ".3f"), met)
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def _run_over_timeit(workspace: Workspace, calls: int, blocks: int) -> float:
+    log = workspace.folder / "timeit.log"
+    command = ["dispatchbench", "run", "-b", "^add/tensor/cpu", "--format=json"]
+    command += ["-n", str(calls), "-m", str(blocks)]
+    bare = [sys.executable, str(Path(__file__).with_name("bare_timeit.py"))]
+    with log.open("w") as output, _running(bare, stdout=output) as theirs:
+        pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with _running(command, env=workspace.environ, **pipes) as ours:
+            assert ours.stderr is not None
+            # `run` says "Timing" once the cases are warm, just before its first block.
+            next(line for line in ours.stderr if line.startswith(b"Timing"))
+            start = time.time()
+            _take_turns(ours, theirs)
+            end = time.time()
+            ns: float = json.loads(ours.communicate()[0])["cases"][0]["ns"]
+    rows = [line.split() for line in log.read_text().splitlines()[:-1]]
+    return ns / middle_mean(
+        [float(block_ns) for when, block_ns in rows if start <= float(when) <= end]
+    )
+
+
+def _take_turns(ours: subprocess.Popen[bytes], theirs: subprocess.Popen[bytes]) -> None:
+    """Left to the scheduler, the one that sleeps between blocks would cut into the other's."""
+    while ours.poll() is None:
+        for stopped, running in ((ours, theirs), (theirs, ours)):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(stopped.pid, signal.SIGSTOP)
+                os.killpg(running.pid, signal.SIGCONT)
+            time.sleep(_TURN_S)
+
+
+def durations(repo: Path) -> Iterator[Figure]:
+    workspace = Workspace(repo.parent / "smoke", None)
+    for name, limit_s, command, folder in (
+        ("smoke run, s", 60, ["asv", "run", "--quick", "--dry-run"], workspace.folder),
+        ("make demo, s", 180, [sys.executable, "-m", "validation.demo"], PROJECT),
+    ):
+        start = time.monotonic()
+        status = workspace.run(*command, cwd=folder).returncode
+        seconds = time.monotonic() - start
+        yield Figure(name, f"{seconds:.0f}", status == 0 and seconds <= limit_s)
+
+
+_PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
+    "verdicts": verdicts,
+    "small-changes": small_changes,
+    "timeit": against_timeit,
+    "durations": durations,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(_PARTS)}")
+    parts = parser.parse_args().parts or list(_PARTS)
+    if unknown := set(parts) - set(_PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    missed = False
+    with tempfile.TemporaryDirectory(prefix="dispatchbench-validation-") as folder:
+        repo = Path(folder, "pytorch")
+        torch_repo.make(repo)
+        print("| figure | measured | goal |\n| --- | --- | --- |", flush=True)
+        for figure in (figure for part in parts for figure in _PARTS[part](repo)):
+            goal = {True: "met", False: "MISSED", None: ""}[figure.met]
+            print(f"| {figure.name} | {figure.measured} | {goal} |", flush=True)
+            missed |= figure.met is False
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
