@@ -15,6 +15,7 @@ _BLOCK_NS = 250_000
 
 @dataclass(frozen=True)
 class Round:
+    reference: str
     raw_ns: float
     ratio: float
     """The call's time as a multiple of the reference work's."""
@@ -28,12 +29,17 @@ def reference_name(case: Case) -> str:
     return "wide" if makes_a_subclass else "medium"
 
 
-def reference_loop(name: str) -> Loop:
+def _reference_loop(name: str) -> Loop:
     return Loop("a()", WORK[name], None)
 
 
-def measure_round(loop: Loop, reference: Loop, blocks: int) -> Round:
-    """Time blocks of ``loop``, each between two blocks of ``reference``."""
+def measure_round(case: Case, loop: Loop, blocks: int) -> Round:
+    name = reference_name(case)
+    return Round(name, *interleave(loop, _reference_loop(name), blocks))
+
+
+def interleave(loop: Loop, reference: Loop, blocks: int) -> tuple[float, float]:
+    """The median raw time and ratio of blocks of ``loop``, each between two of ``reference``."""
     calls, reference_calls = loop.calls_in(_BLOCK_NS), reference.calls_in(_BLOCK_NS)
     times_ns, ratios = [], []
     before_ns = reference.ns_per_call(reference_calls)
@@ -43,12 +49,12 @@ def measure_round(loop: Loop, reference: Loop, blocks: int) -> Round:
         times_ns.append(time_ns)
         ratios.append(2 * time_ns / (before_ns + after_ns))
         before_ns = after_ns
-    return Round(statistics.median(times_ns), statistics.median(ratios))
+    return statistics.median(times_ns), statistics.median(ratios)
 
 
 def calibrate(sweeps: int) -> dict[str, float]:
     """The ns that each reference takes on this machine, in its quieter moments."""
-    loops = {name: reference_loop(name) for name in WORK}
+    loops = {name: _reference_loop(name) for name in WORK}
     calls = {name: loop.calls_in(_BLOCK_NS) for name, loop in loops.items()}
     times_ns: dict[str, list[float]] = {name: [] for name in loops}
     for _ in range(sweeps):

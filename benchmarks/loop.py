@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import importlib
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -85,6 +87,8 @@ class Loop:
 
 def prepare(case: Case) -> Loop:
     """Build the operands, prove the route and warm up. Raises whatever the case raises."""
+    # A library under test can change torch's dispatch just by being imported.
+    importlib.import_module(os.environ.get("DISPATCHBENCH_PACKAGE") or "torch")
     plain_a = torch.tensor([1.0, -2.0], device=case.device)
     plain_b = torch.tensor([3.0, 5.0], device=case.device)
     keep_plain = case.call.needs_tensor_receiver and not case.operand.is_tensor

@@ -39,16 +39,14 @@ def _measure(case: Case) -> float | dict[str, Any]:
         _tell_plugin(skipped=reason)
         return math.nan
     try:
-        loop = prepare(case)
-        reference = drift.reference_name(case)
         blocks = _QUICK_BLOCKS if os.environ.get("DISPATCHBENCH_QUICK") == "1" else _BLOCKS
-        measured = drift.measure_round(loop, drift.reference_loop(reference), blocks)
+        measured = drift.measure_round(case, prepare(case), blocks)
     except Exception as error:
         _tell_plugin(failed=f"{type(error).__name__}: {error}")
         raise
     # Only `asv profile` comes without a calibration, and it discards the value.
     stored = os.environ.get("DISPATCHBENCH_CALIBRATION")
-    reference_ns = (json.loads(stored) if stored else drift.calibrate(10))[reference]
+    reference_ns = (json.loads(stored) if stored else drift.calibrate(10))[measured.reference]
     _tell_plugin(raw_ns=measured.raw_ns, ratio=measured.ratio, reference_ns=reference_ns)
     return {"samples": [measured.ratio * reference_ns * 1e-9], "number": 1}
 

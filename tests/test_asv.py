@@ -13,12 +13,14 @@ from .reports import CASE, HEAD, codes, report
 
 
 def test_a_broken_case_fails_the_smoke_run_and_the_report_says_why(workspace):
-    cases = ("-b", "^add/(tensor|subclass)/")
+    # Searched in asv's names, only the second half of this would match.
+    cases = ("-b", "^add/tensor/|add/subclass/")
     assert workspace.run("asv", "run", "broken^!", "--quick", "--dry-run", *cases).returncode == 2
     assert not list(workspace.results.glob("*/*-dispatchbench-*"))
 
     done = workspace.run("asv", "continuous", "base", "broken", "-a", "rounds=2", *cases)
     assert (done.returncode, done.stdout.count("planted failure")) == (2, 1)
+    assert "needs 7 rounds" in done.stdout
     status, _, cases = report(workspace, "base", "broken")
     assert (status, cases[CASE]["reason"]) == (3, "on head: RuntimeError: planted failure")
     assert cases["add/tensor/cpu"]["head_rounds"] == 2
@@ -102,6 +104,7 @@ def test_find_and_a_run_that_passes_over_a_commit_that_cannot_import(workspace, 
         (["compare", "base", "native"], {}, "differ in native code"),
         (["continuous", "base", "no-import"], {}, "fails to import at `no-import`: `SyntaxError"),
         (["continuous", "base", "noop", "-b", "mul"], {}, "`mul` matches no case"),
+        (["continuous", "base", "noop", "-a", "rounds=0"], {}, "would measure nothing"),
         (["continuous", "base", "noop", "-b", "("], {}, "not a regular expression"),
         (["continuous", "base", "noop"], {"DISPATCHBENCH_PACKAGE": "x"}, "has no package `x`"),
         (["continuous", "base", "noop"], {"DISPATCHBENCH_REPO": "/nowhere"}, "is not a folder"),

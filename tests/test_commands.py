@@ -11,7 +11,10 @@ from pathlib import Path
 import pytest
 
 from benchmarks.catalogue import CASES
+from dispatchbench.measure import regressions
 from dispatchbench.process import Launcher, Worker, WorkerError
+from dispatchbench.targets.resolve import Resolver
+from dispatchbench.targets.side import prepare
 from validation.workspace import PROJECT
 
 from .checkouts import environment
@@ -110,6 +113,18 @@ def test_record_that_cannot_attach_gives_the_remedy_and_keeps_the_old_file(cli, 
     assert (status, Path("old").read_text()) == (2, "kept")
     assert "denied" in err
     assert "SYS_PTRACE" in err or "sudo" in err
+
+
+def test_a_case_that_kills_its_process_does_not_cost_the_others_their_profiles(
+    pytorch, monkeypatch
+):
+    monkeypatch.setattr(regressions, "PROCESSES", 1)
+    resolver = Resolver.open(pytorch, None, around=Path())
+    base, head = (prepare(resolver, resolver.resolve(ref)).launcher for ref in ("base", "crash"))
+    cases = ["relu/tensor/cpu", "add/tensor/cpu"]
+    recordings = regressions.record_both(base, head, cases, progress=print)
+    assert [recordings.complete(case) for case in cases] == [False, True]
+    assert "signal 6" in recordings.notices[0].message
 
 
 def test_a_worker_that_hangs_is_killed():

@@ -68,6 +68,12 @@ def test_a_base_measured_again_is_compared_by_the_rounds_that_took_turns():
     assert (change.verdict, round(change.delta_ns), notices) == ("slower", 150, [])
 
 
+def test_a_run_that_was_cut_short_does_not_hide_a_whole_one():
+    base, head = (Samples("v", rounds([ns], "cut"), around(ns).rounds) for ns in (4000, 5000))
+    change, _ = compare_one(base, head)
+    assert (change.verdict, change.head_rounds) == ("slower", 12)
+
+
 def test_raw_times_are_used_when_the_correction_does_not_hold():
     faster_reference = around(5000, raw_scale=0.8)
     assert compare_one(around(4000), faster_reference)[0].verdict == "slower"

@@ -94,11 +94,11 @@ def test_timings_are_still_reported_when_py_spy_cannot_attach(compared):
 
 
 def test_later_runs_on_the_base_lose_nothing(compared):
-    before = report(compared, "base", HEAD)[1]["cases"]
+    before = report(compared, "base", HEAD)[2][CASE]
     compared.run("asv", "continuous", "base", HEAD, "--quick", "-b", CASE)
     assert flagged(compared.run("asv", "compare", "base", HEAD).stdout) == {CASE: "+"}
     compared.run("asv", "run", "base^!", "-a", "rounds=1", "-b", CASE, check=True)
-    assert report(compared, "base", HEAD)[1]["cases"] == before
+    assert report(compared, "base", HEAD)[2][CASE] == pytest.approx(before)
 
 
 def test_compare_obeys_a_factor_that_is_given(compared):

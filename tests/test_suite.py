@@ -122,9 +122,9 @@ def test_cuda_is_synchronised_outside_the_clock_and_before_the_queue_fills():
 )
 def test_drift_moves_the_raw_time_and_not_the_ratio(slowdown):
     machine = Machine(slowdown)
-    measured = drift.measure_round(machine.loop(4000), machine.loop(2000), blocks=40)
-    assert measured.raw_ns > 5000
-    assert measured.ratio == pytest.approx(2, rel=0.002)
+    raw_ns, ratio = drift.interleave(machine.loop(4000), machine.loop(2000), blocks=40)
+    assert raw_ns > 5000
+    assert ratio == pytest.approx(2, rel=0.002)
 
 
 def test_the_reference_work_knows_nothing_of_torch():

@@ -1,5 +1,6 @@
 """Names, the pairs that may be compared, and the proof of what is imported."""
 
+import os
 import venv
 from dataclasses import replace
 from pathlib import Path
@@ -78,6 +79,8 @@ def test_worktree_changes_identity_with_its_edits_and_native_ones_are_refused(py
         ("tools/autograd/derivatives.yaml", "torch", True),
         ("torch/headeronly/macros.h", "torch", True),
         ("CMakeLists.txt", "torch", True),
+        ("torch/library.h", "torch", True),
+        ("torch/_inductor/codegen/prefix.h", "torch", False),
         ("aten/src/README.md", "torch", False),
         ("test/cpp/CMakeLists.txt", "torch", False),
         ("torch/_inductor/codegen/runtime.cpp", "torch", False),
@@ -156,10 +159,40 @@ def test_binaries_from_other_sources_warn_and_from_unknown_ones_get_a_note(
         assert [notice.code for notice in side_notices(side)] == codes
 
 
-def test_a_library_in_the_src_layout_need_not_be_installed(tmp_path):
-    write(tmp_path / "lib" / "src" / "mylib" / "__init__.py", "import torch\n")
+def test_a_library_need_not_be_installed_and_is_imported_where_the_timing_is(tmp_path, cli):
+    breaks_relu = "import torch\ntorch.nn.functional.relu = None\n"
+    write(tmp_path / "lib" / "src" / "mylib" / "__init__.py", breaks_relu)
     git(tmp_path / "lib", "init", "-q", "-b", "main")
     commit(tmp_path / "lib", "base")
-    resolver = Resolver.open(tmp_path / "lib", "mylib", around=tmp_path)
-    side = sides.prepare(resolver, resolver.resolve("base"))
-    assert (side.launcher.pinned["mylib"] / "mylib" / "__init__.py").read_text() == "import torch\n"
+    target = ("--repo", "lib", "--package", "mylib", "--target", "base")
+    status, out, _ = cli("run", "--quick", "-b", "relu/tensor/cpu", *target)
+    assert (status, "not callable" in out, "No case uses a type from `mylib`" in out) == (
+        3,
+        True,
+        True,
+    )
+
+
+def test_an_environment_is_another_target_once_its_sources_change(tmp_path):
+    write(tmp_path / "site" / "torch" / "__init__.py", "")
+    env = str(environment(tmp_path / "env", tmp_path / "site"))
+    before = Resolver(None, "torch").resolve(env)
+    assert Resolver(None, "torch").resolve(env) == before
+    os.utime(tmp_path / "site" / "torch" / "__init__.py", (0, 0))
+    assert Resolver(None, "torch").resolve(env) != before
+
+
+def test_submodules_count_as_git_status_counts_them(tmp_path):
+    repo, module = tmp_path / "repo", tmp_path / "repo" / "third_party" / "fmt"
+    write(repo / "torch" / "__init__.py", "")
+    write(repo / ".gitmodules", '[submodule "fmt"]\npath = third_party/fmt\nignore = dirty\n')
+    for folder in (module, repo, repo / "third_party" / "left-behind"):
+        write(folder / "file", "")
+        git(folder, "init", "-q", "-b", "main")
+        commit(folder, "base")
+    resolver = Resolver(Checkout.open(repo), "torch")
+    write(module / "file", "touched by the build")
+    resolver.check_comparable(*resolver.resolve_pair("HEAD", "WORKTREE"))
+    commit(module, "moved")
+    with pytest.raises(InputError, match="git submodule update"):
+        resolver.check_comparable(*resolver.resolve_pair("HEAD", "WORKTREE"))

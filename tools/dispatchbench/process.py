@@ -44,6 +44,7 @@ class Launcher:
     python: Path
     pinned: Mapping[str, Path] = field(default_factory=dict)
     """For a package's name, the folder that holds it."""
+    package: str = "torch"
 
     def command(self, arguments: list[str]) -> list[str]:
         """The command line that runs a script, the first of ``arguments``."""
@@ -52,7 +53,7 @@ class Launcher:
         return [str(self.python), str(_MEASURED / "launch.py"), pins, *arguments]
 
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        environ = dict(inherited)
+        environ = {**inherited, "DISPATCHBENCH_PACKAGE": self.package}
         # Bytecode is kept, or torch would be compiled at every start, but only in our cache.
         environ.pop("PYTHONDONTWRITEBYTECODE", None)
         environ["PYTHONPYCACHEPREFIX"] = str(bytecode_dir())

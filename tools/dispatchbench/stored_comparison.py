@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -49,7 +50,7 @@ def compare_stored(
         machine=after.machine,
         times="raw" if raw else "normalised",
         confidence=1 - ALPHA,
-        commands=_commands(ours, theirs, after.notes, filters),
+        commands=_commands(ours, theirs, _asv_flags(after.notes, ids), filters),
         cases=tuple(cases),
         notices=(*pair_notices(ours, theirs), *notices),
     )
@@ -70,8 +71,17 @@ def _load(results: Path, target: Target, machine: str | None) -> list[Stored]:
     raise InputError(f"{message} Run `asv continuous` on the two sides first.")
 
 
+def _asv_flags(notes: Notes, ids: list[str]) -> list[str]:
+    """The last run's flags, less its filters if earlier runs left cases that they would miss."""
+    filters = [flag for flag in notes.flags if flag.startswith("--bench=")]
+    patterns = [flag.removeprefix("--bench=") for flag in filters]
+    if all(any(re.search(pattern, case_id) for pattern in patterns) for case_id in ids):
+        return notes.flags
+    return [flag for flag in notes.flags if flag not in filters]
+
+
 def _commands(
-    base: Provenance, head: Provenance, notes: Notes, filters: list[str] | None
+    base: Provenance, head: Provenance, asv_flags: list[str], filters: list[str] | None
 ) -> tuple[str, ...]:
     """Commits go by their hashes, since branches move."""
     sides = [side.id[:12] if side.kind == "commit" else side.name for side in (base, head)]
@@ -81,6 +91,6 @@ def _commands(
     if head.package != "torch":
         lines.append(f"export DISPATCHBENCH_PACKAGE={shlex.quote(head.package)}")
     report_flags = [f"--bench={pattern}" for pattern in filters or ()]
-    lines.append(shlex.join(["asv", "continuous", *sides, *notes.flags]))
+    lines.append(shlex.join(["asv", "continuous", *sides, *asv_flags]))
     lines.append(shlex.join(["dispatchbench", "report", *sides, *report_flags]))
     return tuple(lines)

@@ -18,7 +18,7 @@ from asv.commands.continuous import Continuous
 from asv.machine import Machine, MachineCollection
 from asv.results import Results
 
-from ..errors import Error
+from ..errors import Error, InputError
 from ..targets.resolve import Resolver
 from . import preflight, rounds, verdicts
 from .environment import NAME, OverlayEnvironment
@@ -79,7 +79,9 @@ def _begin(conf: Any, args: Namespace) -> Invocation:
     flags = [f"--bench={pattern}" for pattern in filters]
     if quick:
         flags.append("--quick")
-    elif rounds_given := (getattr(args, "attribute", None) or {}).get("rounds"):
+    elif (rounds_given := (getattr(args, "attribute", None) or {}).get("rounds")) is not None:
+        if rounds_given < 1:
+            raise InputError(f"`-a rounds={rounds_given}` would measure nothing.")
         flags.append(f"--attribute=rounds={rounds_given}")
     invocation = Invocation(resolver, Path(conf.results_dir).absolute(), quick, filters, flags)
     begin(invocation)

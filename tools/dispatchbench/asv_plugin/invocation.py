@@ -24,6 +24,7 @@ class Invocation:
     flags: list[str]
     """Those that a repeat of the command would need."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    measured: bool = False
     notices: list[Notice] = field(default_factory=list)
     named: dict[str, Target] = field(default_factory=dict)
     """The targets that the user named, by id."""

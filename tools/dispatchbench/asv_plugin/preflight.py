@@ -41,10 +41,10 @@ def check(invocation: Invocation, target_ids: list[str]) -> list[str]:
 
 
 def _benchmark_names(case_ids: list[str], filters: list[str]) -> list[str]:
-    """A filter is searched in the case's id, as in every other command, or in asv's name for it."""
-    names = [BENCHMARK_PREFIX + case_id for case_id in case_ids]
-    chosen: list[str] = []
+    """A filter is searched in the case's id, as in every other command, or else in asv's name."""
+    chosen = []
     for pattern in filters:
-        by_name = [name for name in names if re.search(pattern, name)]
-        chosen += by_name or [BENCHMARK_PREFIX + case_id for case_id in select(case_ids, [pattern])]
-    return chosen
+        by_id = [i for i in case_ids if re.search(pattern, i)]
+        by_name = [i for i in case_ids if re.search(pattern, BENCHMARK_PREFIX + i)]
+        chosen += by_id or by_name or select(case_ids, [pattern])
+    return [BENCHMARK_PREFIX + case_id for case_id in chosen]

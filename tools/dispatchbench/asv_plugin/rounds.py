@@ -47,6 +47,7 @@ def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> A
     if side is None:
         return run_with_asv(benchmarks, env, results=results, **options)
 
+    invocation.measured = True
     file = _results_file(results)
     if file not in _notes:
         earlier = Notes.load(file)
@@ -59,7 +60,7 @@ def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> A
     run_id = invocation.run_id if turn else uuid.uuid4().hex[:12]
     options["record_samples"] = True
     # asv counts its rounds down.
-    for number in turn or range(int(most), 0, -1):
+    for number in turn or range(1 if invocation.quick else int(most), 0, -1):
         live = benchmarks.filter_out(_ended[file])
         for _ in range(len(benchmarks) - len(live)):
             log.step()

@@ -14,6 +14,7 @@ from asv.console import log
 from ..errors import InputError
 from ..notices import Notice
 from ..results import asv_store
+from ..results.samples import FEWEST_ROUNDS
 from ..targets.git import UnknownRefError
 from ..targets.provenance import pair_notices
 from .invocation import Invocation
@@ -27,18 +28,22 @@ def continuous(invocation: Invocation, run: Callable[[], Any], args: Namespace) 
     typed = [args.branch] if args.base is None else [args.base, args.branch]
     pair = invocation.resolver.resolve_pair(typed[0], None if args.base is None else args.branch)
     args.base, args.branch = map(invocation.remember, pair)
-    one_round = (args.attribute or {}).get("rounds") == 1
-    if one_round:
+    rounds = (args.attribute or {}).get("rounds", FEWEST_ROUNDS)
+    if rounds == 1:
         # asv would judge by the ratio alone.
         args.factor = math.inf
     elif args.interleave_rounds is not False:
         args.factor = _given_factor("continuous")
     status = run()
+    if not invocation.measured:
+        return status
 
     # By now the warnings have scrolled away.
     _warn(invocation.notices)
-    if one_round:
+    if rounds == 1:
         log.warning("One round shows only that the cases work. No timing was judged.")
+    elif rounds < FEWEST_ROUNDS:
+        log.warning(f"Do not trust this verdict: asv's test needs {FEWEST_ROUNDS} rounds or more.")
     config = ["--config", args.config] if args.config else []
     log.info(f"For a summary: {shlex.join(['dispatchbench', 'report', *typed, *config])}")
     return status

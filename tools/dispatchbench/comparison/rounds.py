@@ -14,8 +14,8 @@ from .verdict import judge
 
 # The chance of any false alarm in a whole report. It is shared equally among the timed cases.
 ALPHA = 0.05
-# Rounds that did not take turns may each have met one state of the machine throughout. This is the
-# most that the correction leaves between a quiet and a busy state (docs/method.md).
+# Rounds that did not take turns may each have met one state of the machine throughout. This covers
+# what the correction leaves between a quiet and a busy state (docs/validation.md).
 APART_ALLOWANCE = 0.10
 
 
@@ -32,9 +32,8 @@ def compare_rounds(
 
     notices = []
     if apart := [case_id for case_id, (ours, theirs) in timed.items() if ours.runs != theirs.runs]:
-        effect = (
-            "they get no verdict" if raw else f"their intervals are {APART_ALLOWANCE:.0%} wider"
-        )
+        widened = f"each interval is widened by {APART_ALLOWANCE:.0%} of the base time at both ends"
+        effect = "they get no verdict" if raw else widened
         message = f"For {count(len(apart), 'case')} the sides did not take turns in one run, so "
         notices.append(Notice("measured-apart", f"{message}{effect}.", "Use `asv continuous`."))
     if few := [c for c in changes if c.id in timed and c.low_ns is None and c.id not in apart]:

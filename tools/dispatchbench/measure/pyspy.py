@@ -55,7 +55,9 @@ def record(
         # Its exit status is no guide: it can fail after writing a whole file.
         content = output.read_bytes() if output.exists() else b""
     if not content.strip():
-        raise ProfilerError(f"py-spy could not profile the process: {code(complaint)}.", _remedy())
+        raise ProfilerError(
+            f"py-spy could not profile the process: {code(complaint)}.", _remedy(complaint)
+        )
     hot = folded.parse(content, "py-spy's output")[0].below(lambda f: f.startswith(_LOOP_FRAME))
     if not hot.stacks:
         raise ProfilerError("py-spy took no sample in the timed loop.", "Record for longer.")
@@ -103,12 +105,14 @@ def _run(command: list[str], timeout_s: float, before: Callable[[], None] | None
     return lines[0] if lines else "it took no samples"
 
 
-def _remedy() -> str:
+def _remedy(complaint: str) -> str:
+    if "version" in complaint.lower():
+        return "It may not know this Python: upgrade py-spy."
     if sys.platform == "darwin":
         return (
             "On macOS it needs root: run `sudo -v`, and set `DISPATCHBENCH_PY_SPY='sudo py-spy'`."
         )
     return (
-        "It needs ptrace rights: start a container with `--cap-add SYS_PTRACE`, "
+        "It usually lacks ptrace rights: start a container with `--cap-add SYS_PTRACE`, "
         "or run `sudo sysctl kernel.yama.ptrace_scope=1`."
     )

@@ -35,21 +35,30 @@ def record_both(
     live = list(cases)
     for number in range(1, PROCESSES + 1):
         progress(f"Profiling {count(len(live), 'case')}: process {number} of {PROCESSES} a side")
-        with Worker(base) as ours, Worker(head) as theirs:
-            sides = [(ours, recordings.base), (theirs, recordings.head)]
-            for case in list(live):
-                try:
-                    # One at a time: two profilers would contend for the cores.
-                    for worker, profiles in random.sample(sides, 2):
-                        worker.ask("prepare", case=case)
-                        profiles.setdefault(case, []).append(pyspy.record(worker, case, _SECONDS))
-                except WorkerError as error:
-                    live.remove(case)
-                    message = f"{code(case)} could not be profiled: {code(error)}."
-                    recordings.notices.append(
-                        Notice("profile-failed", message, "Try it with `-b`.")
-                    )
-                except pyspy.ProfilerError as error:
+        waiting = list(live)
+        while waiting:
+            try:
+                _record_until_failure(base, head, waiting, recordings)
+            except (WorkerError, pyspy.ProfilerError) as error:
+                if isinstance(error, pyspy.ProfilerError) and not recordings.base:
                     message = f"There are timings but no profiles. {error.cause}"
                     return Recordings(notices=[Notice("no-profiler", message, error.remedy)])
+                case = waiting.pop(0)
+                live.remove(case)
+                message = f"{code(case)} could not be profiled: {code(error)}."
+                recordings.notices.append(Notice("profile-failed", message, "Try it with `-b`."))
     return recordings
+
+
+def _record_until_failure(
+    base: Launcher, head: Launcher, waiting: list[str], into: Recordings
+) -> None:
+    """Take cases from ``waiting`` with one process a side. One that raises is left at its front."""
+    with Worker(base) as ours, Worker(head) as theirs:
+        while waiting:
+            # One side at a time: two profilers would contend for the cores.
+            for worker, side in random.sample([(ours, into.base), (theirs, into.head)], 2):
+                worker.ask("prepare", case=waiting[0])
+                profile = pyspy.record(worker, waiting[0], _SECONDS)
+                side.setdefault(waiting[0], []).append(profile)
+            del waiting[0]

@@ -96,10 +96,8 @@ class Requests:
         return _suite("drift").calibrate(sweeps)
 
     def round(self, case: str, blocks: int) -> Any:
-        drift = _suite("drift")
-        name = drift.reference_name(_suite("catalogue").CASES[case])
-        measured = drift.measure_round(self._loops[case], drift.reference_loop(name), blocks)
-        return {"raw_ns": measured.raw_ns, "ratio": measured.ratio, "reference": name}
+        entry = _suite("catalogue").CASES[case]
+        return vars(_suite("drift").measure_round(entry, self._loops[case], blocks))
 
     def allow_profiler(self) -> None:
         """Under Yama only an ancestor may attach, and py-spy is this process's sibling."""

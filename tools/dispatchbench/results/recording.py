@@ -55,7 +55,8 @@ def on_one_scale(base: Timing, head: Timing) -> tuple[float, float] | None:
 
 
 def _beside(profile_file: Path) -> Path:
-    return profile_file.with_name(profile_file.name + ".timing")
+    real = profile_file.resolve()
+    return real.with_name(real.name + ".timing")
 
 
 def _hash(file: Path) -> str:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 
 from .notes import RoundNote
 
+# With fewer a side, no ordering of the rounds reaches the p < 0.002 that asv asks for.
+FEWEST_ROUNDS = 7
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -25,15 +28,21 @@ class Samples:
 def from_one_run(base: Samples, head: Samples) -> tuple[Samples, Samples]:
     """The latest rounds in which the two took turns, if they ever did.
 
-    asv keeps one result a commit, so comparing the base with another head replaces the base's.
+    asv keeps one result a commit, so comparing the base with another head replaces the base's, and
+    a run that was cut short replaces a whole one.
     """
+    pairs = [
+        (_only(base, run), _only(head, run)) for run in _run_order(base) if run in _run_order(head)
+    ]
     if base.runs == head.runs:
-        return base, head
-    ours, theirs = base.earlier + base.rounds, head.earlier + head.rounds
-    shared = [note.run for note in ours if any(note.run == other.run for other in theirs)]
-    if not shared:
-        return base, head
-    return (
-        replace(base, rounds=tuple(note for note in ours if note.run == shared[-1])),
-        replace(head, rounds=tuple(note for note in theirs if note.run == shared[-1])),
-    )
+        pairs.append((base, head))
+    whole = [pair for pair in pairs if min(len(side.rounds) for side in pair) >= FEWEST_ROUNDS]
+    return (whole or pairs or [(base, head)])[-1]
+
+
+def _run_order(side: Samples) -> list[str]:
+    return list(dict.fromkeys(note.run for note in side.earlier + side.rounds))
+
+
+def _only(side: Samples, run: str) -> Samples:
+    return replace(side, rounds=tuple(n for n in side.earlier + side.rounds if n.run == run))

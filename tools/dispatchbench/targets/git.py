@@ -86,8 +86,8 @@ class Checkout:
     def changed_paths(self) -> list[str]:
         """What differs from HEAD in the working tree, new unignored files included."""
         flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        status = self._records("status", *flags, "--ignore-submodules=untracked")
-        return [record[3:].rstrip("/") for record in status]
+        # Only a nested repository that is not tracked, as a branch switch leaves, ends in a slash.
+        return [record[3:] for record in self._records("status", *flags) if record[-1] != "/"]
 
     def working_entry(self, path: str, like: str) -> Entry | None:
         file = self.root / path

@@ -46,6 +46,11 @@ class Installation:
                     digest.update(b"%d %s" % (file.stat().st_size, binary.read(_HEADER_BYTES)))
         return digest.hexdigest()[:8]
 
+    def source_times(self) -> list[int]:
+        """When each Python file last changed, which an editable install's can at any time."""
+        sources = (folder / name for name, folder in self.files.items() if name.endswith(".py"))
+        return [file.lstat().st_mtime_ns for file in sorted(sources)]
+
 
 @cache
 def locate(python: Path, package: str) -> Installation:

@@ -34,6 +34,12 @@ class Provenance:
 
 
 def side_notices(side: Provenance) -> list[Notice]:
+    if side.package != "torch":
+        message = (
+            f"No case uses a type from {code(side.package)}, so this shows only what importing it "
+            "does to torch's own dispatch."
+        )
+        return [Notice("package-unused", message, "Add its types to the suite's catalogue.")]
     built = f"The installed binaries were built from {code((side.torch_commit or '?')[:12])}"
     if side.native_mismatch is None:
         message = f"{built}, which the repository lacks, so they were not checked against it."

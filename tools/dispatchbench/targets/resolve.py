@@ -12,7 +12,7 @@ from typing import Literal
 
 from ..errors import InputError
 from ..text import code, some
-from .git import Checkout, Tree
+from .git import SUBMODULE, Checkout, Tree
 from .installation import build_id, locate
 from .native import is_native, native_changes
 from .overlay import package_prefix
@@ -140,6 +140,10 @@ class Resolver:
             else:
                 fork = code(f"{base.name}...{head.name}")
                 remedy = f"Compare against the merge base, {fork}, or {build}"
+            if any(
+                path in tree and tree[path].mode == SUBMODULE for tree in trees for path in changed
+            ):
+                remedy += ". If a submodule is only out of date, run `git submodule update`"
             raise InputError(
                 f"{code(base.name)} and {code(head.name)} differ in native code ({some(changed)}), "
                 f"but both would run on the installed binaries. {remedy}."
@@ -173,7 +177,8 @@ class Resolver:
         return target
 
     def _environment(self, name: str, python: Path) -> Target:
-        identity = _made_up_id(str(python), build_id(python, self.package))
+        sources = locate(python, self.package).source_times()
+        identity = _made_up_id(str(python), build_id(python, self.package), sources)
         return Target(name, identity, "environment", python)
 
 

@@ -40,9 +40,9 @@ def prepare(resolver: Resolver, target: Target) -> Side:
     if checkout and target.overlaid:
         tree, prefix = resolver.tree(target)
         overlay = lay(checkout, tree, prefix, locate(target.python, package))
-        launcher = Launcher(target.python, {package: overlay})
+        launcher = Launcher(target.python, {package: overlay}, package)
     else:
-        launcher = Launcher(target.python)
+        launcher = Launcher(target.python, package=package)
 
     with Worker(launcher) as worker:
         try:
