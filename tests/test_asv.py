@@ -66,6 +66,19 @@ def test_two_environments_each_run_their_own_torch(workspace, pytorch, tmp_path)
     assert (document["base"]["kind"], codes(document)) == ("environment", [])
 
 
+def test_two_different_pythons_get_no_verdict_from_normalised_times(workspace, pytorch, tmp_path):
+    resolver = Resolver.open(pytorch, None, around=tmp_path)
+    slow = prepare(resolver, resolver.resolve(HEAD)).launcher.pinned["torch"]
+    pair = (environment(tmp_path / "old"), environment(tmp_path / "new", slow))
+    another_build = "import sys; sys.version = sys.version.replace('[', '[another ')\n"
+    torch_repo.write(next(pair[1].glob("lib/python*/site-packages")) / "build.pth", another_build)
+    done = workspace.run("asv", "continuous", *pair, "-a", "rounds=2", "--no-stats", "-b", CASE)
+    assert (done.returncode, flagged(done.stdout)) == (0, {})
+    assert "different Pythons" in done.stdout
+    _, document, _ = report(workspace, *pair)
+    assert (document["times"], codes(document)[0]) == ("raw", "different-pythons")
+
+
 def test_with_no_repository_it_measures_the_installed_torch_and_says_so(workspace):
     workspace.environ["DISPATCHBENCH_REPO"] = ""
     done = workspace.run("asv", "continuous", "main", "HEAD", "--quick", "-b", CASE, "-m", "box")

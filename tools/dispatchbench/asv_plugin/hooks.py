@@ -1,4 +1,4 @@
-"""The places where the plugin wraps asv: each command, discovery, running and saving."""
+"""The places where the plugin wraps asv: each command, discovery, running, saving, publishing."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from asv.benchmarks import Benchmarks
 from asv.commands import find, run
 from asv.commands.compare import Compare
 from asv.commands.continuous import Continuous
+from asv.commands.publish import Publish
 from asv.machine import Machine, MachineCollection
 from asv.results import Results
 
 from ..errors import Error, InputError
 from ..targets.resolve import Resolver
-from . import preflight, rounds, verdicts
+from . import preflight, rounds, site, verdicts
 from .environment import NAME, OverlayEnvironment
 from .invocation import Invocation, begin, current
 from .repo import CheckoutRepo, NoCheckoutRepo
@@ -31,6 +32,7 @@ def install() -> None:
     for command in util.iter_subclasses(commands.Command):
         command.run_from_conf_args = partial(_run_command, command, command.run_from_conf_args)
     Benchmarks.discover = partial(_discover, Benchmarks.discover)
+    Publish.run = partial(site.publish, Publish.run)
     run.run_benchmarks = find.run_benchmarks = rounds.run_benchmarks
 
     save = Results.save

@@ -16,7 +16,9 @@ from ..notices import Notice
 from ..results import asv_store
 from ..results.samples import FEWEST_ROUNDS
 from ..targets.git import UnknownRefError
+from ..targets.installation import python_build
 from ..targets.provenance import pair_notices
+from ..targets.resolve import Target
 from .invocation import Invocation
 
 # For sides that took turns. asv's own 1.1 would hide a microsecond on a subclass call, and
@@ -29,8 +31,8 @@ def continuous(invocation: Invocation, run: Callable[[], Any], args: Namespace) 
     pair = invocation.resolver.resolve_pair(typed[0], None if args.base is None else args.branch)
     args.base, args.branch = map(invocation.remember, pair)
     rounds = (args.attribute or {}).get("rounds", FEWEST_ROUNDS)
-    if rounds == 1:
-        # asv would judge by the ratio alone.
+    if rounds == 1 or _two_pythons(pair):
+        # asv would judge by the ratio alone, or by times that are on different scales.
         args.factor = math.inf
     elif args.interleave_rounds is not False:
         args.factor = _given_factor("continuous")
@@ -65,12 +67,17 @@ def compare(invocation: Invocation, run: Callable[[], Any], args: Namespace) -> 
         # Left alone, asv would also judge a smoke run's single rounds.
         args.env_spec = [head.environment]
         shared = base.cases.keys() & head.cases.keys()
-        if head.notes.quick:
+        if head.notes.quick or _two_pythons(pair):
             args.factor = math.inf
         elif all(base.cases[case].runs == head.cases[case].runs for case in shared):
             args.factor = _given_factor("compare")
     _warn(pair_notices(base.notes.provenance, head.notes.provenance))
     return run()
+
+
+def _two_pythons(pair: tuple[Target, Target]) -> bool:
+    base, head = pair
+    return base.python != head.python and python_build(base.python) != python_build(head.python)
 
 
 def _warn(notices: list[Notice]) -> None:

@@ -54,6 +54,9 @@ class Requests:
             folders.insert(0, os.path.dirname(spec.origin))
         return {"folders": list(dict.fromkeys(map(os.path.realpath, folders))), "version": version}
 
+    def python_build(self) -> str:
+        return sys.version
+
     def load(self, package: str) -> dict[str, Any]:
         """Import torch and the package, and say which files that took."""
         import torch

@@ -64,6 +64,12 @@ def locate(python: Path, package: str) -> Installation:
     return Installation(package, found["version"], tuple(map(Path, found["folders"])))
 
 
+def python_build(python: Path) -> str:
+    """The ``sys.version`` of an interpreter that ``locate`` has found to work."""
+    with Worker(Launcher(python)) as worker:
+        return str(worker.ask("python_build"))
+
+
 def build_id(python: Path, package: str) -> str:
     """Identifies all the binaries that a measurement of the package runs."""
     return "".join(locate(python, name).build_id for name in dict.fromkeys(["torch", package]))

@@ -74,8 +74,8 @@ def pair_notices(base: Provenance, head: Provenance) -> list[Notice]:
                 "different-pythons",
                 f"The sides run different Pythons ({code(base.python_build)} and "
                 f"{code(head.python_build)}). The reference work has another speed on each, so "
-                "normalised times and asv's own verdict do not hold. `dispatchbench report` uses "
-                "raw times instead, which are noisier.",
+                "normalised times do not compare, and asv flags nothing. `dispatchbench report` "
+                "uses raw times instead, which are noisier.",
                 "Make both environments from one interpreter.",
             )
         )
