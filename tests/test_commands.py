@@ -36,7 +36,7 @@ def test_run_takes_any_counts_and_finds_the_plain_tensor_itself(cli, nreps, nrep
     (row,) = document["cases"]
     samples = json.loads(Path("kept/run.json").read_text())["samples_ns"]
     assert (status, document["schema"], row["id"]) == (0, 1, "add/subclass/cpu")
-    assert document["calls_per_block"] == max(nreps, 20)
+    assert document["calls_per_block"] == max(nreps, 100)
     assert [len(times) for times in samples.values()] == [nrepreps] * 2
     assert (row["spread_ns"] is None) == (nrepreps == 1)
     plain_ns = row["ns"] - row["overhead_ns"]

@@ -2,7 +2,7 @@
 
     python -m validation.acceptance [PART ...]
 
-It takes about 40 minutes on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
+It takes about 45 minutes on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
 """
 
 from __future__ import annotations
@@ -205,6 +205,23 @@ def _take_turns(ours: subprocess.Popen[bytes], theirs: subprocess.Popen[bytes]) 
             time.sleep(_TURN_S)
 
 
+def in_one_process(repo: Path) -> Iterator[Figure]:
+    """The loop behind `run` against timeit, without the difference between two processes."""
+    from benchmarks.catalogue import CASES
+    from benchmarks.loop import prepare
+
+    from .bare_timeit import blocks_ns
+
+    loop, bare = prepare(CASES["add/tensor/cpu"]), blocks_ns()
+    for calls in (100, 200, 1000):
+        ours, theirs = zip(
+            *((loop.ns_per_call(calls), next(bare)) for _ in range(1000)), strict=True
+        )
+        ratio = middle_mean(ours) / middle_mean(theirs)
+        name = f"blocks of {calls} over timeit, in one process"
+        yield Figure(name, f"{ratio:.3f}", abs(ratio - 1) <= 0.1)
+
+
 def durations(repo: Path) -> Iterator[Figure]:
     workspace = Workspace(repo.parent / "smoke", None)
     for name, limit_s, command, folder in (
@@ -221,6 +238,7 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "verdicts": verdicts,
     "small-changes": small_changes,
     "timeit": against_timeit,
+    "one-process": in_one_process,
     "durations": durations,
 }
 

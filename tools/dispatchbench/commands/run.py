@@ -20,10 +20,10 @@ from . import shared
 
 # Blocks of about a millisecond keep all the cases within one state of the machine.
 _CALLS, _BLOCKS = 200, 200
-_QUICK_CALLS, _QUICK_BLOCKS = 50, 5
-# Entering and leaving the loop costs up to 1 us beyond the clock's own time, which no empty loop
-# shows. It made a block of one call read 10 to 60% high, and is under 5% of a block of this many.
-_FEWEST_CALLS = 20
+_QUICK_CALLS, _QUICK_BLOCKS = 100, 5
+# Short blocks are biased. Against timeit, one call read 10 to 60% high, from entering and leaving
+# the loop, and 20 calls read 3% low.
+_FEWEST_CALLS = 100
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -67,7 +67,7 @@ def execute(args: Namespace) -> Exit:
 
     told = side_notices(side.provenance)
     if calls != nreps:
-        message = f"Each block has {calls} calls: a shorter one would time the start of the loop."
+        message = f"Each block has {calls} calls: shorter ones give biased times."
         told.append(Notice("short-blocks", message, "The times are still per call.", "note"))
     document = {
         **notices.to_json(told),
