@@ -30,9 +30,14 @@ _KEPT_OVERLAYS = 10
 _IN_USE_S = 3600
 
 
+def possible_prefixes(package: str) -> tuple[str, ...]:
+    """Where a repository may keep the package: the flat layout, then the ``src`` one."""
+    return (f"{package}/", f"src/{package}/")
+
+
 def package_prefix(tree: Tree, package: str) -> str | None:
-    """The package's folder in the repository, in the flat or the ``src`` layout."""
-    prefixes = (f"{package}/", f"src/{package}/")
+    """The package's folder in this tree."""
+    prefixes = possible_prefixes(package)
     return next((prefix for prefix in prefixes if f"{prefix}__init__.py" in tree), None)
 
 

@@ -15,7 +15,7 @@ from ..text import code, some
 from .git import SUBMODULE, Checkout, Tree
 from .installation import build_id, locate
 from .native import is_native, native_changes
-from .overlay import package_prefix
+from .overlay import package_prefix, possible_prefixes
 
 WORKTREE = "WORKTREE"
 
@@ -68,7 +68,7 @@ class Resolver:
             return cls(Checkout.open(_as_typed(repo, typed_in)), package, typed_in)
         for folder in (around.resolve(), *around.resolve().parents):
             if (folder / ".git").exists():
-                inits = (folder / layout / package / "__init__.py" for layout in (".", "src"))
+                inits = (folder / prefix / "__init__.py" for prefix in possible_prefixes(package))
                 checkout = Checkout.open(folder) if any(map(Path.exists, inits)) else None
                 return cls(checkout, package, typed_in)
         return cls(None, package, typed_in)
@@ -160,7 +160,7 @@ class Resolver:
     def _worktree(self, checkout: Checkout) -> Target:
         commit = checkout.commit("HEAD")
         tree = checkout.tree(commit)
-        inside = (f"{self.package}/", f"src/{self.package}/")
+        inside = possible_prefixes(self.package)
         edits = {
             path: checkout.working_entry(path, like=commit)
             for path in sorted(checkout.changed_paths())
