@@ -10,7 +10,6 @@ from dispatchbench.comparison.overhead import overhead
 from dispatchbench.comparison.rounds import compare_rounds
 from dispatchbench.profiles.model import Profile
 from dispatchbench.results.notes import CaseNote, RoundNote
-from dispatchbench.results.samples import Samples
 from dispatchbench.targets.provenance import pair_notices
 from dispatchbench.targets.side import CaseInfo
 
@@ -22,7 +21,7 @@ def rounds(times_ns, run="one", reference_ns=1000.0, raw_scale=1.0):
 
 
 def around(ns, **options):
-    return Samples("v", rounds(ns + np.linspace(-20, 20, 12), **options))
+    return CaseNote("v", rounds(ns + np.linspace(-20, 20, 12), **options))
 
 
 def compare_one(base, head, raw=False):
@@ -43,7 +42,7 @@ def test_false_alarms_are_controlled_for_the_whole_report():
     alarms = 0
     for _ in range(200):
         base, head = (
-            {i: Samples("v", rounds(4000 + 100 * random.standard_t(3, 12))) for i in ids}
+            {i: CaseNote("v", rounds(4000 + 100 * random.standard_t(3, 12))) for i in ids}
             for _ in range(2)
         )
         changes, _ = compare_rounds(base, head, ids, raw=False)
@@ -69,7 +68,7 @@ def test_a_base_measured_again_is_compared_by_the_rounds_that_took_turns():
 
 
 def test_a_run_that_was_cut_short_does_not_hide_a_whole_one():
-    base, head = (Samples("v", rounds([ns], "cut"), around(ns).rounds) for ns in (4000, 5000))
+    base, head = (CaseNote("v", rounds([ns], "cut"), around(ns).rounds) for ns in (4000, 5000))
     change, _ = compare_one(base, head)
     assert (change.verdict, change.head_rounds) == ("slower", 12)
 
@@ -87,17 +86,17 @@ def test_raw_times_taken_apart_get_no_verdict():
 
 
 def test_one_round_is_no_evidence_however_large_the_change():
-    change, notices = compare_one(Samples("v", rounds([4000])), Samples("v", rounds([9000])))
+    change, notices = compare_one(CaseNote("v", rounds([4000])), CaseNote("v", rounds([9000])))
     assert (change.verdict, change.low_ns, notices) == ("inconclusive", None, ["too-few-rounds"])
 
 
 @pytest.mark.parametrize(
     ("base", "head", "verdict", "reason"),
     [
-        (around(1000), Samples(failed="boom"), "failed", "on head: boom"),
-        (Samples(failed="boom"), around(1000), "failed", "on base: boom"),
-        (Samples(skipped="no GPU"), Samples(failed="boom"), "failed", "on head: boom"),
-        (Samples(skipped="no GPU"), Samples(skipped="no GPU"), "skipped", "no GPU"),
+        (around(1000), CaseNote(failed="boom"), "failed", "on head: boom"),
+        (CaseNote(failed="boom"), around(1000), "failed", "on base: boom"),
+        (CaseNote(skipped="no GPU"), CaseNote(failed="boom"), "failed", "on head: boom"),
+        (CaseNote(skipped="no GPU"), CaseNote(skipped="no GPU"), "skipped", "no GPU"),
         (around(1000), None, "skipped", "not run on head"),
         (around(1000), replace(around(2000), version="w"), "skipped", "different versions"),
     ],

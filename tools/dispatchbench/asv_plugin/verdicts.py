@@ -14,7 +14,7 @@ from asv.console import log
 from ..errors import InputError
 from ..notices import Notice
 from ..results import asv_store
-from ..results.samples import FEWEST_ROUNDS
+from ..results.pairing import FEWEST_ROUNDS
 from ..targets.git import UnknownRefError
 from ..targets.installation import python_build
 from ..targets.provenance import pair_notices
@@ -63,15 +63,16 @@ def compare(invocation: Invocation, run: Callable[[], Any], args: Namespace) -> 
     except InputError:
         return run()  # asv has its own words for missing results.
 
+    ours, theirs = base.notes.provenance, head.notes.provenance
     if not args.env_spec:
         # Left alone, asv would also judge a smoke run's single rounds.
         args.env_spec = [head.environment]
         shared = base.cases.keys() & head.cases.keys()
-        if head.notes.quick or _two_pythons(pair):
+        if head.notes.quick or ours.python_build != theirs.python_build:
             args.factor = math.inf
         elif all(base.cases[case].runs == head.cases[case].runs for case in shared):
             args.factor = _given_factor("compare")
-    _warn(pair_notices(base.notes.provenance, head.notes.provenance))
+    _warn(pair_notices(ours, theirs))
     return run()
 
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from statistics import median
 
 from ..notices import Notice
-from ..results.samples import Samples, from_one_run
+from ..results.notes import CaseNote
+from ..results.pairing import from_one_run
 from ..text import count
 from .model import CaseChange
 from .statistics import Interval, shift_interval
@@ -20,7 +21,7 @@ APART_ALLOWANCE = 0.10
 
 
 def compare_rounds(
-    base: Mapping[str, Samples], head: Mapping[str, Samples], ids: list[str], raw: bool
+    base: Mapping[str, CaseNote], head: Mapping[str, CaseNote], ids: list[str], raw: bool
 ) -> tuple[list[CaseChange], list[Notice]]:
     """With ``raw``, compare the uncorrected times."""
     untimed = {case_id: _untimed(case_id, base.get(case_id), head.get(case_id)) for case_id in ids}
@@ -43,7 +44,7 @@ def compare_rounds(
     return changes, notices
 
 
-def _untimed(case_id: str, base: Samples | None, head: Samples | None) -> CaseChange | None:
+def _untimed(case_id: str, base: CaseNote | None, head: CaseNote | None) -> CaseChange | None:
     sides = {"base": base, "head": head}
     if failures := {name: side.failed for name, side in sides.items() if side and side.failed}:
         return CaseChange(case_id, "failed", reason=_by_side(failures))
@@ -63,7 +64,7 @@ def _by_side(reasons: dict[str, str]) -> str:
     return "; ".join(f"on {side}: {reason}" for side, reason in reasons.items())
 
 
-def _change(case_id: str, base: Samples, head: Samples, alpha: float, raw: bool) -> CaseChange:
+def _change(case_id: str, base: CaseNote, head: CaseNote, alpha: float, raw: bool) -> CaseChange:
     # One scale for both, in case the machine was calibrated again between them.
     reference_ns = base.rounds[-1].reference_ns
     before, after = (

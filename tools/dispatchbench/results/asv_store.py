@@ -14,7 +14,6 @@ from asv.util import UserError
 from ..errors import InputError
 from ..text import code, some
 from .notes import SUFFIX, CaseNote, Notes
-from .samples import Samples
 
 BENCHMARK_PREFIX = "normalised.track_"
 
@@ -27,7 +26,7 @@ class Stored:
     machine: str
     environment: str
     started_at: float
-    cases: dict[str, Samples]
+    cases: dict[str, CaseNote]
 
 
 def results_dir(config: Path | None) -> Path:
@@ -90,7 +89,7 @@ def _load(path: Path) -> Stored:
     try:
         results = Results.load(str(path))
         cases = {
-            name.removeprefix(BENCHMARK_PREFIX): _samples(results, name, notes)
+            name.removeprefix(BENCHMARK_PREFIX): _case(results, name, notes)
             for name in results.get_all_result_keys()
             if name.startswith(BENCHMARK_PREFIX)
         }
@@ -102,20 +101,21 @@ def _load(path: Path) -> Stored:
     return Stored(notes, path.parent.name, results.env_name, started_at, cases)
 
 
-def _samples(results: Results, name: str, notes: Notes) -> Samples:
+def _case(results: Results, name: str, notes: Notes) -> CaseNote:
+    """The case's note, with asv's own file deciding its outcome and its values."""
     (value,) = results.get_result_value(name, [])
     (seconds,) = results.get_result_samples(name, [])
     note = notes.cases.get(name.removeprefix(BENCHMARK_PREFIX), CaseNote())
     if value is None:
-        return Samples(failed=note.failed or "asv stored a failure, and no cause")
+        return CaseNote(failed=note.failed or "asv stored a failure, and no cause")
     if math.isnan(value):
-        return Samples(skipped=note.skipped or "asv stored a skip, and no reason")
+        return CaseNote(skipped=note.skipped or "asv stored a skip, and no reason")
     if not seconds or len(seconds) != len(note.rounds):
-        return Samples(skipped="its samples and its notes disagree; measure it again")
+        return CaseNote(skipped="its samples and its notes disagree; measure it again")
     rounds = tuple(
         replace(noted, ratio=sample * 1e9 / noted.reference_ns)
         for sample, noted in zip(seconds, note.rounds, strict=True)
     )
     if not all(0 < noted.ratio < math.inf for noted in rounds):
         raise ValueError(f"a sample of {name} is not a time")
-    return Samples(results.benchmark_version[name], rounds, note.earlier)
+    return CaseNote(results.benchmark_version[name], rounds, note.earlier)

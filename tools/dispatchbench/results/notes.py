@@ -37,6 +37,10 @@ class CaseNote:
     skipped: str | None = None
     failed: str | None = None
 
+    @property
+    def runs(self) -> set[str]:
+        return {note.run for note in self.rounds}
+
     def followed_by(self, new: CaseNote, samples_in_asv: int) -> CaseNote:
         rounds = (self.earlier + self.rounds if self.version == new.version else ()) + new.rounds
         cut = max(len(rounds) - samples_in_asv, 0)

@@ -1,31 +1,16 @@
-"""One case's measurements on one side."""
+"""Which of two sides' stored rounds belong together."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from .notes import RoundNote
+from .notes import CaseNote
 
 # With fewer a side, no ordering of the rounds reaches the p < 0.002 that asv asks for.
 FEWEST_ROUNDS = 7
 
 
-@dataclass(frozen=True)
-class Samples:
-    """Its rounds, or the reason why there are none."""
-
-    version: str = ""
-    rounds: tuple[RoundNote, ...] = ()
-    earlier: tuple[RoundNote, ...] = ()
-    skipped: str | None = None
-    failed: str | None = None
-
-    @property
-    def runs(self) -> set[str]:
-        return {note.run for note in self.rounds}
-
-
-def from_one_run(base: Samples, head: Samples) -> tuple[Samples, Samples]:
+def from_one_run(base: CaseNote, head: CaseNote) -> tuple[CaseNote, CaseNote]:
     """The latest rounds in which the two took turns, if they ever did.
 
     asv keeps one result a commit, so comparing the base with another head replaces the base's, and
@@ -40,9 +25,9 @@ def from_one_run(base: Samples, head: Samples) -> tuple[Samples, Samples]:
     return (whole or pairs or [(base, head)])[-1]
 
 
-def _run_order(side: Samples) -> list[str]:
+def _run_order(side: CaseNote) -> list[str]:
     return list(dict.fromkeys(note.run for note in side.earlier + side.rounds))
 
 
-def _only(side: Samples, run: str) -> Samples:
+def _only(side: CaseNote, run: str) -> CaseNote:
     return replace(side, rounds=tuple(n for n in side.earlier + side.rounds if n.run == run))
