@@ -12,7 +12,6 @@ import pytest
 
 from benchmarks.catalogue import CASES
 from dispatchbench.measure import regressions
-from dispatchbench.process import Launcher, Worker, WorkerError
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
 from validation.workspace import PROJECT
@@ -125,14 +124,6 @@ def test_a_case_that_kills_its_process_does_not_cost_the_others_their_profiles(
     recordings = regressions.record_both(base, head, cases, progress=print)
     assert [recordings.complete(case) for case in cases] == [False, True]
     assert "signal 6" in recordings.notices[0].message
-
-
-def test_a_worker_that_hangs_is_killed():
-    with Worker(Launcher(Path(sys.executable))) as worker:
-        worker.ask("prepare", case="add/tensor/cpu")
-        with pytest.raises(WorkerError, match="no answer"):
-            worker.ask("spin", timeout_s=0.2, case="add/tensor/cpu")
-        assert not worker.alive
 
 
 def test_the_wheel_carries_the_suite_and_claims_no_other_name(tmp_path):

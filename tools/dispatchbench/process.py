@@ -6,23 +6,23 @@ import contextlib
 import importlib.util
 import json
 import os
+import random
 import signal
-import socket
-import subprocess
 import sys
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from .errors import InputError
+from .keeping import MEASURED, Child, Keeper
 from .storage import cache_dir
 from .text import code
 
-_MEASURED = Path(__file__).with_name("measured")
 # A first import of a CUDA build from a cold network disk can take minutes.
 DEFAULT_TIMEOUT_S = 300.0
+_LAST_WORDS_BYTES = 2000
 
 
 def package_dir(name: str) -> Path:
@@ -50,7 +50,7 @@ class Launcher:
         """The command line that runs a script, the first of ``arguments``."""
         folders = {"asv_runner": package_dir("asv_runner").parent, **self.pinned}
         pins = json.dumps({name: str(folder) for name, folder in folders.items()})
-        return [str(self.python), str(_MEASURED / "launch.py"), pins, *arguments]
+        return [str(self.python), str(MEASURED / "launch.py"), pins, *arguments]
 
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = {**inherited, "DISPATCHBENCH_PACKAGE": self.package}
@@ -70,48 +70,37 @@ class WorkerError(Exception):
     """A request raised, or its process died or hung. The message is the cause."""
 
 
+class WorkerHung(WorkerError):
+    """It has been killed, with any process that was forked beside it."""
+
+
 class Worker:
     """A measured process that lives for one ``with`` block. See ``measured/worker.py``."""
 
-    def __init__(self, launcher: Launcher) -> None:
-        self._resources = contextlib.ExitStack()
-        self._channel, theirs = socket.socketpair()
-        self._resources.enter_context(self._channel)
-        self._replies = self._resources.enter_context(self._channel.makefile("rb"))
-        # The code under test may print what it likes, and may write where it stands.
-        folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="dispatchbench-"))
-        self._output = Path(folder, "output")
-        suite = str(package_dir("dispatchbench.suite"))
-        script = [str(_MEASURED / "worker.py"), str(theirs.fileno()), suite]
-        try:
-            with theirs, self._output.open("wb") as output:
-                self._process = subprocess.Popen(
-                    launcher.command(script),
-                    env=launcher.environ(os.environ),
-                    cwd=folder,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    pass_fds=[theirs.fileno()],
-                )
-        except OSError as error:
-            self._resources.close()
-            raise InputError(f"Cannot start {code(launcher.python)}: {error.strerror}.") from error
+    def __init__(self, origin: Launcher | Child) -> None:
+        self._child = _keeper([origin]).children[0] if isinstance(origin, Launcher) else origin
+        self._replies = self._child.channel.makefile("rb")
+        self._death: str | None = None
 
     def __enter__(self) -> Worker:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._kill()
-        self._resources.close()
+        with self._child.keeper:
+            self._replies.close()
 
-    @property
+    @cached_property
     def pid(self) -> int:
-        return self._process.pid
+        return int(self.ask("pid"))
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        """As of its last reply."""
+        return self._death is None
+
+    def interrupt(self) -> None:
+        """Kill it, from any thread. A ``receive`` that is waiting then raises."""
+        self._child.keeper.interrupt()
 
     def ask(self, request: str, timeout_s: float = DEFAULT_TIMEOUT_S, **arguments: object) -> Any:
         self.send(request, **arguments)
@@ -120,34 +109,66 @@ class Worker:
     def send(self, request: str, **arguments: object) -> None:
         # If the process has died, `receive` finds out and says how.
         with contextlib.suppress(ConnectionError):
-            self._channel.sendall(json.dumps([request, arguments]).encode() + b"\n")
+            self._child.channel.sendall(json.dumps([request, arguments]).encode() + b"\n")
 
     def receive(self, timeout_s: float = DEFAULT_TIMEOUT_S) -> Any:
-        self._channel.settimeout(timeout_s)
+        if self._death is None:
+            reply = self._next_reply(timeout_s)
+            if "result" in reply:
+                return reply["result"]
+            if "error" in reply:
+                raise WorkerError(reply["error"])
+            self._death = ": ".join([describe_exit(reply["exit"]), *self._last_words()])
+        raise WorkerError(self._death)
+
+    def _next_reply(self, timeout_s: float) -> dict[str, Any]:
+        self._child.channel.settimeout(timeout_s)
         try:
-            line = self._replies.readline()
+            while line := self._replies.readline():
+                with contextlib.suppress(ValueError):
+                    return dict(json.loads(line))
         except TimeoutError:
-            self._kill()
-            raise WorkerError(f"no answer in {timeout_s:.0f} s") from None
+            self._child.keeper.wait()
+            self._death = f"no answer in {timeout_s:g} s"
+            raise WorkerHung(self._death) from None
         except OSError:
-            line = b""
-        if not line:
-            raise WorkerError(self._cause_of_death())
-        reply = json.loads(line)
-        if "error" in reply:
-            raise WorkerError(reply["error"])
-        return reply["result"]
+            pass
+        # The keeper never ran, or was killed too.
+        return {"exit": self._child.keeper.wait()}
 
-    def _kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+    def _last_words(self) -> list[str]:
+        with contextlib.suppress(FileNotFoundError), self._child.output.open("rb") as output:
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+            return output.read().decode("utf-8", "replace").strip().splitlines()[-1:]
+        return []
 
-    def _cause_of_death(self) -> str:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(5)
-        self._kill()
-        last_lines = self._output.read_text("utf-8", "replace").strip().splitlines()[-1:]
-        return ": ".join([describe_exit(self._process.returncode), *last_lines])
+
+def _keeper(launchers: list[Launcher], hash_seed: int | None = None) -> Keeper:
+    environ = launchers[0].environ(os.environ)
+    if hash_seed is not None:
+        environ["PYTHONHASHSEED"] = str(hash_seed)
+    script = [str(MEASURED / "worker.py"), str(package_dir("dispatchbench.suite"))]
+    return Keeper(launchers[0].python, environ, [each.command(script)[1:] for each in launchers])
+
+
+@contextlib.contextmanager
+def worker_pair(
+    base: Launcher, head: Launcher, rng: random.Random
+) -> Iterator[tuple[Worker, Worker]]:
+    """A fresh worker for each side, started in random order and as alike as they can be made.
+
+    What they share is drawn anew for each pair, so that no one layout's bias stays in a result.
+    """
+    hash_seed, step = rng.randrange(1, 2**32), rng.choice([1, -1])
+    launchers = [base, head][::step]
+    groups = [launchers] if base.python == head.python else [[each] for each in launchers]
+    with contextlib.ExitStack() as stack:
+        workers = [
+            stack.enter_context(Worker(child))
+            for group in groups
+            for child in _keeper(group, hash_seed).children
+        ][::step]
+        yield workers[0], workers[1]
 
 
 def describe_exit(status: int) -> str:

@@ -37,17 +37,15 @@ def record(
     worker: Worker, case: str, seconds: int, rate_hz: int = RATE_HZ, native: bool = False
 ) -> Profile:
     """Sample a case that the worker has prepared. Only samples inside the loop are kept."""
-    worker.ask("allow_profiler")
+    worker.ask("allow_profiler", parent=os.getpid())
     with tempfile.TemporaryDirectory(prefix="dispatchbench-") as folder:
         output = Path(folder, "raw")
         # Never --nonblocking: it reads half-changed stacks, and has blamed the wrong frame.
         command = [*_py_spy(), "record", "--format", "raw", "--pid", str(worker.pid)]
         command += ["--duration", str(seconds), "--rate", str(rate_hz), "--output", str(output)]
-        worker.send("spin", case=case)
+        worker.ask("spin", case=case)
         try:
-            complaint = _run(
-                command + ["--native"] * native, seconds + _GRACE_S, _set_apart(worker)
-            )
+            complaint = _run(command + ["--native"] * native, seconds + _GRACE_S, _placing(worker))
         finally:
             worker.send("stop")
         worker.receive()
@@ -71,20 +69,31 @@ def _py_spy() -> list[str]:
     return [shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"]
 
 
-def _set_apart(worker: Worker) -> Callable[[], None] | None:
-    """Give the worker a core of its own, and return what keeps py-spy off it.
+def _placing(worker: Worker) -> Callable[[], None]:
+    """What py-spy's process does first: it joins the worker's group, and so ends with it.
 
-    On a shared core the scheduler decides where samples fall, and shares vary four times as much.
+    The worker gets a core of its own. On a shared one the scheduler decides where samples fall,
+    and shares vary four times as much.
     """
-    if sys.platform != "linux" or len(cores := sorted(os.sched_getaffinity(0))) < 2:
-        return None
-    own = random.choice(cores)
+    group, others = 0, set()
+    # If the worker has just died, its next reply says how.
     with contextlib.suppress(ProcessLookupError):
-        os.sched_setaffinity(worker.pid, {own})
-    return lambda: os.sched_setaffinity(0, set(cores) - {own})
+        group = os.getpgid(worker.pid)
+        if sys.platform == "linux" and len(cores := os.sched_getaffinity(0)) > 1:
+            own = random.choice(sorted(cores))
+            os.sched_setaffinity(worker.pid, {own})
+            others = cores - {own}
+
+    def place() -> None:
+        with contextlib.suppress(PermissionError):
+            os.setpgid(0, group)
+        if sys.platform == "linux" and others:
+            os.sched_setaffinity(0, others)
+
+    return place
 
 
-def _run(command: list[str], timeout_s: float, before: Callable[[], None] | None) -> str:
+def _run(command: list[str], timeout_s: float, before: Callable[[], None]) -> str:
     """What py-spy had to say for itself."""
     try:
         done = subprocess.run(

@@ -1,6 +1,6 @@
 """Answer the controlling process's requests, one JSON line each way, until it hangs up.
 
-    python launch.py FOLDERS worker.py SOCKET_FD SUITE_DIR
+    python launch.py FOLDERS worker.py SUITE_DIR SOCKET_FD
 
 Each method of ``Requests`` is a request. torch is imported only by those that need it.
 """
@@ -32,9 +32,13 @@ def _suite(module: str) -> Any:
     """A module of the suite, under a name that no checkout or environment can shadow."""
     if _SUITE not in sys.modules:
         spec = ModuleSpec(_SUITE, None, is_package=True)
-        spec.submodule_search_locations = [sys.argv[2]]
+        spec.submodule_search_locations = [sys.argv[1]]
         sys.modules[_SUITE] = importlib.util.module_from_spec(spec)
     return importlib.import_module(f"{_SUITE}.{module}")
+
+
+def _send(channel: socket.socket, reply: dict[str, Any]) -> None:
+    channel.sendall(json.dumps(reply).encode() + b"\n")
 
 
 class Requests:
@@ -53,6 +57,9 @@ class Requests:
         if spec and spec.origin and folders:
             folders.insert(0, os.path.dirname(spec.origin))
         return {"folders": list(dict.fromkeys(map(os.path.realpath, folders))), "version": version}
+
+    def pid(self) -> int:
+        return os.getpid()
 
     def python_build(self) -> str:
         return sys.version
@@ -102,16 +109,18 @@ class Requests:
         entry = _suite("catalogue").CASES[case]
         return vars(_suite("drift").measure_round(entry, self._loops[case], blocks))
 
-    def allow_profiler(self) -> None:
-        """Under Yama only an ancestor may attach, and py-spy is this process's sibling."""
+    def allow_profiler(self, parent: int) -> None:
+        """Under Yama only an ancestor may attach, so allow the children of py-spy's ``parent``."""
         if sys.platform == "linux":
-            arguments = map(ctypes.c_ulong, (os.getppid(), 0, 0, 0))
+            arguments = map(ctypes.c_ulong, (parent, 0, 0, 0))
             ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *arguments)
 
     def spin(self, case: str) -> None:
-        """Run the hot loop until the next request comes, or the controlling process goes."""
+        """Run the hot loop until the next request comes. It replies at its start too."""
         loop = self._loops[case]
         calls = loop.calls_in(_SPIN_BLOCK_NS)
+        # The next request waits for this, and so is not read into a buffer, unseen by `select`.
+        _send(self._channel, {"result": None})
         while not select.select([self._channel], [], [], 0)[0]:
             loop.ns_per_call(calls)
 
@@ -120,17 +129,16 @@ class Requests:
 
 
 def main() -> None:
-    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel = socket.socket(fileno=int(sys.argv[2]))
     channel.set_inheritable(False)
     requests = Requests(channel)
-    # Unbuffered, so that a request that is waiting stays where `spin` can see it.
-    for line in channel.makefile("rb", buffering=0):
+    for line in channel.makefile("rb"):
         name, arguments = json.loads(line)
         try:
             reply = {"result": getattr(requests, name)(**arguments)}
         except Exception as error:
             reply = {"error": f"{type(error).__name__}: {error}"}
-        channel.sendall(json.dumps(reply).encode() + b"\n")
+        _send(channel, reply)
 
 
 if __name__ == "__main__":
