@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 
 from . import __version__
-from .commands import diff, list_cases, record, report, run
-from .errors import Error
+from .commands import compare, diff, list_cases, record, report, run
+from .errors import Error, Exit
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -22,7 +22,14 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    commands = {"report": report, "run": run, "list": list_cases, "record": record, "diff": diff}
+    commands = {
+        "compare": compare,
+        "report": report,
+        "run": run,
+        "list": list_cases,
+        "record": record,
+        "diff": diff,
+    }
     for name, command in commands.items():
         description = command.__doc__ or ""
         subparser = subparsers.add_parser(
@@ -50,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return error.status
     except KeyboardInterrupt:
         print("dispatchbench: interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
+        return Exit.INTERRUPTED
     except BrokenPipeError:
         # Python flushes stdout once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

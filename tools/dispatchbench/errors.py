@@ -8,6 +8,7 @@ class Exit(IntEnum):
     REGRESSION = 1
     BAD_INPUT = 2
     CASE_FAILED = 3
+    INTERRUPTED = 130
 
 
 class Error(Exception):

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from .comparison import frames
+from .comparison import causes, frames
 from .comparison.model import CaseChange, Comparison
 from .errors import InputError
-from .measure.regressions import Recordings, record_both
+from .measure.regressions import Recordings, functions_entered, record_both
 from .notices import Notice
+from .process import Launcher
 from .profiles import folded
 from .profiles.matching import stable_name
 from .profiles.tree import call_tree
@@ -18,6 +19,11 @@ from .render.flamegraph import flamegraph
 from .storage import write_text
 from .targets.resolve import Resolver, Target
 from .targets.side import prepare
+from .text import some
+
+_MOST_PROFILED = 3
+# What follows the recordings takes up to 10 s more, which makes a minute.
+_RECORDING_S = 50
 
 
 def with_profiles(
@@ -44,17 +50,43 @@ def with_profiles(
     else:
         recordings = record_both(base.launcher, head.launcher, slower, progress)
 
+    *set_up, report = comparison.commands
+    comparison = _with_recordings(comparison, recordings, out)
+    return replace(comparison, commands=(*set_up, f"{report} --profile"))
+
+
+def with_worst_profiled(
+    comparison: Comparison,
+    sides: tuple[Launcher, Launcher],
+    out: Path,
+    progress: Callable[[str], None],
+    native: bool,
+    quick: bool,
+) -> Comparison:
+    """Profile the worst few slower cases, and say which others moved with them."""
+    chosen = causes.worst(comparison.having("slower"), 1 if native or quick else _MOST_PROFILED)
+    recordings = record_both(*sides, chosen, progress, native, _RECORDING_S)
+    comparison = _with_recordings(comparison, recordings, out)
+
+    slower = comparison.having("slower")
+    unexplained = [case.id for case in slower if not causes.leading_frame(case)]
+    entered = functions_entered(sides[1], unexplained) if 0 < len(unexplained) < len(slower) else {}
+    shared = causes.shared_frames(slower, entered)
+    covered = {case for frame in shared for case in frame.cases}
+    notices = comparison.notices
+    left_out = [case.id for case in slower if case.frames is None and case.id not in covered]
+    if left_out and not recordings.notices:
+        message = f"Only the worst cases are profiled, which leaves out {some(left_out)}."
+        notices += (Notice("not-profiled", message, "Choose others with `-b`.", "note"),)
+    return replace(comparison, shared_frames=shared, notices=notices)
+
+
+def _with_recordings(comparison: Comparison, recordings: Recordings, out: Path) -> Comparison:
     cases = tuple(
         _explained(case, comparison, recordings, out) if recordings.complete(case.id) else case
         for case in comparison.cases
     )
-    *set_up, report = comparison.commands
-    return replace(
-        comparison,
-        cases=cases,
-        commands=(*set_up, f"{report} --profile"),
-        notices=(*comparison.notices, *recordings.notices),
-    )
+    return replace(comparison, cases=cases, notices=(*comparison.notices, *recordings.notices))
 
 
 def _explained(

@@ -68,8 +68,8 @@ def _is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
-def dump_json(document: dict[str, Any]) -> str:
-    return json.dumps({"schema": SCHEMA, **document}, indent=2, allow_nan=False) + "\n"
+def dump_json(document: dict[str, Any], indent: int | None = 2) -> str:
+    return json.dumps({"schema": SCHEMA, **document}, indent=indent, allow_nan=False) + "\n"
 
 
 def load_json(path: Path, what: str, build: Callable[[dict[str, Any]], T]) -> T:

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from .comparison.model import Comparison
-from .comparison.rounds import ALPHA, compare_rounds
+from .comparison.rounds import compare_rounds
+from .comparison.verdict import ALPHA
 from .errors import InputError
 from .results import asv_store
 from .results.asv_store import Stored
@@ -83,8 +84,7 @@ def _asv_flags(notes: Notes, ids: list[str]) -> list[str]:
 def _commands(
     base: Provenance, head: Provenance, asv_flags: list[str], filters: list[str] | None
 ) -> tuple[str, ...]:
-    """Commits go by their hashes, since branches move."""
-    sides = [side.id[:12] if side.kind == "commit" else side.name for side in (base, head)]
+    sides = [base.lasting_name, head.lasting_name]
     lines = []
     if repo := base.repo or head.repo:
         lines.append(f"export DISPATCHBENCH_REPO={shlex.quote(repo)}")

@@ -26,3 +26,10 @@ def some(names: list[str], most: int = 3) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def by_side(reasons: dict[str, str]) -> str:
+    """One reason from those of "base" and "head", naming the side unless they agree."""
+    if len(reasons) == 2 and reasons["base"] == reasons["head"]:
+        return reasons["base"]
+    return "; ".join(f"on {side}: {reason}" for side, reason in reasons.items())

@@ -20,8 +20,6 @@ from . import shared
 _SECONDS = 5
 # About half a second, without py-spy attached.
 _TIMED_BLOCKS = 1000
-# Unwinding C++ stacks is so slow that py-spy cannot keep up with more.
-_NATIVE_RATE_HZ = 100
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--rate",
         type=shared.positive_int,
         metavar="HZ",
-        help=f"default: {pyspy.RATE_HZ}, or {_NATIVE_RATE_HZ} with --native",
+        help=f"default: {pyspy.RATE_HZ}, or {pyspy.NATIVE_RATE_HZ} with --native",
     )
     parser.add_argument("--native", action="store_true", help="add C++ frames (not on macOS)")
     parser.add_argument("--quick", action="store_true", help="default to one second")
@@ -55,7 +53,7 @@ def execute(args: Namespace) -> Exit:
         shared.progress(f"{notice.level}: {notice}")
 
     seconds = args.duration or (1 if args.quick else _SECONDS)
-    rate_hz = args.rate or (_NATIVE_RATE_HZ if args.native else pyspy.RATE_HZ)
+    rate_hz = args.rate or (pyspy.NATIVE_RATE_HZ if args.native else pyspy.RATE_HZ)
     with Worker(side.launcher) as worker:
         try:
             worker.ask("prepare", case=case.id)

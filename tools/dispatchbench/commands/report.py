@@ -12,9 +12,7 @@ from pathlib import Path
 
 from ..comparison.model import Comparison
 from ..errors import Exit, InputError
-from ..render.document import to_markdown
-from ..render.summary import summary
-from ..storage import dump_json, load_json, new_run_dir, write_text
+from ..storage import load_json, new_run_dir
 from . import shared
 
 
@@ -52,12 +50,10 @@ def execute(args: Namespace) -> Exit:
     else:
         comparison, out = _compare(args)
 
-    blocks, document = summary(comparison), comparison.to_json()
     if out:
-        write_text(out / "report.json", dump_json(document))
-        write_text(out / "summary.md", to_markdown(blocks))
+        shared.save_summary(out, comparison)
         shared.progress(f"Saved in {out}")
-    shared.show(args.format, blocks, document)
+    shared.show_summary(args.format, comparison)
     return comparison.status
 
 

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..comparison.model import Comparison
 from ..errors import InputError
 from ..render.document import Block, to_markdown, to_text
-from ..storage import dump_json
+from ..render.summary import summary
+from ..storage import dump_json, write_text
 from ..targets.resolve import Resolver
 from ..targets.side import Side, prepare
 from ..text import code
@@ -83,3 +87,25 @@ def show(output_format: str, blocks: Sequence[Block], document: dict[str, Any]) 
         sys.stdout.write(dump_json(document))
     else:
         sys.stdout.write(to_markdown(blocks) if output_format == "markdown" else to_text(blocks))
+
+
+def show_summary(output_format: str, comparison: Comparison) -> None:
+    show(output_format, summary(comparison), comparison.to_json())
+
+
+def save_summary(out: Path, comparison: Comparison) -> None:
+    write_text(out / "report.json", dump_json(comparison.to_json()))
+    write_text(out / "summary.md", to_markdown(summary(comparison)))
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits for the end of the block."""
+    caught: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, frame: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+    if caught:
+        signal.raise_signal(signal.SIGINT)

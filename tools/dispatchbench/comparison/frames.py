@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import NormalDist
 
 from ..profiles.diff import FrameChange, frame_changes, self_weights
 from ..profiles.model import Profile
@@ -27,8 +29,11 @@ def explain(
     """Every frame in ns per call. Sampling slows a process, so the times come from elsewhere."""
     before = [self_weights(profile.scaled_to(base_ns)) for profile in base]
     after = [self_weights(profile.scaled_to(head_ns)) for profile in head]
+    changes = frame_changes(pooled(base, base_ns), pooled(head, head_ns))
+    # Among hundreds of C++ frames with a few samples each, some differ in every process by chance.
+    errors = -NormalDist().inv_cdf(_ALPHA / 2 / len(changes))
     frames = []
-    for frame in frame_changes(pooled(base, base_ns), pooled(head, head_ns)):
+    for frame in changes:
         ours, theirs = ([run.get(frame.name, 0.0) for run in side] for side in (before, after))
         interval = shift_interval(ours, theirs, _ALPHA)
         if interval is None:
@@ -36,5 +41,16 @@ def explain(
             continue
         least_ns = _LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
         stands_out = interval.low > least_ns or interval.high < -least_ns
+        sampling_ns = math.hypot(
+            _sampling_error(frame.base_self, base, base_ns),
+            _sampling_error(frame.head_self, head, head_ns),
+        )
+        stands_out = stands_out and abs(frame.self_change) > errors * sampling_ns
         frames.append(replace(frame, low=interval.low, high=interval.high, finding=stands_out))
     return tuple(frames)
+
+
+def _sampling_error(self_ns: float, profiles: Sequence[Profile], ns_per_call: float) -> float:
+    """The binomial standard error of a frame's pooled time."""
+    per_sample = sum(1 / profile.total for profile in profiles) / len(profiles) ** 2
+    return math.sqrt(max(self_ns * (ns_per_call - self_ns), 0.0) * per_sample)

@@ -10,7 +10,7 @@ from ..errors import Exit
 from ..notices import Notice
 from ..profiles.diff import FrameChange
 from ..targets.provenance import Provenance
-from .verdict import Verdict
+from .verdict import DEFAULT_MARGIN, Margin, Verdict
 
 
 @dataclass(frozen=True)
@@ -29,22 +29,52 @@ class CaseChange:
 
 
 @dataclass(frozen=True)
+class Pairing:
+    """How `compare` took its measurements."""
+
+    seed: int
+    pairs: int
+    cores: int
+    pinned: bool
+    seconds: float
+    """From the command's start to the last timing."""
+    profiling_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class SharedFrame:
+    """A frame that explains the profiled cases' change, and the slower cases that run it."""
+
+    name: str
+    profiled: list[str]
+    cases: list[str]
+
+
+@dataclass(frozen=True)
 class Comparison:
     base: Provenance
     head: Provenance
     machine: str
     times: Literal["normalised", "raw"]
     confidence: float
-    """The chance that every interval holds at once."""
+    """The chance that a report on identical code has no `slower` or `faster`."""
     commands: tuple[str, ...]
     cases: tuple[CaseChange, ...]
     notices: tuple[Notice, ...]
+    margin: Margin = DEFAULT_MARGIN
+    partial: bool = False
+    pairing: Pairing | None = None
+    """None for what asv measured."""
+    settle_command: str | None = None
+    shared_frames: tuple[SharedFrame, ...] = ()
 
     def having(self, *verdicts: Verdict) -> list[CaseChange]:
         return [case for case in self.cases if case.verdict in verdicts]
 
     @property
     def status(self) -> Exit:
+        if self.partial:
+            return Exit.INTERRUPTED
         if self.having("failed"):
             return Exit.CASE_FAILED
         return Exit.REGRESSION if self.having("slower") else Exit.OK
@@ -68,6 +98,11 @@ class Comparison:
             commands=tuple(document["commands"]),
             cases=tuple(map(_case_from_json, document["cases"])),
             notices=notices.from_json(document),
+            margin=Margin(**{k: float(v) for k, v in document.get("margin", {}).items()}),
+            partial=bool(document.get("partial")),
+            pairing=Pairing(**document["pairing"]) if document.get("pairing") else None,
+            settle_command=document.get("settle_command"),
+            shared_frames=tuple(SharedFrame(**each) for each in document.get("shared_frames", ())),
         )
 
 

@@ -8,13 +8,11 @@ from statistics import median
 from ..notices import Notice
 from ..results.notes import CaseNote
 from ..results.pairing import from_one_run
-from ..text import count
+from ..text import by_side, count
 from .model import CaseChange
 from .statistics import Interval, shift_interval
-from .verdict import judge
+from .verdict import ALPHA, judge
 
-# The chance of any false alarm in a whole report. It is shared equally among the timed cases.
-ALPHA = 0.05
 # Rounds that did not take turns may each have met one state of the machine throughout. This covers
 # what the correction leaves between a quiet and a busy state (docs/validation.md).
 APART_ALLOWANCE = 0.10
@@ -47,21 +45,15 @@ def compare_rounds(
 def _untimed(case_id: str, base: CaseNote | None, head: CaseNote | None) -> CaseChange | None:
     sides = {"base": base, "head": head}
     if failures := {name: side.failed for name, side in sides.items() if side and side.failed}:
-        return CaseChange(case_id, "failed", reason=_by_side(failures))
+        return CaseChange(case_id, "failed", reason=by_side(failures))
     if base is None or head is None:
         return CaseChange(case_id, "skipped", reason=f"not run on {'head' if base else 'base'}")
     if skips := {name: side.skipped for name, side in sides.items() if side and side.skipped}:
-        return CaseChange(case_id, "skipped", reason=_by_side(skips))
+        return CaseChange(case_id, "skipped", reason=by_side(skips))
     if base.version != head.version:
         reason = "the sides were measured by different versions of the case"
         return CaseChange(case_id, "skipped", reason=reason)
     return None
-
-
-def _by_side(reasons: dict[str, str]) -> str:
-    if len(reasons) == 2 and reasons["base"] == reasons["head"]:
-        return reasons["base"]
-    return "; ".join(f"on {side}: {reason}" for side, reason in reasons.items())
 
 
 def _change(case_id: str, base: CaseNote, head: CaseNote, alpha: float, raw: bool) -> CaseChange:

@@ -22,6 +22,8 @@ from ..text import code
 
 # One second of this gives a frame's share to 0.7%, which is below the spread between processes.
 RATE_HZ = 5000
+# Unwinding C++ stacks is so slow that py-spy cannot keep up with more.
+NATIVE_RATE_HZ = 100
 _LOOP_FRAME = "timed_loop (<dispatchbench>"
 # Attaching reads the symbols of the interpreter, and with --native of every library.
 _GRACE_S = 120

@@ -7,17 +7,22 @@ Each method of ``Requests`` is a request. torch is imported only by those that n
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import gc
 import importlib
 import importlib.metadata
 import importlib.util
 import json
 import os
 import platform
+import re
 import select
 import socket
 import sys
+from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
+from types import FrameType
 from typing import Any
 
 _SUITE = "dispatchbench_suite"
@@ -26,6 +31,8 @@ _PR_SET_PTRACER = 0x59616D61
 _SPIN_BLOCK_NS = 20_000_000
 # After other cases have run, this many calls bring even a short block to its steady time.
 _SWEEP_WARM_UP_CALLS = 30
+# torch lists these among its build settings, but they say what was built and not how.
+_NO_FLAGS = ("COMMIT_SHA", "TORCH_VERSION")
 
 
 def _suite(module: str) -> Any:
@@ -35,6 +42,17 @@ def _suite(module: str) -> Any:
         spec.submodule_search_locations = [sys.argv[1]]
         sys.modules[_SUITE] = importlib.util.module_from_spec(spec)
     return importlib.import_module(f"{_SUITE}.{module}")
+
+
+@contextlib.contextmanager
+def _importing() -> Iterator[None]:
+    """Collecting garbage that is not there takes a fifth of the time that importing torch does."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _send(channel: socket.socket, reply: dict[str, Any]) -> None:
@@ -66,9 +84,10 @@ class Requests:
 
     def load(self, package: str) -> dict[str, Any]:
         """Import torch and the package, and say which files that took."""
-        import torch
+        with _importing():
+            import torch
 
-        importlib.import_module(package)
+            importlib.import_module(package)
         files = {
             name: vars(module).get("__file__")
             for name, module in list(sys.modules.items())
@@ -85,6 +104,17 @@ class Requests:
             "cuda": torch.version.cuda,
         }
 
+    def build_flags(self) -> dict[str, str]:
+        import torch
+
+        shown = torch.__config__.show()
+        settings = shown.partition("Build settings: ")[2]
+        flags = dict(re.findall(r"(\w+)= *(.*?)(?:, (?=\w+=)|,? *$)", settings.strip()))
+        for name in _NO_FLAGS:
+            flags.pop(name, None)
+        compilers = re.findall(r"^ *- ((?:GCC|clang|MSVC) .*)", shown, re.MULTILINE)
+        return {**flags, "compiler": ", ".join(compilers)}
+
     def cases(self) -> list[dict[str, Any]]:
         return [
             {
@@ -97,10 +127,32 @@ class Requests:
         ]
 
     def prepare(self, case: str) -> None:
-        self._loops[case] = _suite("loop").prepare(_suite("catalogue").CASES[case])
+        with _importing():
+            self._loops[case] = _suite("loop").prepare(_suite("catalogue").CASES[case])
 
     def block(self, case: str, calls: int) -> Any:
         return self._loops[case].ns_per_call(calls, _SWEEP_WARM_UP_CALLS)
+
+    def turn(self, case: str, calls: int, blocks: int) -> list[float]:
+        """The time of a call in each block. One more goes first, to take the caches back."""
+        loop = self._loops[case]
+        return [loop.ns_per_call(calls, warm_up=0) for _ in range(blocks + 1)][1:]
+
+    def functions(self, case: str) -> list[tuple[str, str]]:
+        """The name and the file of each Python function that a call enters."""
+        entered = set()
+
+        def note(frame: FrameType, event: str, argument: object) -> None:
+            if event == "call":
+                name = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
+                entered.add((name, frame.f_code.co_filename))
+
+        sys.setprofile(note)
+        try:
+            self._loops[case].ns_per_call(1, warm_up=0)
+        finally:
+            sys.setprofile(None)
+        return sorted(entered)
 
     def calibrate(self, sweeps: int) -> Any:
         return _suite("drift").calibrate(sweeps)

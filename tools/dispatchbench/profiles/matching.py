@@ -14,3 +14,9 @@ def stable_name(frame: str) -> str:
     frame = _ADDRESS.sub("[unknown]", frame)
     frame = _PROCESS_ID.sub("process", frame)
     return _THREAD_ID.sub("thread", frame)
+
+
+def is_frame_of(frame: str, function: str, file: str) -> bool:
+    """Whether a stable name is that of a Python function, given its file's whole path."""
+    name, _, place = frame.removesuffix(")").partition(" (")
+    return name == function and file.endswith(f"/{place}")

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
-from ..comparison.model import CaseChange, Comparison
-from ..comparison.verdict import MARGIN_NS, MARGIN_SHARE
+from ..comparison.model import CaseChange, Comparison, Pairing, SharedFrame
+from ..comparison.pairs import EQUIVALENCE_RISK
 from ..targets.provenance import Provenance
-from ..text import code, count
+from ..text import code, count, some
 from . import numbers
 from .document import Block, Commands, Details, Heading, Name, Paragraph, Table
 from .reasons import reasons_table
 
 _MOST_FRAMES = 4
+_MOST_OPEN = 3
 
 
 def summary(comparison: Comparison) -> list[Block]:
@@ -23,10 +25,13 @@ def summary(comparison: Comparison) -> list[Block]:
     changed = sorted(comparison.having("slower", "faster"), key=lambda c: -(c.delta_ns or 0))
     if changed:
         blocks.append(_cases_table(changed))
+    blocks += [_moved_together(frame, comparison) for frame in comparison.shared_frames]
     if profiled := [case for case in changed if case.frames is not None]:
         blocks.append(Paragraph("Where the time went, as self time in ns per call:"))
         header = ("case", "frame", "base", "head", "change", "interval")
         blocks.append(Table(header, "<<>>>>", [row for c in profiled for row in _frame_rows(c)]))
+    if comparison.settle_command:
+        blocks += [Paragraph(_still_open(comparison)), Commands([comparison.settle_command])]
     return [*blocks, Details("Other cases, and how this was measured", _details(comparison))]
 
 
@@ -37,26 +42,54 @@ def _headline(comparison: Comparison) -> str:
     )
     if skipped == len(comparison.cases):
         return f"Nothing was measured: {count(skipped, 'case')} skipped"
-    bound = f" (within {MARGIN_NS:.0f} ns or {MARGIN_SHARE:.0%})" if unchanged else ""
+    bound = f" (within {' or '.join(numbers.margin(comparison.margin))})" if unchanged else ""
     return (
+        f"{'Partial: ' if comparison.partial else ''}"
         f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
         f"{inconclusive} inconclusive, {failed} failed"
     )
 
 
 def _legend(comparison: Comparison) -> str:
+    unit = "ns" if comparison.pairing else f"{comparison.times} ns"
     legend = (
         f"Dispatch cost of {code(comparison.head.name)} against {code(comparison.base.name)}, "
-        f"in {comparison.times} ns per call. Positive is slower."
+        f"in {unit} per call. Positive is slower."
     )
     open_cases = comparison.having("inconclusive")
     bounds = [c.high_ns / c.base_ns for c in open_cases if c.high_ns is not None and c.base_ns]
-    if bounds and len(bounds) == len(open_cases) and max(bounds) > 0:
+    if not comparison.pairing and bounds and len(bounds) == len(open_cases) and max(bounds) > 0:
         legend += (
             f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}; "
             "more rounds (asv's `-a rounds=N`) narrow that."
         )
     return legend
+
+
+def _still_open(comparison: Comparison) -> str:
+    cases = comparison.having("inconclusive")
+    bounds = [
+        f"{code(case.id)} "
+        + (
+            "has too few pairs for a bound"
+            if case.low_ns is None
+            else f"lies within {numbers.interval(case.low_ns, case.high_ns)} ns"
+        )
+        for case in sorted(cases, key=lambda c: -math.inf if c.high_ns is None else -c.high_ns)
+    ]
+    more = f"; the other {len(cases) - _MOST_OPEN} are below" if len(cases) > _MOST_OPEN else ""
+    return f"Inconclusive: {'; '.join(bounds[:_MOST_OPEN])}{more}. This should settle it:"
+
+
+def _moved_together(frame: SharedFrame, comparison: Comparison) -> Paragraph:
+    slower = comparison.having("slower")
+    others = [case.id for case in slower if case.id not in frame.cases]
+    how_many = f"{len(frame.cases)} of the" if others else "All"
+    return Paragraph(
+        f"{how_many} {len(slower)} slower cases moved together: each runs {code(frame.name)}, "
+        f"the frame that grew most in {some(frame.profiled)}."
+        + (f" That leaves {some(others)}." if others else "")
+    )
 
 
 def _cases_table(cases: list[CaseChange]) -> Table:
@@ -96,24 +129,41 @@ def _details(comparison: Comparison) -> list[Block]:
         blocks.append(_cases_table(others))
     if skipped := comparison.having("skipped"):
         blocks.append(reasons_table("skipped", [(case.id, case.reason) for case in skipped]))
-    rounds = sorted({n for c in comparison.cases for n in (c.base_rounds, c.head_rounds)} - {0})
     blocks += [_side("Base", comparison.base), _side("Head", comparison.head)]
-    if rounds:
-        fewest = f"{rounds[0]} to " if len(rounds) > 1 else ""
-        corrected = (
-            " Normalised times are corrected for the machine's drift against reference work."
-            if comparison.times == "normalised"
-            else ""
-        )
-        blocks.append(
-            Paragraph(
-                f"Medians of {fewest}{count(rounds[-1], 'round')} a side on "
-                f"{code(comparison.machine)}, each in a new process. The cases' intervals hold "
-                f"together at {comparison.confidence:.0%}.{corrected}"
-            )
-        )
+    rounds = sorted({n for c in comparison.cases for n in (c.base_rounds, c.head_rounds)} - {0})
+    if rounds and comparison.pairing:
+        blocks.append(_paired_method(comparison, comparison.pairing, rounds))
+    elif rounds:
+        blocks.append(_asv_method(comparison, rounds))
     blocks += [notice for notice in comparison.notices if notice.level == "note"]
     return [*blocks, Paragraph("To repeat it:"), Commands(comparison.commands)]
+
+
+def _span(ascending: list[int], noun: str) -> str:
+    return (f"{ascending[0]} to " if len(ascending) > 1 else "") + count(ascending[-1], noun)
+
+
+def _asv_method(comparison: Comparison, rounds: list[int]) -> Paragraph:
+    corrected = (
+        " Normalised times are corrected for the machine's drift against reference work."
+        if comparison.times == "normalised"
+        else ""
+    )
+    return Paragraph(
+        f"Medians of {_span(rounds, 'round')} a side on {code(comparison.machine)}, each in a new "
+        f"process. The cases' intervals hold together at {comparison.confidence:.0%}.{corrected}"
+    )
+
+
+def _paired_method(comparison: Comparison, pairing: Pairing, pairs: list[int]) -> Paragraph:
+    turns = "on one core" if pairing.pinned else "unpinned"
+    return Paragraph(
+        f"Medians of {_span(pairs, 'pair')} of new processes a case, each pair taking turns "
+        f"{turns}: {pairing.seconds:.0f} s on {count(pairing.cores, 'core')} of "
+        f"{code(comparison.machine)}, seed {pairing.seed}. The intervals of slower and faster "
+        f"cases hold together at {comparison.confidence:.0%}, and each other one at "
+        f"{1 - EQUIVALENCE_RISK:.0%}, whenever the run stops."
+    )
 
 
 def _side(role: str, side: Provenance) -> Paragraph:

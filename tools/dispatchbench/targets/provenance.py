@@ -26,6 +26,13 @@ class Provenance:
     build_id: str
     native_mismatch: tuple[str, ...] | None
     """Native sources that differ from those the binaries were built from. None if unknown."""
+    build_flags: dict[str, str] | None = None
+    """The compiler and the settings that torch says it was built with. None if unknown."""
+
+    @property
+    def lasting_name(self) -> str:
+        """Commits go by their hashes, since branches move."""
+        return self.id[:12] if self.kind == "commit" else self.name
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Provenance:
@@ -62,25 +69,36 @@ def nothing_compared(side: Provenance) -> Notice:
     )
 
 
-def pair_notices(base: Provenance, head: Provenance) -> list[Notice]:
+def pair_notices(base: Provenance, head: Provenance, by_asv: bool = True) -> list[Notice]:
     notices = [nothing_compared(side) for side in (base, head) if side.kind == "installed"][:1]
     notices += side_notices(base) or side_notices(head)
     if base.id == head.id:
-        message = f"{code(base.name)} is on both sides, so one set of times meets itself."
+        effect = "one set of times meets itself" if by_asv else "any difference is noise"
+        message = f"{code(base.name)} is on both sides, so {effect}."
         notices.append(Notice("same-target", message, "Name two different targets."))
     if base.python_build != head.python_build:
-        notices.append(
-            Notice(
-                "different-pythons",
-                f"The sides run different Pythons ({code(base.python_build)} and "
-                f"{code(head.python_build)}). The reference work has another speed on each, so "
-                "normalised times do not compare, and asv flags nothing. `dispatchbench report` "
-                "uses raw times instead, which are noisier.",
-                "Make both environments from one interpreter.",
-            )
+        effect = (
+            "The reference work has another speed on each, so normalised times do not compare, and "
+            "asv flags nothing. `dispatchbench report` uses raw times instead, which are noisier."
+            if by_asv
+            else "Every change includes the difference between them."
         )
+        message = (
+            f"The sides run different Pythons ({code(base.python_build)} and "
+            f"{code(head.python_build)}). {effect}"
+        )
+        remedy = "Make both environments from one interpreter."
+        notices.append(Notice("different-pythons", message, remedy))
+    remedy = "Build both with the same options."
     if base.cuda != head.cuda:
         builds = (f"CUDA {code(side.cuda)}" if side.cuda else "CPU only" for side in (base, head))
         message = f"The sides are different kinds of build: {' against '.join(builds)}."
-        notices.append(Notice("different-builds", message, "Build both with the same options."))
+        notices.append(Notice("different-builds", message, remedy))
+    ours, theirs = base.build_flags, head.build_flags
+    if ours and theirs and ours != theirs:
+        names = sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
+        message = (
+            f"The sides were built with different flags: {some(names, 6)}. The JSON has the values."
+        )
+        notices.append(Notice("different-build-flags", message, remedy))
     return notices

@@ -53,6 +53,7 @@ def prepare(resolver: Resolver, target: Target) -> Side:
             _prove(target, loaded["files"], launcher.pinned[package] / package)
         try:
             cases = {case["id"]: CaseInfo(**case) for case in worker.ask("cases")}
+            build_flags = worker.ask("build_flags")
         except WorkerError as error:
             raise InputError(
                 f"The suite does not load on {code(target.name)}, which has torch "
@@ -68,6 +69,7 @@ def prepare(resolver: Resolver, target: Target) -> Side:
         executable=str(target.python),
         build_id=build_id(target.python, package),
         native_mismatch=_native_mismatch(resolver, tree, loaded),
+        build_flags=build_flags,
         **{key: value for key, value in loaded.items() if key != "files"},
     )
     return Side(launcher, provenance, cases)

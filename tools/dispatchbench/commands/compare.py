@@ -1,0 +1,184 @@
+"""Time two targets against each other, give each case a verdict, and explain what got slower.
+
+Examples:
+  dispatchbench compare main...WORKTREE
+  dispatchbench compare v2.12.0 my-branch --repo ~/pytorch -b add/subclass/cpu --margin 50
+"""
+
+from __future__ import annotations
+
+import random
+import time
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ..comparison.model import Comparison
+from ..comparison.verdict import DEFAULT_MARGIN, Margin
+from ..errors import Exit
+from ..explain import with_worst_profiled
+from ..measure.lanes import DEFAULT_LANES, choose_cores
+from ..paired_comparison import (
+    MOST_SECONDS,
+    SECONDS_PER_CASE,
+    Settings,
+    compare_paired,
+    interrupted,
+)
+from ..render import numbers
+from ..results import trials
+from ..selection import compile_filter, select
+from ..storage import new_run_dir
+from ..targets.resolve import Resolver
+from ..targets.side import Side, prepare
+from ..text import code
+from ..threads import in_background
+from . import shared
+
+# A case's first call can import torch._dynamo, and compile it, on a busy core.
+_TIMEOUT_S = 30.0
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "base", metavar="BASE", help="a ref, WORKTREE or a Python environment; or A...B for both"
+    )
+    parser.add_argument("head", metavar="HEAD", nargs="?")
+    shared.add_filter(parser)
+    parser.add_argument(
+        "--margin",
+        type=_margin,
+        default=DEFAULT_MARGIN,
+        metavar="SIZE",
+        help="what `unchanged` is within: 50ns, 1%%, or the larger of two (default: "
+        f"{_spelled(DEFAULT_MARGIN).replace('%', '%%')})",
+    )
+    parser.add_argument(
+        "--max-time",
+        type=shared.positive_float,
+        metavar="SECONDS",
+        help=f"before profiling (default: {SECONDS_PER_CASE} a case, and at most {MOST_SECONDS})",
+    )
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="stop at the fewest pairs that can show a change, and profile one case",
+    )
+    parser.add_argument(
+        "--profile",
+        action=BooleanOptionalAction,
+        default=True,
+        help="record the worst few slower cases with py-spy, and name the frames",
+    )
+    parser.add_argument("--native", action="store_true", help="add C++ frames (not on macOS)")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="where to keep it all (default: your data folder)"
+    )
+    parser.add_argument(
+        "--cores",
+        type=shared.positive_int,
+        default=DEFAULT_LANES,
+        metavar="N",
+        help=f"the most to use, each for two torch processes (default: {DEFAULT_LANES})",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=shared.positive_float,
+        default=_TIMEOUT_S,
+        metavar="SECONDS",
+        help=f"after which a case has hung (default: {_TIMEOUT_S:g})",
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="of every order (default: random)")
+    shared.add_repository(parser)
+    shared.add_format(parser, default="markdown")
+
+
+def execute(args: Namespace) -> Exit:
+    # Importing tqdm takes 30 ms, which other commands need not pay.
+    from .progress_bar import watching
+
+    settings = _settings(args)
+    base, head, out = _prepare(args)
+    ids = select({**base.cases, **head.cases}, args.bench)
+    shared.progress("Timing both sides in pairs")
+    with watching() as watch:
+        comparison, measured = compare_paired(base, head, ids, settings, watch)
+    try:
+        # Saved before profiling, which takes long enough to be killed in.
+        with shared.uninterrupted():
+            shared.save_summary(out, comparison)
+            trials.save(out / "samples.json", measured)
+        if args.profile and not comparison.partial and comparison.having("slower"):
+            comparison = _profiled(args, comparison, base, head, out)
+            shared.save_summary(out, comparison)
+    except KeyboardInterrupt:
+        comparison = comparison if comparison.partial else interrupted(comparison, "profiling")
+        shared.save_summary(out, comparison)
+    finally:
+        # A disk that has filled up must not cost the result.
+        shared.show_summary(args.format, comparison)
+    shared.progress(f"Saved in {out}")
+    return comparison.status
+
+
+def _prepare(args: Namespace) -> tuple[Side, Side, Path]:
+    """What is quick to check comes first."""
+    for pattern in args.bench or ():
+        compile_filter(pattern)
+    resolver = Resolver.open(args.repo, args.package, around=Path())
+    base, head = resolver.resolve_pair(args.base, args.head)
+    resolver.check_comparable(base, head)
+    out = new_run_dir(args.out)
+    shared.progress(f"Preparing {code(base.name)} and {code(head.name)}")
+    sides = [in_background(partial(prepare, resolver, target)) for target in (base, head)]
+    return sides[0].result(), sides[1].result(), out
+
+
+def _profiled(
+    args: Namespace, comparison: Comparison, base: Side, head: Side, out: Path
+) -> Comparison:
+    started = time.monotonic()
+    comparison = with_worst_profiled(
+        comparison, (base.launcher, head.launcher), out, shared.progress, args.native, args.quick
+    )
+    assert comparison.pairing is not None
+    pairing = replace(comparison.pairing, profiling_seconds=time.monotonic() - started)
+    return replace(comparison, pairing=pairing)
+
+
+def _settings(args: Namespace) -> Settings:
+    flags = ["--margin", _spelled(args.margin)] if args.margin != DEFAULT_MARGIN else []
+    flags += ["--cores", str(args.cores)] if args.cores != DEFAULT_LANES else []
+    flags += ["--timeout", f"{args.timeout:g}"] if args.timeout != _TIMEOUT_S else []
+    flags += ["--no-profile"] * (not args.profile) + ["--native"] * args.native
+    run_flags = [f"--bench={pattern}" for pattern in args.bench or ()] + ["--quick"] * args.quick
+    run_flags += ["--max-time", f"{args.max_time:g}"] if args.max_time else []
+    return Settings(
+        margin=args.margin,
+        max_time_s=args.max_time,
+        quick=args.quick,
+        timeout_s=args.timeout,
+        cores=choose_cores(args.cores),
+        seed=random.getrandbits(32) if args.seed is None else args.seed,
+        started=time.monotonic(),
+        flags=flags,
+        run_flags=run_flags,
+    )
+
+
+def _margin(text: str) -> Margin:
+    ns, share = 0.0, 0.0
+    try:
+        for part in map(str.strip, text.split(",")):
+            if part.endswith("%"):
+                share = max(share, shared.positive_float(part[:-1]) / 100)
+            else:
+                ns = max(ns, shared.positive_float(part.removesuffix("ns")))
+    except ArgumentTypeError:
+        raise ArgumentTypeError(f"{text!r} is not a size such as 50ns, 1% or 50ns,1%") from None
+    return Margin(ns, share)
+
+
+def _spelled(margin: Margin) -> str:
+    return ",".join(numbers.margin(margin)).replace(" ", "")
