@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks.catalogue import CASES
 from dispatchbench.measure import regressions
+from dispatchbench.measure.sampling_plan import SamplingPlan
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
 from validation.workspace import PROJECT
@@ -121,7 +122,7 @@ def test_a_case_that_kills_its_process_does_not_cost_the_others_their_profiles(
     resolver = Resolver.open(pytorch, None, around=Path())
     base, head = (prepare(resolver, resolver.resolve(ref)).launcher for ref in ("base", "crash"))
     cases = ["relu/tensor/cpu", "add/tensor/cpu"]
-    recordings = regressions.record_both(base, head, cases, progress=print)
+    recordings = regressions.record_both(base, head, SamplingPlan(dict.fromkeys(cases, 200)), print)
     assert [recordings.complete(case) for case in cases] == [False, True]
     assert "signal 6" in recordings.notices[0].message
 

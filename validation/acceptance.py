@@ -2,7 +2,7 @@
 
     python -m validation.acceptance [PART ...]
 
-It takes about 45 minutes on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
+It takes about 90 minutes on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import argparse
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -23,26 +22,19 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import psutil
+
 from dispatchbench.comparison.statistics import middle_mean
 from dispatchbench.results.asv_store import newest_notes
 from dispatchbench.results.notes import RoundNote
 
-from . import torch_repo
+from . import paired, torch_repo
+from .figures import CASE, GUILTY, Figure, other_core, running, span, tally
 from .workspace import PROJECT, Workspace, flagged
 
-_CASE = "add/subclass/cpu"
-_GUILTY = "Tensor.__torch_function__ (torch/_tensor.py)"
 # Whether the other core is kept busy, for each of five runs.
 _LOADS = (False, True, False, True, False)
 _TURN_S = 0.02
-
-
-@dataclass(frozen=True)
-class Figure:
-    name: str
-    measured: str
-    met: bool | None = None
-    """None for a figure that has no goal."""
 
 
 @dataclass(frozen=True)
@@ -56,15 +48,6 @@ class Run:
         return [case_id for case_id, case in self.cases.items() if case["verdict"] in verdicts]
 
 
-@contextlib.contextmanager
-def _running(command: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    with subprocess.Popen(command, start_new_session=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 def _report(workspace: Workspace, head: str, *flags: str) -> dict[str, Any]:
     done = workspace.run("dispatchbench", "report", "base", head, "--format=json", *flags)
     if done.returncode > 1:
@@ -75,7 +58,7 @@ def _report(workspace: Workspace, head: str, *flags: str) -> dict[str, Any]:
 def _continuous(repo: Path, head: str, busy: bool) -> Run:
     """Every run starts with an empty cache, so its time includes preparing both commits."""
     workspace = Workspace(Path(tempfile.mkdtemp(dir=repo.parent)), repo)
-    with _running([sys.executable, "-c", "while True: pass"]) if busy else contextlib.nullcontext():
+    with other_core(busy):
         start = time.monotonic()
         done = workspace.run("asv", "continuous", "base", head)
         seconds = time.monotonic() - start
@@ -85,14 +68,6 @@ def _continuous(repo: Path, head: str, busy: bool) -> Run:
     return run
 
 
-def _tally(name: str, outcomes: list[bool], is_goal: bool = True) -> Figure:
-    return Figure(name, f"{sum(outcomes)} of {len(outcomes)}", all(outcomes) if is_goal else None)
-
-
-def _span(values: list[float], form: str) -> str:
-    return f"{min(values):{form}} to {max(values):{form}}"
-
-
 def verdicts(repo: Path) -> Iterator[Figure]:
     big, noop = [], []
     for busy in _LOADS:
@@ -100,23 +75,21 @@ def verdicts(repo: Path) -> Iterator[Figure]:
         noop.append(_continuous(repo, "noop", busy))
 
     found = [
-        r.flagged.get(_CASE) == "+" and not any("/tensor/" in c for c in r.flagged) for r in big
+        r.flagged.get(CASE) == "+" and not any("/tensor/" in c for c in r.flagged) for r in big
     ]
-    yield _tally(f"slow-hook-big: asv flags {_CASE} and no plain Tensor", found)
-    yield _tally("noop: asv flags nothing", [not run.flagged for run in noop])
+    yield tally(f"slow-hook-big: asv flags {CASE} and no plain Tensor", found)
+    yield tally("noop: asv flags nothing", [not run.flagged for run in noop])
     seconds = [run.seconds for run in big + noop]
-    yield Figure("asv continuous, s", _span(seconds, ".0f"), max(seconds) <= 180)
-    yield _tally(
-        "slow-hook-big: report says slower", [_CASE in r.with_verdict("slower") for r in big]
+    yield Figure("asv continuous, s", span(seconds, ".0f"), max(seconds) <= 180)
+    yield tally(
+        "slow-hook-big: report says slower", [CASE in r.with_verdict("slower") for r in big]
     )
-    yield Figure(
-        "slow-hook-big: change, ns", _span([r.cases[_CASE]["delta_ns"] for r in big], ".0f")
-    )
-    yield Figure("slow-hook-big: base, ns", _span([r.cases[_CASE]["base_ns"] for r in big], ".0f"))
+    yield Figure("slow-hook-big: change, ns", span([r.cases[CASE]["delta_ns"] for r in big], ".0f"))
+    yield Figure("slow-hook-big: base, ns", span([r.cases[CASE]["base_ns"] for r in big], ".0f"))
     quiet = [not run.with_verdict("slower", "faster") for run in noop]
-    yield _tally("noop: report has no slower or faster", quiet, is_goal=False)
+    yield tally("noop: report has no slower or faster", quiet, is_goal=False)
     unchanged = [float(len(run.with_verdict("unchanged"))) for run in noop]
-    yield Figure("noop: cases that report calls unchanged", _span(unchanged, ".0f"))
+    yield Figure("noop: cases that report calls unchanged", span(unchanged, ".0f"))
     widths = [
         (c["high_ns"] - c["low_ns"]) / 2 / c["base_ns"]
         for r in noop
@@ -126,11 +99,9 @@ def verdicts(repo: Path) -> Iterator[Figure]:
     yield Figure("noop: median half-width of an interval", f"{median(widths):.1%}")
     yield from _drift(noop)
 
-    profiled = [_report(r.workspace, "slow-hook-big", "--profile", "-b", f"^{_CASE}") for r in big]
-    firsts = [[frame["name"] for frame in p[_CASE].get("frames", [])[:1]] for p in profiled]
-    yield _tally(
-        "report --profile: the planted function is first", [f == [_GUILTY] for f in firsts]
-    )
+    profiled = [_report(r.workspace, "slow-hook-big", "--profile", "-b", f"^{CASE}") for r in big]
+    firsts = [[frame["name"] for frame in p[CASE].get("frames", [])[:1]] for p in profiled]
+    yield tally("report --profile: the planted function is first", [f == [GUILTY] for f in firsts])
 
 
 def _drift(noop: list[Run]) -> Iterator[Figure]:
@@ -147,17 +118,17 @@ def _drift(noop: list[Run]) -> Iterator[Figure]:
         fast, slow = ordered[: len(ordered) // 5], ordered[-(len(ordered) // 5) :]
         raw_gaps.append(median(n.raw_ns for n in slow) / median(n.raw_ns for n in fast) - 1)
         gaps.append(median(n.ratio for n in slow) / median(n.ratio for n in fast) - 1)
-    yield Figure("slowest fifth of rounds over fastest, by case: raw", _span(raw_gaps, "+.0%"))
-    yield Figure("slowest fifth of rounds over fastest, by case: normalised", _span(gaps, "+.0%"))
+    yield Figure("slowest fifth of rounds over fastest, by case: raw", span(raw_gaps, "+.0%"))
+    yield Figure("slowest fifth of rounds over fastest, by case: normalised", span(gaps, "+.0%"))
 
 
 def small_changes(repo: Path) -> Iterator[Figure]:
-    for head, case in (("slow-relu", "relu/tensor/cpu"), ("slow-hook", _CASE)):
+    for head, case in (("slow-relu", "relu/tensor/cpu"), ("slow-hook", CASE)):
         runs = [_continuous(repo, head, busy) for busy in (False, True)]
-        yield _tally(f"{head}: asv flags {case}", [case in r.flagged for r in runs], is_goal=False)
+        yield tally(f"{head}: asv flags {case}", [case in r.flagged for r in runs], is_goal=False)
         slower = [case in run.with_verdict("slower") for run in runs]
-        yield _tally(f"{head}: report says slower", slower, is_goal=False)
-        yield Figure(f"{head}: change, ns", _span([r.cases[case]["delta_ns"] for r in runs], ".0f"))
+        yield tally(f"{head}: report says slower", slower, is_goal=False)
+        yield Figure(f"{head}: change, ns", span([r.cases[case]["delta_ns"] for r in runs], ".0f"))
 
 
 def against_timeit(repo: Path) -> Iterator[Figure]:
@@ -169,7 +140,7 @@ def against_timeit(repo: Path) -> Iterator[Figure]:
         for calls, blocks in ((200, 2000), (1, 5000), (1000, 400)):
             ratios = [_run_over_timeit(workspace, calls, blocks) for _ in range(3)]
             met = all(abs(ratio - 1) <= 0.1 for ratio in ratios)
-            yield Figure(f"run -n {calls} -m {blocks} over timeit", _span(ratios, ".3f"), met)
+            yield Figure(f"run -n {calls} -m {blocks} over timeit", span(ratios, ".3f"), met)
     finally:
         os.sched_setaffinity(0, cores)
 
@@ -179,9 +150,9 @@ def _run_over_timeit(workspace: Workspace, calls: int, blocks: int) -> float:
     command = ["dispatchbench", "run", "-b", "^add/tensor/cpu", "--format=json"]
     command += ["-n", str(calls), "-m", str(blocks)]
     bare = [sys.executable, str(Path(__file__).with_name("bare_timeit.py"))]
-    with log.open("w") as output, _running(bare, stdout=output) as theirs:
+    with log.open("w") as output, running(bare, stdout=output) as theirs:
         pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with _running(command, env=workspace.environ, **pipes) as ours:
+        with running(command, env=workspace.environ, **pipes) as ours:
             assert ours.stderr is not None
             # `run` says "Timing" once the cases are warm, just before its first block.
             next(line for line in ours.stderr if line.startswith(b"Timing"))
@@ -197,11 +168,14 @@ def _run_over_timeit(workspace: Workspace, calls: int, blocks: int) -> float:
 
 def _take_turns(ours: subprocess.Popen[bytes], theirs: subprocess.Popen[bytes]) -> None:
     """Left to the scheduler, the one that sleeps between blocks would cut into the other's."""
+    families = [
+        [p, *p.children(recursive=True)] for p in map(psutil.Process, (ours.pid, theirs.pid))
+    ]
     while ours.poll() is None:
-        for stopped, running in ((ours, theirs), (theirs, ours)):
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(stopped.pid, signal.SIGSTOP)
-                os.killpg(running.pid, signal.SIGCONT)
+        for stopped, resumed in (families, families[::-1]):
+            for act in [p.suspend for p in stopped] + [p.resume for p in resumed]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    act()
             time.sleep(_TURN_S)
 
 
@@ -235,6 +209,11 @@ def durations(repo: Path) -> Iterator[Figure]:
 
 
 _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
+    "compare-noop": paired.identical_code,
+    "compare-slow-hook": paired.slow_hook,
+    "compare-slow-relu": paired.slow_relu,
+    "compare-one-case": paired.one_case,
+    "compare-cuda": paired.on_cuda,
     "verdicts": verdicts,
     "small-changes": small_changes,
     "timeit": against_timeit,

@@ -9,7 +9,9 @@ from pathlib import Path
 from .comparison import causes, frames
 from .comparison.model import CaseChange, Comparison
 from .errors import InputError
+from .measure.pyspy import RATE_HZ
 from .measure.regressions import Recordings, functions_entered, record_both
+from .measure.sampling_plan import SamplingPlan, samples_for
 from .notices import Notice
 from .process import Launcher
 from .profiles import folded
@@ -33,7 +35,7 @@ def with_profiles(
     out: Path,
     progress: Callable[[str], None],
 ) -> Comparison:
-    slower = [case.id for case in comparison.having("slower")]
+    plan = SamplingPlan({case.id: RATE_HZ for case in comparison.having("slower")})
     try:
         base, head = (prepare(resolver, target) for target in targets)
         for now, then in ((base, comparison.base), (head, comparison.head)):
@@ -48,7 +50,7 @@ def with_profiles(
             notices=[Notice("no-profiles", message, "Run `asv continuous` again.")]
         )
     else:
-        recordings = record_both(base.launcher, head.launcher, slower, progress)
+        recordings = record_both(base.launcher, head.launcher, plan, progress)
 
     *set_up, report = comparison.commands
     comparison = _with_recordings(comparison, recordings, out)
@@ -65,7 +67,8 @@ def with_worst_profiled(
 ) -> Comparison:
     """Profile the worst few slower cases, and say which others moved with them."""
     chosen = causes.worst(comparison.having("slower"), 1 if native or quick else _MOST_PROFILED)
-    recordings = record_both(*sides, chosen, progress, native, _RECORDING_S)
+    plan = SamplingPlan({case.id: samples_for(case.share) for case in chosen}, _RECORDING_S)
+    recordings = record_both(*sides, plan, progress, native)
     comparison = _with_recordings(comparison, recordings, out)
 
     slower = comparison.having("slower")

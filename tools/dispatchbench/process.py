@@ -125,6 +125,7 @@ class Worker:
         self._child.channel.settimeout(timeout_s)
         try:
             while line := self._replies.readline():
+                # A blank line is a sign of life, and a broken one comes before a death.
                 with contextlib.suppress(ValueError):
                     return dict(json.loads(line))
         except TimeoutError:

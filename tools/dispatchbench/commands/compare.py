@@ -36,7 +36,7 @@ from ..text import code
 from ..threads import in_background
 from . import shared
 
-# A case's first call can import torch._dynamo, and compile it, on a busy core.
+# Imports apart, the longest that a sound case keeps silent is while CUDA starts.
 _TIMEOUT_S = 30.0
 
 

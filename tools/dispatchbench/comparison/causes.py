@@ -9,22 +9,22 @@ from ..profiles.matching import is_frame_of
 from .model import CaseChange, SharedFrame
 
 
-def worst(slower: Sequence[CaseChange], most: int) -> list[str]:
+def worst(slower: Sequence[CaseChange], most: int) -> list[CaseChange]:
     """Cases whose intervals overlap are tied.
 
     A tie goes to the case least like those already taken, which may have another cause, and then
     to the first in the catalogue, which is the simplest.
     """
-    left, taken = list(slower), list[str]()
+    left, taken = list(slower), list[CaseChange]()
 
     def likeness(case: CaseChange) -> int:
-        return sum(len(set(case.id.split("/")) & set(other.split("/"))) for other in taken)
+        return sum(len(set(case.id.split("/")) & set(other.id.split("/"))) for other in taken)
 
     while left and len(taken) < most:
         surely_ns = max(case.low_ns or 0.0 for case in left)
         chosen = min((case for case in left if (case.high_ns or 0.0) >= surely_ns), key=likeness)
         left.remove(chosen)
-        taken.append(chosen.id)
+        taken.append(chosen)
     return taken
 
 

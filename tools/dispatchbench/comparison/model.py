@@ -27,6 +27,13 @@ class CaseChange:
     reason: str | None = None
     frames: tuple[FrameChange, ...] | None = None
 
+    @property
+    def share(self) -> float:
+        """The change as a share of the base time. Only a timed case has one."""
+        assert self.base_ns is not None
+        assert self.delta_ns is not None
+        return self.delta_ns / self.base_ns
+
 
 @dataclass(frozen=True)
 class Pairing:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import random
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -27,6 +29,8 @@ NATIVE_RATE_HZ = 100
 _LOOP_FRAME = "timed_loop (<dispatchbench>"
 # Attaching reads the symbols of the interpreter, and with --native of every library.
 _GRACE_S = 120
+_MOST_BEHIND = 10
+_SAVING_S = 10
 
 
 class ProfilerError(InputError):
@@ -36,9 +40,17 @@ class ProfilerError(InputError):
 
 
 def record(
-    worker: Worker, case: str, seconds: int, rate_hz: int = RATE_HZ, native: bool = False
+    worker: Worker,
+    case: str,
+    seconds: int,
+    rate_hz: int = RATE_HZ,
+    native: bool = False,
+    most_s: float = math.inf,
 ) -> Profile:
-    """Sample a case that the worker has prepared. Only samples inside the loop are kept."""
+    """Sample a case that the worker has prepared. Only samples inside the loop are kept.
+
+    py-spy takes longer than ``seconds`` when it falls behind. It is cut short after ``most_s``.
+    """
     worker.ask("allow_profiler", parent=os.getpid())
     with tempfile.TemporaryDirectory(prefix="dispatchbench-") as folder:
         output = Path(folder, "raw")
@@ -47,7 +59,11 @@ def record(
         command += ["--duration", str(seconds), "--rate", str(rate_hz), "--output", str(output)]
         worker.ask("spin", case=case)
         try:
-            complaint = _run(command + ["--native"] * native, seconds + _GRACE_S, _placing(worker))
+            complaint = _run(
+                command + ["--native"] * native,
+                min(most_s, seconds * _MOST_BEHIND + _GRACE_S),
+                _placing(worker),
+            )
         finally:
             worker.send("stop")
         worker.receive()
@@ -95,25 +111,35 @@ def _placing(worker: Worker) -> Callable[[], None]:
     return place
 
 
-def _run(command: list[str], timeout_s: float, before: Callable[[], None]) -> str:
+def _run(command: list[str], most_s: float, before: Callable[[], None]) -> str:
     """What py-spy had to say for itself."""
     try:
-        done = subprocess.run(
+        process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=timeout_s,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             preexec_fn=before,
         )
-    except subprocess.TimeoutExpired:
-        return f"it had not finished after {timeout_s:.0f} s"
     except OSError as error:
         raise ProfilerError(
             f"Cannot start {code(command[0])}: {error.strerror}.",
             "Install py-spy, or name it in `DISPATCHBENCH_PY_SPY`.",
         ) from error
-    lines = done.stderr.decode("utf-8", "replace").strip().splitlines()
-    return lines[0] if lines else "it took no samples"
+    with process:
+        # It saves on SIGINT, and on no other signal.
+        for timeout_s, ending in ((most_s, signal.SIGINT), (_SAVING_S, signal.SIGKILL)):
+            try:
+                said = process.communicate(timeout=timeout_s)[1]
+            except subprocess.TimeoutExpired:
+                process.send_signal(ending)
+            except BaseException:
+                process.kill()
+                raise
+            else:
+                lines = said.decode("utf-8", "replace").strip().splitlines()
+                return lines[0] if lines else "it took no samples"
+    return f"it had not finished after {most_s + _SAVING_S:.0f} s"
 
 
 def _remedy(complaint: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -12,12 +11,10 @@ from dataclasses import dataclass, field
 from ..notices import Notice
 from ..process import Launcher, Worker, WorkerError, worker_pair
 from ..profiles.model import Profile
-from ..text import code, count
+from ..text import code
 from . import pyspy
+from .sampling_plan import PROCESSES, SamplingPlan
 
-# A process has a bias of its own, so the error of a profile must come from several.
-PROCESSES = 4
-_SECONDS = 1
 # At the rate that C++ stacks allow, this is 500 samples.
 _NATIVE_SECONDS = 5
 
@@ -35,58 +32,59 @@ class Recordings:
 def record_both(
     base: Launcher,
     head: Launcher,
-    cases: list[str],
+    plan: SamplingPlan,
     progress: Callable[[str], None],
     native: bool = False,
-    budget_s: float = math.inf,
-    clock: Callable[[], float] = time.monotonic,
 ) -> Recordings:
-    """What cannot be recorded becomes a notice: the timings stand without it.
-
-    Cases are dropped from the end, though never the first, when they would overrun the budget.
-    """
+    """What cannot be recorded becomes a notice: the timings stand without it."""
     recordings = Recordings()
-    live = list(cases)
-    deadline = clock() + budget_s
     for number in range(1, PROCESSES + 1):
-        progress(f"Profiling {count(len(live), 'case')}: process {number} of {PROCESSES} a side")
-        waiting, started = list(live), clock()
+        waiting = list(plan.samples)
+        progress(f"Profiling: process {number} of {PROCESSES} a side")
         while waiting:
             try:
-                _record_until_failure(base, head, waiting, recordings, native)
+                with worker_pair(base, head, random.Random()) as workers:
+                    _record_until_failure(workers, waiting, plan, recordings, native)
             except (WorkerError, pyspy.ProfilerError) as error:
                 if isinstance(error, pyspy.ProfilerError) and not recordings.base:
                     message = f"There are timings but no profiles. {error.cause}"
                     return Recordings(notices=[Notice("no-profiler", message, error.remedy)])
                 case = waiting.pop(0)
-                live.remove(case)
+                plan.drop(case)
                 message = f"{code(case)} could not be profiled: {code(error)}."
                 recordings.notices.append(Notice("profile-failed", message, "Try it with `-b`."))
-        # Starting the processes takes about as long as recording one case.
-        each_s = (clock() - started) / (len(live) + 1) * (PROCESSES - number)
-        while each_s and len(live) > 1 and clock() + each_s * (len(live) + 1) > deadline:
-            live.pop()
     return recordings
 
 
 def _record_until_failure(
-    base: Launcher, head: Launcher, waiting: list[str], into: Recordings, native: bool
+    workers: tuple[Worker, Worker],
+    waiting: list[str],
+    plan: SamplingPlan,
+    into: Recordings,
+    native: bool,
 ) -> None:
-    """Take cases from ``waiting`` with one process a side. One that raises is left at its front."""
-    seconds, rate_hz = (
-        (_NATIVE_SECONDS, pyspy.NATIVE_RATE_HZ) if native else (_SECONDS, pyspy.RATE_HZ)
-    )
-    with worker_pair(base, head, random.Random()) as (ours, theirs):
-        while waiting:
-            for worker in (ours, theirs):
-                worker.send("prepare", case=waiting[0])
-            for worker in (ours, theirs):
+    """Take cases from ``waiting``. One that raises is left at its front."""
+    while waiting:
+        if plan.admits(case := waiting[0]):
+            for worker in workers:
+                worker.send("prepare", case=case)
+            for worker in workers:
                 worker.receive()
             # One side at a time: two profilers would contend for the cores.
-            for worker, side in random.sample([(ours, into.base), (theirs, into.head)], 2):
-                profile = pyspy.record(worker, waiting[0], seconds, rate_hz, native)
-                side.setdefault(waiting[0], []).append(profile)
-            del waiting[0]
+            sides = list(zip(workers, (into.base, into.head), strict=True))
+            for worker, side in random.sample(sides, 2):
+                started = time.monotonic()
+                if native:
+                    profile = pyspy.record(
+                        worker, case, _NATIVE_SECONDS, pyspy.NATIVE_RATE_HZ, True
+                    )
+                else:
+                    profile = pyspy.record(
+                        worker, case, 1, plan.samples[case], most_s=plan.most_s(case)
+                    )
+                plan.recorded(case, profile.total, time.monotonic() - started)
+                side.setdefault(case, []).append(profile)
+        del waiting[0]
 
 
 def functions_entered(side: Launcher, cases: Sequence[str]) -> dict[str, list[tuple[str, str]]]:

@@ -20,6 +20,7 @@ import re
 import select
 import socket
 import sys
+import time
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from types import FrameType
@@ -27,6 +28,7 @@ from typing import Any
 
 _SUITE = "dispatchbench_suite"
 _PR_SET_PTRACER = 0x59616D61
+_HEARTBEAT_S = 0.5
 # Long enough for the time between blocks to be under 1% of a profile.
 _SPIN_BLOCK_NS = 20_000_000
 # After other cases have run, this many calls bring even a short block to its steady time.
@@ -44,13 +46,31 @@ def _suite(module: str) -> Any:
     return importlib.import_module(f"{_SUITE}.{module}")
 
 
+class _Heartbeat:
+    """An import hook that finds nothing, and sends a blank line now and then.
+
+    A case's first call can compile thousands of modules, which must not be taken for a hang.
+    """
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel, self._last = channel, time.monotonic()
+
+    def find_spec(self, *arguments: object) -> None:
+        if time.monotonic() - self._last > _HEARTBEAT_S:
+            self._last = time.monotonic()
+            self._channel.sendall(b"\n")
+
+
 @contextlib.contextmanager
-def _importing() -> Iterator[None]:
-    """Collecting garbage that is not there takes a fifth of the time that importing torch does."""
+def _importing(channel: socket.socket) -> Iterator[None]:
+    # Looking for garbage takes a fifth of the time that importing torch does.
     gc.disable()
+    heartbeat: Any = _Heartbeat(channel)
+    sys.meta_path.insert(0, heartbeat)
     try:
         yield
     finally:
+        sys.meta_path.remove(heartbeat)
         gc.freeze()
         gc.enable()
 
@@ -84,7 +104,7 @@ class Requests:
 
     def load(self, package: str) -> dict[str, Any]:
         """Import torch and the package, and say which files that took."""
-        with _importing():
+        with _importing(self._channel):
             import torch
 
             importlib.import_module(package)
@@ -127,7 +147,7 @@ class Requests:
         ]
 
     def prepare(self, case: str) -> None:
-        with _importing():
+        with _importing(self._channel):
             self._loops[case] = _suite("loop").prepare(_suite("catalogue").CASES[case])
 
     def block(self, case: str, calls: int) -> Any:

@@ -1,0 +1,46 @@
+"""What the validation benchmarks have in common."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+CASE = "add/subclass/cpu"
+GUILTY = "Tensor.__torch_function__ (torch/_tensor.py)"
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    measured: str
+    met: bool | None = None
+    """None for a figure that has no goal."""
+
+
+@contextlib.contextmanager
+def running(command: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def other_core(busy: bool) -> contextlib.AbstractContextManager[object]:
+    return running([sys.executable, "-c", "while True: pass"]) if busy else contextlib.nullcontext()
+
+
+def tally(
+    name: str, outcomes: list[bool], is_goal: bool = True, least: int | None = None
+) -> Figure:
+    """The goal is all of them, or ``least``."""
+    met = sum(outcomes) >= (len(outcomes) if least is None else least)
+    return Figure(name, f"{sum(outcomes)} of {len(outcomes)}", met if is_goal else None)
+
+
+def span(values: list[float], form: str) -> str:
+    return f"{min(values):{form}} to {max(values):{form}}"

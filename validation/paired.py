@@ -1,0 +1,203 @@
+"""The parts of the validation that run `dispatchbench compare`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from dispatchbench.comparison.causes import leading_frame
+from dispatchbench.comparison.model import CaseChange, Comparison, Pairing
+from dispatchbench.comparison.pairs import Rule
+from dispatchbench.measure.schedule import Limits, Schedule
+from dispatchbench.paired_comparison import MOST_SECONDS
+from dispatchbench.results import trials
+from dispatchbench.results.trials import Trial
+from dispatchbench.storage import load_json
+
+from .figures import CASE, GUILTY, Figure, other_core, running, span, tally
+from .workspace import Workspace
+
+# Whether the other core is kept busy, for each run.
+_LOADS = (False, True) * 5
+_RESAMPLES = 1000
+_CPU = ("-b", "/cpu$")
+
+
+@dataclass(frozen=True)
+class Run:
+    comparison: Comparison
+    trials: list[Trial]
+    seconds: float
+    """The whole command's, from outside."""
+    most_workers: int
+
+    @property
+    def pairing(self) -> Pairing:
+        assert self.comparison.pairing is not None
+        return self.comparison.pairing
+
+    @property
+    def timing_s(self) -> float:
+        return self.seconds - self.pairing.profiling_seconds
+
+    @property
+    def moved(self) -> list[str]:
+        return [case.id for case in self.comparison.having("slower", "faster")]
+
+    def case(self, case_id: str) -> CaseChange:
+        return next(case for case in self.comparison.cases if case.id == case_id)
+
+
+def _compare(repo: Path, head: str, busy: bool, *flags: str, cold: bool = False) -> Run:
+    """With ``cold`` the cache is empty, so the time includes laying out and compiling torch."""
+    folder = Path(tempfile.mkdtemp(dir=repo.parent))
+    workspace = Workspace(folder, repo, None if cold else repo.parent / "cache")
+    command = ["dispatchbench", "compare", "base", head, "--out", str(folder / "out"), *flags]
+    most_workers = 0
+    with other_core(busy), (folder / "log").open("w") as log:
+        start = time.monotonic()
+        with running(command, env=workspace.environ, cwd=folder, stdout=log, stderr=log) as process:
+            while process.poll() is None:
+                most_workers = max(most_workers, _workers(process.pid))
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(0.25)
+        seconds = time.monotonic() - start
+    if process.returncode not in (0, 1):
+        sys.exit(f"compare base {head} failed:\n{(folder / 'log').read_text()}")
+    comparison = load_json(folder / "out/report.json", "a report", Comparison.from_json)
+    run = Run(comparison, trials.load(folder / "out/samples.json"), seconds, most_workers)
+    still_open = [case.id for case in comparison.having("inconclusive")]
+    print(
+        f"{head}, {busy=}, {cold=}: {run.timing_s:.0f} + {run.pairing.profiling_seconds:.0f} s, "
+        f"{run.pairing.pairs} pairs, moved {run.moved}, open {still_open}",
+        file=sys.stderr,
+    )
+    return run
+
+
+def _workers(pid: int) -> int:
+    """The command's grandchildren: its children are keepers, git and py-spy."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        command = psutil.Process(pid)
+        return sum(child.ppid() != pid for child in command.children(recursive=True))
+    return 0
+
+
+def _costs(name: str, runs: list[Run]) -> Iterator[Figure]:
+    seconds = [run.timing_s for run in runs]
+    yield Figure(f"{name}: time before profiling, s", span(seconds, ".0f"), max(seconds) <= 120)
+    most = max(run.most_workers for run in runs)
+    yield Figure(
+        f"{name}: most torch processes", str(most), most <= 2 * len(os.sched_getaffinity(0))
+    )
+
+
+def _found(head: str, case: str, runs: list[Run], least: int | None) -> Iterator[Figure]:
+    changes = [run.case(case) for run in runs]
+    yield tally(f"{head}: {case} is slower", [c.verdict == "slower" for c in changes], least=least)
+    yield Figure(f"{head}: its change, ns", span([c.delta_ns or 0 for c in changes], "+.0f"))
+    yield Figure(f"{head}: its change", span([c.share for c in changes], "+.1%"))
+
+
+def slow_hook(repo: Path) -> Iterator[Figure]:
+    runs = [_compare(repo, "slow-hook", busy, *_CPU) for busy in _LOADS]
+    yield from _found("slow-hook", CASE, runs, least=9)
+    firsts = [[frame.name for frame in run.case(CASE).frames or ()][:1] for run in runs]
+    yield tally(
+        "slow-hook: the planted function is first", [f == [GUILTY] for f in firsts], least=9
+    )
+    findings = [leading_frame(run.case(CASE)) == GUILTY for run in runs]
+    yield tally("slow-hook: and stands out from the noise", findings, least=9)
+    frames = [f for run in runs for case in run.comparison.cases for f in case.frames or ()]
+    others = sum(bool(frame.finding) and frame.name != GUILTY for frame in frames)
+    yield Figure("slow-hook: other frames shown as findings", str(others))
+    profiled = [float(sum(c.frames is not None for c in run.comparison.cases)) for run in runs]
+    yield Figure("slow-hook: cases profiled", span(profiled, ".0f"))
+    stray = [any("/subclass" not in case for case in run.moved) for run in runs]
+    yield tally("slow-hook: a case without the hook moved", stray, is_goal=False)
+    seconds = [run.pairing.profiling_seconds for run in runs]
+    yield Figure("slow-hook: profiling, s", span(seconds, ".0f"), max(seconds) <= 60)
+    yield from _costs("slow-hook", runs)
+
+
+def slow_relu(repo: Path) -> Iterator[Figure]:
+    runs = [_compare(repo, "slow-relu", busy, *_CPU, "--no-profile") for busy in _LOADS]
+    yield from _found("slow-relu", "relu/tensor/cpu", runs, least=None)
+    stray = [any(not case.startswith("relu/") for case in run.moved) for run in runs]
+    yield tally("slow-relu: a case without relu moved", stray, is_goal=False)
+    yield from _costs("slow-relu", runs)
+
+
+def one_case(repo: Path) -> Iterator[Figure]:
+    for name, cold in (("one case, empty cache", True), ("one case", False)):
+        flags = ("-b", f"^{CASE}", "--no-profile")
+        runs = [_compare(repo, "slow-hook", busy, *flags, cold=cold) for busy in _LOADS[:4]]
+        seconds = [run.seconds for run in runs]
+        yield Figure(f"{name}: s", span(seconds, ".0f"), max(seconds) <= 30)
+        yield tally(f"{name}: slow-hook is slower", [bool(r.moved) for r in runs], is_goal=False)
+
+
+def identical_code(repo: Path) -> Iterator[Figure]:
+    runs = [_compare(repo, "noop", busy, *_CPU, cold=True) for busy in _LOADS]
+    yield from _quiet("noop", [run.comparison.cases for run in runs])
+    yield from _costs("noop, empty cache", runs)
+
+    # Pairs that timed every case came before any retired, so no result has chosen them.
+    pairs: dict[tuple[int, int], list[Trial]] = defaultdict(list)
+    for number, run in enumerate(runs):
+        for trial in run.trials:
+            pairs[number, trial.pair].append(trial)
+    whole = [pair for pair in pairs.values() if len(pair) == len(runs[0].comparison.cases)]
+    most_pairs = int(MOST_SECONDS / median(run.timing_s / run.pairing.pairs for run in runs))
+    rng = random.Random(0)
+    reports = [_replayed(whole, most_pairs, rng) for _ in range(_RESAMPLES)]
+    yield from _quiet(f"{len(whole)} noop pairs resampled, up to {most_pairs} a report", reports)
+
+
+def _replayed(pairs: list[list[Trial]], most_pairs: int, rng: random.Random) -> list[CaseChange]:
+    """The real schedule, fed stored pairs. Each is drawn whole, and its sides are not swapped."""
+    cases = [trial.case for trial in pairs[0]]
+    schedule = Schedule(cases, Rule(len(cases)), Limits(most_pairs=most_pairs))
+    while wanted := schedule.wanted():
+        for trial in rng.choice(pairs):
+            if trial.case in wanted:
+                schedule.add(trial)
+    return list(schedule.changes.values())
+
+
+def _quiet(name: str, reports: Sequence[Sequence[CaseChange]]) -> Iterator[Figure]:
+    alarms = sum(any(c.verdict in ("slower", "faster") for c in report) for report in reports)
+    yield Figure(
+        f"{name}: reports with a slower or faster",
+        f"{alarms} of {len(reports)}",
+        alarms <= len(reports) / 20,
+    )
+    verdicts = [case.verdict for report in reports for case in report]
+    share = verdicts.count("unchanged") / len(verdicts)
+    yield Figure(f"{name}: cases unchanged", f"{share:.1%} of {len(verdicts)}", share >= 0.9)
+
+
+def on_cuda(repo: Path) -> Iterator[Figure]:
+    probe = "import torch; print(torch.cuda.get_device_name() if torch.cuda.is_available() else '')"
+    gpu = subprocess.check_output([sys.executable, "-c", probe], text=True).strip()
+    yield Figure("GPU", gpu or "none")
+    if not gpu:
+        return
+    case, flags = "add/subclass/cuda", ("-b", "/cuda$", "--no-profile")
+    noop = [_compare(repo, "noop", False, *flags) for _ in range(2)]
+    yield from _quiet("CUDA, noop", [run.comparison.cases for run in noop])
+    slow = [_compare(repo, "slow-hook", False, *flags) for _ in range(2)]
+    yield from _found("CUDA, slow-hook", case, slow, least=None)
+    yield Figure("CUDA: time, s", span([run.seconds for run in noop + slow], ".0f"))
