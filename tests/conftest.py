@@ -10,6 +10,12 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 HOOK = ("_tensor.py", "Tensor.__torch_function__")
+# What relu does first, by its operand's type.
+FAULTS = (
+    "import os, time; {'Subclass': os.abort, 'Duck': lambda: time.sleep(1e6), "
+    "'Wrapper': lambda: 1 / 0}"
+    ".get(type(input).__name__, lambda: os.write(1, b'{\"exit\": 1}\\n'))()"
+)
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +41,7 @@ def pytorch(tmp_path_factory):
         # Several times the call's own cost: these tests ask what is found, not how finely.
         "slow-hook-huge": Change(*HOOK, "for _ in range(5000): pass"),
         "crash": Change("nn/functional.py", "relu", "import os; os.abort()"),
+        "faults": Change("nn/functional.py", "relu", FAULTS),
         "no-import": Change(*HOOK, "not python at all"),
     }
     torch_repo.make(repo, extra)

@@ -84,6 +84,16 @@ def test_a_worker_that_hangs_is_killed():
         assert not process.is_running()
 
 
+def test_slow_imports_are_no_hang():
+    source = """
+for number in range(12):
+    time.sleep(0.3)
+    __import__("importlib.util").util.find_spec(f"module{number}")
+raise RuntimeError("[]")"""
+    with Worker(launcher(source)) as worker, pytest.raises(WorkerError, match="RuntimeError"):
+        worker.ask("load", timeout_s=3, package="torch")
+
+
 def test_a_stuck_worker_and_what_it_started_do_not_outlive_a_sigkill(tmp_path):
     side = launcher("subprocess.Popen(['sleep', '1000'])\nwhile True: pass")
     script = (

@@ -2,12 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
-from dispatchbench.comparison.model import CaseChange
+from dispatchbench.comparison.model import CaseChange, Comparison, Pairing, SharedFrame
+from dispatchbench.comparison.verdict import Margin
 from dispatchbench.notices import Notice
 from dispatchbench.profiles.diff import FrameChange
 from dispatchbench.render.document import COMMENT_LIMIT, to_markdown
@@ -134,3 +136,42 @@ def test_an_earlier_run_is_never_overwritten(cli):
     for _ in range(2):
         cli("report", "saved.json", "--out", "kept")
     assert len(list(Path("kept").rglob("summary.md"))) == 2
+
+
+PAIRED = replace(
+    EVERY_KIND,
+    cases=(*EVERY_KIND.cases, slower("relu/subclass/cpu"), slower("relu/tensor/cpu")),
+    times="raw",
+    margin=Margin(50, 0),
+    pairing=Pairing(seed=7, pairs=12, cores=2, pinned=True, seconds=61.2),
+    settle_command="dispatchbench compare base head -b relu/duck --max-time 120",
+    shared_frames=(
+        SharedFrame("<hook>", ["add/subclass/cpu"], ["add/subclass/cpu", "relu/subclass/cpu"]),
+    ),
+)
+
+
+def test_a_paired_summary_gives_the_shared_frame_the_bound_reached_and_the_way_on():
+    shown, folded = to_markdown(summary(PAIRED)).split("<details>")
+    in_order = [
+        "1 unchanged (within 50 ns),",
+        "2 of the 3 slower cases moved together: each runs `<hook>`",
+        "That leaves `relu/tensor/cpu`.",
+        "`relu/duck/cpu` lies within -90 to +150 ns",
+        PAIRED.settle_command,
+    ]
+    assert sorted(in_order, key=shown.index) == in_order
+    assert "rounds" not in shown + folded
+    assert "12 pairs of new processes" in folded
+
+
+def test_a_paired_comparison_comes_back_whole_from_its_json():
+    assert Comparison.from_json(json.loads(dump_json(PAIRED.to_json()))) == PAIRED
+
+
+def test_a_saved_report_needs_none_of_the_fields_that_only_compare_fills():
+    document = json.loads(dump_json(EVERY_KIND.to_json()))
+    for name in ("margin", "partial", "pairing", "settle_command", "shared_frames"):
+        del document[name]
+    del document["base"]["build_flags"], document["head"]["build_flags"]
+    assert Comparison.from_json(document) == EVERY_KIND

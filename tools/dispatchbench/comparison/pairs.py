@@ -71,8 +71,9 @@ class Rule:
             to_clear_ns = self.margin.at(base_ns) - to_clear_ns
         if to_clear_ns <= 0:
             return _MOST_GROWTH * least
-        # One more standard error than the test asks for makes it likely, not an even chance.
-        errors = 1 - normal.inv_cdf(self._alarm_risk(by_totals))
+        # Beyond what a single look would need: one standard error for the many looks, one to make
+        # it likely and not an even chance, and one because the change and the noise are estimates.
+        errors = 3 - normal.inv_cdf(self._alarm_risk(by_totals))
         needed = _MEDIAN_INEFFICIENCY * (errors * spread_ns / to_clear_ns) ** 2
         return min(max(least, math.ceil(needed)), _MOST_GROWTH * least)
 
