@@ -40,10 +40,12 @@ def test_cases_move_together_only_if_they_run_the_frame():
         slower("profiled", frame=HOOK),
         slower("runs it"),
         slower("namesake"),
+        slower("moved far more", 2000),
         slower("own cause", frame="relu (torch/nn/functional.py)"),
     ]
     entered = {
         "runs it": [("Tensor.hook", "/cache/torch/_tensor.py")],
+        "moved far more": [("Tensor.hook", "/cache/torch/_tensor.py")],
         "namesake": [("Tensor.hook", "/cache/mytorch/_tensor.py"), ("hook", "/torch/_tensor.py")],
     }
     assert shared_frames(cases, entered) == (

@@ -9,6 +9,7 @@ import select
 import shlex
 import signal
 import subprocess
+import sys
 import termios
 from pathlib import Path
 from xml.etree import ElementTree
@@ -21,6 +22,7 @@ from dispatchbench.cli import make_parser
 from dispatchbench.commands import compare
 from dispatchbench.comparison.verdict import Margin
 from dispatchbench.results import trials
+from dispatchbench.storage import new_run_dir
 
 from .checkouts import snapshot
 from .processes import eventually, running
@@ -91,7 +93,8 @@ def test_a_case_that_raises_hangs_or_crashes_fails_alone(cli, pytorch):
     assert settle.max_time >= 60
 
 
-def test_ctrl_c_on_a_terminal_prints_and_saves_what_was_measured(workspace):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_on_a_terminal_prints_and_saves_what_was_measured(workspace, stop):
     terminal, theirs = pty.openpty()
     with contextlib.suppress(AttributeError):  # It is new in Python 3.11.
         termios.tcsetwinsize(theirs, (24, 100))
@@ -110,7 +113,7 @@ def test_ctrl_c_on_a_terminal_prints_and_saves_what_was_measured(workspace):
             eventually(bar_shows_a_pair)
             family = psutil.Process(process.pid).children(recursive=True)
         finally:
-            os.killpg(process.pid, signal.SIGINT)
+            os.killpg(process.pid, stop)
         summary = process.communicate(timeout=60)[0]
     os.close(terminal)
     os.close(theirs)
@@ -148,6 +151,13 @@ def test_without_pinning_or_a_repository_it_runs_and_says_so(cli, monkeypatch, t
     assert out.index("No repository is named") < out.index("cannot pin") < out.index("<details>")
     assert "`add/tensor/cpu` has too few pairs for a bound" in out
     assert f"Saved in {tmp_path / 'data'}" in log
+
+
+def test_two_runs_at_once_do_not_share_an_empty_folder():
+    assert new_run_dir(Path("out")) == Path("out")
+    script = "from dispatchbench.storage import *; print(new_run_dir(Path('out')))"
+    other = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+    assert Path(other).resolve().parent == Path("out").resolve()
 
 
 @pytest.mark.parametrize(

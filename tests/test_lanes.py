@@ -157,7 +157,7 @@ def test_a_cost_paid_once_in_many_calls_is_found():
     def now_and_then(worker):
         return 4000 + 10_000 * (worker.machine.rng.random() < 0.1)
 
-    change = Machine({"uneven": now_and_then}).run()["uneven"]
+    change = Machine({"uneven": now_and_then}).run(Limits(most_pairs=6, more_by_totals=4))["uneven"]
     assert change.verdict == "slower"
     assert change.share == pytest.approx(0.25, abs=0.07)
 

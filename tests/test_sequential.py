@@ -135,8 +135,23 @@ def test_a_cost_that_only_the_totals_show_is_never_unchanged():
     assert Rule(1).change("case", pairs[:5]).verdict == "inconclusive"
     case = Rule(1).change("case", pairs)
     assert (case.verdict, case.delta_ns, case.reason) == ("slower", 500, UNEVEN)
-    disturbed = Rule(1).change("case", estimates([2, -2] * 10, [900, -900] * 10))
-    assert (disturbed.verdict, disturbed.reason) == ("unchanged", None)
+    assert Rule(1).change("case", estimates([9000] * 20, [8000] * 20)).delta_ns == 9000
+
+
+@pytest.mark.parametrize(("cost_ns", "noise_ns"), [(300, 100), (300, 150), (0, 100), (0, 1000)])
+def test_noisy_totals_keep_a_case_open_if_they_hint_at_a_cost(cost_ns, noise_ns):
+    rng, verdicts = np.random.default_rng(7), []
+    for _ in range(200):
+        pairs = estimates(rng.normal(0, 10, 25), rng.normal(cost_ns, noise_ns, 25))
+        looks = (Rule(24).change("case", pairs[:n]) for n in range(1, 26))
+        verdicts.append(next((case.verdict for case in looks if settled(case)), "inconclusive"))
+    assert verdicts.count("unchanged") <= 10 if cost_ns else verdicts.count("unchanged") >= 190
+
+
+def test_a_change_between_a_narrow_margin_and_the_floor_is_known_never_to_settle():
+    rule = Rule(1, Margin(20, 0))
+    changes = [rule.change("case", estimates([ns] * 4)) for ns in (10, 30, 50)]
+    assert list(map(rule.can_settle, changes)) == [True, False, True]
 
 
 @pytest.mark.parametrize("change_ns", [0, 80])

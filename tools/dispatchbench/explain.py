@@ -85,26 +85,34 @@ def with_worst_profiled(
 
 
 def _with_recordings(comparison: Comparison, recordings: Recordings, out: Path) -> Comparison:
-    cases = tuple(
-        _explained(case, comparison, recordings, out) if recordings.complete(case.id) else case
-        for case in comparison.cases
-    )
-    return replace(comparison, cases=cases, notices=(*comparison.notices, *recordings.notices))
+    cases, notices = [], [*comparison.notices, *recordings.notices]
+    for case in comparison.cases:
+        if recordings.complete(case.id):
+            case, files = _explained(case, comparison, recordings)
+            try:
+                for name, text in files.items():
+                    write_text(out / case.id.replace("/", "-") / name, text)
+            except InputError as error:
+                remedy = "Choose another `--out` to keep the profiles."
+                notices.append(Notice("profiles-not-saved", str(error), remedy))
+        cases.append(case)
+    return replace(comparison, cases=tuple(cases), notices=tuple(notices))
 
 
 def _explained(
-    case: CaseChange, comparison: Comparison, recordings: Recordings, out: Path
-) -> CaseChange:
+    case: CaseChange, comparison: Comparison, recordings: Recordings
+) -> tuple[CaseChange, dict[str, str]]:
+    """The case with its frames, and the text of each of its files."""
     assert case.base_ns is not None
     assert case.head_ns is not None
-    folder = out / case.id.replace("/", "-")
     recorded = {"base": recordings.base[case.id], "head": recordings.head[case.id]}
-    for side, profiles in recorded.items():
-        for number, profile in enumerate(profiles, 1):
-            write_text(folder / f"{side}-{number}.folded", folded.dumps(profile))
-
+    files = {
+        f"{side}-{number}.folded": folded.dumps(profile)
+        for side, profiles in recorded.items()
+        for number, profile in enumerate(profiles, 1)
+    }
     base, head = ([profile.renamed(stable_name) for profile in side] for side in recorded.values())
     tree = call_tree(frames.pooled(base, case.base_ns), frames.pooled(head, case.head_ns))
-    svg = flamegraph(tree, "ns per call", case.id, comparison.base.name, comparison.head.name)
-    write_text(folder / "flamegraph.svg", svg)
-    return replace(case, frames=frames.explain(base, head, case.base_ns, case.head_ns))
+    names = comparison.base.name, comparison.head.name
+    files["flamegraph.svg"] = flamegraph(tree, "ns per call", case.id, *names)
+    return replace(case, frames=frames.explain(base, head, case.base_ns, case.head_ns)), files

@@ -13,7 +13,7 @@ from functools import partial
 
 from .comparison.model import CaseChange, Comparison, Pairing
 from .comparison.pairs import UNEVEN, Rule
-from .comparison.verdict import ALPHA, Margin
+from .comparison.verdict import ALPHA, DEFAULT_MARGIN, Margin
 from .measure.lanes import Lanes
 from .measure.schedule import Limits, Schedule
 from .notices import Notice
@@ -40,7 +40,7 @@ class Settings:
     started: float
     """When the command did, on ``time.monotonic``."""
     flags: Sequence[str]
-    """Those that every suggested command keeps."""
+    """Those that every suggested command keeps, the margin apart."""
     run_flags: Sequence[str]
     """Those that chose this run's cases and length."""
 
@@ -86,7 +86,7 @@ def compare_paired(
         machine=platform.node(),
         times="raw",
         confidence=1 - ALPHA,
-        commands=(shlex.join([*command, *settings.run_flags]),),
+        commands=(shlex.join([*command, *_margin_flags(settings.margin), *settings.run_flags]),),
         cases=cases,
         notices=(
             *pair_notices(base.provenance, head.provenance, by_asv=False),
@@ -102,11 +102,13 @@ def compare_paired(
         ),
         settle_command=shlex.join([*command, *settle_flags]) if settle_flags else None,
     )
-    return interrupted(comparison, "timing") if cut_short else comparison, schedule.trials
+    return interrupted(comparison) if cut_short else comparison, schedule.trials
 
 
-def interrupted(comparison: Comparison, during: str) -> Comparison:
-    message = f"The run was interrupted while {during}, so this is partial."
+def interrupted(comparison: Comparison) -> Comparison:
+    if comparison.partial:
+        return comparison
+    message = "The run was interrupted, so this is partial."
     notice = Notice("partial", message, "The verdicts that it reached hold.")
     return replace(comparison, partial=True, notices=(notice, *comparison.notices))
 
@@ -117,6 +119,7 @@ def _limits(rule: Rule, settings: Settings) -> Limits:
         deadline=settings.started + seconds - _WRAP_UP_S,
         least_pairs=1 if settings.max_time_s else rule.fewest_pairs,
         most_pairs=rule.fewest_pairs if settings.quick else math.inf,
+        more_by_totals=rule.fewest_pairs_by_totals - rule.fewest_pairs,
     )
 
 
@@ -130,10 +133,16 @@ def _notices(cases: Sequence[CaseChange], pinned: bool) -> list[Notice]:
         notices.append(Notice("not-pinned", message, "Allow more time with `--max-time`."))
     if uneven := [case.id for case in cases if case.reason == UNEVEN]:
         message = (
-            f"In {some(uneven)} the change lies in a few calls among many, so the figures come "
-            "from total times, which are noisier."
+            f"In {some(uneven)} the total time moved unlike the typical call, so the figures come "
+            "from totals, which are noisier."
         )
-        notices.append(Notice("uneven-calls", message, "Look for work done once in many calls."))
+        notices.append(
+            Notice(
+                "uneven-calls",
+                message,
+                "Look for work done once in many calls, or quieten the machine.",
+            )
+        )
     return notices
 
 
@@ -149,8 +158,16 @@ def _settle_flags(schedule: Schedule, preparing_s: float, timing_s: float) -> li
     cases = [case.id for case in schedule.changes.values() if case.verdict == "inconclusive"]
     if not cases:
         return []
-    rule = replace(schedule.rule, cases=len(cases))
+    margin = schedule.rule.margin
+    if not all(schedule.rule.can_settle(schedule.changes[case]) for case in cases):
+        margin = Margin(max(margin.ns, DEFAULT_MARGIN.ns), max(margin.share, DEFAULT_MARGIN.share))
+    rule = Rule(len(cases), margin)
     pairs = max(rule.pairs_to_settle(schedule.estimates[case]) for case in cases)
-    needed_s = preparing_s + pairs * timing_s / max(schedule.pairs_measured, 1)
+    needed_s = preparing_s + pairs * (timing_s - schedule.lost_s) / max(schedule.pairs_measured, 1)
     minutes = math.ceil(max(needed_s, default_max_time_s(len(cases))) / 60)
-    return ["-b", f"^({'|'.join(map(re.escape, cases))})$", "--max-time", str(60 * minutes)]
+    chosen = f"^({'|'.join(map(re.escape, cases))})$"
+    return [*_margin_flags(margin), "-b", chosen, "--max-time", str(60 * minutes)]
+
+
+def _margin_flags(margin: Margin) -> list[str]:
+    return [] if margin == DEFAULT_MARGIN else ["--margin", ",".join(margin.parts).replace(" ", "")]

@@ -45,6 +45,8 @@ class Launcher:
     pinned: Mapping[str, Path] = field(default_factory=dict)
     """For a package's name, the folder that holds it."""
     package: str = "torch"
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    """The silence after which its workers have hung, unless a request says otherwise."""
 
     def command(self, arguments: list[str]) -> list[str]:
         """The command line that runs a script, the first of ``arguments``."""
@@ -77,8 +79,10 @@ class WorkerHung(WorkerError):
 class Worker:
     """A measured process that lives for one ``with`` block. See ``measured/worker.py``."""
 
-    def __init__(self, origin: Launcher | Child) -> None:
-        self._child = _keeper([origin]).children[0] if isinstance(origin, Launcher) else origin
+    def __init__(self, launcher: Launcher, child: Child | None = None) -> None:
+        """``child`` is the process, if it has been started already."""
+        self._child = child or _keeper([launcher]).children[0]
+        self._timeout_s = launcher.timeout_s
         self._replies = self._child.channel.makefile("rb")
         self._death: str | None = None
 
@@ -94,6 +98,11 @@ class Worker:
         return int(self.ask("pid"))
 
     @property
+    def scratch(self) -> Path:
+        """A folder that goes when the worker does, even after a SIGKILL."""
+        return self._child.output.parent
+
+    @property
     def alive(self) -> bool:
         """As of its last reply."""
         return self._death is None
@@ -102,7 +111,7 @@ class Worker:
         """Kill it, from any thread. A ``receive`` that is waiting then raises."""
         self._child.keeper.interrupt()
 
-    def ask(self, request: str, timeout_s: float = DEFAULT_TIMEOUT_S, **arguments: object) -> Any:
+    def ask(self, request: str, timeout_s: float | None = None, **arguments: object) -> Any:
         self.send(request, **arguments)
         return self.receive(timeout_s)
 
@@ -111,9 +120,9 @@ class Worker:
         with contextlib.suppress(ConnectionError):
             self._child.channel.sendall(json.dumps([request, arguments]).encode() + b"\n")
 
-    def receive(self, timeout_s: float = DEFAULT_TIMEOUT_S) -> Any:
+    def receive(self, timeout_s: float | None = None) -> Any:
         if self._death is None:
-            reply = self._next_reply(timeout_s)
+            reply = self._next_reply(timeout_s or self._timeout_s)
             if "result" in reply:
                 return reply["result"]
             if "error" in reply:
@@ -165,9 +174,9 @@ def worker_pair(
     groups = [launchers] if base.python == head.python else [[each] for each in launchers]
     with contextlib.ExitStack() as stack:
         workers = [
-            stack.enter_context(Worker(child))
+            stack.enter_context(Worker(launcher, child))
             for group in groups
-            for child in _keeper(group, hash_seed).children
+            for launcher, child in zip(group, _keeper(group, hash_seed).children, strict=True)
         ][::step]
         yield workers[0], workers[1]
 

@@ -1,10 +1,12 @@
 """Our folders, and writing and reading files in them safely."""
 
+import fcntl
 import json
 import os
 import tempfile
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,12 +28,24 @@ def cache_dir() -> Path:
 
 def new_run_dir(chosen: Path | None) -> Path:
     """An empty folder for one run's files. An earlier run is never overwritten."""
-    if chosen is not None and not (chosen.is_dir() and any(chosen.iterdir())):
+    if chosen is not None:
         check_writable(chosen / "run.json")
-        return chosen
+        if _claim(chosen.resolve()) and not any(chosen.iterdir()):
+            return chosen
     parent = chosen or platformdirs.user_data_path("dispatchbench") / "runs"
     check_writable(parent / "run.json")
     return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent))
+
+
+@cache
+def _claim(folder: Path) -> bool:
+    """Whether no other process is about to fill it. The claim lasts until this one ends."""
+    try:
+        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        # Some file systems have no locks.
+        return not isinstance(error, BlockingIOError)
+    return True
 
 
 def check_writable(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 Examples:
   dispatchbench compare main...WORKTREE
-  dispatchbench compare v2.12.0 my-branch --repo ~/pytorch -b add/subclass/cpu --margin 50
+  dispatchbench compare v2.12.0 my-branch --repo ~/pytorch -b add/tensor/cpu --margin 30ns
 """
 
 from __future__ import annotations
@@ -26,7 +26,6 @@ from ..paired_comparison import (
     compare_paired,
     interrupted,
 )
-from ..render import numbers
 from ..results import trials
 from ..selection import compile_filter, select
 from ..storage import new_run_dir
@@ -51,14 +50,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=_margin,
         default=DEFAULT_MARGIN,
         metavar="SIZE",
-        help="what `unchanged` is within: 50ns, 1%%, or the larger of two (default: "
-        f"{_spelled(DEFAULT_MARGIN).replace('%', '%%')})",
+        help="what `unchanged` is within: 50ns, 1%%, or both as 50ns,1%% (default: the larger of "
+        f"{' and '.join(DEFAULT_MARGIN.parts).replace('%', '%%')})",
     )
     parser.add_argument(
         "--max-time",
         type=shared.positive_float,
         metavar="SECONDS",
-        help=f"before profiling (default: {SECONDS_PER_CASE} a case, and at most {MOST_SECONDS})",
+        help="before profiling, and not counting hangs "
+        f"(default: {SECONDS_PER_CASE} a case, and at most {MOST_SECONDS})",
     )
     parser.add_argument(
         "--quick",
@@ -95,6 +95,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> Exit:
+    with shared.interruptible():
+        return _compare(args)
+
+
+def _compare(args: Namespace) -> Exit:
     # Importing tqdm takes 30 ms, which other commands need not pay.
     from .progress_bar import watching
 
@@ -113,7 +118,7 @@ def execute(args: Namespace) -> Exit:
             comparison = _profiled(args, comparison, base, head, out)
             shared.save_summary(out, comparison)
     except KeyboardInterrupt:
-        comparison = comparison if comparison.partial else interrupted(comparison, "profiling")
+        comparison = interrupted(comparison)
         shared.save_summary(out, comparison)
     finally:
         # A disk that has filled up must not cost the result.
@@ -139,8 +144,9 @@ def _profiled(
     args: Namespace, comparison: Comparison, base: Side, head: Side, out: Path
 ) -> Comparison:
     started = time.monotonic()
+    ours, theirs = (replace(side.launcher, timeout_s=args.timeout) for side in (base, head))
     comparison = with_worst_profiled(
-        comparison, (base.launcher, head.launcher), out, shared.progress, args.native, args.quick
+        comparison, (ours, theirs), out, shared.progress, args.native, args.quick
     )
     assert comparison.pairing is not None
     pairing = replace(comparison.pairing, profiling_seconds=time.monotonic() - started)
@@ -148,8 +154,7 @@ def _profiled(
 
 
 def _settings(args: Namespace) -> Settings:
-    flags = ["--margin", _spelled(args.margin)] if args.margin != DEFAULT_MARGIN else []
-    flags += ["--cores", str(args.cores)] if args.cores != DEFAULT_LANES else []
+    flags = ["--cores", str(args.cores)] if args.cores != DEFAULT_LANES else []
     flags += ["--timeout", f"{args.timeout:g}"] if args.timeout != _TIMEOUT_S else []
     flags += ["--no-profile"] * (not args.profile) + ["--native"] * args.native
     run_flags = [f"--bench={pattern}" for pattern in args.bench or ()] + ["--quick"] * args.quick
@@ -178,7 +183,3 @@ def _margin(text: str) -> Margin:
     except ArgumentTypeError:
         raise ArgumentTypeError(f"{text!r} is not a size such as 50ns, 1% or 50ns,1%") from None
     return Margin(ns, share)
-
-
-def _spelled(margin: Margin) -> str:
-    return ",".join(numbers.margin(margin)).replace(" ", "")

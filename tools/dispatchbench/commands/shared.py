@@ -7,7 +7,7 @@ import math
 import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -99,13 +99,30 @@ def save_summary(out: Path, comparison: Comparison) -> None:
 
 
 @contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits for the end of the block."""
-    caught: list[int] = []
-    before = signal.signal(signal.SIGINT, lambda number, frame: caught.append(number))
+def _handling(handle: Callable[[], None]) -> Iterator[None]:
+    stops = (signal.SIGINT, signal.SIGTERM)
+    before = {number: signal.signal(number, lambda *_: handle()) for number in stops}
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def interruptible() -> contextlib.AbstractContextManager[None]:
+    """SIGTERM, which a cancelled CI job gets, acts as Ctrl-C does."""
+
+    def interrupt() -> None:
+        raise KeyboardInterrupt
+
+    return _handling(interrupt)
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits for the end of the block."""
+    caught: list[bool] = []
+    with _handling(lambda: caught.append(True)):
+        yield
     if caught:
-        signal.raise_signal(signal.SIGINT)
+        raise KeyboardInterrupt

@@ -8,6 +8,9 @@ from collections.abc import Mapping, Sequence
 from ..profiles.matching import is_frame_of
 from .model import CaseChange, SharedFrame
 
+# A case that moved by more than this many times a frame's growth has another cause as well.
+_MOST_TIMES_GROWTH = 2
+
 
 def worst(slower: Sequence[CaseChange], most: int) -> list[CaseChange]:
     """Cases whose intervals overlap are tied.
@@ -48,7 +51,14 @@ def shared_frames(
     shared = []
     for frame, profiled in led.items():
         runs_it = {i for i, run in entered.items() if any(is_frame_of(frame, *f) for f in run)}
-        cases = [case.id for case in slower if case.id in profiled or case.id in runs_it]
+        most_ns = _MOST_TIMES_GROWTH * max(
+            f.self_change for case in slower for f in case.frames or () if f.name == frame
+        )
+        cases = [
+            case.id
+            for case in slower
+            if case.id in profiled or (case.id in runs_it and (case.delta_ns or 0) <= most_ns)
+        ]
         if len(cases) > 1:
             shared.append(SharedFrame(frame, profiled, cases))
     return tuple(shared)

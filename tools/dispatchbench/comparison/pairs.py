@@ -17,10 +17,12 @@ from .verdict import ALPHA, DEFAULT_MARGIN, Margin, floor_ns, judge
 EQUIVALENCE_RISK = 0.05
 # Totals are noisy and seldom needed, so they get this small share of the false alarms.
 _SHARE_FOR_TOTALS = 0.1
-UNEVEN = "judged by total time, since the change lies in a few calls among many"
+UNEVEN = "judged by total time, which differs from the typical call's"
 # For normal noise, a median needs this many times the values that a mean does.
 _MEDIAN_INEFFICIENCY = math.pi / 2
 _MOST_GROWTH = 20
+# Chance passes this at one look in three, and so costs an untouched case a pair or two.
+_ERRORS_FOR_A_HINT = 1
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,58 @@ class Rule:
         """With fewer, no case can be `slower`."""
         return fewest_values(self._alarm_risk(by_totals=False))
 
+    @property
+    def fewest_pairs_by_totals(self) -> int:
+        return fewest_values(self._alarm_risk(by_totals=True))
+
     def change(self, case: str, pairs: Sequence[Estimate]) -> CaseChange:
+        """By the typical call, unless the totals show that it misses more than the margin.
+
+        Against `unchanged` a hint of that is enough: a lack of proof is no proof of no change.
+        """
         if not pairs:
             return CaseChange(case, "inconclusive", reason="not measured")
-        base_ns, changes_ns, by_totals = self._evidence(pairs)
+        typical = self._judged(case, pairs, by_totals=False)
+        assert typical.base_ns is not None
+        assert typical.delta_ns is not None
+        margin_ns = self.margin.at(typical.base_ns)
+        missed_ns = [typical.base_ns * (pair.mean - pair.typical) for pair in pairs]
+        bounds = median_bounds(missed_ns, EQUIVALENCE_RISK)
+        # Beside a large change, the totals' own bias passes the margin and tells nothing new.
+        least_ns = max(margin_ns, abs(typical.delta_ns))
+        shown = bounds is not None and max(bounds.low, -bounds.high) > least_ns
+        error_ns = _spread(missed_ns) * math.sqrt(_MEDIAN_INEFFICIENCY / len(pairs))
+        hinted = abs(median(missed_ns)) > max(margin_ns, _ERRORS_FOR_A_HINT * error_ns)
+        if shown or (hinted and typical.verdict == "unchanged"):
+            return self._judged(case, pairs, by_totals=True)
+        return typical
+
+    def can_settle(self, change: CaseChange) -> bool:
+        """A margin below the floor leaves a gap, in which a change never gets a verdict."""
+        if change.base_ns is None or change.delta_ns is None:
+            return True
+        return not self.margin.at(change.base_ns) <= abs(change.delta_ns) < floor_ns(change.base_ns)
+
+    def pairs_to_settle(self, pairs: Sequence[Estimate]) -> int:
+        """About how many pairs a new run would need, if it met the same change and noise."""
+        least = 2 * max(len(pairs), self.fewest_pairs)
+        if not pairs:
+            return least
+        by_totals = self.change("", pairs).reason == UNEVEN
+        base_ns, changes_ns = _in_ns(pairs, by_totals)
+        to_clear_ns = abs(median(changes_ns))
+        if to_clear_ns < floor_ns(base_ns):
+            to_clear_ns = self.margin.at(base_ns) - to_clear_ns
+        if to_clear_ns <= 0:
+            return _MOST_GROWTH * least
+        # Beyond what a single look would need: one standard error for the many looks, one to make
+        # it likely and not an even chance, and one because the change and the noise are estimates.
+        errors = 3 - NormalDist().inv_cdf(self._alarm_risk(by_totals))
+        needed = _MEDIAN_INEFFICIENCY * (errors * _spread(changes_ns) / to_clear_ns) ** 2
+        return min(max(least, math.ceil(needed)), _MOST_GROWTH * least)
+
+    def _judged(self, case: str, pairs: Sequence[Estimate], by_totals: bool) -> CaseChange:
+        base_ns, changes_ns = _in_ns(pairs, by_totals)
         delta_ns = median(changes_ns)
         interval = median_bounds(changes_ns, self._alarm_risk(by_totals))
         if judge(base_ns, delta_ns, interval, self.margin) not in ("slower", "faster"):
@@ -58,39 +108,22 @@ class Rule:
             reason=UNEVEN if by_totals else None,
         )
 
-    def pairs_to_settle(self, pairs: Sequence[Estimate]) -> int:
-        """About how many pairs a new run would need, if it met the same change and noise."""
-        least = 2 * max(len(pairs), self.fewest_pairs)
-        if not pairs:
-            return least
-        base_ns, changes_ns, by_totals = self._evidence(pairs)
-        centre_ns, normal = median(changes_ns), NormalDist()
-        spread_ns = median(abs(ns - centre_ns) for ns in changes_ns) / normal.inv_cdf(0.75)
-        to_clear_ns = abs(centre_ns)
-        if to_clear_ns < floor_ns(base_ns):
-            to_clear_ns = self.margin.at(base_ns) - to_clear_ns
-        if to_clear_ns <= 0:
-            return _MOST_GROWTH * least
-        # Beyond what a single look would need: one standard error for the many looks, one to make
-        # it likely and not an even chance, and one because the change and the noise are estimates.
-        errors = 3 - normal.inv_cdf(self._alarm_risk(by_totals))
-        needed = _MEDIAN_INEFFICIENCY * (errors * spread_ns / to_clear_ns) ** 2
-        return min(max(least, math.ceil(needed)), _MOST_GROWTH * least)
-
     def _alarm_risk(self, by_totals: bool) -> float:
         """For one direction of one case."""
         share = _SHARE_FOR_TOTALS if by_totals else 1 - _SHARE_FOR_TOTALS
         return share * ALPHA / self.cases / 2
 
-    def _evidence(self, pairs: Sequence[Estimate]) -> tuple[float, list[float], bool]:
-        """The base time, each pair's change, and whether those come from totals.
 
-        They do when the typical call is shown to miss more than the margin of the change.
-        """
-        base_ns = median(pair.base_ns for pair in pairs)
-        missed = median_bounds([base_ns * (p.mean - p.typical) for p in pairs], EQUIVALENCE_RISK)
-        by_totals = missed is not None and max(missed.low, -missed.high) > self.margin.at(base_ns)
-        return base_ns, [base_ns * (p.mean if by_totals else p.typical) for p in pairs], by_totals
+def _in_ns(pairs: Sequence[Estimate], by_totals: bool) -> tuple[float, list[float]]:
+    """The base time, and each pair's change."""
+    base_ns = median(pair.base_ns for pair in pairs)
+    return base_ns, [base_ns * (pair.mean if by_totals else pair.typical) for pair in pairs]
+
+
+def _spread(values: Sequence[float]) -> float:
+    """A standard deviation that wild values do not move."""
+    centre = median(values)
+    return median(abs(value - centre) for value in values) / NormalDist().inv_cdf(0.75)
 
 
 def settled(change: CaseChange) -> bool:

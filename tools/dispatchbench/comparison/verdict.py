@@ -24,6 +24,10 @@ class Margin:
     ns: float = MARGIN_NS
     share: float = MARGIN_SHARE
 
+    @property
+    def parts(self) -> list[str]:
+        return [f"{self.ns:g} ns"] * bool(self.ns) + [f"{100 * self.share:g}%"] * bool(self.share)
+
     def at(self, base_ns: float) -> float:
         return max(self.ns, self.share * base_ns)
 

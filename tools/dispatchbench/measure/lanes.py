@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..process import DEFAULT_TIMEOUT_S, WorkerError, WorkerHung
+from ..process import DEFAULT_TIMEOUT_S, WorkerError
 from ..results.trials import Trial
 from ..threads import in_background
 from .schedule import Schedule
@@ -92,6 +92,7 @@ class Lanes:
         # A pair that started as the run was stopped has missed its interrupt.
         if not self.schedule.wanted():
             return
+        started = self.schedule.clock()
         try:
             pair.ask_both("load", DEFAULT_TIMEOUT_S, package=self.package)
         except WorkerError as error:
@@ -109,7 +110,7 @@ class Lanes:
             try:
                 turns = pair.take_turns(case, rounds, self.timeout_s)
             except WorkerError as error:
-                lost_s = self.timeout_s / len(self.cores) if isinstance(error, WorkerHung) else 0.0
-                self.schedule.fail(case, str(error), lost_s)
+                lost_s = 0.0 if pair.alive else self.schedule.clock() - started
+                self.schedule.fail(case, str(error), lost_s / len(self.cores))
             else:
                 self.schedule.add(new_trial(case=case, **vars(turns)))

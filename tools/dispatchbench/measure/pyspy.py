@@ -52,7 +52,7 @@ def record(
     py-spy takes longer than ``seconds`` when it falls behind. It is cut short after ``most_s``.
     """
     worker.ask("allow_profiler", parent=os.getpid())
-    with tempfile.TemporaryDirectory(prefix="dispatchbench-") as folder:
+    with tempfile.TemporaryDirectory(dir=worker.scratch, ignore_cleanup_errors=True) as folder:
         output = Path(folder, "raw")
         # Never --nonblocking: it reads half-changed stacks, and has blamed the wrong frame.
         command = [*_py_spy(), "record", "--format", "raw", "--pid", str(worker.pid)]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..comparison.model import CaseChange
-from ..comparison.pairs import Rule, settled
+from ..comparison.pairs import UNEVEN, Rule, settled
 from ..results.trials import Estimate, Trial
 
 # A process that has imported torch once and now cannot is short of something, such as memory.
@@ -23,6 +23,8 @@ class Limits:
     least_pairs: int = 1
     """An open case gets these even after the deadline."""
     most_pairs: float = math.inf
+    more_by_totals: int = 0
+    """Added to both, for a case that is judged by its totals."""
 
 
 class Schedule:
@@ -38,7 +40,9 @@ class Schedule:
         self.estimates: dict[str, list[Estimate]] = {case: [] for case in cases}
         self.changes = {case: rule.change(case, []) for case in cases}
         self._pairs_started = 0
-        self._limits, self._deadline, self._clock = limits, limits.deadline, clock
+        self.lost_s = 0.0
+        self.clock = clock
+        self._limits = limits
         self._started = clock()
         self._failed_starts = 0
         self._over = False
@@ -48,15 +52,21 @@ class Schedule:
         """The cases that need another pair. Once there are none, there never are again."""
         with self._lock:
             most = self._limits.most_pairs
-            if self._clock() >= self._deadline:
+            if self.clock() >= self._deadline:
                 most = min(most, self._limits.least_pairs)
             cases = [
                 case
                 for case, change in self.changes.items()
-                if not (self._over or settled(change)) and len(self.estimates[case]) < most
+                if not (self._over or settled(change))
+                and len(self.estimates[case])
+                < most + self._limits.more_by_totals * (change.reason == UNEVEN)
             ]
             self._over = not cases
             return cases
+
+    @property
+    def _deadline(self) -> float:
+        return self._limits.deadline + self.lost_s
 
     @property
     def pairs_measured(self) -> int:
@@ -68,7 +78,7 @@ class Schedule:
         """Of the cases or of the time, whichever is nearer its end."""
         of_cases = sum(map(settled, self.changes.values())) / max(len(self.changes), 1)
         allowed_s = self._deadline - self._started
-        of_time = (self._clock() - self._started) / allowed_s if allowed_s > 0 else 1.0
+        of_time = (self.clock() - self._started) / allowed_s if allowed_s > 0 else 1.0
         return min(1.0, max(of_cases, of_time))
 
     def next_pair(self) -> int:
@@ -86,9 +96,9 @@ class Schedule:
                 self._failed_starts = 0
 
     def fail(self, case: str, cause: str, lost_s: float = 0.0) -> None:
-        """``lost_s`` is given back, so that a hang does not cost the other cases their verdicts."""
+        """``lost_s`` is given back, so that a fault does not cost other cases their verdicts."""
         with self._lock:
-            self._deadline += lost_s
+            self.lost_s += lost_s
             if self._accepts(case):
                 self.changes[case] = CaseChange(case, "failed", reason=cause)
 

@@ -1,7 +1,5 @@
 """How figures are written."""
 
-from ..comparison.verdict import Margin
-
 UNKNOWN = "-"
 
 
@@ -26,8 +24,3 @@ def weight(value: float, sign: str = "") -> str:
     if abs(value) >= 100 or value == round(value):
         return f"{round(value):{sign},}" if value else "0"
     return f"{value:{sign}.3g}"
-
-
-def margin(size: Margin) -> list[str]:
-    """The parts that it is the larger of."""
-    return [f"{size.ns:g} ns"] * bool(size.ns) + [f"{100 * size.share:g}%"] * bool(size.share)

@@ -42,7 +42,7 @@ def _headline(comparison: Comparison) -> str:
     )
     if skipped == len(comparison.cases):
         return f"Nothing was measured: {count(skipped, 'case')} skipped"
-    bound = f" (within {' or '.join(numbers.margin(comparison.margin))})" if unchanged else ""
+    bound = f" (within {' or '.join(comparison.margin.parts)})" if unchanged else ""
     return (
         f"{'Partial: ' if comparison.partial else ''}"
         f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
@@ -77,7 +77,7 @@ def _still_open(comparison: Comparison) -> str:
         )
         for case in sorted(cases, key=lambda c: -math.inf if c.high_ns is None else -c.high_ns)
     ]
-    more = f"; the other {len(cases) - _MOST_OPEN} are below" if len(cases) > _MOST_OPEN else ""
+    more = f"; {len(cases) - _MOST_OPEN} more below" if len(cases) > _MOST_OPEN else ""
     return f"Inconclusive: {'; '.join(bounds[:_MOST_OPEN])}{more}. This should settle it:"
 
 
@@ -160,9 +160,10 @@ def _paired_method(comparison: Comparison, pairing: Pairing, pairs: list[int]) -
     return Paragraph(
         f"Medians of {_span(pairs, 'pair')} of new processes a case, each pair taking turns "
         f"{turns}: {pairing.seconds:.0f} s on {count(pairing.cores, 'core')} of "
-        f"{code(comparison.machine)}, seed {pairing.seed}. The intervals of slower and faster "
-        f"cases hold together at {comparison.confidence:.0%}, and each other one at "
-        f"{1 - EQUIVALENCE_RISK:.0%}, whenever the run stops."
+        f"{code(comparison.machine)}, seed {pairing.seed}. The chance of any false `slower` or "
+        f"`faster` is at most {1 - comparison.confidence:.0%} for the report, and that of a false "
+        f"`unchanged` {EQUIVALENCE_RISK:.0%} for a case. Garbage collection is off, and work that "
+        "comes less often than once in thousands of calls may be missed."
     )
 
 
