@@ -139,7 +139,7 @@ def test_the_wheel_carries_the_suite_and_claims_no_other_name(tmp_path):
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
         wheel.extractall("site")
     modules = (path.relative_to(PROJECT / "tools") for path in (PROJECT / "tools").rglob("*.py"))
-    assert set(map(str, modules)) < names
+    assert {*map(str, modules), "dispatchbench/render/flamegraph.js"} < names
     assert {name.split("/")[0] for name in names} == {"dispatchbench"}
 
     python = environment(tmp_path / "env", tmp_path / "site") / "bin" / "python"

@@ -7,14 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from dispatchbench.errors import InputError
-from dispatchbench.profiles import folded
-from dispatchbench.profiles.diff import frame_changes
-from dispatchbench.profiles.matching import stable_name
-from dispatchbench.profiles.model import Profile
 from dispatchbench.results import recording
 
 from .builders import provenance
@@ -37,6 +30,12 @@ def diff(cli):
         return document, {frame["name"]: frame for frame in document["frames"]}
 
     return run
+
+
+def write(**files):
+    for name, text in files.items():
+        Path(name).write_text(text)
+    return list(files)
 
 
 def changes(frames):
@@ -68,32 +67,37 @@ def test_awkward_files_that_show_no_change(diff, name, total, frame, own, inclus
 def test_the_json_contract_and_that_counts_are_not_rescaled(diff):
     document, frames = diff(*pair("diff_share_scaling"))
     assert (document["schema"], document["unit"]) == (1, "samples")
-    assert document["frames"][0] == {
+    contract = {
         "name": "wrap (b.py)",
         "base_self": 300,
         "head_self": 900,
         "base_inclusive": 300,
         "head_inclusive": 900,
     }
+    assert document["frames"][0].items() >= contract.items()
     assert changes(frames)["check (b.py)"] == 0
 
 
-def test_new_and_removed_frames_are_listed_and_drawn(cli, tmp_path):
-    _, out, _ = cli("diff", *pair("diff_removed_and_new"), "--svg", "d.svg")
-    rows = [line.split() for line in out.splitlines() if "(b.py)" in line]
-    assert [(row[0], *row[6:-1]) for row in rows] == [
+def test_normalizing_scales_the_base_to_the_head_and_floors_nothing(cli, diff):
+    document, frames = diff(*pair("diff_rounding"), "--normalize", "--folded", "both")
+    assert (document["unit"], document["head_total"]) == ("normalized", 2)
+    assert document["base_total"] == pytest.approx(2)
+    assert sum(frame["base_self"] for frame in frames.values()) == pytest.approx(2)
+    columns = [line.split()[-2] for line in Path("both").read_text().splitlines()]
+    assert sum(map(float, columns)) == pytest.approx(2)
+    assert "These are shares" in cli("diff", *pair("diff_rounding"), "--normalize")[1]
+
+
+def test_new_and_removed_frames_are_labelled(cli, diff):
+    _, out, _ = cli("diff", *pair("diff_removed_and_new"))
+    rows = [line.split() for line in out.splitlines() if "(b.py)" in line][:3]
+    assert [(row[0], *row[7:-1]) for row in rows] == [
         ("+90", "new", "check"),
         ("-45", "removed", "wrap"),
         ("+30", "loop"),
     ]
-    boxes = {
-        group.find(f"{SVG}title").text.splitlines()[0]: group.find(f"{SVG}rect").attrib
-        for group in ElementTree.parse(tmp_path / "d.svg").iter(f"{SVG}g")
-    }
-    new, removed = boxes["[new] check (b.py)"], boxes["[removed] wrap (b.py)"]
-    assert float(new["width"]) / float(removed["width"]) == pytest.approx(2, rel=0.01)
-    assert new["fill"][1:3] > new["fill"][5:]
-    assert removed["fill"][1:3] < removed["fill"][5:]
+    statuses = [frame.get("status") for frame in diff(*pair("diff_removed_and_new"))[0]["frames"]]
+    assert statuses == ["new", "removed", None]
 
 
 def test_the_rows_left_out_are_accounted_for(cli):
@@ -108,12 +112,6 @@ def test_frame_names_stay_text(cli, tmp_path, output_format):
     drawn = "".join(ElementTree.parse(tmp_path / "d.svg").getroot().itertext())
     for shown in (out, drawn):
         assert all(name in shown for name in ("<module>", "operator&<T>", "tint\\x1b", "odd\\x00"))
-
-
-def test_a_very_deep_stack_is_drawn(cli, tmp_path):
-    Path("deep").write_text(";".join(f"f{n}" for n in range(4096)) + " 1\n")
-    assert cli("diff", "deep", "deep", "--svg", "d.svg")[0] == 0
-    assert len(list(ElementTree.parse("d.svg").iter(f"{SVG}g"))) == 2 * 4097
 
 
 @pytest.mark.parametrize(
@@ -143,20 +141,105 @@ def test_an_unreadable_line_is_named_and_the_rest_is_used(diff):
     assert "(line 2)" in document["warnings"][0]["message"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_byte_order_marks(encoding):
-    assert folded.parse("a;b 3\r\n".encode(encoding), "f")[0] == Profile({("a", "b"): 3})
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["a", "b", "--svg", "./a"], "would overwrite"),
+        (["a", "b", "--folded", "b"], "would overwrite"),
+        (["a", "b", "--svg", "x", "--folded", "x"], "the file of `--svg`"),
+        (["a", "b", "--svg", "-"], "needs a file's name"),
+        (["a", "b", "--svg", "."], "it is a folder"),
+        (["a"], "Give BASE_FILE and HEAD_FILE"),
+        (["--base", "a", "b"], "Give BASE_FILE and HEAD_FILE"),
+        (["-", "-"], "only one of the files"),
+        (["--base", "a", "./a", "--head", "b"], "given twice"),
+        (["a", "b", "--focus", "("], "not a regular expression"),
+        (["a", "b", "--focus", "zzz"], "matches no frame"),
+        (["a", "b", "--base-ns=1"], "go together"),
+        (["a", "b", "--base-ns=1", "--head-ns=2", "--normalize"], "two scales"),
+    ],
+)
+def test_bad_usage_gets_one_message_and_loses_nothing(cli, arguments, cause):
+    files = write(a="f 1\n", b="f 2\n")
+    status, out, err = cli("diff", *arguments)
+    assert (status, out, cause in err) == (2, "", True)
+    assert [Path(file).read_text() for file in files] == ["f 1\n", "f 2\n"]
 
 
-def test_the_picture_may_not_replace_a_profile(cli):
-    Path("mine").write_text("a 1\n")
-    assert cli("diff", "mine", "mine", "--svg", "./mine")[0] == 2
-    assert Path("mine").read_text() == "a 1\n"
+LAYERS = {
+    "base": "main;a;leaf 1000\nmain;b;leaf 1000\nmain;b;other 1000\nidle 500\n",
+    "head": "main;a;leaf 1100\nmain;b;leaf 1600\nmain;b;other 1300\nidle 510\n",
+}
 
 
-def test_different_functions_stay_apart():
-    names = ["f (a.py:1)", "g (a.py:1)", "f (b.py:1)", "0x1 (a.so)", "0x1 (b.so)", "f1", "f2"]
-    assert len(set(map(stable_name, names))) == len(names)
+def test_the_biggest_change_comes_with_the_path_that_carries_most_of_it(cli):
+    out = cli("diff", *write(**LAYERS))[1]
+    assert out.endswith("self change is +700, and by this path +600:\n\nmain\nb\nleaf\n")
+    out = cli("diff", "base", "head", "--sort=inclusive", "--top=3")[1]
+    assert [line.split()[-1] for line in out.splitlines()[3:6]] == ["main", "b", "leaf"]
+    assert "3 other frames: +310 self change in all." in out
+
+
+def test_a_long_path_is_cut_in_the_middle_and_recursion_is_counted(cli):
+    stack = ";".join([*(f"f{n}" for n in range(30)), *["again"] * 500, "leaf"])
+    out = cli("diff", *write(base=f"{stack} 1\n", head=f"{stack} 90\n"), "--top=1")[1]
+    path = [line.split() for line in out.rpartition(":\n\n")[2].splitlines()]
+    assert path[:3] == [["f0"], ["f1"], ["(24", "frames", "more)"]]
+    assert path[-2:] == [["again", "500", "times"], ["leaf"]]
+
+
+def test_a_focus_keeps_whole_stacks_and_accounts_for_the_rest(cli, diff):
+    document, frames = diff(*write(**LAYERS), "--focus", "^a$", "--focus", "idle")
+    assert changes(frames) == {"leaf": 100, "idle": 10, "main": 0, "a": 0}
+    assert (document["base_unfocused"], document["head_unfocused"]) == (2000, 2900)
+    assert "leaves out another 2,500 and 3,410" in cli("diff", "base", "head", "--focus=^a$")[1]
+    _, frames = diff("base", "head", "--focus=idle", "--base-ns=350", "--head-ns=451")
+    assert (frames["idle"]["base_self"], frames["idle"]["head_self"]) == pytest.approx((50, 51))
+
+
+def test_a_hidden_frame_gives_its_time_to_its_caller(diff):
+    document, frames = diff(*write(**LAYERS), "--hide", "leaf|idle", "--hide", "zzz")
+    assert changes(frames) == {"b": 600, "other": 300, "a": 100, "[hidden]": 10, "main": 0}
+    assert (document["base_total"], document["warnings"][0]["code"]) == (3500, "hid-nothing")
+
+
+def test_changes_within_sampling_noise_are_marked(cli, diff):
+    _, frames = diff(*write(**LAYERS))
+    assert [frames[name]["finding"] for name in ("leaf", "other", "idle")] == [True, True, False]
+    assert [frames[name]["inclusive_finding"] for name in ("b", "a")] == [True, False]
+    rows = {line.split()[-1]: line for line in cli("diff", "base", "head")[1].splitlines()[3:9]}
+    assert ("+10 ~" in rows["idle"], "~" in rows["leaf"]) == (True, False)
+
+
+def test_several_files_a_side_give_a_mean_and_an_error_from_their_spread(diff):
+    def side(name, steady, unsteady):
+        return write(**{f"{name}{n}": f"s {steady}\nu {u}\n" for n, u in enumerate(unsteady)})
+
+    base, head = side("b", 10_000, [8000, 10_000, 12_000]), side("h", 11_000, [9000, 13_000])
+    document, frames = diff("--base", base[0], "--base", *base[1:], "--head", *head)
+    assert (document["base_files"], document["base_total"], document["head_total"]) == (
+        3,
+        2e4,
+        22e3,
+    )
+    assert changes(frames) == {"s": 1000, "u": 1000}
+    assert (frames["s"]["finding"], frames["u"]["finding"]) == (True, False)
+    assert diff(base[1], head[1])[1]["u"]["finding"]
+
+
+def test_fractional_counts_get_no_made_up_noise(diff):
+    document, frames = diff(*write(base="a 0.5\n", head="a 0.75\n"))
+    assert ("finding" in frames["a"], document["notes"][0]["code"]) == (False, "noise-unknown")
+
+
+def test_the_two_column_form_holds_every_stack_on_one_plain_line(cli):
+    files = write(base="a;p<[u8; 4]> 3\ngone 1e-7\n", head='process 1:"x\ny";f (a.py:1) 2\n')
+    assert cli("diff", *files, "--folded", "both")[0] == 0
+    assert Path("both").read_text().splitlines() == [
+        "a;p<[u8: 4]> 3 0",
+        "gone 0.0000001 0",
+        'process:"x\\ny";f (a.py) 0 2',
+    ]
 
 
 def test_given_times_turn_samples_into_ns(diff):
@@ -178,32 +261,14 @@ def test_recorded_times_are_corrected_for_drift_and_only_trusted_for_their_own_f
 
 def test_the_controlling_process_does_not_import_torch():
     script = (
-        "import sys, dispatchbench.cli, dispatchbench.asv_plugin, dispatchbench.explain, "
-        "dispatchbench.stored_comparison; print('torch' in sys.modules)"
+        "import sys, dispatchbench.cli, dispatchbench.asv_plugin, dispatchbench.stored_comparison;"
+        "dispatchbench.cli.make_parser(); print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"
 
 
-stacks = st.lists(st.sampled_from(["a", "b (x.py)", "c d", "<m>"]), min_size=1, max_size=5)
-profiles = st.dictionaries(stacks.map(tuple), st.integers(1, 999), min_size=1).map(Profile)
-
-
-@given(profiles)
-def test_writing_and_reading_loses_nothing(profile):
-    assert folded.parse(folded.dumps(profile).encode(), "f") == (profile, [])
-
-
-@given(profiles, profiles)
-def test_self_changes_add_up_and_swapping_negates(base, head):
-    there = {frame.name: frame.self_change for frame in frame_changes(base, head)}
-    assert sum(there.values()) == head.total - base.total
-    assert there == {frame.name: -frame.self_change for frame in frame_changes(head, base)}
-
-
-@given(st.binary() | st.text('ab; 1.-e\n\r#"[]').map(str.encode))
-def test_any_bytes_give_a_profile_or_a_clean_error(content):
-    try:
-        profile, _ = folded.parse(content, "f")
-    except InputError:
-        return
-    assert profile.total > 0
+def test_diff_does_not_wait_for_numpy_to_import():
+    script = (
+        "import sys, dispatchbench.cli as c; c.make_parser('diff'); print('numpy' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"

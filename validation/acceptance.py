@@ -29,7 +29,7 @@ from dispatchbench.results.asv_store import newest_notes
 from dispatchbench.results.notes import RoundNote
 
 from . import paired, torch_repo
-from .figures import CASE, GUILTY, Figure, other_core, running, span, tally
+from .figures import CASE, GUILTY, Figure, other_core, print_table, running, span, tally
 from .workspace import PROJECT, Workspace, flagged
 
 # Whether the other core is kept busy, for each of five runs.
@@ -230,16 +230,10 @@ def main() -> int:
     parts = parser.parse_args().parts or list(_PARTS)
     if unknown := set(parts) - set(_PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
-    missed = False
     with tempfile.TemporaryDirectory(prefix="dispatchbench-validation-") as folder:
         repo = Path(folder, "pytorch")
         torch_repo.make(repo)
-        print("| figure | measured | goal |\n| --- | --- | --- |", flush=True)
-        for figure in (figure for part in parts for figure in _PARTS[part](repo)):
-            goal = {True: "met", False: "MISSED", None: ""}[figure.met]
-            print(f"| {figure.name} | {figure.measured} | {goal} |", flush=True)
-            missed |= figure.met is False
-    return int(missed)
+        return print_table(figure for part in parts for figure in _PARTS[part](repo))
 
 
 if __name__ == "__main__":

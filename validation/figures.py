@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,3 +44,14 @@ def tally(
 
 def span(values: list[float], form: str) -> str:
     return f"{min(values):{form}} to {max(values):{form}}"
+
+
+def print_table(figures: Iterable[Figure]) -> int:
+    """Each as soon as it is measured. Returns 1 if a goal was missed."""
+    missed = False
+    print("| figure | measured | goal |\n| --- | --- | --- |", flush=True)
+    for figure in figures:
+        goal = {True: "met", False: "MISSED", None: ""}[figure.met]
+        print(f"| {figure.name} | {figure.measured} | {goal} |", flush=True)
+        missed |= figure.met is False
+    return int(missed)

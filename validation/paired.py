@@ -88,10 +88,10 @@ def _compare(repo: Path, head: str, busy: bool, *flags: str, cold: bool = False)
 
 
 def _workers(pid: int) -> int:
-    """The command's grandchildren: its children are keepers, git and py-spy."""
+    """The keepers' children. A worker has short-lived ones of its own, such as `uname`."""
     with contextlib.suppress(psutil.NoSuchProcess):
-        command = psutil.Process(pid)
-        return sum(child.ppid() != pid for child in command.children(recursive=True))
+        parents = {p.pid: p.ppid() for p in psutil.Process(pid).children(recursive=True)}
+        return sum(parents.get(parent) == pid for parent in parents.values())
     return 0
 
 

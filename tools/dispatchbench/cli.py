@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import io
 import os
 import signal
@@ -10,11 +11,20 @@ import sys
 from collections.abc import Sequence
 
 from . import __version__
-from .commands import compare, diff, list_cases, record, report, run
 from .errors import Error, Exit
 
+_COMMANDS = {
+    "compare": "compare",
+    "report": "report",
+    "run": "run",
+    "list": "list_cases",
+    "record": "record",
+    "diff": "diff",
+}
 
-def make_parser() -> argparse.ArgumentParser:
+
+def make_parser(only: str = "") -> argparse.ArgumentParser:
+    """If ``only`` is a command, no other is imported: together they take longer than a `diff`."""
     parser = argparse.ArgumentParser(
         prog="dispatchbench",
         description="Measure PyTorch's dispatch overhead, and find what changed it.",
@@ -22,15 +32,8 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    commands = {
-        "compare": compare,
-        "report": report,
-        "run": run,
-        "list": list_cases,
-        "record": record,
-        "diff": diff,
-    }
-    for name, command in commands.items():
+    for name in [only] if only in _COMMANDS else _COMMANDS:
+        command = importlib.import_module(f".commands.{_COMMANDS[name]}", __package__)
         description = command.__doc__ or ""
         subparser = subparsers.add_parser(
             name,
@@ -48,7 +51,8 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    args = make_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    args = make_parser(*argv[:1]).parse_args(argv)
     try:
         status = args.execute(args)
         sys.stdout.flush()

@@ -1,6 +1,7 @@
 """Keeping users' text (frame names, refs, paths) inert wherever it is shown."""
 
 import re
+from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
@@ -33,3 +34,9 @@ def by_side(reasons: dict[str, str]) -> str:
     if len(reasons) == 2 and reasons["base"] == reasons["head"]:
         return reasons["base"]
     return "; ".join(f"on {side}: {reason}" for side, reason in reasons.items())
+
+
+def shared_start(a: Sequence[str], b: Sequence[str]) -> Sequence[str]:
+    """The letters or the words that both begin with."""
+    unlike = (at for at, (ours, theirs) in enumerate(zip(a, b, strict=False)) if ours != theirs)
+    return a[: next(unlike, len(b))]

@@ -33,7 +33,8 @@ from ..targets.resolve import Resolver
 from ..targets.side import Side, prepare
 from ..text import code
 from ..threads import in_background
-from . import shared
+from . import shared, sides, summaries
+from .progress_bar import watching
 
 # Imports apart, the longest that a sound case keeps silent is while CUDA starts.
 _TIMEOUT_S = 30.0
@@ -90,7 +91,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"after which a case has hung (default: {_TIMEOUT_S:g})",
     )
     parser.add_argument("--seed", type=int, metavar="N", help="of every order (default: random)")
-    shared.add_repository(parser)
+    sides.add_repository(parser)
     shared.add_format(parser, default="markdown")
 
 
@@ -100,9 +101,6 @@ def execute(args: Namespace) -> Exit:
 
 
 def _compare(args: Namespace) -> Exit:
-    # Importing tqdm takes 30 ms, which other commands need not pay.
-    from .progress_bar import watching
-
     settings = _settings(args)
     base, head, out = _prepare(args)
     ids = select({**base.cases, **head.cases}, args.bench)
@@ -112,17 +110,17 @@ def _compare(args: Namespace) -> Exit:
     try:
         # Saved before profiling, which takes long enough to be killed in.
         with shared.uninterrupted():
-            shared.save_summary(out, comparison)
+            summaries.save_summary(out, comparison)
             trials.save(out / "samples.json", measured)
         if args.profile and not comparison.partial and comparison.having("slower"):
             comparison = _profiled(args, comparison, base, head, out)
-            shared.save_summary(out, comparison)
+            summaries.save_summary(out, comparison)
     except KeyboardInterrupt:
         comparison = interrupted(comparison)
-        shared.save_summary(out, comparison)
+        summaries.save_summary(out, comparison)
     finally:
         # A disk that has filled up must not cost the result.
-        shared.show_summary(args.format, comparison)
+        summaries.show_summary(args.format, comparison)
     shared.progress(f"Saved in {out}")
     return comparison.status
 
@@ -136,8 +134,8 @@ def _prepare(args: Namespace) -> tuple[Side, Side, Path]:
     resolver.check_comparable(base, head)
     out = new_run_dir(args.out)
     shared.progress(f"Preparing {code(base.name)} and {code(head.name)}")
-    sides = [in_background(partial(prepare, resolver, target)) for target in (base, head)]
-    return sides[0].result(), sides[1].result(), out
+    both = [in_background(partial(prepare, resolver, target)) for target in (base, head)]
+    return both[0].result(), both[1].result(), out
 
 
 def _profiled(

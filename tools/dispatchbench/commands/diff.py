@@ -1,93 +1,167 @@
-"""Compare two folded profiles, frame by frame.
+"""Compare two profiles frame by frame: folded stacks, or py-spy's speedscope JSON.
 
-Example: dispatchbench diff base.folded head.folded --svg diff.svg
+Examples:
+  dispatchbench diff base.folded head.folded --svg diff.svg
+  dispatchbench diff --base base-*.folded --head head-*.folded --focus __torch_function__
 """
 
+from __future__ import annotations
+
+import os
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from .. import notices
 from ..errors import Exit, InputError
 from ..notices import Notice
 from ..profiles import folded
-from ..profiles.diff import frame_changes
+from ..profiles.alignment import aligned
+from ..profiles.difference import MEASURES, Difference, Scale, difference, normalized
 from ..profiles.matching import stable_name
+from ..profiles.model import Reading
+from ..profiles.reading import STDIN, read
 from ..profiles.tree import call_tree
 from ..render.flamegraph import flamegraph
-from ..render.frames import frames_table
+from ..render.frames import frames_report, unit_words
 from ..results import recording
-from ..storage import write_text
+from ..selection import compile_filter
+from ..storage import check_writable, write_text
 from . import shared
 
-_UNIT_WORDS = {"samples": "samples", "ns": "ns per call"}
+_TOP = 15
+_SIDES = ("base", "head")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("base_file", type=Path, metavar="BASE_FILE")
-    parser.add_argument("head_file", type=Path, metavar="HEAD_FILE")
-    parser.add_argument("--svg", type=Path, metavar="FILE", help="draw the differential flamegraph")
-    parser.add_argument(
-        "--top",
-        type=shared.positive_int,
-        default=15,
-        metavar="N",
-        help="rows to show (default: 15)",
-    )
-    for side in ("base", "head"):
+    parser.add_argument("base_file", nargs="?", metavar="BASE_FILE", help="may be gzip, or -")
+    parser.add_argument("head_file", nargs="?", metavar="HEAD_FILE")
+    for side in _SIDES:
         parser.add_argument(
+            f"--{side}",
+            action="extend",
+            nargs="+",
+            default=[],
+            metavar="FILE",
+            help=f"recordings of the {side}; several give errors from their spread",
+        )
+
+    scale = parser.add_argument_group("scale (default: ns for files from `record`, else counts)")
+    for side in _SIDES:
+        scale.add_argument(
             f"--{side}-ns",
             type=shared.positive_float,
             metavar="NS",
-            help=f"the {side}'s unprofiled time per call (known if the file is from `record`)",
+            help=f"the {side}'s unprofiled time per call",
         )
+    scale.add_argument(
+        "--normalize", action="store_true", help="scale the base to the head's total"
+    )
+
+    frames = parser.add_argument_group("frames")
+    frames.add_argument("--lines", action="store_true", help="keep line numbers")
+    frames.add_argument("--exact", action="store_true", help="match names only as they are written")
+    for flag, does in (
+        ("--focus", "keep only the stacks through such a frame"),
+        ("--hide", "give such frames' time to their callers"),
+    ):
+        frames.add_argument(
+            flag, action="append", default=[], metavar="REGEX", help=f"{does}; repeatable"
+        )
+
+    output = parser.add_argument_group("output")
+    output.add_argument("--sort", choices=MEASURES, default="self", help="the change to rank by")
+    output.add_argument(
+        "--top", type=shared.positive_int, default=_TOP, metavar="N", help=f"default: {_TOP} rows"
+    )
+    output.add_argument("--svg", type=Path, metavar="FILE", help="draw the differential flamegraph")
+    output.add_argument(
+        "--folded", type=Path, metavar="FILE", help="write two columns for flamegraph.pl or inferno"
+    )
     shared.add_format(parser)
 
 
 def execute(args: Namespace) -> Exit:
-    files = (args.base_file, args.head_file)
-    if args.svg and args.svg.resolve() in [file.resolve() for file in files]:
-        raise InputError("`--svg` names one of the two profiles, and would overwrite it.")
-    (base, base_notices), (head, head_notices) = map(folded.read, files)
-    base, head = base.renamed(stable_name), head.renamed(stable_name)
-    times_ns, scale_notices = _times_ns(args)
-    unit = "ns" if times_ns else "samples"
-    if times_ns:
-        base, head = base.scaled_to(times_ns[0]), head.scaled_to(times_ns[1])
+    base_files, head_files = _files(args)
+    focus, hide = (list(map(compile_filter, patterns)) for patterns in (args.focus, args.hide))
+    if bool(args.base_ns) != bool(args.head_ns):
+        raise InputError("`--base-ns` and `--head-ns` go together. Give both or neither.")
+    if args.base_ns and not all(1e-9 <= ns <= 1e18 for ns in (args.base_ns, args.head_ns)):
+        raise InputError("`--base-ns` and `--head-ns` must lie between 1e-9 and 1e18.")
+    if args.base_ns and args.normalize:
+        raise InputError("`--normalize` and `--base-ns` ask for two scales. Give one.")
+    _check_outputs(args, [*base_files, *head_files])
 
-    frames = frame_changes(base, head)
-    told = base_notices + head_notices + scale_notices
+    readings, told = _read(args, [*base_files, *head_files])
+    base, head = readings[: len(base_files)], readings[len(base_files) :]
+    scale, about_scale = _scale(args, base, head)
+    result = difference(base, head, scale, focus, hide)
+    result = replace(result, notices=[*told, *about_scale, *result.notices])
+
     if args.svg:
-        tree, names = call_tree(base, head), map(str, files)
-        write_text(args.svg, flamegraph(tree, _UNIT_WORDS[unit], "Differential profile", *names))
-    document = {
-        "unit": unit,
-        "base_total": base.total,
-        "head_total": head.total,
-        **notices.to_json(told),
-        "frames": [frame.to_json() for frame in frames],
-    }
-    table = frames_table(frames, (base.total, head.total), _UNIT_WORDS[unit], args.top, told)
-    shared.show(args.format, table, document)
+        write_text(args.svg, _picture(result, base_files, head_files, args))
+    if args.folded:
+        write_text(args.folded, folded.two_columns(result.base, result.head))
+    if args.format == "json":
+        shared.show(args.format, [], result.to_json())
+    else:
+        shared.show(args.format, frames_report(result, args.sort, args.top), {})
     return Exit.OK
 
 
-def _times_ns(args: Namespace) -> tuple[tuple[float, float] | None, list[Notice]]:
-    """The time per call that each side's samples stand for, if it is known."""
-    if args.base_ns and args.head_ns:
-        return (args.base_ns, args.head_ns), []
-    if args.base_ns or args.head_ns:
-        raise InputError("`--base-ns` and `--head-ns` go together. Give both or neither.")
-    base, head = recording.load(args.base_file), recording.load(args.head_file)
-    remedy = "Pass `--base-ns` and `--head-ns` from one run that timed both."
-    if base and head:
-        if corrected := recording.on_one_scale(base, head):
-            message = "These are from one process a side, so a few percent of the total is noise."
-            return corrected, [Notice("single-process", message, remedy, "note")]
-        message = (
-            "The two times cannot be corrected for the machine's drift between the recordings."
-        )
-        return (base.raw_ns, head.raw_ns), [Notice("uncorrected-times", message, remedy)]
-    if base or head:
-        message = "Only one file has the `.timing` file that `record` writes, so these are counts."
-        return None, [Notice("one-timing", message, remedy)]
-    return None, []
+def _files(args: Namespace) -> tuple[list[str], list[str]]:
+    base = [args.base_file] * (args.base_file is not None) + args.base
+    head = [args.head_file] * (args.head_file is not None) + args.head
+    if not base or not head or (args.base and args.base_file and not args.head_file):
+        raise InputError("Give BASE_FILE and HEAD_FILE, or each side's with `--base` and `--head`.")
+    if [*base, *head].count(STDIN) > 1:
+        raise InputError("Standard input, `-`, can be only one of the files.")
+    for side, files in zip(_SIDES, (base, head), strict=True):
+        if len(set(map(os.path.realpath, files))) < len(files):
+            raise InputError(f"A {side} file is given twice, which would understate the noise.")
+    return base, head
+
+
+def _check_outputs(args: Namespace, inputs: list[str]) -> None:
+    taken = {os.path.realpath(file): "one of the profiles" for file in inputs}
+    for flag, path in (("--svg", args.svg), ("--folded", args.folded)):
+        if path is None:
+            continue
+        if str(path) == STDIN:
+            raise InputError(f"`{flag}` needs a file's name: standard output has the report.")
+        if other := taken.get(os.path.realpath(path)):
+            raise InputError(f"`{flag}` names {other}, and would overwrite it.")
+        taken[os.path.realpath(path)] = f"the file of `{flag}`"
+        check_writable(path)
+
+
+def _read(args: Namespace, files: list[str]) -> tuple[list[Reading], list[Notice]]:
+    rename = str if args.exact else partial(stable_name, lines=args.lines)
+    readings = [read(file, rename) for file in files]
+    told = list(dict.fromkeys(notice for reading in readings for notice in reading.notices))
+    if args.exact:
+        return readings, told
+    profiles, matched = aligned([reading.profile for reading in readings])
+    return [replace(r, profile=p) for r, p in zip(readings, profiles, strict=True)], told + matched
+
+
+def _scale(args: Namespace, base: list[Reading], head: list[Reading]) -> tuple[Scale, list[Notice]]:
+    if args.normalize:
+        return normalized(base, head), []
+    if args.base_ns:
+        return Scale("ns", ([args.base_ns] * len(base), [args.head_ns] * len(head))), []
+    times_ns, told = recording.times_ns([Path(reading.source) for reading in (*base, *head)])
+    if times_ns is None:
+        return Scale("samples"), told
+    return Scale("ns", (times_ns[: len(base)], times_ns[len(base) :])), told
+
+
+def _picture(result: Difference, base: list[str], head: list[str], args: Namespace) -> str:
+    base_name, head_name = (
+        files[0] if len(files) == 1 else f"the mean of {files[0]} and {len(files) - 1} more"
+        for files in (base, head)
+    )
+    filters = [f"focus {p}" for p in args.focus] + [f"hiding {p}" for p in args.hide]
+    title = ", ".join(["Differential profile", *filters])
+    tree = call_tree(result.base, result.head)
+    return flamegraph(tree, unit_words(result), title, base_name, head_name, args.sort)

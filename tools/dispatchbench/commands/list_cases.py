@@ -9,17 +9,17 @@ from dataclasses import asdict
 from ..errors import Exit
 from ..render.document import Name, Table
 from ..selection import select
-from . import shared
+from . import shared, sides
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_filter(parser)
-    shared.add_target(parser)
+    sides.add_target(parser)
     shared.add_format(parser)
 
 
 def execute(args: Namespace) -> Exit:
-    side = shared.open_side(args)
+    side = sides.open_side(args)
     cases = [side.cases[case_id] for case_id in select(side.cases, args.bench)]
     rows = [
         (

@@ -15,7 +15,7 @@ from ..results import recording
 from ..storage import check_writable
 from ..targets.provenance import side_notices
 from ..text import code, count, some
-from . import shared
+from . import shared, sides
 
 _SECONDS = 5
 # About half a second, without py-spy attached.
@@ -36,11 +36,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--native", action="store_true", help="add C++ frames (not on macOS)")
     parser.add_argument("--quick", action="store_true", help="default to one second")
-    shared.add_target(parser)
+    sides.add_target(parser)
 
 
 def execute(args: Namespace) -> Exit:
-    side = shared.open_side(args)
+    side = sides.open_side(args)
     case = side.cases.get(args.case)
     if case is None:
         near = difflib.get_close_matches(args.case, side.cases)

@@ -13,7 +13,7 @@ from pathlib import Path
 from ..comparison.model import Comparison
 from ..errors import Exit, InputError
 from ..storage import load_json, new_run_dir
-from . import shared
+from . import shared, sides, summaries
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--results", type=Path, metavar="DIR", help="default: as configured")
     parser.add_argument("--machine", metavar="NAME", help="default: the one that ran last")
     shared.add_filter(parser)
-    shared.add_repository(parser)
+    sides.add_repository(parser)
     shared.add_format(parser, default="markdown")
 
 
@@ -51,9 +51,9 @@ def execute(args: Namespace) -> Exit:
         comparison, out = _compare(args)
 
     if out:
-        shared.save_summary(out, comparison)
+        summaries.save_summary(out, comparison)
         shared.progress(f"Saved in {out}")
-    shared.show_summary(args.format, comparison)
+    summaries.show_summary(args.format, comparison)
     return comparison.status
 
 

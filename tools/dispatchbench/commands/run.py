@@ -16,7 +16,7 @@ from ..render.overhead import overhead_table
 from ..selection import select
 from ..storage import dump_json, new_run_dir, write_text
 from ..targets.provenance import side_notices
-from . import shared
+from . import shared, sides
 
 # Blocks of about a millisecond keep all the cases within one state of the machine.
 _CALLS, _BLOCKS = 200, 200
@@ -48,7 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out", type=Path, metavar="DIR", help="keep the result and every block's time"
     )
     shared.add_filter(parser)
-    shared.add_target(parser)
+    sides.add_target(parser)
     shared.add_format(parser)
 
 
@@ -56,7 +56,7 @@ def execute(args: Namespace) -> Exit:
     nreps = args.nreps or (_QUICK_CALLS if args.quick else _CALLS)
     calls = max(nreps, _FEWEST_CALLS)
     blocks = args.nrepreps or (_QUICK_BLOCKS if args.quick else _BLOCKS)
-    side = shared.open_side(args)
+    side = sides.open_side(args)
     chosen = [side.cases[case_id] for case_id in select(side.cases, args.bench)]
     out = new_run_dir(args.out) if args.out else None
 

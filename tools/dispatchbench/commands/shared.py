@@ -6,19 +6,12 @@ import contextlib
 import math
 import signal
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
-from ..comparison.model import Comparison
-from ..errors import InputError
 from ..render.document import Block, to_markdown, to_text
-from ..render.summary import summary
-from ..storage import dump_json, write_text
-from ..targets.resolve import Resolver
-from ..targets.side import Side, prepare
-from ..text import code
+from ..storage import dump_json
 
 
 def positive_int(text: str) -> int:
@@ -47,37 +40,6 @@ def add_filter(parser: ArgumentParser) -> None:
     )
 
 
-def add_repository(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--repo", type=Path, metavar="DIR", help="the checkout (default: $DISPATCHBENCH_REPO)"
-    )
-    parser.add_argument(
-        "--package", metavar="NAME", help="its package (default: $DISPATCHBENCH_PACKAGE, or torch)"
-    )
-
-
-def add_target(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--target",
-        help="a ref of the checkout, WORKTREE, or a Python environment (default: the installed)",
-    )
-    add_repository(parser)
-
-
-def open_side(args: Namespace) -> Side:
-    """The side that the flags of ``add_target`` name."""
-    if args.target is None:
-        if args.repo:
-            raise InputError("`--repo` needs `--target`, to say which ref of it to measure.")
-        resolver = Resolver(None, Resolver.package_name(args.package))
-        return prepare(resolver, resolver.installed())
-    resolver = Resolver.open(args.repo, args.package, around=Path())
-    target = resolver.resolve(args.target)
-    if target.kind == "installed":
-        raise InputError(f"{code(args.target)} is no Python environment. For a ref, add `--repo`.")
-    return prepare(resolver, target)
-
-
 def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
@@ -87,15 +49,6 @@ def show(output_format: str, blocks: Sequence[Block], document: dict[str, Any]) 
         sys.stdout.write(dump_json(document))
     else:
         sys.stdout.write(to_markdown(blocks) if output_format == "markdown" else to_text(blocks))
-
-
-def show_summary(output_format: str, comparison: Comparison) -> None:
-    show(output_format, summary(comparison), comparison.to_json())
-
-
-def save_summary(out: Path, comparison: Comparison) -> None:
-    write_text(out / "report.json", dump_json(comparison.to_json()))
-    write_text(out / "summary.md", to_markdown(summary(comparison)))
 
 
 @contextlib.contextmanager

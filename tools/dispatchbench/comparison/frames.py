@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import NormalDist
 
+from ..profiles import noise
 from ..profiles.diff import FrameChange, frame_changes, self_weights
 from ..profiles.model import Profile
 from .statistics import shift_interval
@@ -31,7 +31,11 @@ def explain(
     after = [self_weights(profile.scaled_to(head_ns)) for profile in head]
     changes = frame_changes(pooled(base, base_ns), pooled(head, head_ns))
     # Among hundreds of C++ frames with a few samples each, some differ in every process by chance.
-    errors = -NormalDist().inv_cdf(_ALPHA / 2 / len(changes))
+    errors = noise.standard_errors(len(changes))
+    sampling = [
+        [noise.Sampling(ns, profile.total, rescaled=True) for profile in side]
+        for side, ns in ((base, base_ns), (head, head_ns))
+    ]
     frames = []
     for frame in changes:
         ours, theirs = ([run.get(frame.name, 0.0) for run in side] for side in (before, after))
@@ -41,16 +45,7 @@ def explain(
             continue
         least_ns = _LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
         stands_out = interval.low > least_ns or interval.high < -least_ns
-        sampling_ns = math.hypot(
-            _sampling_error(frame.base_self, base, base_ns),
-            _sampling_error(frame.head_self, head, head_ns),
-        )
-        stands_out = stands_out and abs(frame.self_change) > errors * sampling_ns
+        variance = sum(map(noise.sampling_variance, (ours, theirs), sampling))
+        stands_out = stands_out and abs(frame.self_change) > errors * math.sqrt(variance)
         frames.append(replace(frame, low=interval.low, high=interval.high, finding=stands_out))
     return tuple(frames)
-
-
-def _sampling_error(self_ns: float, profiles: Sequence[Profile], ns_per_call: float) -> float:
-    """The binomial standard error of a frame's pooled time."""
-    per_sample = sum(1 / profile.total for profile in profiles) / len(profiles) ** 2
-    return math.sqrt(max(self_ns * (ns_per_call - self_ns), 0.0) * per_sample)

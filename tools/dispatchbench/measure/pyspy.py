@@ -18,8 +18,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..process import Worker
-from ..profiles import folded
 from ..profiles.model import Profile
+from ..profiles.reading import read
 from ..text import code
 
 # One second of this gives a frame's share to 0.7%, which is below the spread between processes.
@@ -69,12 +69,11 @@ def record(
         worker.receive()
         worker.receive()
         # Its exit status is no guide: it can fail after writing a whole file.
-        content = output.read_bytes() if output.exists() else b""
-    if not content.strip():
-        raise ProfilerError(
-            f"py-spy could not profile the process: {code(complaint)}.", _remedy(complaint)
-        )
-    hot = folded.parse(content, "py-spy's output")[0].below(lambda f: f.startswith(_LOOP_FRAME))
+        if not output.exists() or not output.stat().st_size:
+            raise ProfilerError(
+                f"py-spy could not profile the process: {code(complaint)}.", _remedy(complaint)
+            )
+        hot = read(str(output)).profile.below(lambda f: f.startswith(_LOOP_FRAME))
     if not hot.stacks:
         raise ProfilerError("py-spy took no sample in the timed loop.", "Record for longer.")
     return hot

@@ -29,6 +29,10 @@ class FrameChange:
     def inclusive_change(self) -> float:
         return self.head_inclusive - self.base_inclusive
 
+    @property
+    def status(self) -> str | None:
+        return "new" if not self.base_inclusive else None if self.head_inclusive else "removed"
+
     def to_json(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if value is not None}
 

@@ -2,71 +2,93 @@
 
 from __future__ import annotations
 
-import codecs
 import re
-import sys
-from collections.abc import Iterator
-from pathlib import Path
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+from functools import cache
 
 from ..errors import InputError
 from ..notices import Notice
-from ..text import code, count
-from .model import NO_FRAMES, Profile, Stack
+from ..text import code, count, printable
+from . import limits
+from .model import Profile, Reading, Stack, no_samples
+from .splitting import AUSTIN_START, PROCESS_END, PROCESS_START, Splitter
 
-# Digits are bounded so that no count, nor any sum of them, can overflow a float.
-_COUNT = re.compile(r"[+-]?([0-9]{1,30}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
-# Nothing is escaped, so Rust's `[f32; 4]` has to be told from a separator by its shape.
-_SEPARATOR = re.compile(r";(?! [^\[\];]*\])")
-# `--subprocesses` quotes the command line, which may hold semicolons and line breaks.
-_PROCESS_START = re.compile(r'process \d+:"')
-_PROCESS = re.compile(r'process \d+:".*?"(?=;(?! )|\s*$|\s+[0-9.]+\s*$)', re.DOTALL)
+# Digits are bounded so that no count, nor any sum of them, can overflow or vanish in a float.
+_NUMBER = r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?"
+_COUNT = re.compile(_NUMBER)
+# `austin --full` gives time, idleness and memory.
+_AUSTIN_METRICS = re.compile(r"([0-9]{1,30}),[01],-?[0-9]+")
+_STRAY = " \t\n\f\v\0\x1a\xa0\ufeff"
 _MOST_COMMAND_LINES = 1000
-_OTHER_FORMATS = {
-    b"<?xml": "an SVG or XML file",
-    b"<svg": "an SVG",
-    b"<!doctype": "an SVG or HTML file",
-    b"<html": "an HTML page",
-    b'{"': "JSON",
-    b"\x1f\x8b": "compressed with gzip",
-}
+_MOST_LISTED = 10
 
 
-def read(path: Path) -> tuple[Profile, list[Notice]]:
-    try:
-        return parse(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(f"Cannot read {code(path)}: {error.strerror}.") from error
+@dataclass
+class _Lines:
+    """Lines of one kind: how many, and the numbers of the first few."""
+
+    total: int = 0
+    first: list[int] = field(default_factory=list)
+
+    def add(self, number: int) -> None:
+        self.total += 1
+        if self.total <= _MOST_LISTED:
+            self.first.append(number)
+
+    def __str__(self) -> str:
+        numbers = ", ".join(map(str, self.first)) + (", ..." if self.total > _MOST_LISTED else "")
+        return f"(line {numbers})"
 
 
-def parse(content: bytes, source: str) -> tuple[Profile, list[Notice]]:
+def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str) -> Reading:
     """A line that cannot be read is reported by its number, and the rest is used."""
-    _refuse_other_formats(content, source)
-    samples, unread = [], []
-    for number, record in _records(_decode(content)):
-        *frames, last = record.rsplit(None, 1)
-        if not _COUNT.fullmatch(last):
-            unread.append(number)
-            continue
-        weight = int(last) if last.isdigit() else float(last)
-        if weight < 0:
+    splitter, unread, commented = Splitter(rename), _Lines(), _Lines()
+    # Fractions add up to the same in any order.
+    weights: dict[Stack, int | Fraction] = defaultdict(int)
+    records = from_austin = two_numbers = 0
+    for number, record in _records(lines):
+        *front, last = record.rsplit(None, 1) or [""]
+        text = "".join(front)
+        is_austin = AUSTIN_START.match(text) is not None
+        weight = _weight(last, is_austin)
+        if record.startswith("#"):
+            if weight is not None and (";" in text or text[1:2].strip("# ")):
+                commented.add(number)
+        elif weight is None:
+            unread.add(number)
+        elif weight < 0:
             raise InputError(
                 f"{code(source)}, line {number}: the count {last} is negative. "
                 "Pass the two profiles themselves, not their difference."
             )
-        if weight:
-            samples.append((_stack("".join(frames)), weight))
+        else:
+            records += 1
+            from_austin += is_austin
+            two_numbers += _COUNT.fullmatch(text[-40:].rpartition(" ")[2]) is not None
+            if text.count(";") >= limits.DEPTH:
+                raise limits.too_deep(source, f"line {number}")
+            if weight:
+                weights[splitter.split(text)] += weight
 
-    if not samples and unread:
+    # Any text has a line or two that happen to end in a number.
+    if unread.total > (max(_MOST_LISTED, 4 * records) if records else 0):
         raise InputError(
-            f"{code(source)} is not a folded profile: no line has the form `root;...;leaf COUNT`. "
+            f"{code(source)} is not a folded profile: {count(unread.total, 'line')} of "
+            f"{unread.total + records:,} {unread} lack the form `root;...;leaf COUNT`. "
             "Record one with `py-spy record -f raw`."
         )
-    if not samples:
-        raise InputError(
-            f"{code(source)} has no samples. py-spy writes such a file, and reports success, when "
-            "the process was idle or ended before the first sample. Record for longer."
-        )
-    return Profile.of(samples), [_unread_notice(source, unread)] if unread else []
+    if not weights:
+        raise no_samples(source)
+    whole = all(weight.denominator == 1 for weight in weights.values())
+    profile = Profile({stack: int(w) if whole else float(w) for stack, w in weights.items()})
+    notices = tuple(_notices(source, unread, commented, two_columns=two_numbers == records > 1))
+    if from_austin == records:
+        return Reading(source, profile, records, "microseconds", notices)
+    return Reading(source, profile, profile.total if whole else None, "samples", notices)
 
 
 def dumps(profile: Profile) -> str:
@@ -75,59 +97,70 @@ def dumps(profile: Profile) -> str:
     )
 
 
-def _refuse_other_formats(content: bytes, source: str) -> None:
-    start = content[:100].removeprefix(codecs.BOM_UTF8).lstrip().lower()
-    for signature, kind in _OTHER_FORMATS.items():
-        if start.startswith(signature):
-            raise InputError(
-                f"{code(source)} is {kind}, not a folded profile. "
-                "Pass the plain text that `py-spy record -f raw` writes."
-            )
+def two_columns(base: Profile, head: Profile) -> str:
+    """What flamegraph.pl and inferno draw as a difference. They split at every semicolon."""
+    plain = cache(lambda frame: printable(frame).replace(";", ":"))
 
+    def decimal(weight: float) -> str:
+        return str(weight) if isinstance(weight, int) else f"{Decimal(f'{weight:.12g}'):f}"
 
-def _decode(content: bytes) -> str:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if wide else "utf-8-sig", "backslashreplace")
-
-
-def _records(text: str) -> Iterator[tuple[int, str]]:
-    """Each record, with the number of the line that it starts on."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    index = 0
-    while index < len(lines):
-        end = _end_of_record(lines, index)
-        record = "\n".join(lines[index:end]).strip()
-        if record and not record.startswith("#"):
-            yield index + 1, record
-        index = end
-
-
-def _end_of_record(lines: list[str], index: int) -> int:
-    record, end = lines[index], index + 1
-    if not _PROCESS_START.match(record):
-        return end
-    while any(not _PROCESS.match(record, m.start()) for m in _PROCESS_START.finditer(record)):
-        runaway = end == len(lines) or end - index > _MOST_COMMAND_LINES
-        if runaway or _PROCESS_START.match(lines[end]):
-            return index + 1
-        record, end = f"{record}\n{lines[end]}", end + 1
-    return end
-
-
-def _stack(text: str) -> Stack:
-    frames = []
-    while process := _PROCESS.match(text):
-        frames.append(process.group())
-        text = text[process.end() + 1 :]
-    frames += filter(None, map(str.strip, _SEPARATOR.split(text)))
-    return tuple(map(sys.intern, frames)) or (NO_FRAMES,)
-
-
-def _unread_notice(source: str, numbers: list[int]) -> Notice:
-    listed = ", ".join(map(str, numbers[:10])) + (", ..." if len(numbers) > 10 else "")
-    return Notice(
-        "unreadable-lines",
-        f"{code(source)}: left out {count(len(numbers), 'line')} with no count at the end "
-        f"(line {listed}).",
-        "Check that the file is whole.",
+    return "".join(
+        f"{';'.join(map(plain, stack))} "
+        f"{decimal(base.stacks.get(stack, 0))} {decimal(head.stacks.get(stack, 0))}\n"
+        for stack in sorted(base.stacks.keys() | head.stacks.keys())
     )
+
+
+def _weight(word: str, is_austin: bool) -> int | Fraction | None:
+    if _COUNT.fullmatch(word):
+        return int(word) if word.isdigit() else Fraction(word)
+    metrics = _AUSTIN_METRICS.fullmatch(word) if is_austin else None
+    return int(metrics[1]) if metrics else None
+
+
+def _records(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each record that is not blank, with the number of the line that it starts on."""
+    source = enumerate(lines, 1)
+    ahead: deque[tuple[int, str]] = deque()
+    while numbered := ahead.popleft() if ahead else next(source, None):
+        number, record = numbered
+        if PROCESS_START.match(record) and _in_command(record):
+            taken = []
+            while numbered := ahead.popleft() if ahead else next(source, None):
+                taken.append(numbered)
+                if len(taken) > _MOST_COMMAND_LINES or PROCESS_START.match(numbered[1]):
+                    break
+                if not _in_command(numbered[1]):
+                    record += "".join(line for _, line in taken)
+                    taken.clear()
+                    break
+            ahead.extendleft(reversed(taken))
+        if record := record.strip(_STRAY):
+            yield number, record
+
+
+def _in_command(line: str) -> bool:
+    """Whether a line that holds some of a process's command line ends inside it."""
+    last_start = max((start.end() for start in PROCESS_START.finditer(line)), default=0)
+    end = PROCESS_END.search(line, last_start)
+    # A quote with nothing after it belongs to the command, since a record ends in its count.
+    return end is None or not line[end.end() :].strip("; \t\n")
+
+
+def _notices(source: str, unread: _Lines, commented: _Lines, two_columns: bool) -> Iterator[Notice]:
+    name = code(source)
+    if unread.total:
+        message = (
+            f"{name}: left out {count(unread.total, 'line')} with no count at the end {unread}."
+        )
+        yield Notice("unreadable-lines", message, "Check that the file is whole.")
+    if commented.total:
+        message = (
+            f"{name}: left out {count(commented.total, 'comment')} shaped like a stack {commented}."
+        )
+        yield Notice("commented-stacks", message, "To count one, remove its `#`.")
+    if two_columns:
+        message = f"{name}: every line ends in two numbers, and only the last is read as a count."
+        yield Notice(
+            "two-columns", message, "If it is a difference, pass the two profiles instead."
+        )

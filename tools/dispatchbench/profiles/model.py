@@ -7,12 +7,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
+
+from ..errors import InputError
+from ..notices import Notice
+from ..text import code
 
 Stack = tuple[str, ...]
 """Frame names, from the root to the leaf."""
 
 NO_FRAMES = "[no frames]"
 """Stands in for the stack of a sample that had none."""
+HIDDEN = "[hidden]"
+"""Stands in for a stack whose every frame is hidden."""
+MOST_WEIGHT = 1e130
+"""No sum of weights below this overflows, nor does its square."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,10 @@ class Profile:
         whole = all(isinstance(weight, int) for weight in self.stacks.values())
         return sum(self.stacks.values()) if whole else math.fsum(self.stacks.values())
 
+    @property
+    def frames(self) -> set[str]:
+        return set(chain.from_iterable(self.stacks))
+
     def scaled_to(self, total: float) -> Profile:
         factor = total / self.total
         return Profile({stack: weight * factor for stack, weight in self.stacks.items()})
@@ -43,6 +56,21 @@ class Profile:
         once = cache(rename)
         return Profile.of((tuple(map(once, stack)), w) for stack, w in self.stacks.items())
 
+    def ordered(self) -> Profile:
+        """Sums of floats depend on their order, which must not be that of a file's lines."""
+        return Profile(dict(sorted(self.stacks.items())))
+
+    def through(self, frames: set[str]) -> Profile:
+        """Only the stacks that hold one of these frames."""
+        return Profile({s: weight for s, weight in self.stacks.items() if not frames.isdisjoint(s)})
+
+    def without(self, frames: set[str]) -> Profile:
+        """Their weight passes to their callers, so the total stays."""
+        return Profile.of(
+            (tuple(frame for frame in stack if frame not in frames) or (HIDDEN,), weight)
+            for stack, weight in self.stacks.items()
+        )
+
     def below(self, is_root: Callable[[str], bool]) -> Profile:
         """Only the stacks that pass through such a frame, each cut to start there."""
         roots = (
@@ -50,3 +78,22 @@ class Profile:
             for stack in self.stacks
         )
         return Profile.of((stack[i:], self.stacks[stack]) for stack, i in roots if i is not None)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A profile, and what its file told about it."""
+
+    source: str
+    profile: Profile
+    samples: float | None
+    """How many were taken, which sets the noise. None if the counts do not say."""
+    weights_in: str = "samples"
+    notices: tuple[Notice, ...] = ()
+
+
+def no_samples(source: str) -> InputError:
+    return InputError(
+        f"{code(source)} has no samples. py-spy writes such a file, and reports success, when "
+        "the process was idle or ended before the first sample. Record for longer."
+    )

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+import heapq
+from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import count
 
-from .model import Profile
+from .model import Profile, Stack
+
+# A browser redraws this many without a pause, and the deepest stack that py-spy writes fits.
+MOST_NODES = 20_000
+
+_Sample = tuple[Stack, int, float]
+"""A stack, its side, and its weight."""
 
 
 @dataclass
@@ -14,23 +23,41 @@ class Node:
     name: str
     own: list[float] = field(default_factory=lambda: [0, 0])
     inclusive: list[float] = field(default_factory=lambda: [0, 0])
-    children: dict[str, Node] = field(default_factory=dict)
+    children: list[Node] = field(default_factory=list)
+    """By name."""
+    cut: int = 0
+    """How many more children it has, for which there was no room."""
 
-    @property
-    def self_change(self) -> float:
-        return self.own[1] - self.own[0]
 
+def call_tree(base: Profile, head: Profile, most_nodes: int = MOST_NODES) -> Node:
+    """The widest nodes go in first, so the rest is never built. Every weight is still whole."""
+    root, order = Node("all", inclusive=[base.total, head.total]), count()
+    waiting: list[tuple[float, int, int, Node, Node, list[_Sample]]] = []
 
-def call_tree(base: Profile, head: Profile) -> Node:
-    root = Node("all")
-    for side, profile in enumerate((base, head)):
-        for stack, weight in profile.stacks.items():
-            node = root
-            node.inclusive[side] += weight
-            for name in stack:
-                if name not in node.children:
-                    node.children[name] = Node(name)
-                node = node.children[name]
-                node.inclusive[side] += weight
-            node.own[side] += weight
+    def expand(node: Node, depth: int, samples: list[_Sample]) -> None:
+        groups: dict[str, list[_Sample]] = defaultdict(list)
+        for sample in samples:
+            if len(stack := sample[0]) == depth:
+                node.own[sample[1]] += sample[2]
+            else:
+                groups[stack[depth]].append(sample)
+        node.cut = len(groups)
+        for name, group in sorted(groups.items()):
+            child = Node(name)
+            for _, side, weight in group:
+                child.inclusive[side] += weight
+            entry = (-max(child.inclusive), depth + 1, next(order), node, child, group)
+            heapq.heappush(waiting, entry)
+
+    sides = enumerate((base, head))
+    expand(root, 0, [(s, side, w) for side, profile in sides for s, w in profile.stacks.items()])
+    kept = [root]
+    while waiting and len(kept) < most_nodes:
+        _, depth, _, parent, child, samples = heapq.heappop(waiting)
+        parent.children.append(child)
+        parent.cut -= 1
+        kept.append(child)
+        expand(child, depth, samples)
+    for node in kept:
+        node.children.sort(key=lambda child: child.name)
     return root

@@ -1,23 +1,32 @@
-"""The differential flamegraph: head above base, on one scale, coloured by self change.
+"""The differential flamegraph: head above base, on one scale, coloured by change.
 
 One graph alone would have no room for removed code. With two, every width is a true weight.
+
+This draws the still image. In a browser ``flamegraph.js`` draws it again, from the same tree and
+style, after each zoom or search.
 """
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import resources
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
+from ..profiles.difference import Measure
 from ..profiles.tree import Node
-from ..text import count, printable
+from ..text import printable
 from . import numbers
+from .names import shortened
 
 _BASE, _HEAD = 0, 1
-_WIDTH, _MARGIN, _ROW = 1200, 12, 20
+_WIDTH, _MARGIN, _ROW, _HEADER = 1200, 12, 18, 56
 _FONT_PX = 12
 _CHARACTER_PX = 0.61 * _FONT_PX
-_THINNEST_PX = 0.25
+_THINNEST_PX = 0.5
+_KEY_PX = 56
 # Orange and blue stay apart under every common kind of colour blindness.
 _MORE, _LESS, _SAME = (240, 130, 40), (80, 160, 225), (232, 232, 232)
 
@@ -30,36 +39,85 @@ class _Box:
     depth: int
 
 
-def flamegraph(root: Node, unit: str, title: str, base_name: str, head_name: str) -> str:
+@dataclass(frozen=True)
+class _Look:
+    unit: str
+    measure: Measure
+    largest: float
+    """The change that gets the full colour."""
+    labels: dict[str, str]
+
+
+def flamegraph(
+    root: Node, unit: str, title: str, base_name: str, head_name: str, measure: Measure = "self"
+) -> str:
+    nodes = list(_in_order(root))
     px_per_weight = (_WIDTH - 2 * _MARGIN) / max(root.inclusive)
     boxes = {side: list(_boxes(root, side, px_per_weight)) for side in (_HEAD, _BASE)}
     drawn = {side: [b for b in boxes[side] if b.width >= _THINNEST_PX] for side in boxes}
-    largest = max(abs(box.node.self_change) for side in drawn.values() for box in side)
+    largest = max(abs(_change(box.node, measure)) for side in drawn.values() for box in side)
+    labels = {k: printable(v) for k, v in shortened(node.name for node, _ in nodes).items()}
+    look = _Look(unit, measure, largest, labels)
+    sides = [f"base: {_fitted(base_name, 600)}", f"head: {_fitted(head_name, 600)}"]
 
-    svg = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg")
+    svg = Element("svg", xmlns="http://www.w3.org/2000/svg")
     _add(svg, "rect", width="100%", height="100%", fill="white")
-    _add(svg, "text", _fitted(title, 700), x=_MARGIN, y=24, font_weight="bold")
-    _legend(svg, largest, unit)
-    y = 44
-    for side, label in ((_HEAD, f"head: {head_name}"), (_BASE, f"base: {base_name}")):
-        y += _ROW
-        caption = f"{_fitted(label, 700)}, {numbers.weight(root.inclusive[side])} {unit}"
-        if thin := len(boxes[side]) - len(drawn[side]):
-            caption += f" ({count(thin, 'stack')} too thin to draw)"
-        _add(svg, "text", caption, x=_MARGIN, y=y)
-        y += 8 + _ROW * (max((box.depth for box in drawn[side]), default=0) + 1)
+    graphs, y = _add(svg, "svg", id="graphs"), _HEADER
+    for side in (_HEAD, _BASE):
+        caption = f"{sides[side]}, {numbers.weight(root.inclusive[side])} {unit}"
+        if len(boxes[side]) > len(drawn[side]) or any(box.node.cut for box in drawn[side]):
+            caption += " (some frames are too thin to draw)"
+        _add(graphs, "text", caption, x=_MARGIN, y=y + 14, font_weight="bold")
+        y += 22 + _ROW * (max((box.depth for box in drawn[side]), default=0) + 1)
         for box in drawn[side]:
-            _draw(svg, box, y - _ROW * (box.depth + 1), largest, unit)
-        y += 8
+            _draw(graphs, box, y - _ROW * (box.depth + 1), look)
+        y += 12
+    _header(_add(svg, "svg", id="header"), title, look)
 
-    size = {"width": str(_WIDTH), "height": str(y + 4), "viewBox": f"0 0 {_WIDTH} {y + 4}"}
+    data = json.dumps(_data(nodes, look, sides), separators=(",", ":"))
+    _add(svg, "script", data, type="application/json", id="data")
+    _add(svg, "script", resources.files(__package__).joinpath("flamegraph.js").read_text("ascii"))
+    size = {"width": str(_WIDTH), "height": str(y), "viewBox": f"0 0 {_WIDTH} {y}"}
     svg.attrib.update({**size, "font-family": "monospace", "font-size": str(_FONT_PX)})
     content: bytes = ElementTree.tostring(svg, encoding="us-ascii")
     return content.decode() + "\n"
 
 
+def _in_order(root: Node) -> Iterator[tuple[Node, int]]:
+    """Each node and its parent's place. Not recursive: stacks can be deeper than Python's own."""
+    waiting, place = [(root, -1)], 0
+    while waiting:
+        node, parent = waiting.pop()
+        yield node, parent
+        waiting += ((child, place) for child in reversed(node.children))
+        place += 1
+
+
+def _data(nodes: list[tuple[Node, int]], look: _Look, sides: list[str]) -> dict[str, object]:
+    places = {name: place for place, name in enumerate(look.labels)}
+    return {
+        "unit": look.unit,
+        "measure": look.measure,
+        "sides": sides,
+        # A name's short form, and then the whole of it if that differs.
+        "names": [list(dict.fromkeys([v, printable(k)])) for k, v in look.labels.items()],
+        "nodes": [[up, places[n.name], n.cut, n.own, n.inclusive] for n, up in nodes],
+        "style": {
+            "width": _WIDTH,
+            "margin": _MARGIN,
+            "row": _ROW,
+            "header": _HEADER,
+            "character": _CHARACTER_PX,
+            "thinnest": _THINNEST_PX,
+            "more": _MORE,
+            "less": _LESS,
+            "same": _SAME,
+        },
+    }
+
+
 def _boxes(root: Node, side: int, px_per_weight: float) -> Iterator[_Box]:
-    """Not recursive: stacks can be deeper than Python's own. A thin box ends its branch."""
+    """A thin box ends its branch."""
     waiting = [_Box(root, _MARGIN, root.inclusive[side] * px_per_weight, 0)]
     while waiting:
         box = waiting.pop()
@@ -67,56 +125,68 @@ def _boxes(root: Node, side: int, px_per_weight: float) -> Iterator[_Box]:
         if box.width < _THINNEST_PX:
             continue
         x = box.x
-        for _name, child in sorted(box.node.children.items()):
+        for child in box.node.children:
             if width := child.inclusive[side] * px_per_weight:
                 waiting.append(_Box(child, x, width, box.depth + 1))
                 x += width
 
 
-def _draw(svg: ElementTree.Element, box: _Box, y: int, largest: float, unit: str) -> None:
-    node = box.node
+def _change(node: Node, measure: Measure) -> float:
+    base, head = node.own if measure == "self" else node.inclusive
+    return head - base
+
+
+def _draw(parent: Element, box: _Box, y: int, look: _Look) -> None:
+    node, change = box.node, _change(box.node, look.measure)
     tag = "[new] " if not node.inclusive[_BASE] else "" if node.inclusive[_HEAD] else "[removed] "
-    group = _add(svg, "g")
-    facts = (f"self: {_change(node.own)} {unit}", f"inclusive: {_change(node.inclusive)} {unit}")
-    _add(group, "title", "\n".join([tag + printable(node.name), *facts]))
-    fill = _colour(node.self_change / largest if largest else 0)
-    _add(
-        group,
-        "rect",
-        x=box.x,
-        y=y,
-        width=max(box.width - 1, box.width / 2),
-        height=_ROW - 1,
-        fill=fill,
-    )
-    label = _fitted(tag + node.name, box.width - 8)
-    with_change = f"{tag}{printable(node.name)} {numbers.weight(node.self_change, '+')}"
+    name, group = tag + look.labels[node.name], _add(parent, "g")
+    facts = (("self", node.own), ("inclusive", node.inclusive))
+    _add(group, "title", "\n".join([name, *(_fact(*fact, look.unit) for fact in facts)]))
+    fill = _colour(change / look.largest if look.largest else 0)
+    width = max(box.width - 1, box.width / 2)
+    rect = _add(group, "rect", x=box.x, y=y, width=width, height=_ROW - 1, fill=fill)
+    if tag and width > 3:
+        _outline(rect)
+    figure = f" {numbers.weight(change, '+')}" if change else ""
     # A figure is shown whole or not at all.
-    if node.self_change and _fitted(with_change, box.width - 8) == with_change:
-        label = with_change
+    label = _fitted(name, box.width - 8 - len(figure) * _CHARACTER_PX)
+    label = label + figure if len(label) >= min(len(name), 12) else _fitted(name, box.width - 8)
     if label:
-        _add(group, "text", label, x=box.x + 4, y=y + 14)
+        _add(group, "text", label, x=box.x + 4, y=y + 13)
 
 
-def _change(weights: list[float]) -> str:
+def _fact(what: str, weights: list[float], unit: str) -> str:
     base, head = weights
-    return f"{numbers.weight(base)} to {numbers.weight(head)}, {numbers.weight(head - base, '+')}"
+    change = numbers.weight(head - base, "+")
+    return f"{what}: {numbers.weight(base)} to {numbers.weight(head)}, {change} {unit}"
 
 
-def _legend(svg: ElementTree.Element, largest: float, unit: str) -> None:
-    step, left = 56, _WIDTH - _MARGIN - 5 * 56
-    _add(svg, "text", f"self change, {unit}", x=left - 8, y=24, text_anchor="end")
+def _header(header: Element, title: str, look: _Look) -> None:
+    _add(header, "rect", width="100%", height=_HEADER, fill="white")
+    _add(header, "text", _fitted(title, 560), x=_MARGIN, y=22, font_weight="bold")
+    left = _WIDTH - _MARGIN - 5 * _KEY_PX
+    caption = f"{look.measure} change, {look.unit}"
+    _add(header, "text", caption, id="measure", x=left - 8, y=22, text_anchor="end")
     for number, share in enumerate((-1, -0.5, 0, 0.5, 1)):
-        x = left + number * step
-        _add(svg, "rect", x=x, y=10, width=step - 1, height=_ROW - 1, fill=_colour(share))
-    for share, x, anchor in ((-1, left, "start"), (1, left + 5 * step, "end")):
-        text = f"{numbers.weight(share * largest, '+')} {'more' if share > 0 else 'less'}"
-        _add(svg, "text", text, x=x, y=44, text_anchor=anchor)
+        x = left + number * _KEY_PX
+        _add(header, "rect", x=x, y=9, width=_KEY_PX - 1, height=_ROW - 1, fill=_colour(share))
+    for word, share, x, anchor in (
+        ("less", -1, left, "start"),
+        ("more", 1, _WIDTH - _MARGIN, "end"),
+    ):
+        text = f"{numbers.weight(share * look.largest, '+')} {word}"
+        _add(header, "text", text, id=word, x=x, y=43, text_anchor=anchor)
+    _outline(_add(header, "rect", x=left - 140, y=32, width=20, height=13, fill=_colour(0)))
+    _add(header, "text", "new or removed", x=left - 114, y=43)
+
+
+def _outline(rect: Element) -> None:
+    rect.attrib.update({"stroke": "#333", "stroke-width": "0.7", "stroke-dasharray": "3 2"})
 
 
 def _colour(share: float) -> str:
     full = _MORE if share > 0 else _LESS
-    mixed = (round(grey + (c - grey) * abs(share)) for grey, c in zip(_SAME, full, strict=True))
+    mixed = (int(grey + (c - grey) * abs(share) + 0.5) for grey, c in zip(_SAME, full, strict=True))
     return "#{:02x}{:02x}{:02x}".format(*mixed)
 
 
@@ -127,13 +197,10 @@ def _fitted(text: str, width_px: float) -> str:
     return text[: room - 2] + ".." if room > 3 else ""
 
 
-def _add(
-    parent: ElementTree.Element, tag: str, text: str | None = None, **attributes: str | float
-) -> ElementTree.Element:
+def _add(parent: Element, tag: str, text: str | None = None, **attributes: str | float) -> Element:
     element = ElementTree.SubElement(parent, tag)
     element.text = text
     for name, value in attributes.items():
-        element.set(
-            name.replace("_", "-"), value if isinstance(value, str) else f"{round(value, 2):g}"
-        )
+        spelled = value if isinstance(value, str) else f"{round(value, 2):.10g}"
+        element.set(name.replace("_", "-"), spelled)
     return element

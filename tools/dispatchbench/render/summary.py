@@ -11,6 +11,7 @@ from ..targets.provenance import Provenance
 from ..text import code, count, some
 from . import numbers
 from .document import Block, Commands, Details, Heading, Name, Paragraph, Table
+from .names import shortened
 from .reasons import reasons_table
 
 _MOST_FRAMES = 4
@@ -110,12 +111,13 @@ def _cases_table(cases: list[CaseChange]) -> Table:
 
 def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
     findings = [frame for frame in case.frames or () if frame.finding][:_MOST_FRAMES]
+    names = shortened(frame.name for frame in findings)
     if not findings:
         yield (Name(case.id), "no frame stands out from the noise", "", "", "", "")
     for number, frame in enumerate(findings):
         yield (
             "" if number else Name(case.id),
-            Name(frame.name),
+            Name(names[frame.name]),
             numbers.ns(frame.base_self),
             numbers.ns(frame.head_self),
             numbers.signed_ns(frame.self_change),

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ..notices import Notice
 from ..storage import dump_json, load_json, write_text
 from ..targets.provenance import Provenance
 
@@ -46,12 +48,22 @@ def load(profile_file: Path) -> Timing | None:
     return load_json(path, "a profile's timing", build) if path.exists() else None
 
 
-def on_one_scale(base: Timing, head: Timing) -> tuple[float, float] | None:
-    """Both times at the speed that the machine had for the base. None if that cannot be known."""
-    same_python = base.provenance.python_build == head.provenance.python_build
-    if not same_python or base.reference != head.reference:
-        return None
-    return base.raw_ns, base.raw_ns * head.ratio / base.ratio
+def times_ns(files: Sequence[Path]) -> tuple[list[float] | None, list[Notice]]:
+    """The time per call that each file's samples stand for, if all are known.
+
+    They are given at the speed that the machine had for the first.
+    """
+    timings = [timing for timing in map(load, files) if timing]
+    remedy = "Pass `--base-ns` and `--head-ns` from one run that timed both."
+    if len(timings) < len(files):
+        message = "Not every file has the `.timing` file that `record` writes, so these are counts."
+        return None, [Notice("one-timing", message, remedy)] if timings else []
+    if len({(timing.provenance.python_build, timing.reference) for timing in timings}) > 1:
+        message = "The times cannot be corrected for the machine's drift between the recordings."
+        return [t.raw_ns for t in timings], [Notice("uncorrected-times", message, remedy)]
+    message = "These are from one process a side, so a few percent of the total is noise."
+    told = [Notice("single-process", message, remedy, "note")] if len(files) == 2 else []
+    return [timings[0].raw_ns * timing.ratio / timings[0].ratio for timing in timings], told
 
 
 def _beside(profile_file: Path) -> Path:

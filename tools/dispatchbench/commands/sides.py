@@ -1,0 +1,42 @@
+"""The flags that name the code under test."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..errors import InputError
+from ..targets.resolve import Resolver
+from ..targets.side import Side, prepare
+from ..text import code
+
+
+def add_repository(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--repo", type=Path, metavar="DIR", help="the checkout (default: $DISPATCHBENCH_REPO)"
+    )
+    parser.add_argument(
+        "--package", metavar="NAME", help="its package (default: $DISPATCHBENCH_PACKAGE, or torch)"
+    )
+
+
+def add_target(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--target",
+        help="a ref of the checkout, WORKTREE, or a Python environment (default: the installed)",
+    )
+    add_repository(parser)
+
+
+def open_side(args: Namespace) -> Side:
+    """The side that the flags of ``add_target`` name."""
+    if args.target is None:
+        if args.repo:
+            raise InputError("`--repo` needs `--target`, to say which ref of it to measure.")
+        resolver = Resolver(None, Resolver.package_name(args.package))
+        return prepare(resolver, resolver.installed())
+    resolver = Resolver.open(args.repo, args.package, around=Path())
+    target = resolver.resolve(args.target)
+    if target.kind == "installed":
+        raise InputError(f"{code(args.target)} is no Python environment. For a ref, add `--repo`.")
+    return prepare(resolver, target)

@@ -1,0 +1,243 @@
+"""The difference between two sides' recordings: on one scale, filtered, and with its noise."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .. import notices
+from ..errors import InputError
+from ..notices import Notice
+from ..text import code
+from . import noise
+from .diff import FrameChange, frame_changes, inclusive_weights, self_weights
+from .model import Profile, Reading, Stack
+
+Unit = Literal["samples", "ns", "normalized"]
+Measure = Literal["self", "inclusive"]
+MEASURES: tuple[Measure, ...] = ("self", "inclusive")
+# A change below this share of the total is left over from rounding.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Scale:
+    unit: Unit
+    totals: tuple[Sequence[float], Sequence[float]] | None = None
+    """What each of the base's and the head's recordings is scaled to. None leaves the counts."""
+
+
+@dataclass(frozen=True)
+class Row:
+    frame: FrameChange
+    changes: dict[Measure, float]
+    errors: dict[Measure, float] | None
+    """How far each change could be off by chance. None if that is unknown."""
+
+    def within_noise(self, measure: Measure) -> bool:
+        return self.errors is not None and abs(self.changes[measure]) <= self.errors[measure]
+
+    def to_json(self) -> dict[str, object]:
+        fields = self.frame.to_json()
+        if self.frame.status:
+            fields["status"] = self.frame.status
+        for measure, error in (self.errors or {}).items():
+            prefix, change = "" if measure == "self" else "inclusive_", self.changes[measure]
+            fields[f"{prefix}low"], fields[f"{prefix}high"] = change - error, change + error
+            fields[f"{prefix}finding"] = not self.within_noise(measure)
+        return fields
+
+
+@dataclass(frozen=True)
+class CallerPath:
+    frames: Stack
+    change: float
+    """The part of the last frame's change that came by this path."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    base: Profile
+    """The mean of the side's recordings, as ``head`` is."""
+    head: Profile
+    unit: Unit
+    weights_in: str
+    files: tuple[int, int]
+    rows: list[Row]
+    """The largest absolute self change first."""
+    unfocused: tuple[float, float] | None
+    """What a focus left out of each side."""
+    notices: list[Notice]
+
+    def ranked(self, measure: Measure) -> list[Row]:
+        """The frames that changed in either way, the largest absolute change first."""
+        changed = (row for row in self.rows if any(row.changes.values()))
+        return sorted(changed, key=lambda row: -abs(row.changes[measure]))
+
+    def caller_path(self, row: Row, measure: Measure) -> CallerPath:
+        """The path from the root along which the frame changed most in its own direction."""
+        name = row.frame.name
+        changes: dict[Stack, float] = defaultdict(int)
+        for sign, profile in ((-1, self.base), (1, self.head)):
+            for stack, weight in profile.stacks.items():
+                if measure == "self" and stack[-1] == name:
+                    changes[stack] += sign * weight
+                elif measure == "inclusive" and name in stack:
+                    changes[stack[: stack.index(name) + 1]] += sign * weight
+        direction = math.copysign(1, row.changes[measure])
+        frames = min(changes, key=lambda path: (-direction * changes[path], path))
+        return CallerPath(frames, changes[frames])
+
+    def to_json(self) -> dict[str, Any]:
+        unfocused = self.unfocused or (0, 0)
+        return {
+            "unit": self.unit,
+            "base_total": self.base.total,
+            "head_total": self.head.total,
+            "base_files": self.files[0],
+            "head_files": self.files[1],
+            "base_unfocused": unfocused[0],
+            "head_unfocused": unfocused[1],
+            **notices.to_json(self.notices),
+            "frames": [row.to_json() for row in self.rows],
+        }
+
+
+def normalized(base: Sequence[Reading], head: Sequence[Reading]) -> Scale:
+    total = math.fsum(reading.profile.total for reading in head) / len(head)
+    return Scale("normalized", ([total] * len(base), [total] * len(head)))
+
+
+def difference(
+    base: Sequence[Reading],
+    head: Sequence[Reading],
+    scale: Scale,
+    focus: Sequence[re.Pattern[str]] = (),
+    hide: Sequence[re.Pattern[str]] = (),
+) -> Difference:
+    """Scaling comes before filtering, so a filter changes no remaining stack's weight."""
+    readings = [*base, *head]
+    runs = [reading.profile for reading in readings]
+    if scale.totals or len(runs) > 2 or any(isinstance(run.total, float) for run in runs):
+        runs = [run.ordered() for run in runs]
+    if scale.totals:
+        runs = list(map(Profile.scaled_to, runs, [*scale.totals[0], *scale.totals[1]]))
+    totals = [run.total for run in runs]
+    sampling = [
+        noise.Sampling(total, reading.samples, scale.totals is not None)
+        for total, reading in zip(totals, readings, strict=True)
+        if reading.samples
+    ]
+
+    runs, told = _filtered(runs, focus, hide)
+    split = len(base)
+    sides = [_mean(runs[:split]), _mean(runs[split:])]
+    frames = frame_changes(*sides)
+    errors = _errors(frames, runs, split, sampling if len(sampling) == len(runs) else None)
+    least = _ROUNDING * max(totals) if isinstance(sides[0].total + sides[1].total, float) else 0
+    rows = []
+    for frame in frames:
+        changes = zip(MEASURES, (frame.self_change, frame.inclusive_change), strict=True)
+        rows.append(Row(frame, {m: c if abs(c) > least else 0 for m, c in changes}, errors(frame)))
+
+    left_out = [total - run.total for total, run in zip(totals, runs, strict=True)]
+    return Difference(
+        base=sides[0],
+        head=sides[1],
+        unit=scale.unit,
+        weights_in=" or ".join(sorted({reading.weights_in for reading in readings})),
+        files=(len(base), len(head)),
+        rows=rows,
+        unfocused=(sum(left_out[:split]) / len(base), sum(left_out[split:]) / len(head))
+        if focus
+        else None,
+        notices=[*told, *_about_weights(readings, scale)],
+    )
+
+
+def _mean(runs: list[Profile]) -> Profile:
+    if len(runs) == 1:
+        return runs[0]
+    return Profile({stack: w / len(runs) for stack, w in Profile.merged(runs).stacks.items()})
+
+
+def _filtered(
+    runs: list[Profile], focus: Sequence[re.Pattern[str]], hide: Sequence[re.Pattern[str]]
+) -> tuple[list[Profile], list[Notice]]:
+    names = set().union(*(run.frames for run in runs)) if focus or hide else set()
+    found = {pattern: set(filter(pattern.search, names)) for pattern in (*focus, *hide)}
+    remedy = "It is searched in the names that `--format json` shows."
+    for pattern in focus:
+        if not found[pattern]:
+            raise InputError(f"`--focus` {code(pattern.pattern)} matches no frame. {remedy}")
+    if focused := set().union(*(found[pattern] for pattern in focus)):
+        runs = [run.through(focused) for run in runs]
+    if hidden := set().union(*(found[pattern] for pattern in hide)):
+        runs = [run.without(hidden) for run in runs]
+    idle = (pattern.pattern for pattern in hide if not found[pattern])
+    return runs, [
+        Notice("hid-nothing", f"`--hide` {code(p)} matches no frame.", remedy) for p in idle
+    ]
+
+
+def _errors(
+    frames: list[FrameChange],
+    runs: list[Profile],
+    split: int,
+    sampling: list[noise.Sampling] | None,
+) -> Callable[[FrameChange], dict[Measure, float] | None]:
+    """The larger of what sampling allows and what the spread between recordings shows."""
+    if sampling is None and len(runs) == 2:
+        return lambda frame: None
+    allowed = noise.standard_errors(len(frames))
+    several = runs if len(runs) > 2 else []
+    own, inclusive = list(map(self_weights, several)), list(map(inclusive_weights, several))
+
+    def error(weights: list[float]) -> float:
+        base, head = weights[:split], weights[split:]
+        spread = noise.spread_error(base, head) or 0.0
+        if sampling is None:
+            return spread
+        variance = noise.sampling_variance(base, sampling[:split])
+        variance += noise.sampling_variance(head, sampling[split:])
+        return max(spread, allowed * math.sqrt(variance))
+
+    def errors(frame: FrameChange) -> dict[Measure, float]:
+        if not several:
+            return {
+                "self": error([frame.base_self, frame.head_self]),
+                "inclusive": error([frame.base_inclusive, frame.head_inclusive]),
+            }
+        return {
+            "self": error([run.get(frame.name, 0) for run in own]),
+            "inclusive": error([run.get(frame.name, 0) for run in inclusive]),
+        }
+
+    return errors
+
+
+def _about_weights(readings: Sequence[Reading], scale: Scale) -> list[Notice]:
+    told = []
+    if len({reading.weights_in for reading in readings}) > 1 and scale.totals is None:
+        units = ", ".join(f"{code(r.source)} in {code(r.weights_in)}" for r in readings)
+        told.append(
+            Notice("mixed-units", f"The counts differ in kind: {units}.", "Pass `--normalize`.")
+        )
+    if len(readings) == 2:
+        remedy = "Pass several files a side, with `--base` and `--head`."
+        if any(reading.samples is None for reading in readings):
+            message = "Fractional counts are not samples, so the noise is unknown."
+            told.append(Notice("noise-unknown", message, remedy, "note"))
+        elif any(map(_looks_weighted, readings)):
+            message = "Counts this large are seldom samples, so more may be noise than is marked."
+            told.append(Notice("noise-understated", message, remedy, "note"))
+    return told
+
+
+def _looks_weighted(reading: Reading) -> bool:
+    """perf weighs a sample by its cycles. A sampled profile has some stack that came seldom."""
+    return reading.weights_in == "samples" and min(reading.profile.stacks.values()) >= 1000

@@ -1,0 +1,64 @@
+"""How far a frame's change could be off by chance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+# The chance that sampling alone makes any frame of a profile stand out.
+_ALPHA = 0.05
+# Student's t at 97.5% for 1 to 3 degrees of freedom. Beyond, its series is within 0.3%.
+_T_QUANTILES = (12.706, 4.303, 3.182)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """One recording, as the noise sees it."""
+
+    total: float
+    """In the unit of the comparison."""
+    samples: float
+    rescaled: bool
+    """Its total was given, so that only the shares are chance."""
+
+    def variance(self, weight: float) -> float:
+        rest = self.total - weight if self.rescaled else self.total
+        return max(weight * rest, 0.0) / self.samples
+
+
+def standard_errors(frames: int) -> float:
+    """How many a change must exceed. Among hundreds of frames, some always pass two."""
+    return -NormalDist().inv_cdf(_ALPHA / 2 / max(frames, 1))
+
+
+def sampling_variance(weights: Sequence[float], runs: Sequence[Sampling]) -> float:
+    """Of the mean of a frame's weights in the runs of one side."""
+    return sum(map(Sampling.variance, runs, weights)) / len(runs) ** 2
+
+
+def spread_error(base: Sequence[float], head: Sequence[float]) -> float | None:
+    """Half of Welch's 95% interval. A side with one run is taken to spread as the other does."""
+    spreads = [(_variance(side), len(side) - 1) for side in (base, head) if len(side) > 1]
+    if not spreads:
+        return None
+    if len(spreads) == 1:
+        variance, freedom = spreads[0]
+        return _t_quantile(freedom) * math.sqrt(variance * (1 / len(base) + 1 / len(head)))
+    shares = [(variance / (freedom + 1), freedom) for variance, freedom in spreads]
+    if not (total := sum(share for share, _ in shares)):
+        return 0.0
+    welch = 1 / sum((share / total) ** 2 / freedom for share, freedom in shares)
+    return _t_quantile(int(welch + 1e-9)) * math.sqrt(total)
+
+
+def _variance(values: Sequence[float]) -> float:
+    mean = math.fsum(values) / len(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
+def _t_quantile(freedom: int) -> float:
+    if freedom <= len(_T_QUANTILES):
+        return _T_QUANTILES[freedom - 1]
+    return 1.96 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3

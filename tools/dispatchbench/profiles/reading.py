@@ -1,0 +1,118 @@
+"""From a file as the user has it to a profile: pipes, gzip, encodings, and telling its format."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import io
+import json
+import re
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from ..errors import InputError
+from ..text import code
+from . import folded, limits, speedscope
+from .model import Reading
+
+STDIN = "-"
+_GZIP = b"\x1f\x8b"
+_START_BYTES = 4096
+_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{\s*")')
+_MARKUP = re.compile(r"\s*<(\?xml\s|svg\s|svg>\s*[<\n]|!doctype\s|!--|html[\s>])", re.IGNORECASE)
+_BINARIES = {
+    b"\x89PNG": "a picture",
+    b"\xff\xd8\xff": "a picture",
+    b"%PDF-": "a PDF",
+    b"\x7fELF": "a program",
+    b"PK\x03\x04": "a zip archive",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"BZh91AY": "compressed with bzip2",
+    _GZIP: "compressed twice",
+    b"PERFILE2": "perf's own binary data",
+    b"MOJ\x01": "Austin's binary MOJO data",
+    b"MOJ\x02": "Austin's binary MOJO data",
+    b"MOJ\x03": "Austin's binary MOJO data",
+    b"MOJ\x04": "Austin's binary MOJO data",
+}
+
+
+def read(source: str, rename: Callable[[str], str] = str) -> Reading:
+    """``rename`` is applied along the way, so that what it drops is never held in memory."""
+    try:
+        with _opened(source) as stream:
+            encoding, is_json = _identify(source, stream.read(_START_BYTES))
+            # A first pass is many times quicker than parsing, and so refuses a gzip bomb at once.
+            stream.seek(0)
+            _check_limits(source, stream, is_json)
+            stream.seek(0)
+            with io.TextIOWrapper(stream, encoding, "backslashreplace") as text:
+                if is_json:
+                    return speedscope.parse(text.read(), source, rename)
+                return folded.parse(text, source, rename)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{code(source)} is a damaged gzip file: {code(error)}.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {code(source)}: {error.strerror}.") from error
+
+
+@contextlib.contextmanager
+def _opened(source: str) -> Iterator[Any]:
+    """The unpacked bytes, in a stream that can be read twice."""
+    with contextlib.ExitStack() as stack:
+        if source == STDIN and (sys.stdin is None or sys.stdin.isatty()):
+            raise InputError("`-` stands for standard input, but nothing is piped to it.")
+        stream: IO[bytes] = (
+            sys.stdin.buffer if source == STDIN else stack.enter_context(open(source, "rb"))
+        )
+        if source == STDIN or not stream.seekable():
+            pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+            while stream.tell() <= limits.BYTES and (chunk := pipe.read(limits.MIB)):
+                stream.write(chunk)
+            if stream.tell() > limits.BYTES:
+                raise limits.exceeded(source, f"holds more than {limits.BYTES // limits.MIB:,} MiB")
+            stream.seek(0)
+        packed = stream.read(len(_GZIP)) == _GZIP
+        stream.seek(0)
+        yield stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")) if packed else stream
+
+
+def _identify(source: str, start: bytes) -> tuple[str, bool]:
+    """The encoding, and whether it is JSON."""
+    encoding = json.detect_encoding(start)
+    text = start.decode(encoding, "replace")
+    kind = next((kind for magic, kind in _BINARIES.items() if start.startswith(magic)), None)
+    if kind is None and _MARKUP.match(text):
+        kind = "an SVG" if "<svg" in text.lower() else "an XML or HTML file"
+    if kind:
+        raise InputError(
+            f"{code(source)} is {kind}, not a folded profile. Pass the text that "
+            "`py-spy record -f raw` writes, or fold your profiler's output first."
+        )
+    return encoding, bool(_JSON.match(text))
+
+
+def _check_limits(source: str, stream: IO[bytes], is_json: bool) -> None:
+    most = limits.JSON_BYTES if is_json else limits.BYTES
+    size = lines = line_bytes = 0
+    while chunk := stream.read(limits.MIB):
+        size += len(chunk)
+        if size > most:
+            raise limits.exceeded(source, f"holds more than {most // limits.MIB:,} MiB of text")
+        if is_json:
+            continue
+        end = b"\n" if b"\n" in chunk else b"\r"
+        first = chunk.find(end)
+        line_bytes += len(chunk) if first < 0 else first
+        if line_bytes > limits.LINE_BYTES:
+            length = f"{limits.LINE_BYTES // limits.MIB} MiB"
+            raise limits.exceeded(source, f"has a line (line {lines + 1}) longer than {length}")
+        if first >= 0:
+            line_bytes = len(chunk) - chunk.rfind(end) - 1
+        lines += chunk.count(end)
+        if lines > limits.LINES:
+            raise limits.exceeded(source, f"has more than {limits.LINES:,} lines")
