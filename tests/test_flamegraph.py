@@ -99,7 +99,8 @@ def status(page):
 
 
 def test_the_browser_draws_what_the_still_image_shows(page, draw):
-    page.goto(draw().as_uri())
+    page.goto(draw(BASE, f"{HEAD}at::native::Add<int>::call (libtorch.so) 300\n").as_uri())
+    assert "[new] Add<...>::call +300" in [label for *_, label, _ in still("d.svg")]
     assert page.locator("#search").is_visible()
     assert page.evaluate(BOXES) == still("d.svg")
 

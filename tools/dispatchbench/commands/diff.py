@@ -7,6 +7,7 @@ Examples:
 
 from __future__ import annotations
 
+import gc
 import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -82,6 +83,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> Exit:
+    # Profiles hold no cycles, and searching their stacks for some takes a sixth of the time.
+    gc.disable()
+    try:
+        return _diff(args)
+    finally:
+        gc.enable()
+
+
+def _diff(args: Namespace) -> Exit:
     base_files, head_files = _files(args)
     focus, hide = (list(map(compile_filter, patterns)) for patterns in (args.focus, args.hide))
     if bool(args.base_ns) != bool(args.head_ns):

@@ -26,10 +26,12 @@ Renames = dict[str, str]
 def aligned(profiles: Sequence[Profile]) -> tuple[list[Profile], list[Notice]]:
     runs = [_without_pids(profile) for profile in profiles]
     notices = []
+    frames = [run.frames for run in runs]
     for step in (_one_location, _one_spelling):
-        renames, notice = step([run.frames for run in runs])
+        renames, notice = step(frames)
         if notice:
             runs = [_renamed(run, names) for run, names in zip(runs, renames, strict=True)]
+            frames = [run.frames for run in runs]
             notices.append(notice)
     return runs, notices
 
@@ -39,8 +41,8 @@ def _renamed(profile: Profile, names: Renames) -> Profile:
 
 
 def _without_pids(profile: Profile) -> Profile:
-    roots = {stack[0]: _PID.fullmatch(stack[0]) for stack in profile.stacks}
-    names = {root: root[: pid.start(1)] for root, pid in roots.items() if pid}
+    roots = {stack[0] for stack in profile.stacks}
+    names = {root: root[: pid.start(1)] for root in roots if (pid := _PID.fullmatch(root))}
     return _renamed(profile, names) if len(names) == len(roots) else profile
 
 

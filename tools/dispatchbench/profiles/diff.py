@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import chain
 
-from .model import Profile
+from .model import Profile, Stack
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,14 @@ def self_weights(profile: Profile) -> dict[str, float]:
 
 def inclusive_weights(profile: Profile) -> dict[str, float]:
     """A recursive frame counts once a stack."""
-    weights: dict[str, float] = defaultdict(int)
+    # Most stacks share their count with many others, and `Counter` counts in C.
+    by_weight: dict[float, list[Stack]] = defaultdict(list)
     for stack, weight in profile.stacks.items():
-        for frame in set(stack):
-            weights[frame] += weight
+        by_weight[weight].append(stack)
+    weights: dict[str, float] = defaultdict(int)
+    for weight, stacks in by_weight.items():
+        for frame, times in Counter(chain.from_iterable(map(set, stacks))).items():
+            weights[frame] += weight * times
     return dict(weights)
 
 

@@ -69,7 +69,7 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
             records += 1
             from_austin += is_austin
             two_numbers += _COUNT.fullmatch(text[-40:].rpartition(" ")[2]) is not None
-            if text.count(";") >= limits.DEPTH:
+            if len(text) >= limits.DEPTH and text.count(";") >= limits.DEPTH:
                 raise limits.too_deep(source, f"line {number}")
             if weight:
                 weights[splitter.split(text)] += weight

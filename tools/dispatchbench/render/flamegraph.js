@@ -15,8 +15,8 @@
   const picture = graphs.parentNode;
 
   const nodes = data.nodes.map(([, name, cut, self, inclusive]) => {
-    const [label, whole = label] = data.names[name];
-    return { label, name: whole, cut, self, inclusive, children: [], rects: [] };
+    const [whole, label, brief] = data.names[name];
+    return { name: whole, label, brief, cut, self, inclusive, children: [], rects: [] };
   });
   data.nodes.slice(1).forEach(([parent], index) => {
     nodes[index + 1].parent = nodes[parent];
@@ -101,9 +101,11 @@
       rect.setAttribute("stroke-width", 0.7);
       rect.setAttribute("stroke-dasharray", "3 2");
     }
-    const name = tag(node) + node.label;
     const figure = change(node) ? ` ${weight(change(node), true)}` : "";
-    const short = fitted(name, width - 8 - figure.length * style.character);
+    const room = width - 8 - figure.length * style.character;
+    const full = tag(node) + node.label;
+    const name = fitted(full, room) === full ? full : tag(node) + node.brief;
+    const short = fitted(name, room);
     const label = short.length >= Math.min(name.length, 12) ? short + figure : fitted(name, width - 8);
     if (label) add(group, "text", { x: x + 4, y: y + 13 }, label);
   }
@@ -160,7 +162,7 @@
     }
     const among = cut ? ", among the frames that this picture holds" : "";
     if (!inclusive[BASE] && !inclusive[HEAD]) return say(`Nothing matches${among}.`, "");
-    return say(`Matches${among}:`, facts({ self, inclusive }).join("    "));
+    return say(`Matches${among}:`, facts({ self, inclusive }).join("; "));
   }
 
   // The text as it stands, since names are full of brackets, or as a regular expression.
@@ -186,7 +188,7 @@
     const node = nodeOf.get(event.target.closest("g"));
     if (!node) return;
     for (const rect of node.rects) rect.style.cssText = entering ? "stroke:#000;stroke-width:2" : "";
-    if (entering) say(tag(node) + node.label, facts(node).join("    "));
+    if (entering) say(tag(node) + node.label, facts(node).join("; "));
     else rest();
   }
 

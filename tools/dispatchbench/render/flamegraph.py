@@ -19,7 +19,7 @@ from ..profiles.difference import Measure
 from ..profiles.tree import Node
 from ..text import printable
 from . import numbers
-from .names import shortened
+from .names import brief, shortened
 
 _BASE, _HEAD = 0, 1
 _WIDTH, _MARGIN, _ROW, _HEADER = 1200, 12, 18, 56
@@ -45,7 +45,8 @@ class _Look:
     measure: Measure
     largest: float
     """The change that gets the full colour."""
-    labels: dict[str, str]
+    labels: dict[str, tuple[str, str]]
+    """Each name's short form, and its brief one."""
 
 
 def flamegraph(
@@ -56,7 +57,8 @@ def flamegraph(
     boxes = {side: list(_boxes(root, side, px_per_weight)) for side in (_HEAD, _BASE)}
     drawn = {side: [b for b in boxes[side] if b.width >= _THINNEST_PX] for side in boxes}
     largest = max(abs(_change(box.node, measure)) for side in drawn.values() for box in side)
-    labels = {k: printable(v) for k, v in shortened(node.name for node, _ in nodes).items()}
+    names = shortened(node.name for node, _ in nodes)
+    labels = {name: (printable(short), printable(brief(name))) for name, short in names.items()}
     look = _Look(unit, measure, largest, labels)
     sides = [f"base: {_fitted(base_name, 600)}", f"head: {_fitted(head_name, 600)}"]
 
@@ -99,8 +101,7 @@ def _data(nodes: list[tuple[Node, int]], look: _Look, sides: list[str]) -> dict[
         "unit": look.unit,
         "measure": look.measure,
         "sides": sides,
-        # A name's short form, and then the whole of it if that differs.
-        "names": [list(dict.fromkeys([v, printable(k)])) for k, v in look.labels.items()],
+        "names": [[printable(name), *forms] for name, forms in look.labels.items()],
         "nodes": [[up, places[n.name], n.cut, n.own, n.inclusive] for n, up in nodes],
         "style": {
             "width": _WIDTH,
@@ -139,7 +140,8 @@ def _change(node: Node, measure: Measure) -> float:
 def _draw(parent: Element, box: _Box, y: int, look: _Look) -> None:
     node, change = box.node, _change(box.node, look.measure)
     tag = "[new] " if not node.inclusive[_BASE] else "" if node.inclusive[_HEAD] else "[removed] "
-    name, group = tag + look.labels[node.name], _add(parent, "g")
+    name, brief_name = (tag + form for form in look.labels[node.name])
+    group = _add(parent, "g")
     facts = (("self", node.own), ("inclusive", node.inclusive))
     _add(group, "title", "\n".join([name, *(_fact(*fact, look.unit) for fact in facts)]))
     fill = _colour(change / look.largest if look.largest else 0)
@@ -149,7 +151,9 @@ def _draw(parent: Element, box: _Box, y: int, look: _Look) -> None:
         _outline(rect)
     figure = f" {numbers.weight(change, '+')}" if change else ""
     # A figure is shown whole or not at all.
-    label = _fitted(name, box.width - 8 - len(figure) * _CHARACTER_PX)
+    room_px = box.width - 8 - len(figure) * _CHARACTER_PX
+    name = name if _fitted(name, room_px) == name else brief_name
+    label = _fitted(name, room_px)
     label = label + figure if len(label) >= min(len(name), 12) else _fitted(name, box.width - 8)
     if label:
         _add(group, "text", label, x=box.x + 4, y=y + 13)

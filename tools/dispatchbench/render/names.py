@@ -34,6 +34,12 @@ def shortened(names: Iterable[str]) -> dict[str, str]:
     return short
 
 
+def brief(name: str) -> str:
+    """For a narrow box: without its place, and with only the last of its C++ namespaces."""
+    function = _without_arguments(function_and_place(name)[0]).replace("{anon}::", "")
+    return "::".join(function.split("::")[-2:])
+
+
 def _short(name: str) -> str:
     if len(name) <= _WIDTH:
         return name
