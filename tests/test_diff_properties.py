@@ -124,21 +124,28 @@ def test_a_tree_that_is_cut_keeps_true_weights_and_knows_where_it_was_cut(base, 
     assert seen <= most
 
 
-@pytest.mark.parametrize("normalize", [False, True])
-def test_two_samplings_of_one_program_seldom_have_a_finding_and_a_real_change_does(normalize):
+@pytest.mark.parametrize(
+    ("normalize", "length"), [(False, 1), (True, 1), (True, 0.2), (True, 0.02)]
+)
+def test_two_samplings_of_one_program_seldom_have_a_finding_and_a_real_change_does(
+    normalize, length
+):
     rng = np.random.default_rng(0)
     rates = 5000 * rng.dirichlet(np.full(100, 0.5))
 
     def findings(added):
         sides = []
-        for counts in (rng.poisson(rates), rng.poisson(rates + added * (np.arange(100) == 0))):
+        for counts in (
+            rng.poisson(length * rates),
+            rng.poisson(rates + added * (np.arange(100) == 0)),
+        ):
             profile = Profile({(f"f{i}",): int(n) for i, n in enumerate(counts) if n})
             sides.append([Reading("f", profile, profile.total)])
         rows = difference(*sides, normalized(*sides) if normalize else Scale("samples")).rows
         return [row.frame.name for row in rows if not row.within_noise("self")]
 
     assert sum(bool(findings(0)) for _ in range(200)) <= 10
-    assert "f0" in findings(150)
+    assert "f0" in findings(150 / length)
 
 
 @pytest.mark.parametrize(("base", "head"), [(2, 2), (4, 4), (1, 3), (12, 6)])

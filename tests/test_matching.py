@@ -35,7 +35,12 @@ def matched(*sides):
         ("thread (12): MainThread", "thread (0x7F99): MainThread"),
         ('process 1:"/a/bin/python x.py"', 'process 2:"/b/bin/python x.py"'),
         ("python-12/13", "python-?/99"),
-        ("python-1234", "python-98765"),
+        ("python-123", "python-98765"),
+        ('process 1:"python /w1/a.py pipe_handle=7"', 'process 2:"python /w2/a.py pipe_handle=9"'),
+        ("g (libpython3.11.so.1.0)", "g (libpython3.12.so.1.0)"),
+        ("g (_C.cpython-311-x86_64.so)", "g (_C.cpython-312-x86_64.so)"),
+        ("core::fmt::write::h0123456789abcdef", "core::fmt::write::hfedcba9876543210"),
+        ("f (json/x.py:1)", r"f (C:\Python311\Lib\json\x.py:2)"),
         ("[main tid=12]", "[main tid=99]"),
         ("f (/a/lib/python3.11/site-packages/torch/x.py:1)", "f (torch/x.py:2)"),
         ("f (/usr/lib/python3/dist-packages/p/x.py:1)", r"f (C:\v\Lib\site-packages\p\x.py:2)"),
@@ -58,7 +63,7 @@ def test_one_function_matches(base, head):
             ["f (a.py:1)", "0x1 (a.so)", "f1", "stage:1"],
             ["f (b.py:1)", "0x1 (b.so)", "f2", "stage:2"],
         ),
-        (["f(int) (a.so)", "g<1>", "sha-256"], ["f(char) (a.so)", "g<2>", "sha-512"]),
+        (["f(int) (a.so)", "g<1>", "worker-1"], ["f(char) (a.so)", "g<2>", "worker-2"]),
         (["A.f (a.py:1)"], ["B.f (a.py:1)"]),
         (["f (a.py:1)", "A.g (a.py:2)"], ["A.f (a.py:1)"]),
         (["f (p/utils.py:1)"], ["f (q/utils.py:1)"]),
@@ -75,6 +80,24 @@ def test_one_function_matches(base, head):
 def test_different_functions_stay_apart(base, head):
     ours, theirs = matched(base, head)
     assert len({*ours, *theirs}) == len(base) + len(head)
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        ["run (/p1/Lib/util.py:1)", "run (/p2/Lib/util.py:1)"],
+        ["GET 10.0.0.1:80", "GET 10.0.0.1:443"],
+        ["resnet-1024", "resnet-2048"],
+    ],
+)
+def test_frames_that_both_sides_have_stay_apart(frames):
+    assert len(set(matched(frames, frames)[0])) == 2
+
+
+def test_thousands_of_namesakes_match():
+    sides = [Profile({(f"f (/{r}/d{n}/__init__.py)",): n for n in range(3000)}) for r in "ab"]
+    ours, theirs = aligned(sides)[0]
+    assert (ours, len(ours.stacks)) == (theirs, 3000)
 
 
 def test_namesakes_each_find_their_own_file_in_any_number_of_folders():

@@ -39,7 +39,7 @@ SAVED = {
     "no last line end": TEXT.strip(),
     "tabs": TEXT.replace(") 3", ")\t3"),
     "padded": "\n\n  " + TEXT.replace(";", " ; ").replace("\n", "  \n\t"),
-    "stray separators": ";" + TEXT.replace(";", ";;").replace(") 4", "); 4"),
+    "stray separators": ";" + TEXT.replace(";", ";;").replace(") 4", "); 4;"),
     "comments": f"# rate: 500\n#\n{TEXT}  # done\n",
     "whole fractions": TEXT.replace(" 3", " 3.0").replace(" 4", " 0.4e1"),
     "repeats and zeros": TEXT.replace(" 4", " 1\nmain (a.py:1) 3\nunseen 0"),
@@ -77,6 +77,8 @@ def test_a_stray_byte_stays_in_its_name():
         ('process 1:"python"', "thread (5): MainThread"),
         ('process 1:"python a\nb"',),
         ('process 1:"python"', "main"),
+        ('process 1:"python -c n = 5\ngo()"',),
+        ('process 1:"python -c s = "x";t = (f());u=1\ngo()"', "<module> (<string>:2)"),
     ],
 )
 def test_a_name_may_hold_anything(stack):
@@ -89,6 +91,7 @@ def test_a_name_may_hold_anything(stack):
     [
         ("a 1\nb\nc 1,234\nd 2\n", 3, "unreadable-lines", "(line 2, 3)"),
         ('process 1:"never closed\na 1\n', 1, "unreadable-lines", "(line 1)"),
+        ('process 1:"cut"\nf (a.py:3) 50\nsay "x" 7\n', 57, "unreadable-lines", "(line 1)"),
         ("a 1\n#b;c 5\n", 1, "commented-stacks", "(line 2)"),
         ("a 1 2\nb 3 4\n", 6, "two-columns", "two numbers"),
     ],
@@ -111,6 +114,17 @@ def test_austin_matches_as_py_spy_does_and_counts_its_samples(line):
     result = reading(f"# austin: 3\n{line}\n{line}\n", stable_name)
     assert result.profile.stacks == {("process", "thread", "f (/app/a.py)"): 300}
     assert (result.samples, result.weights_in) == (2, "microseconds")
+
+
+def test_a_whole_stack_is_not_taken_for_the_start_of_a_command():
+    assert reading('process 1:"python";main 10\nsay "hi" 20\n').profile.total == 30
+
+
+def test_austins_header_gives_the_unit_and_the_samples_behind_added_up_lines():
+    added_up = reading("# interval: 1000\nP1;T0:1;a.py:f:1 5000000\n")
+    assert (added_up.samples, added_up.notices) == (5000, ())
+    memory = reading("# mode: memory\nP1;T0:1;a.py:f:1 4096\n")
+    assert (memory.samples, memory.weights_in) == (None, "bytes")
 
 
 def test_speedscope_counts_py_spy_samples_and_weighs_any_other():

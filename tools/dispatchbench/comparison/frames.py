@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -45,7 +44,7 @@ def explain(
             continue
         least_ns = _LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
         stands_out = interval.low > least_ns or interval.high < -least_ns
-        variance = sum(map(noise.sampling_variance, (ours, theirs), sampling))
-        stands_out = stands_out and abs(frame.self_change) > errors * math.sqrt(variance)
+        sampling_ns = noise.sampling_error((ours, theirs), sampling, errors)
+        stands_out = stands_out and abs(frame.self_change) > sampling_ns
         frames.append(replace(frame, low=interval.low, high=interval.high, finding=stands_out))
     return tuple(frames)

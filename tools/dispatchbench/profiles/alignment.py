@@ -10,22 +10,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..notices import Notice
-from ..text import code, count, shared_start
+from ..text import code, count, shared_start, some
 from .matching import function_and_place, is_absolute
 from .model import Profile
 
 _LINE = re.compile(r":-?\d+$")
 # `stackcollapse-perf --pid` ends the root so. Fewer digits are as likely to be part of the name.
-_PID = re.compile(r"\S.*?(-\d{4,7})")
-# Comparing every two files of one name is quadratic. Real trees have a few hundred `__init__.py`.
-_MOST_NAMESAKES = 1000
+_PID = re.compile(r"(\S.*)-\d{3,7}")
+_MOST_FOLDERS = 64
 
 Renames = dict[str, str]
 
 
 def aligned(profiles: Sequence[Profile]) -> tuple[list[Profile], list[Notice]]:
-    runs = [_without_pids(profile) for profile in profiles]
-    notices = []
+    runs, notices = _without_pids(profiles)
     frames = [run.frames for run in runs]
     for step in (_one_location, _one_spelling):
         renames, notice = step(frames)
@@ -40,10 +38,18 @@ def _renamed(profile: Profile, names: Renames) -> Profile:
     return profile.renamed(lambda frame: names.get(frame, frame)) if names else profile
 
 
-def _without_pids(profile: Profile) -> Profile:
-    roots = {stack[0] for stack in profile.stacks}
-    names = {root: root[: pid.start(1)] for root in roots if (pid := _PID.fullmatch(root))}
-    return _renamed(profile, names) if len(names) == len(roots) else profile
+def _without_pids(profiles: Sequence[Profile]) -> tuple[list[Profile], list[Notice]]:
+    """Roots that every recording has, but each under another number."""
+    roots = [{stack[0] for stack in profile.stacks} for profile in profiles]
+    everywhere = set.intersection(*roots)
+    stems = [{r: pid[1] for r in run - everywhere if (pid := _PID.fullmatch(r))} for run in roots]
+    shared = set.intersection(*(set(run.values()) for run in stems))
+    names = {root: stem for run in stems for root, stem in run.items() if stem in shared}
+    if not names:
+        return list(profiles), []
+    message = f"Took the number in {some(sorted(names))} for a process id."
+    notice = Notice("matched-processes", message, "`--exact` keeps them apart.", "note")
+    return [_renamed(profile, names) for profile in profiles], [notice]
 
 
 def _parts(frame: str) -> tuple[str, str, str]:
@@ -81,42 +87,34 @@ def _one_location(runs: list[set[str]]) -> tuple[list[Renames], Notice | None]:
 
 
 def _moved_files(ours: set[str], theirs: set[str]) -> Renames:
-    shared = ours & theirs
-    namesakes: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    """The longest shared ends go first. An end that several files on a side have matches none."""
+    shared, taken = ours & theirs, ours | theirs
+    shared_folders = {file[:at] for file in shared for at in _slashes(file)}
+    ending: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, files in enumerate((ours - shared, theirs - shared)):
-        for file in sorted(files):
-            namesakes[file.rpartition("/")[2]][side].append(file)
+        for file in files:
+            # A relative path starts at its package, so all of it counts.
+            for end in [file[at + 1 :] for at in _slashes(file)] if is_absolute(file) else [file]:
+                ending[end][side].append(file)
 
     moved: Renames = {}
-    taken = ours | theirs
-    for _, (left, right) in sorted(namesakes.items()):
-        if max(len(left), len(right)) > _MOST_NAMESAKES:
+    for end in sorted(ending, key=len, reverse=True):
+        left, right = ([file for file in side if file not in moved] for side in ending[end])
+        if not end or len(left) != 1 or len(right) != 1:
             continue
-        ends = {(a, b): end for a in left for b in right if (end := _common_end(a, b, shared))}
-        lengths: dict[str, list[int]] = defaultdict(list)
-        for pair, end in ends.items():
-            for file in pair:
-                lengths[file].append(len(end))
-        clear_best = {f: max(each) for f, each in lengths.items() if each.count(max(each)) == 1}
-        for (a, b), end in ends.items():
-            if clear_best.get(a) == clear_best.get(b) == len(end):
-                moved[a] = moved[b] = end if end in (a, b) or end not in taken else min(a, b)
-                taken.add(end)
+        a, b = left[0], right[0]
+        if "/" not in end and is_absolute(a) and is_absolute(b):
+            # These are two modules of one tree if that tree is in both recordings.
+            tree = "/".join(shared_start(a.split("/"), b.split("/")))
+            if end == "__init__.py" or (tree and tree in shared_folders):
+                continue
+        moved[a] = moved[b] = end if end in (a, b) or end not in taken else min(a, b)
     return moved
 
 
-def _common_end(a: str, b: str, shared: set[str]) -> str:
-    """The folders and the name that two paths end in, if they can be one file in two places."""
-    end = "/".join(shared_start(a.split("/")[::-1], b.split("/")[::-1])[::-1])
-    # A relative path starts at its package, so all of it counts.
-    if any(not is_absolute(path) and path != end for path in (a, b)):
-        return ""
-    if "/" not in end and is_absolute(a) and is_absolute(b):
-        # These are two modules of one tree if that tree is in both recordings.
-        tree = "/".join(shared_start(a.split("/"), b.split("/")))
-        if end == "__init__.py" or (tree and any(f.startswith(f"{tree}/") for f in shared)):
-            return ""
-    return end
+def _slashes(path: str) -> list[int]:
+    """Where the last few are. No two trees need more to tell their files apart."""
+    return [slash.start() for slash in re.finditer("/", path)][-_MOST_FOLDERS:]
 
 
 def _one_spelling(runs: list[set[str]]) -> tuple[list[Renames], Notice | None]:

@@ -202,9 +202,8 @@ def _errors(
         spread = noise.spread_error(base, head) or 0.0
         if sampling is None:
             return spread
-        variance = noise.sampling_variance(base, sampling[:split])
-        variance += noise.sampling_variance(head, sampling[split:])
-        return max(spread, allowed * math.sqrt(variance))
+        sides = (sampling[:split], sampling[split:])
+        return max(spread, noise.sampling_error((base, head), sides, allowed))
 
     def errors(frame: FrameChange) -> dict[Measure, float]:
         if not several:
@@ -230,7 +229,7 @@ def _about_weights(readings: Sequence[Reading], scale: Scale) -> list[Notice]:
     if len(readings) == 2:
         remedy = "Pass several files a side, with `--base` and `--head`."
         if any(reading.samples is None for reading in readings):
-            message = "Fractional counts are not samples, so the noise is unknown."
+            message = "These counts are not of samples, so the noise is unknown."
             told.append(Notice("noise-unknown", message, remedy, "note"))
         elif any(map(_looks_weighted, readings)):
             message = "Counts this large are seldom samples, so more may be noise than is marked."

@@ -22,7 +22,11 @@ _NUMBER = r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][+-]?[0-9
 _COUNT = re.compile(_NUMBER)
 # `austin --full` gives time, idleness and memory.
 _AUSTIN_METRICS = re.compile(r"([0-9]{1,30}),[01],-?[0-9]+")
-_STRAY = " \t\n\f\v\0\x1a\xa0\ufeff"
+_AUSTIN_SETTING = re.compile(r"# (mode|interval): (\w{1,20})")
+_AUSTIN_INTERVAL_US = 100
+# Austin writes a line a sample. Lines that weigh this many intervals have been added up since.
+_AUSTIN_ADDED_UP = 50
+_STRAY = "; \t\n\f\v\0\x1a\xa0\ufeff"
 _MOST_COMMAND_LINES = 1000
 _MOST_LISTED = 10
 
@@ -49,6 +53,7 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
     splitter, unread, commented = Splitter(rename), _Lines(), _Lines()
     # Fractions add up to the same in any order.
     weights: dict[Stack, int | Fraction] = defaultdict(int)
+    austin: dict[str, str] = {}
     records = from_austin = two_numbers = 0
     for number, record in _records(lines):
         *front, last = record.rsplit(None, 1) or [""]
@@ -56,6 +61,8 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
         is_austin = AUSTIN_START.match(text) is not None
         weight = _weight(last, is_austin)
         if record.startswith("#"):
+            if setting := _AUSTIN_SETTING.fullmatch(record):
+                austin[setting[1]] = setting[2]
             if weight is not None and (";" in text or text[1:2].strip("# ")):
                 commented.add(number)
         elif weight is None:
@@ -85,9 +92,9 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
         raise no_samples(source)
     whole = all(weight.denominator == 1 for weight in weights.values())
     profile = Profile({stack: int(w) if whole else float(w) for stack, w in weights.items()})
-    notices = tuple(_notices(source, unread, commented, two_columns=two_numbers == records > 1))
+    notices = tuple(_notices(source, unread, commented, two_columns=two_numbers == records))
     if from_austin == records:
-        return Reading(source, profile, records, "microseconds", notices)
+        return Reading(source, profile, *_austin_samples(austin, records, profile.total), notices)
     return Reading(source, profile, profile.total if whole else None, "samples", notices)
 
 
@@ -118,6 +125,15 @@ def _weight(word: str, is_austin: bool) -> int | Fraction | None:
     return int(metrics[1]) if metrics else None
 
 
+def _austin_samples(settings: dict[str, str], lines: int, total: float) -> tuple[float | None, str]:
+    """How many samples there were, and the unit of their weights."""
+    if settings.get("mode") == "memory":
+        return None, "bytes"
+    interval = settings.get("interval", "")
+    intervals = total / max(1, int(interval) if interval.isdecimal() else _AUSTIN_INTERVAL_US)
+    return intervals if intervals > _AUSTIN_ADDED_UP * lines else lines, "microseconds"
+
+
 def _records(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Each record that is not blank, with the number of the line that it starts on."""
     source = enumerate(lines, 1)
@@ -131,8 +147,10 @@ def _records(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
                 if len(taken) > _MOST_COMMAND_LINES or PROCESS_START.match(numbered[1]):
                     break
                 if not _in_command(numbered[1]):
-                    record += "".join(line for _, line in taken)
-                    taken.clear()
+                    command = [record, *(line for _, line in taken)]
+                    if _is_one_record(command):
+                        record = "".join(command)
+                        taken.clear()
                     break
             ahead.extendleft(reversed(taken))
         if record := record.strip(_STRAY):
@@ -145,6 +163,14 @@ def _in_command(line: str) -> bool:
     end = PROCESS_END.search(line, last_start)
     # A quote with nothing after it belongs to the command, since a record ends in its count.
     return end is None or not line[end.end() :].strip("; \t\n")
+
+
+def _is_one_record(lines: list[str]) -> bool:
+    """A last line that ends in a quote and a count is weak evidence, and yields to whole stacks."""
+    if '";' in lines[-1]:
+        return True
+    counted = [line for line in lines[:-1] if line.rstrip().rpartition(" ")[2].isdigit()]
+    return not any('";' in line or line.rstrip("0123456789 \n").endswith(")") for line in counted)
 
 
 def _notices(source: str, unread: _Lines, commented: _Lines, two_columns: bool) -> Iterator[Notice]:

@@ -23,6 +23,11 @@ class Sampling:
     rescaled: bool
     """Its total was given, so that only the shares are chance."""
 
+    @property
+    def step(self) -> float:
+        """What one sample weighs."""
+        return self.total / self.samples
+
     def variance(self, weight: float) -> float:
         rest = self.total - weight if self.rescaled else self.total
         return max(weight * rest, 0.0) / self.samples
@@ -33,9 +38,23 @@ def standard_errors(frames: int) -> float:
     return -NormalDist().inv_cdf(_ALPHA / 2 / max(frames, 1))
 
 
-def sampling_variance(weights: Sequence[float], runs: Sequence[Sampling]) -> float:
-    """Of the mean of a frame's weights in the runs of one side."""
-    return sum(map(Sampling.variance, runs, weights)) / len(runs) ** 2
+def sampling_error(
+    weights: Sequence[Sequence[float]], runs: Sequence[Sequence[Sampling]], errors: float
+) -> float:
+    """Of the change in a frame's mean weight. Both hold the base's runs, and then the head's."""
+    sides = [list(zip(*side, strict=True)) for side in zip(weights, runs, strict=True)]
+    both = [*sides[0], *sides[1]]
+    # A frame that a short recording happened to miss was not therefore certain to be missed.
+    pooled = sum(weight / run.step for weight, run in both) / sum(1 / run.step for _, run in both)
+    variance = sum(
+        max(run.variance(weight), run.variance(pooled)) / len(side) ** 2
+        for side in sides
+        for weight, run in side
+    )
+    # Samples are whole, and where one side's weigh more the tail is longer (Cornish-Fisher).
+    steps = [max(run.step for run in side) / len(side) for side in runs]
+    skew = (errors**2 - 1) / 6 * abs(steps[0] - steps[1])
+    return errors * math.sqrt(variance) + skew + max(steps) / 2
 
 
 def spread_error(base: Sequence[float], head: Sequence[float]) -> float | None:

@@ -67,5 +67,5 @@ def _samples(
 def _name(frame: dict[str, Any]) -> str:
     name, file, line = frame["name"], frame.get("file"), frame.get("line")
     if not file:
-        return str(name)
+        return str(name) or "[unnamed]"
     return f"{name} ({file}:{line})" if line else f"{name} ({file})"

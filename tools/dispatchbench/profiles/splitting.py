@@ -11,7 +11,7 @@ from .model import NO_FRAMES, Stack
 # `py-spy --subprocesses` quotes the command line, with its own quotes, semicolons and line breaks.
 PROCESS_START = re.compile(r'process \d+:"')
 PROCESS_END = re.compile(
-    r'"(?=;(process \d+:"|thread \(|[^;"(]+ \([^;"]*\)(;|\s|$))|;?\s*$(?!\n)|;?\s+[0-9.]+\s*$)'
+    r'"(?=;(process \d+:"|thread \(|[^\s;"(=]+ \([^;"]*\)(;|\s|$))|;?\s*$(?!\n)|;?\s+[0-9.]+\s*$)'
 )
 _LOOSE_PROCESS_END = re.compile(r'"(?=;(?! ))')
 AUSTIN_START = re.compile(r"P\d+;T(hread )?[0-9a-f]+(:[0-9a-f]+)?(;|\s|$)")

@@ -85,7 +85,7 @@ def _cells(row: Row, name: str) -> tuple[str, ...]:
 
 def _noise(difference: Difference) -> str:
     if difference.files != (1, 1):
-        return f"{code(_NOISE)} marks a change within the noise of sampling and between the files."
+        return f"{code(_NOISE)} marks a change within the noise, that between the files included."
     return (
         f"{code(_NOISE)} marks a change within sampling noise. Two runs differ by more than that: "
         "several files a side show how much."
