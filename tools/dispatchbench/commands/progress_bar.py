@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 
 from tqdm import tqdm
 
-from ..comparison.pairs import settled
 from ..measure.schedule import Schedule
 from ..text import count
 from .shared import progress
@@ -24,9 +23,8 @@ def watching() -> Iterator[Callable[[Schedule], None]]:
 
     def watch(schedule: Schedule) -> None:
         nonlocal last_line
-        done = sum(map(settled, schedule.changes.values()))
         state = (
-            f"{done} of {count(len(schedule.changes), 'case')} settled "
+            f"{schedule.cases_settled} of {count(len(schedule.changes), 'case')} settled "
             f"after {count(schedule.pairs_measured, 'pair')}"
         )
         if sys.stderr.isatty():

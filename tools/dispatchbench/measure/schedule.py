@@ -74,9 +74,13 @@ class Schedule:
             return len({trial.pair for trial in self.trials})
 
     @property
+    def cases_settled(self) -> int:
+        return sum(map(settled, self.changes.values()))
+
+    @property
     def share_done(self) -> float:
         """Of the cases or of the time, whichever is nearer its end."""
-        of_cases = sum(map(settled, self.changes.values())) / max(len(self.changes), 1)
+        of_cases = self.cases_settled / max(len(self.changes), 1)
         allowed_s = self._deadline - self._started
         of_time = (self.clock() - self._started) / allowed_s if allowed_s > 0 else 1.0
         return min(1.0, max(of_cases, of_time))

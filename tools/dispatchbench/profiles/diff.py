@@ -32,10 +32,15 @@ class FrameChange:
 
     @property
     def status(self) -> str | None:
-        return "new" if not self.base_inclusive else None if self.head_inclusive else "removed"
+        return presence(self.base_inclusive, self.head_inclusive)
 
     def to_json(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if value is not None}
+
+
+def presence(base: float, head: float) -> str | None:
+    """The label for what has an inclusive weight on one side only."""
+    return "new" if not base else None if head else "removed"
 
 
 def self_weights(profile: Profile) -> dict[str, float]:

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 
 from ..errors import InputError
@@ -39,7 +39,7 @@ class Profile:
     def merged(cls, profiles: Iterable[Profile]) -> Profile:
         return cls.of(item for profile in profiles for item in profile.stacks.items())
 
-    @property
+    @cached_property
     def total(self) -> float:
         whole = all(isinstance(weight, int) for weight in self.stacks.values())
         return sum(self.stacks.values()) if whole else math.fsum(self.stacks.values())

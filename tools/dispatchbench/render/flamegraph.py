@@ -15,6 +15,7 @@ from importlib import resources
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from ..profiles.diff import presence
 from ..profiles.difference import Measure
 from ..profiles.tree import Node
 from ..text import printable
@@ -139,7 +140,8 @@ def _change(node: Node, measure: Measure) -> float:
 
 def _draw(parent: Element, box: _Box, y: int, look: _Look) -> None:
     node, change = box.node, _change(box.node, look.measure)
-    tag = "[new] " if not node.inclusive[_BASE] else "" if node.inclusive[_HEAD] else "[removed] "
+    status = presence(*node.inclusive)
+    tag = f"[{status}] " if status else ""
     name, brief_name = (tag + form for form in look.labels[node.name])
     group = _add(parent, "g")
     facts = (("self", node.own), ("inclusive", node.inclusive))
