@@ -1,112 +1,224 @@
-"""Every case. To add some, add a row to ``CALLS`` or to ``OPERANDS``."""
+"""Every built-in case: the calls, the operands, and which of them meet."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
+from torch.utils._device import DeviceContext
 
-from .operands import Duck, Subclass, SuperSubclass, Wrapper
+from . import makers
+from . import operands as types
+from .api import Call, Operand
+from .case import Case
+from .devices import DEVICES
+from .executors import COMPILE, EAGER, THUNDER
 
+_WEIGHT = (16, 16)
+_INPUT = "x = torch.ones(1, a.shape[1], device=device)"
 
-@dataclass(frozen=True)
-class Call:
-    name: str
-    expression: str
-    """What is timed. It may use the operands ``a`` and ``b``, ``torch`` and ``F``."""
-    needs_tensor_receiver: bool = False
-    """``a`` must be a Tensor. A duck type then takes part as ``b``, beside a plain ``a``."""
-    reaches_dispatcher: bool = True
-    """False for metadata, which never gets to ``__torch_dispatch__`` and is not wrapped."""
-
-    @property
-    def uses_b(self) -> bool:
-        return "b" in compile(self.expression, "<call>", "eval").co_names
-
-
-@dataclass(frozen=True)
-class Operand:
-    name: str
-    type: type
-    wrap: Callable[[torch.Tensor], Any]
-    unwrap: Callable[[Any], torch.Tensor]
-    function_hooks: tuple[Any, ...] = ()
-    """The classes whose ``__torch_function__`` a call must enter, in order."""
-    dispatch_hooks: tuple[Any, ...] = ()
-    """The same for ``__torch_dispatch__``."""
-
-    @property
-    def is_tensor(self) -> bool:
-        return issubclass(self.type, torch.Tensor)
-
-
-@dataclass(frozen=True)
-class Case:
-    call: Call
-    operand: Operand
-    device: str
-
-    @property
-    def id(self) -> str:
-        return f"{self.call.name}/{self.operand.name}/{self.device}"
-
-    @property
-    def plain_id(self) -> str:
-        """The same call on a plain Tensor, which overhead is counted from."""
-        return f"{self.call.name}/tensor/{self.device}"
-
-    @property
-    def hooks(self) -> list[Any]:
-        """The hooks that one call must enter, in order."""
-        hooks = [cls.__torch_function__ for cls in self.operand.function_hooks]
-        if self.call.reaches_dispatcher:
-            hooks += [cls.__torch_dispatch__ for cls in self.operand.dispatch_hooks]
-        return hooks
-
-    @property
-    def skip_reason(self) -> str | None:
-        """Why this machine cannot run the case. Asking may initialise CUDA."""
-        if self.device != "cuda" or torch.cuda.is_available():
-            return None
-        if not torch.backends.cuda.is_built():
-            return "this torch was built without CUDA"
-        return "torch finds no CUDA device"
-
-
-def _subclass(name: str, cls: type[torch.Tensor], *hooks: type) -> Operand:
-    return Operand(
-        name, cls, lambda t: t.as_subclass(cls), lambda t: t.as_subclass(torch.Tensor), hooks
-    )
-
-
-CALLS = (
+_CALLS = (
     Call("add", "torch.add(a, b)"),
     Call("add_method", "a.add(b)", needs_tensor_receiver=True),
     Call("add_operator", "a + b", needs_tensor_receiver=True),
-    Call("shape", "a.shape", needs_tensor_receiver=True, reaches_dispatcher=False),
+    Call("rsub", "1 - a"),
+    Call("eq", "a == b"),
+    Call("shape", "a.shape", reaches="torch_function"),
+    Call("dim", "a.dim()", reaches="torch_function"),
+    Call("getitem", "a[0]"),
+    Call("setitem", "a[0] = 4.0", result="a"),
+    Call("cat", "torch.cat((a, b))"),
+    Call("cat_long", "torch.cat(many)", setup="many = [a, b] * 16"),
+    Call("view", "a.view([1, 1, 1, 1, 1, 2])"),
+    Call("add_keywords", "torch.add(input=a, other=b, alpha=2)"),
+    Call("add_out", "torch.add(a, b, out=c)", setup="c = wrap(torch.zeros(2, device=device))"),
+    Call("add_inplace", "a.add_(b)"),
+    Call("split", "torch.split(a, 1)"),
+    Call("max", "torch.max(a, 0)"),
     Call("relu", "F.relu(a)"),
+    Call("gelu", "F.gelu(a)"),
+    Call("ops_packet", "torch.ops.aten.add(a, b)"),
+    Call("ops_overload", "torch.ops.aten.add.Tensor(a, b)"),
+    Call("custom_op", "custom_add(a, b)", setup="custom_add = makers.custom_add()"),
+    Call("foreach", "torch._foreach_add([a, b], [b, a])"),
+    Call("detach", "a.detach()"),
+    Call(
+        "construct",
+        "cls(plain)",
+        setup="cls, plain = type(a), torch.ones(2, device=device)",
+        reaches="nothing",
+    ),
+    Call("zeros", "torch.zeros(2, device=device)"),
+    Call("enter", "with context(): c = torch.add(a, b)", result="c"),
+    Call(
+        "backward",
+        "c.backward(b, retain_graph=True)",
+        setup="c = a.requires_grad_() + b",
+        result="a.grad",
+    ),
+    Call("linear", "layer(x)", setup=f"{_INPUT}; layer = makers.linear_layer(a)", shape=_WEIGHT),
+    Call("linear_relu", "F.relu(F.linear(x, a))", setup=_INPUT, shape=_WEIGHT),
 )
 
-OPERANDS = (
-    Operand("tensor", torch.Tensor, lambda t: t, lambda t: t),
-    _subclass("subclass", Subclass, torch.Tensor),
-    _subclass("subclass_super", SuperSubclass, SuperSubclass, torch.Tensor),
-    Operand("duck", Duck, Duck, lambda t: t.plain, function_hooks=(Duck,)),
-    Operand("wrapper", Wrapper, Wrapper, lambda t: t.plain, dispatch_hooks=(Wrapper,)),
+
+def _as(cls: type[torch.Tensor]) -> Any:
+    return partial(torch.Tensor.as_subclass, cls=cls)
+
+
+def _subclass(name: str, cls: type[torch.Tensor], *hooks: type, **more: Any) -> Operand:
+    return Operand(name, _as(cls), **{"function_hooks": hooks, "returns": cls, **more})
+
+
+def _holder(name: str, cls: type, **hooks: Any) -> Operand:
+    return Operand(name, cls, lambda result: result.plain, returns=cls, **hooks)
+
+
+def _plain(name: str, **more: Any) -> Operand:
+    return Operand(name, **{"function_hooks": (), "returns": torch.Tensor, **more})
+
+
+def _autograd(name: str, state: Any, **more: Any) -> Operand:
+    """``state`` is what a result shows only if it was computed in that state of autograd."""
+    return _plain(name, is_right=lambda got, plain: state(got) and torch.equal(got, plain), **more)
+
+
+def _with_grad(plain: torch.Tensor) -> torch.Tensor:
+    return plain.requires_grad_()
+
+
+def _is_fake_of(got: Any, plain: Any) -> bool:
+    return hasattr(got, "fake_mode") and (got.shape, got.dtype) == (plain.shape, plain.dtype)
+
+
+def _is_near(got: Any, plain: Any) -> bool:
+    """Eight bits hold weights of up to 3 to within 3/255, and an output sums 16 such errors."""
+    return bool((got - plain).abs().max() <= 16 * 3 / 255)
+
+
+_OPERANDS = (
+    _plain("tensor"),
+    _plain("parameter", wrap=partial(torch.nn.Parameter, requires_grad=False)),
+    _subclass("subclass", types.Subclass, torch.Tensor),
+    _subclass("subclass_super", types.SuperSubclass, types.SuperSubclass, torch.Tensor),
+    _subclass(
+        "immediate", types.Immediate, types.Immediate, is_right=lambda got, _: got is types.ANSWER
+    ),
+    _subclass("disabled", types.Disabled, returns=torch.Tensor),
+    _holder("duck", types.Duck, function_hooks=(types.Duck,)),
+    _subclass(
+        "mixed",
+        types.Subclass,
+        torch.Tensor,
+        wrap_b=_as(types.SubSubclass),
+        returns=types.SubSubclass,
+    ),
+    _plain(
+        "not_implemented",
+        wrap=_as(types.Declining),
+        wrap_b=_as(types.Accepting),
+        function_hooks=(types.Declining, types.Accepting),
+    ),
+    _holder("wrapper", types.Wrapper, dispatch_hooks=(types.Wrapper,)),
+    _holder("wrapper_pytree", types.PytreeWrapper, dispatch_hooks=(types.PytreeWrapper,)),
+    _plain("function_mode", context=types.FunctionMode, function_hooks=(types.FunctionMode,)),
+    _plain("dispatch_mode", context=types.DispatchMode, dispatch_hooks=(types.DispatchMode,)),
+    # Every call names its device, so the default one only has to be set.
+    _plain("device_context", context=partial(torch.device, "cpu"), function_hooks=(DeviceContext,)),
+    _autograd("grad", lambda got: got.grad_fn is not None, wrap=_with_grad),
+    _autograd("no_grad", lambda got: got.grad_fn is None, wrap=_with_grad, context=torch.no_grad),
+    _autograd("inference_mode", torch.is_inference, context=torch.inference_mode),
+    # Which hooks these enter differs between versions: a warm DTensor call stays in C++.
+    Operand("dtensor", makers.dtensor, lambda result: result.to_local()),
+    Operand("fake", makers.fake, is_right=_is_fake_of),
+    Operand("jagged", makers.jagged, lambda result: result.values()),
+    Operand("masked", makers.masked, lambda result: result.get_data()),
+    Operand("quantised", makers.quantised, is_right=_is_near),
 )
 
-DEVICES = ("cpu", "cuda")
+CALLS = {call.name: call for call in _CALLS}
+OPERANDS = {operand.name: operand for operand in _OPERANDS}
 
-CASES = {
-    case.id: case
-    for case in (
-        Case(call, operand, device)
-        for device in DEVICES
-        for call in CALLS
-        for operand in OPERANDS
-        # A duck type has no properties that torch could dispatch.
-        if operand.is_tensor or not call.needs_tensor_receiver or call.uses_b
-    )
+
+def _all_but(names: str) -> str:
+    return " ".join(name for name in CALLS if name not in names.split())
+
+
+_ADDS = "add add_method add_operator"
+_BASIC = f"{_ADDS} shape relu"
+
+# For each operand: its calls in the default set, and then all its calls. A test holds the default
+# set to running every function of torch's dispatch modules that any eager case runs.
+_EAGER_CALLS = {
+    "tensor": (_all_but("max linear linear_relu"), _all_but("")),
+    "parameter": ("add", f"{_BASIC} construct"),
+    "subclass": (
+        "add rsub shape dim getitem setitem cat_long split relu ops_overload construct backward",
+        _all_but("zeros enter"),
+    ),
+    "subclass_super": ("add", _BASIC),
+    "immediate": ("add", _all_but("setitem construct zeros enter backward linear linear_relu")),
+    "disabled": ("add", _BASIC),
+    "duck": ("add", f"{_ADDS} relu"),
+    "mixed": ("add", f"{_ADDS} eq cat cat_long"),
+    "not_implemented": ("add", f"{_ADDS} eq cat"),
+    "wrapper": ("add", f"{_BASIC} construct"),
+    "wrapper_pytree": ("add_inplace split", _all_but("zeros enter backward linear linear_relu")),
+    "function_mode": ("relu enter", _all_but("construct linear linear_relu")),
+    "dispatch_mode": ("add enter", _all_but("construct backward linear linear_relu")),
+    "device_context": ("zeros enter", f"{_BASIC} zeros enter"),
+    "grad": ("add", f"{_ADDS} relu"),
+    "no_grad": ("add", f"{_ADDS} relu"),
+    "inference_mode": ("add", f"{_ADDS} relu"),
+    "dtensor": ("add detach", f"{_BASIC} detach add_inplace"),
+    "fake": ("add", f"{_ADDS} relu"),
+    "jagged": ("add", f"{_ADDS} relu"),
+    "masked": ("add", _ADDS),
+    "quantised": ("", "add relu linear linear_relu"),
 }
+_COMPILED_CALLS = {
+    **dict.fromkeys(("tensor", "subclass", "quantised"), "add relu linear linear_relu"),
+    **dict.fromkeys(("duck", "wrapper"), "add"),
+}
+_LIBRARIES = {"quantised": "torchao"}
+
+
+def _unsupported(call: str, operand: str, device: str, executor: str) -> str | None:
+    if operand == "quantised" and call in ("add", "relu"):
+        return "torchao's Int8Tensor does not implement this operation"
+    if (operand, executor) == ("wrapper", COMPILE):
+        return "torch.compile cannot trace a wrapper subclass that has no __tensor_flatten__"
+    if (operand, executor) == ("duck", THUNDER):
+        return "Thunder takes no operand that is not a Tensor"
+    if operand == "dtensor" and not torch.distributed.is_available():
+        return "this torch was built without torch.distributed"
+    if (operand, device) == ("masked", "cuda"):
+        return "MaskedTensor compares its masks on the host, so each call waits for the GPU"
+    return None
+
+
+def make_cases(call: Call, operand: Operand, executor: str = EAGER, **more: Any) -> Iterator[Case]:
+    """The case on each device."""
+    for device in DEVICES:
+        reason = _unsupported(call.name, operand.name, device, executor)
+        library = _LIBRARIES.get(operand.name)
+        yield Case(call, operand, device, executor, library=library, unsupported=reason, **more)
+
+
+def by_id(cases: Iterable[Case]) -> dict[str, Case]:
+    """The CPU's first, and otherwise in the order given."""
+    return {case.id: case for case in sorted(cases, key=lambda case: DEVICES.index(case.device))}
+
+
+def _built_in() -> Iterator[Case]:
+    for operand, (default, every) in _EAGER_CALLS.items():
+        for call in sorted({*default.split(), *every.split()}, key=list(CALLS).index):
+            yield from make_cases(CALLS[call], OPERANDS[operand], default=call in default.split())
+    for executor in (COMPILE, THUNDER):
+        for operand, calls in _COMPILED_CALLS.items():
+            for call in calls.split():
+                yield from make_cases(CALLS[call], OPERANDS[operand], executor)
+
+
+CASES = by_id(_built_in())

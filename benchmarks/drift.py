@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import statistics
 from dataclasses import dataclass
+from functools import cache
 
-from .catalogue import Case
+import torch
+
+from .case import Case
 from .loop import Loop
 from .reference import WORK
 
@@ -23,14 +26,18 @@ class Round:
 
 def reference_name(case: Case) -> str:
     """Follows from the catalogue alone, so that both sides of a comparison choose alike."""
+    if case.hooks is None:
+        return "wide"
     if not case.hooks:
         return "narrow"
-    makes_a_subclass = case.operand.is_tensor and case.call.reaches_dispatcher
-    return "wide" if makes_a_subclass else "medium"
+    made = case.operand.returns or torch.Tensor
+    makes_a_subclass = made is not torch.Tensor and issubclass(made, torch.Tensor)
+    return "wide" if makes_a_subclass and case.call.reaches == "dispatcher" else "medium"
 
 
+@cache
 def _reference_loop(name: str) -> Loop:
-    return Loop("a()", WORK[name], None)
+    return Loop("work()", {"work": WORK[name]})
 
 
 def measure_round(case: Case, loop: Loop, blocks: int) -> Round:

@@ -1,57 +1,64 @@
-"""The timed loop, and a case made ready for it."""
+"""The timed loop."""
 
 from __future__ import annotations
 
+import contextlib
 import gc
-import importlib
-import os
 import statistics
+import sys
+import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import repeat
+from types import CodeType, FrameType
 from typing import Any
 
-import torch
-
-from .catalogue import Case
-from .route import prove
-
 Clock = Callable[[], int]
+Around = Callable[[], contextlib.AbstractContextManager[Any]]
 
-# The expression is compiled into the loop, as timeit does: a call per iteration would add 50 ns.
+# The statement is compiled into the loop, as timeit does: a call per iteration would add 50 ns.
 # Profiles are cut at this function's name, and stored ones hold it.
 _SOURCE = """\
-def timed_loop(a, b, clock, calls):
-    start = clock()
-    for _ in calls:
-        {expression}
-    return clock() - start
+def timed_loop({names}_loop_clock, _loop_calls):
+    _loop_start = _loop_clock()
+    for _loop_turn in _loop_calls:
+{statement}
+    return _loop_clock() - _loop_start
 """
 
-# Near 1,000 pending launches CUDA's queue blocks, and the clock then times the GPU.
-CUDA_LAUNCHES_PER_BLOCK = 100
+# Near 1,000 pending launches CUDA's queue blocks, and the clock then times the GPU. No built-in
+# call launches more than a few kernels.
+CUDA_CALLS_PER_BLOCK = 100
 # CPython specialises a function's bytecode over its first few dozen calls.
 _FIRST_WARM_UP_CALLS = 100
 
 
 class Loop:
-    """Times one expression over two operands."""
+    """Times one statement."""
 
     def __init__(
         self,
-        expression: str,
-        a: Any,
-        b: Any,
+        statement: str,
+        variables: Mapping[str, Any],
+        namespace: Mapping[str, Any] | None = None,
+        around: Around = contextlib.nullcontext,
         synchronise: Callable[[], None] | None = None,
         clock: Clock = time.perf_counter_ns,
     ) -> None:
-        names = _globals()
-        exec(compile(_SOURCE.format(expression=expression), "<dispatchbench>", "exec"), names)
-        self._run: Callable[[object], int] = partial(names["timed_loop"], a, b, clock)
+        """``variables`` are the statement's locals. Each block runs in a new ``around()``."""
+        source = _SOURCE.format(
+            names="".join(f"{name}, " for name in variables),
+            statement=textwrap.indent(statement, " " * 8),
+        )
+        names = dict(namespace or {})
+        exec(compile(source, "<dispatchbench>", "exec"), names)
+        self._run = partial(names["timed_loop"], *variables.values(), clock)
+        self._around = around
         self._synchronise = synchronise
         self._clock_ns = 0.0
-        self._elapsed_ns(_FIRST_WARM_UP_CALLS)
+        with around():
+            self._elapsed_ns(_FIRST_WARM_UP_CALLS)
         self._clock_ns = statistics.median(self._run(repeat(None, 0)) for _ in range(25))
 
     def ns_per_call(self, calls: int, warm_up: int = 3) -> float:
@@ -59,24 +66,34 @@ class Loop:
 
         The cost of reading the clock is left out.
         """
-        self._elapsed_ns(warm_up)
-        return max(self._elapsed_ns(calls), 0.0) / calls
+        return self.blocks(1, calls, warm_up)[0]
+
+    def blocks(self, blocks: int, calls: int, warm_up: int) -> list[float]:
+        """The same for several blocks, with nothing between them."""
+        with self._around():
+            self._elapsed_ns(warm_up)
+            return [max(self._elapsed_ns(calls), 0.0) / calls for _ in range(blocks)]
 
     def calls_in(self, duration_ns: float) -> int:
         """How many calls make a block of about this length."""
-        fastest_ns = min(self.ns_per_call(20) for _ in range(3))
+        fastest_ns = min(self.blocks(3, 20, warm_up=3))
         return max(1, round(duration_ns / max(fastest_ns, 1.0)))
+
+    def functions(self) -> set[CodeType]:
+        """The Python functions that one call enters."""
+        with self._around():
+            return set(entered_by(partial(self._run, repeat(None, 1)))[1][1:])
 
     def _elapsed_ns(self, calls: int) -> float:
         collecting = gc.isenabled()
         gc.disable()
         try:
             if self._synchronise is None:
-                return self._run(repeat(None, calls)) - self._clock_ns
+                return float(self._run(repeat(None, calls)) - self._clock_ns)
             total_ns = 0.0
-            for done in range(0, calls, CUDA_LAUNCHES_PER_BLOCK):
+            for done in range(0, calls, CUDA_CALLS_PER_BLOCK):
                 self._synchronise()
-                launches = min(CUDA_LAUNCHES_PER_BLOCK, calls - done)
+                launches = min(CUDA_CALLS_PER_BLOCK, calls - done)
                 total_ns += self._run(repeat(None, launches)) - self._clock_ns
             self._synchronise()
             return total_ns
@@ -85,21 +102,17 @@ class Loop:
                 gc.enable()
 
 
-def prepare(case: Case) -> Loop:
-    """Build the operands, prove the route and warm up. Raises whatever the case raises."""
-    # A library under test can change torch's dispatch just by being imported.
-    importlib.import_module(os.environ.get("DISPATCHBENCH_PACKAGE") or "torch")
-    plain_a = torch.tensor([1.0, -2.0], device=case.device)
-    plain_b = torch.tensor([3.0, 5.0], device=case.device)
-    keep_plain = case.call.needs_tensor_receiver and not case.operand.is_tensor
-    a = plain_a if keep_plain else case.operand.wrap(plain_a)
-    b = case.operand.wrap(plain_b)
+def entered_by(call: Callable[[], Any]) -> tuple[Any, list[CodeType]]:
+    """What the call returns, and the Python functions that it enters, in order."""
+    entered = []
 
-    call = eval(f"lambda a, b: {case.call.expression}", _globals())
-    prove(case, partial(call, a, b), call(plain_a, plain_b))
-    synchronise = torch.cuda.synchronize if case.device == "cuda" else None
-    return Loop(case.call.expression, a, b, synchronise)
+    def note(frame: FrameType, event: str, _argument: object) -> None:
+        if event == "call":
+            entered.append(frame.f_code)
 
-
-def _globals() -> dict[str, Any]:
-    return {"torch": torch, "F": torch.nn.functional}
+    previous = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        return call(), entered
+    finally:
+        sys.setprofile(previous)

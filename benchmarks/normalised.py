@@ -6,8 +6,6 @@ round gives one sample: a process has a bias of its own, and asv takes samples t
 
 from __future__ import annotations
 
-import contextlib
-import importlib
 import json
 import math
 import os
@@ -15,8 +13,10 @@ from collections.abc import Callable
 from typing import Any
 
 from . import drift
-from .catalogue import CASES, Case
-from .loop import prepare
+from .case import Case
+from .executors import EAGER
+from .own_cases import all_cases
+from .preparation import prepare
 
 # asv compares only results of one version. Raise this when a change to the loop, the reference work
 # or an operand moves the values.
@@ -25,13 +25,11 @@ METHOD = 1
 # 1.5%, so that the plugin's factor of 1.05 is over three standard errors from no change.
 ROUNDS = 12
 
-_BLOCKS = 40
+# The median of these is good to about 1%, which is well under the difference between processes.
+_BLOCKS = 24
 _QUICK_BLOCKS = 3
-
-# torch imports this at the first `__torch_dispatch__` call. Here it costs a second a round, and in
-# asv's forks it would cost that for every such case. If it cannot load, those cases will say so.
-with contextlib.suppress(Exception):
-    importlib.import_module("torch.distributed.tensor")
+# A first compile by inductor can take most of asv's usual minute.
+_COMPILING_TIMEOUT_S = 300
 
 
 def _measure(case: Case) -> float | dict[str, Any]:
@@ -56,6 +54,11 @@ def _tell_plugin(**facts: object) -> None:
     print(f"\ndispatchbench: {json.dumps(facts)}", flush=True)
 
 
+def _version(case: Case) -> str:
+    parts = (case.expression, case.call.setup, case.source_digest)
+    return f"{METHOD}: {' # '.join(filter(None, parts))}"
+
+
 def _benchmark(case: Case) -> Callable[[], object]:
     def track() -> object:
         return _measure(case)
@@ -64,11 +67,13 @@ def _benchmark(case: Case) -> Callable[[], object]:
     vars(track).update(
         unit="seconds",
         rounds=ROUNDS,
-        version=f"{METHOD}: {case.call.expression}",
+        version=_version(case),
         pretty_name=f"{case.id} (normalised)",
-        pretty_source=case.call.expression,
+        pretty_source=case.expression,
     )
+    if case.executor != EAGER:
+        vars(track).update(timeout=_COMPILING_TIMEOUT_S)
     return track
 
 
-globals().update({track.__name__: track for track in map(_benchmark, CASES.values())})
+globals().update({track.__name__: track for track in map(_benchmark, all_cases().values())})

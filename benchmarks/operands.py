@@ -1,4 +1,4 @@
-"""The tensor-like types whose dispatch is measured."""
+"""The tensor-like types and the modes whose dispatch is measured."""
 
 from __future__ import annotations
 
@@ -6,13 +6,21 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils import _python_dispatch, _pytree
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any] | None
 
+# An integer, which `len` and `dim` can return too.
+ANSWER = 7
+
 
 class Subclass(torch.Tensor):
     """Inherits ``Tensor.__torch_function__``."""
+
+
+class SubSubclass(Subclass):
+    """Beside its parent it is asked first, though it is the later argument."""
 
 
 class SuperSubclass(torch.Tensor):
@@ -23,6 +31,39 @@ class SuperSubclass(torch.Tensor):
         cls, func: Callable[..., Any], types: Args, args: Args = (), kwargs: Kwargs = None
     ) -> Any:
         return super().__torch_function__(func, types, args, kwargs)  # type: ignore[no-untyped-call]
+
+
+class Immediate(torch.Tensor):
+    """Computes nothing, which leaves the cost of getting to a hook and back."""
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Args, args: Args = (), kwargs: Kwargs = None
+    ) -> Any:
+        return ANSWER
+
+
+class Disabled(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+
+class Declining(torch.Tensor):
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Args, args: Args = (), kwargs: Kwargs = None
+    ) -> Any:
+        return NotImplemented
+
+
+class Accepting(torch.Tensor):
+    """Takes a call whatever the other types are, which the inherited hook does not."""
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Args, args: Args = (), kwargs: Kwargs = None
+    ) -> Any:
+        with torch._C.DisableTorchFunctionSubclass():
+            return func(*args, **(kwargs or {}))
 
 
 class Duck:
@@ -58,3 +99,45 @@ class Wrapper(torch.Tensor):
     ) -> Any:
         unwrapped = [arg.plain if isinstance(arg, cls) else arg for arg in args]
         return cls(func(*unwrapped, **(kwargs or {})))
+
+
+class PytreeWrapper(torch.Tensor):
+    """A wrapper for any operation, written as PyTorch's own and torchao's are."""
+
+    plain: torch.Tensor
+
+    @staticmethod
+    def __new__(cls: type[PytreeWrapper], plain: torch.Tensor) -> PytreeWrapper:
+        self = torch.Tensor._make_wrapper_subclass(
+            cls,
+            plain.shape,
+            strides=plain.stride(),
+            storage_offset=plain.storage_offset(),
+            dtype=plain.dtype,
+            device=plain.device,
+        )
+        self.plain = plain
+        return self
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Callable[..., Any], types: Args, args: Args = (), kwargs: Kwargs = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        plain_args, plain_kwargs = _pytree.tree_map_only(cls, lambda t: t.plain, (args, kwargs))
+        result = _pytree.tree_map_only(torch.Tensor, cls, func(*plain_args, **plain_kwargs))
+        return _python_dispatch.return_and_correct_aliasing(func, args, kwargs, result)
+
+
+class FunctionMode(torch.overrides.TorchFunctionMode):
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Args, args: Args = (), kwargs: Kwargs = None
+    ) -> Any:
+        return func(*args, **(kwargs or {}))
+
+
+class DispatchMode(_python_dispatch.TorchDispatchMode):
+    def __torch_dispatch__(
+        self, func: Callable[..., Any], types: Args, args: Args = (), kwargs: Kwargs = None
+    ) -> Any:
+        return func(*args, **(kwargs or {}))

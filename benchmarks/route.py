@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
-from types import CodeType, FrameType
+import inspect
+from collections.abc import Sequence
+from types import CodeType
 from typing import Any
 
 import torch
 
-from .catalogue import Case
+from .case import Case
+from .executors import EAGER
 
 _HOOK_NAMES = ("__torch_function__", "__torch_dispatch__")
 
@@ -18,47 +19,103 @@ class RouteError(Exception):
     """A case no longer measures what its name says."""
 
 
-def prove(case: Case, call: Callable[[], Any], plain_result: Any) -> None:
-    """Run ``call`` once, and raise unless it enters just the claimed hooks and is right."""
-    # A hook that has moved to C++ leaves no frame. The result's type still shows that it ran.
-    claimed = [hook.__code__ for hook in case.hooks if hasattr(hook, "__code__")]
-    entered = []
+def prove(
+    case: Case, operands: list[Any], entered: list[CodeType], result: Any, expected: Any
+) -> None:
+    """``entered`` and ``result`` are from one call, and ``expected`` from one on plain tensors."""
+    if case.hooks is not None:
+        _check_hooks(case, _codes(case.hooks), entered)
+    elif case.executor == EAGER and case.call.plain is None:
+        _check_own_hooks(case, operands, entered, result)
+    if case.operand.is_right is None:
+        _check_result(case, result, expected)
+    elif not case.operand.is_right(result, expected):
+        raise _wrong(case, result, expected)
 
-    def watch(frame: FrameType, event: str, _arg: object) -> None:
-        # A decorated hook is known by its outer function, whatever that is called.
-        if event == "call" and (frame.f_code in claimed or frame.f_code.co_name in _HOOK_NAMES):
-            entered.append(frame.f_code)
 
-    previous = sys.getprofile()
-    sys.setprofile(watch)
-    try:
-        result = call()
-    finally:
-        sys.setprofile(previous)
+def _codes(hooks: Sequence[Any]) -> list[CodeType]:
+    """A hook that has moved to C++ leaves no frame. The result's type still shows that it ran."""
+    functions = (inspect.unwrap(hook) for hook in hooks)
+    return [function.__code__ for function in functions if hasattr(function, "__code__")]
 
+
+def _check_hooks(case: Case, claimed: list[CodeType], entered: list[CodeType]) -> None:
+    # A hook under a nameless decorator is known by its outer function, whatever that is called.
     decorated = any(code.co_name not in _HOOK_NAMES for code in claimed)
-    if decorated:
-        entered = [code for code in entered if code in claimed]
-    if entered != claimed:
-        raise RouteError(f"{case.id} should enter {_names(claimed)}, but entered {_names(entered)}")
-    _check_result(case, result, plain_result)
+    hooks = [c for c in entered if c in claimed or (c.co_name in _HOOK_NAMES and not decorated)]
+    # Entering one more often is a cost, and is there to be timed.
+    hooks = list(dict.fromkeys(hooks))
+    if hooks != claimed:
+        raise RouteError(f"{case.id} should enter {_names(claimed)}, but entered {_names(hooks)}")
 
 
-def _check_result(case: Case, result: Any, plain_result: Any) -> None:
-    if isinstance(plain_result, torch.Tensor):
-        if type(result) is not case.operand.type:
+def _check_own_hooks(case: Case, operands: list[Any], entered: list[CodeType], result: Any) -> None:
+    context = [case.operand.context()] if case.operand.context else []
+    kinds = [type(each) for each in operands + context if type(each) is not torch.Tensor]
+    if case.operand.unwrap and not kinds:
+        raise RouteError(f"{case.id} has nothing to unwrap: `wrap` gave a plain Tensor")
+    names = {"nothing": (), "torch_function": _HOOK_NAMES[:1], "dispatcher": _HOOK_NAMES}
+    own = _codes([getattr(kind, name, None) for kind in kinds for name in names[case.call.reaches]])
+    if own and not set(own) & set(entered) and type(result) not in kinds:
+        raise RouteError(f"{case.id} entered no hook of {kinds[0].__name__}, and returned none")
+
+
+def _check_result(case: Case, result: Any, expected: Any) -> None:
+    if isinstance(expected, torch.Tensor):
+        right = _is_close(_unwrapped(case, result), expected)
+    elif isinstance(expected, tuple | list) and isinstance(result, tuple | list):
+        right = len(result) == len(expected)
+        for ours, theirs in zip(result, expected, strict=False):
+            _check_result(case, ours, theirs)
+    else:
+        right = result == expected
+    if not right:
+        raise _wrong(case, result, expected)
+
+
+def _unwrapped(case: Case, result: Any) -> torch.Tensor:
+    operand = case.operand
+    # What a statement leaves behind, such as a gradient, need not be of the operand's type.
+    if operand.returns and case.call.result is None:
+        wanted = operand.returns if case.call.reaches != "nothing" else type(result)
+        if type(result) is not wanted:
             raise RouteError(
-                f"{case.id} should return a {case.operand.type.__name__}, "
+                f"{case.id} should return a {wanted.__name__}, "
                 f"but returned a {type(result).__name__}"
             )
-        result = case.operand.unwrap(result)
-        if result.device.type != case.device:
-            raise RouteError(f"{case.id} ran on {result.device}")
-        right = torch.equal(result, plain_result)
-    else:
-        right = result == plain_result
-    if not right:
-        raise RouteError(f"{case.id} gave {result!r}, where plain tensors give {plain_result!r}")
+    plain = (
+        operand.unwrap(result) if operand.unwrap and type(result) is not torch.Tensor else result
+    )
+    if not isinstance(plain, torch.Tensor) or _is_wrapper(plain):
+        raise RouteError(
+            f"{case.id} returned a {type(plain).__name__}: `unwrap` must give the Tensor in it"
+        )
+    with torch._C.DisableTorchFunctionSubclass():
+        return plain.as_subclass(torch.Tensor)
+
+
+def _is_wrapper(tensor: torch.Tensor) -> bool:
+    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def _is_close(result: torch.Tensor, expected: torch.Tensor) -> bool:
+    def layout(tensor: torch.Tensor) -> tuple[Any, ...]:
+        return tensor.shape, tensor.dtype, tensor.device
+
+    # A compiler may round differently.
+    return layout(result) == layout(expected) and torch.allclose(result, expected, equal_nan=True)
+
+
+def _wrong(case: Case, result: Any, expected: Any) -> RouteError:
+    return RouteError(f"{case.id} gave {_shown(result)}, where plain tensors give {expected!r}")
+
+
+def _shown(result: Any) -> str:
+    try:
+        return repr(result)
+    except Exception:
+        # Printing a tensor takes many operations, which a subclass need not have.
+        return f"a {type(result).__name__}"
 
 
 def _names(codes: list[CodeType]) -> str:

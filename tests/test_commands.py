@@ -13,19 +13,47 @@ import pytest
 from benchmarks.catalogue import CASES
 from dispatchbench.measure import regressions
 from dispatchbench.measure.sampling_plan import SamplingPlan
+from dispatchbench.selection import Choice
 from dispatchbench.targets.resolve import Resolver
-from dispatchbench.targets.side import prepare
+from dispatchbench.targets.side import CaseInfo, prepare
 from validation.workspace import PROJECT
 
 from .checkouts import environment
 
 
 def test_list_starts_each_line_with_an_id_and_gives_skips_their_reason(cli):
-    status, out, _ = cli("list")
+    status, out, _ = cli("list", "--all")
     assert status == 0
     assert [line.split()[0] for line in out.splitlines()] == list(CASES)
     for line, case in zip(out.splitlines(), CASES.values(), strict=True):
-        assert line.endswith(case.skip_reason or case.call.expression)
+        assert line.endswith(case.skip_reason or case.expression)
+
+
+@pytest.mark.parametrize(
+    ("choice", "ids"),
+    [
+        (Choice(["^add/tensor/"]), "add/tensor/cpu add/tensor/cuda"),
+        (Choice(["^add/tensor/"], device="cuda"), "add/tensor/cuda"),
+        (Choice(["^add/tensor/cpu"], True), "add/tensor/cpu add/tensor/cpu/compile"),
+        (Choice(["^add/tensor/cpu", "^max/tensor/cpu"]), "add/tensor/cpu max/tensor/cpu"),
+        (Choice(device="cpu"), "add/tensor/cpu"),
+        (Choice(["track_max"]), "max/tensor/cpu"),
+    ],
+)
+def test_a_filter_reaches_beyond_the_default_set_only_if_it_finds_nothing_there(choice, ids):
+    default = ("add/tensor/cpu", "add/tensor/cuda")
+    cases = {
+        i: CaseInfo(i, "", "", None, i in default, i.split("/")[2])
+        for i in (*default, "max/tensor/cpu", "add/tensor/cpu/compile")
+    }
+    assert choice.among(cases, or_after="track_") == ids.split()
+
+
+@pytest.mark.parametrize(("name", "value"), [("ALL", "yes"), ("DEVICE", "gpu")])
+def test_a_setting_that_means_nothing_is_refused(cli, monkeypatch, name, value):
+    monkeypatch.setenv(f"DISPATCHBENCH_{name}", value)
+    status, _, err = cli("list")
+    assert (status, f"`DISPATCHBENCH_{name}` is `{value}`" in err) == (2, True)
 
 
 @pytest.mark.parametrize(("nreps", "nrepreps"), [(1, 1), (300, 4)])
@@ -71,6 +99,7 @@ def test_run_reports_a_failure_and_goes_on(cli, pytorch, target, failed, cause):
     ("arguments", "cause"),
     [
         (["run", "-b", "add", "-b", "mul"], "`mul` matches no case"),
+        (["list", "-b", "cuda", "--device=cpu"], "matches no case on `cpu`"),
         (["list", "-b", "("], "not a regular expression"),
         (["run", "--target", "main"], "add `--repo`"),
         (["run", "--repo", "."], "needs `--target`"),
@@ -120,7 +149,7 @@ def test_a_case_that_kills_its_process_does_not_cost_the_others_their_profiles(
 ):
     monkeypatch.setattr(regressions, "PROCESSES", 1)
     resolver = Resolver.open(pytorch, None, around=Path())
-    base, head = (prepare(resolver, resolver.resolve(ref)).launcher for ref in ("base", "crash"))
+    base, head = (prepare(resolver, resolver.resolve(ref)) for ref in ("base", "crash"))
     cases = ["relu/tensor/cpu", "add/tensor/cpu"]
     recordings = regressions.record_both(base, head, SamplingPlan(dict.fromkeys(cases, 200)), print)
     assert [recordings.complete(case) for case in cases] == [False, True]

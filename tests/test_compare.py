@@ -71,7 +71,17 @@ def test_a_regression_is_found_explained_and_kept(cli, pytorch):
 
 
 def test_a_case_that_raises_hangs_or_crashes_fails_alone(cli, pytorch):
-    flags = ["-b", "^relu/.*/cpu", "--timeout", 5, "--max-time", 0.1, "--margin", "50ns,1%"]
+    flags = [
+        "-b",
+        "^relu/(tensor|subclass|subclass_super|duck|wrapper)/cpu$",
+        "--all",
+        "--timeout",
+        5,
+        "--max-time",
+        0.1,
+        "--margin",
+        "50ns,1%",
+    ]
     status, out, _ = cli("compare", "base", "faults", "--repo", pytorch, "--format=json", *flags)
     cases = by_id(out)
     assert status == 3
@@ -91,6 +101,7 @@ def test_a_case_that_raises_hangs_or_crashes_fails_alone(cli, pytorch):
     assert [case for case in cases if re.search(*settle.bench, case)] == still_open != []
     assert (settle.margin, settle.repo) == (Margin(50, 0.01), pytorch)
     assert settle.max_time >= 60
+    assert settle.all
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

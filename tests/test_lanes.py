@@ -14,9 +14,16 @@ from dispatchbench.measure.lanes import Lanes, choose_cores
 from dispatchbench.measure.sampling_plan import SamplingPlan, samples_for
 from dispatchbench.measure.schedule import Limits, Schedule
 from dispatchbench.process import WorkerError, WorkerHung
+from dispatchbench.targets.side import CaseInfo
 
 START_S, TIMEOUT_S = 4, 30
 NO_LIMITS = Limits()
+
+
+def info(case):
+    """What follows a slash is the case's executor."""
+    executor = case.partition("/")[2] or "eager"
+    return CaseInfo(case, "", "", None, executor=executor, process=executor)
 
 
 class Machine:
@@ -27,7 +34,7 @@ class Machine:
 
     def __init__(self, head, bias=0.002):
         self.head, self.bias, self.rng = head, bias, random.Random(0)
-        self.now, self.speed = 0.0, 1.0
+        self.now, self.speed, self.timeouts = 0.0, 1.0, {}
         self.log, self.alive, self.most_alive = [], 0, 0
 
     @contextlib.contextmanager
@@ -43,7 +50,8 @@ class Machine:
     def run(self, limits=NO_LIMITS, seed=1, cores=(None,), watch=lambda: None):
         cases = [case for case in self.head if case != "load"]
         self.schedule = Schedule(cases, Rule(len(cases)), limits, clock=lambda: self.now)
-        Lanes(self.schedule, self.start_pair, "torch", cores, seed, TIMEOUT_S).run(watch)
+        infos = {case: info(case) for case in cases}
+        Lanes(self.schedule, self.start_pair, "torch", cores, seed, TIMEOUT_S, infos).run(watch)
         return self.schedule.changes
 
 
@@ -60,6 +68,7 @@ class FakeWorker:
         machine, case = self.machine, self.arguments.get("case", "load")
         if not self.alive:
             raise WorkerError("killed")
+        machine.timeouts[self.request, case] = timeout_s
         ns = machine.head.get(case, lambda worker: 0)(self) if self.side == "head" else 4000
         if self.request != "turn":
             return None
@@ -95,6 +104,19 @@ def hangs(worker):
     worker.alive = False
     worker.machine.now += TIMEOUT_S
     raise WorkerHung("no answer")
+
+
+def test_compiled_cases_get_pairs_of_their_own_and_time_to_compile():
+    cases = ("a", "b", "a/compile", "b/compile", "a/thunder")
+    machine = Machine(dict.fromkeys(cases, takes(4000)))
+    assert {change.verdict for change in machine.run().values()} == {"unchanged"}
+    pairs = {trial.pair: set() for trial in machine.schedule.trials}
+    for trial in machine.schedule.trials:
+        pairs[trial.pair].add(trial.case)
+    kinds = [{"a", "b"}, {"a/compile", "b/compile"}, {"a/thunder"}]
+    assert list(pairs.values()) == kinds * 5
+    assert machine.timeouts["prepare", "a"] == machine.timeouts["turn", "a/compile"] == TIMEOUT_S
+    assert machine.timeouts["prepare", "a/compile"] > TIMEOUT_S
 
 
 def test_settled_cases_retire_and_open_ones_get_the_time_that_is_left():

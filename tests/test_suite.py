@@ -1,4 +1,4 @@
-"""The catalogue, its route proofs, and the timed loop."""
+"""The catalogue and its route proofs. ``test_executors`` has the cases that run apart."""
 
 import hashlib
 import inspect
@@ -10,35 +10,88 @@ import pytest
 import torch
 
 from benchmarks import drift, normalised, operands, reference
-from benchmarks.catalogue import CASES
-from benchmarks.loop import CUDA_LAUNCHES_PER_BLOCK, Loop, prepare
+from benchmarks.catalogue import CALLS, CASES, OPERANDS
+from benchmarks.preparation import prepare
 from benchmarks.route import RouteError
 from dispatchbench.results.asv_store import BENCHMARK_PREFIX
 from validation.workspace import PROJECT
 
+pytestmark = pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
+
+EAGER = [case for case in CASES.values() if case.process == "eager"]
+DEFAULT = [case for case in EAGER if case.default and case.device == "cpu"]
+DISPATCH_MODULES = ("_tensor", "overrides", "_ops", "utils/_device", "utils/_python_dispatch")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("operand", sorted({case.operand.name for case in EAGER}))
+def test_every_case_takes_its_route_and_can_be_timed(operand, device):
+    cases = [case for case in EAGER if (case.operand.name, case.device) == (operand, device)]
+    if cases[0].skip_reason:
+        pytest.skip(cases[0].skip_reason)
+    for case in cases:
+        assert prepare(case).ns_per_call(50) > 0
+        assert torch._C._len_torch_function_stack() == torch._C._len_torch_dispatch_stack() == 0
+        assert torch.is_grad_enabled()
+
+
+def test_the_default_set_runs_every_function_of_torchs_dispatch_that_any_case_runs():
+    files = tuple(f"/torch/{module}.py" for module in DISPATCH_MODULES)
+
+    def functions(cases):
+        codes = (code for case in cases for code in prepare(case).functions())
+        return {(c.co_filename, c.co_name, c.co_firstlineno) for c in codes}
+
+    every = functions(case for case in EAGER if case.device == "cpu")
+    in_dispatch = {function for function in every if function[0].endswith(files)}
+    assert in_dispatch - functions(DEFAULT) == set()
+    assert len({file for file, _, _ in in_dispatch}) == len(files)
+
+
+def test_the_default_set_has_every_call_and_operand_with_plain_tensors_first():
+    assert 55 <= len(DEFAULT) <= 65
+    assert set(CALLS) - {case.call.name for case in DEFAULT} == {"max", "linear", "linear_relu"}
+    assert set(OPERANDS) - {case.operand.name for case in DEFAULT} == {"quantised"}
+    assert sorted(DEFAULT, key=lambda case: case.operand.name != "tensor") == DEFAULT
+    assert all(CASES[case.plain_id].default for case in DEFAULT)
+    assert all(case.process == "eager" for case in CASES.values() if case.default)
+
+
+def test_every_case_has_its_plain_case_and_its_twin_on_the_other_device():
+    for case in CASES.values():
+        assert case.plain_id in CASES
+        assert CASES[replace(case, device="cuda").id].default == case.default
+
+
+def test_no_eager_cpu_case_is_skipped():
+    assert [case.id for case in EAGER if case.device == "cpu" and case.skip_reason] == []
+
 
 @pytest.mark.parametrize(
-    "case_id", [pytest.param(i, marks=[pytest.mark.gpu] * i.endswith("cuda")) for i in CASES]
+    ("case_id", "change"),
+    [
+        ("add/function_mode/cpu", {"context": None}),
+        ("add/dispatch_mode/cpu", {"context": None}),
+        ("zeros/device_context/cpu", {"context": None}),
+        ("enter/function_mode/cpu", {"context": None}),
+        ("add/no_grad/cpu", {"context": None}),
+        ("add/inference_mode/cpu", {"context": torch.no_grad}),
+        ("add/grad/cpu", {"context": torch.no_grad}),
+        ("add/mixed/cpu", {"wrap_b": None}),
+        ("add/not_implemented/cpu", {"wrap": OPERANDS["not_implemented"].wrap_b}),
+        ("add/disabled/cpu", {"wrap": OPERANDS["subclass"].wrap}),
+        ("add/dtensor/cpu", {"wrap": lambda plain: plain}),
+        ("add/fake/cpu", {"wrap": lambda plain: plain}),
+        ("add/masked/cpu", {"unwrap": lambda result: result.get_data() + 1}),
+        ("split/wrapper_pytree/cpu", {"unwrap": lambda result: result.plain.abs()}),
+        ("setitem/wrapper_pytree/cpu", {"unwrap": lambda result: result.plain.flip(0)}),
+        ("add/wrapper/cpu", {"unwrap": None}),
+    ],
 )
-def test_every_case_takes_its_route_and_can_be_timed(case_id):
+def test_an_operand_that_is_not_what_it_claims_fails_the_proof(case_id, change):
     case = CASES[case_id]
-    if case.skip_reason:
-        pytest.skip(case.skip_reason)
-    assert prepare(case).ns_per_call(50) > 0
-
-
-def test_the_catalogue_is_every_call_on_every_operand_that_can_take_it():
-    calls = ("add", "add_method", "add_operator", "shape", "relu")
-    types = ("tensor", "subclass", "subclass_super", "duck", "wrapper")
-    product = {f"{c}/{t}/{d}" for c in calls for t in types for d in ("cpu", "cuda")}
-    assert set(CASES) == product - {"shape/duck/cpu", "shape/duck/cuda"}
-    assert all(case.plain_id in CASES for case in CASES.values())
-
-
-def test_only_a_missing_gpu_skips_a_case():
-    skipped = {case.id for case in CASES.values() if case.skip_reason}
-    cuda = {case_id for case_id in CASES if case_id.endswith("/cuda")}
-    assert skipped == (set() if torch.cuda.is_available() else cuda)
+    with pytest.raises(RouteError):
+        prepare(replace(case, operand=replace(case.operand, **change)))
 
 
 def test_a_hook_that_is_not_entered_fails_the_proof():
@@ -80,53 +133,6 @@ def test_a_decorated_hook_passes_the_proof(monkeypatch):
     assert prepare(CASES["add/subclass_super/cpu"]).ns_per_call(50) > 0
 
 
-class Machine:
-    """A clock that costs 70 ns to read, and work that takes as long as it is told."""
-
-    def __init__(self, slowdown=lambda now: 1.0):
-        self.now = 0.0
-        self.slowdown = slowdown
-
-    def clock(self):
-        self.now += 70
-        return self.now
-
-    def work(self, ns):
-        self.now += ns * self.slowdown(self.now)
-
-    def loop(self, ns):
-        return Loop("a(b)", self.work, ns, clock=self.clock)
-
-
-@pytest.mark.parametrize("calls", [1, 2, 7, 1000, 1234])
-def test_time_per_call_does_not_depend_on_the_block(calls):
-    assert Machine().loop(900).ns_per_call(calls) == 900
-
-
-def test_cuda_is_synchronised_outside_the_clock_and_before_the_queue_fills():
-    events = []
-
-    def clock():
-        events.append("|")
-        return events.count("k") * 1000 + events.count("S") * 10**6
-
-    loop = Loop("a('k')", events.append, None, lambda: events.append("S"), clock)
-    events.clear()
-    assert loop.ns_per_call(2 * CUDA_LAUNCHES_PER_BLOCK + 5, warm_up=2) == 1000
-    full = f"S|{'k' * CUDA_LAUNCHES_PER_BLOCK}|"
-    assert "".join(events) == f"S|kk|S{full}{full}S|kkkkk|S"
-
-
-@pytest.mark.parametrize(
-    "slowdown", [lambda now: 1.6, lambda now: 1 + now / 2e7, lambda now: 1.6 if now > 3e6 else 1]
-)
-def test_drift_moves_the_raw_time_and_not_the_ratio(slowdown):
-    machine = Machine(slowdown)
-    raw_ns, ratio = drift.interleave(machine.loop(4000), machine.loop(2000), blocks=40)
-    assert raw_ns > 5000
-    assert ratio == pytest.approx(2, rel=0.002)
-
-
 def test_the_reference_work_knows_nothing_of_torch():
     script = "import sys, benchmarks.reference as r; r.wide(); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=PROJECT) == b"False\n"
@@ -150,8 +156,7 @@ def test_the_plugin_and_the_suite_agree_on_names():
 
 def test_what_stored_values_depend_on_has_not_changed_unnoticed():
     """If the edit moves the values, raise ``normalised.METHOD``. Either way, update the digest."""
-    measured = (operands.Subclass, operands.SuperSubclass, operands.Duck, operands.Wrapper)
-    source = "".join(map(inspect.getsource, (reference, drift.reference_name, *measured)))
+    source = "".join(map(inspect.getsource, (reference, drift.reference_name, operands)))
     assert (normalised.METHOD, hashlib.sha256(source.encode()).hexdigest()[:12]) == (
         1,
         "693dbd091624",

@@ -182,7 +182,7 @@ def _take_turns(ours: subprocess.Popen[bytes], theirs: subprocess.Popen[bytes]) 
 def in_one_process(repo: Path) -> Iterator[Figure]:
     """The loop behind `run` against timeit, without the difference between two processes."""
     from benchmarks.catalogue import CASES
-    from benchmarks.loop import prepare
+    from benchmarks.preparation import prepare
 
     from .bare_timeit import blocks_ns
 

@@ -13,14 +13,13 @@ from .measure.pyspy import RATE_HZ
 from .measure.regressions import Recordings, functions_entered, record_both
 from .measure.sampling_plan import SamplingPlan, samples_for
 from .notices import Notice
-from .process import Launcher
 from .profiles import folded
 from .profiles.matching import stable_name
 from .profiles.tree import call_tree
 from .render.flamegraph import flamegraph
 from .storage import write_text
 from .targets.resolve import Resolver, Target
-from .targets.side import prepare
+from .targets.side import Side, prepare
 from .text import some
 
 _MOST_PROFILED = 3
@@ -37,6 +36,8 @@ def with_profiles(
 ) -> Comparison:
     plan = SamplingPlan({case.id: RATE_HZ for case in comparison.having("slower")})
     try:
+        if comparison.head.cases_file and not resolver.cases_file:
+            resolver.use_cases_file(Path(comparison.head.cases_file))
         base, head = (prepare(resolver, target) for target in targets)
         for now, then in ((base, comparison.base), (head, comparison.head)):
             if (now.provenance.build_id, now.provenance.python_build) != (
@@ -44,13 +45,15 @@ def with_profiles(
                 then.python_build,
             ):
                 raise InputError("The installed binaries are no longer the ones that were timed.")
+        if unknown := [case for case in plan.samples if case not in head.cases]:
+            raise InputError(f"There is no longer a case {some(unknown)}. Is `--cases` missing?")
     except InputError as error:
         message = f"There are timings but no profiles. {error}"
         recordings = Recordings(
             notices=[Notice("no-profiles", message, "Run `asv continuous` again.")]
         )
     else:
-        recordings = record_both(base.launcher, head.launcher, plan, progress)
+        recordings = record_both(base, head, plan, progress)
 
     *set_up, report = comparison.commands
     comparison = _with_recordings(comparison, recordings, out)
@@ -59,7 +62,7 @@ def with_profiles(
 
 def with_worst_profiled(
     comparison: Comparison,
-    sides: tuple[Launcher, Launcher],
+    sides: tuple[Side, Side],
     out: Path,
     progress: Callable[[str], None],
     native: bool,

@@ -65,7 +65,9 @@ def compare_paired(
     schedule = Schedule(timed, rule, _limits(rule, settings))
     start_pair = partial(worker_pair, base.launcher, head.launcher)
     package = head.provenance.package
-    lanes = Lanes(schedule, start_pair, package, settings.cores, settings.seed, settings.timeout_s)
+    lanes = Lanes(
+        schedule, start_pair, package, settings.cores, settings.seed, settings.timeout_s, head.cases
+    )
     prepared, cut_short = time.monotonic(), False
     try:
         lanes.run(partial(watch, schedule))
@@ -80,6 +82,8 @@ def compare_paired(
     pinned = None not in settings.cores
     command = [*_command(base.provenance, head.provenance), *settings.flags]
     settle_flags = _settle_flags(schedule, prepared - settings.started, ended - prepared)
+    if not all(head.cases[case.id].default for case in cases if case.verdict == "inconclusive"):
+        settle_flags.append("--all")
     comparison = Comparison(
         base=base.provenance,
         head=head.provenance,
@@ -89,7 +93,7 @@ def compare_paired(
         commands=(shlex.join([*command, *_margin_flags(settings.margin), *settings.run_flags]),),
         cases=cases,
         notices=(
-            *pair_notices(base.provenance, head.provenance, by_asv=False),
+            *pair_notices(base.provenance, head.provenance, by_asv=False, case_ids=ids),
             *_notices(cases, pinned),
         ),
         margin=settings.margin,
@@ -150,7 +154,9 @@ def _command(base: Provenance, head: Provenance) -> list[str]:
     command = ["dispatchbench", "compare", base.lasting_name, head.lasting_name]
     if repo := base.repo or head.repo:
         command += ["--repo", repo]
-    return command if head.package == "torch" else [*command, "--package", head.package]
+    if head.package != "torch":
+        command += ["--package", head.package]
+    return [*command, "--cases", head.cases_file] if head.cases_file else command
 
 
 def _settle_flags(schedule: Schedule, preparing_s: float, timing_s: float) -> list[str]:

@@ -47,6 +47,9 @@ class Launcher:
     package: str = "torch"
     timeout_s: float = DEFAULT_TIMEOUT_S
     """The silence after which its workers have hung, unless a request says otherwise."""
+    cases_file: Path | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Added to the environment."""
 
     def command(self, arguments: list[str]) -> list[str]:
         """The command line that runs a script, the first of ``arguments``."""
@@ -55,7 +58,8 @@ class Launcher:
         return [str(self.python), str(MEASURED / "launch.py"), pins, *arguments]
 
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        environ = {**inherited, "DISPATCHBENCH_PACKAGE": self.package}
+        environ = {**inherited, **self.variables, "DISPATCHBENCH_PACKAGE": self.package}
+        environ["DISPATCHBENCH_CASES"] = str(self.cases_file or "")
         # Bytecode is kept, or torch would be compiled at every start, but only in our cache.
         environ.pop("PYTHONDONTWRITEBYTECODE", None)
         environ["PYTHONPYCACHEPREFIX"] = str(bytecode_dir())

@@ -1,26 +1,92 @@
-"""The ``-b`` filter."""
+"""Which cases a command takes: ``-b``, ``--all`` and ``--device``."""
 
+from __future__ import annotations
+
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from .errors import InputError
 from .text import code
+
+if TYPE_CHECKING:
+    from .targets.side import CaseInfo
+
+DEVICES = ("cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Choice:
+    patterns: Sequence[str] = ()
+    everything: bool = False
+    device: str | None = None
+
+    @classmethod
+    def given(
+        cls, patterns: Sequence[str] | None, everything: bool = False, device: str | None = None
+    ) -> Choice:
+        """From the flags, or else the environment. Raises for what is wrong with any catalogue."""
+        for pattern in patterns or ():
+            compile_filter(pattern)
+        device = device or os.environ.get("DISPATCHBENCH_DEVICE") or None
+        if device not in (None, *DEVICES):
+            raise InputError(f"`DISPATCHBENCH_DEVICE` is {code(device)}, not `cpu` or `cuda`.")
+        setting = os.environ.get("DISPATCHBENCH_ALL", "")
+        if setting not in ("", "0", "1"):
+            raise InputError(f"`DISPATCHBENCH_ALL` is {code(setting)}, not `1` or `0`.")
+        return cls(tuple(patterns or ()), everything or setting == "1", device)
+
+    @property
+    def flags(self) -> list[str]:
+        """Those that make the same choice."""
+        flags = [f"--bench={pattern}" for pattern in self.patterns] + ["--all"] * self.everything
+        return [*flags, "--device", self.device] if self.device else flags
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The environment variables that stand for ``--all`` and ``--device`` under asv."""
+        settings = {"DISPATCHBENCH_ALL": "1" * self.everything, "DISPATCHBENCH_DEVICE": self.device}
+        return {name: value for name, value in settings.items() if value}
+
+    def among(self, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
+        """A pattern that finds nothing in the default set is searched in the rest.
+
+        Failing that, it is searched in the ids with ``or_after`` before them.
+        """
+        here = [case.id for case in cases.values() if self.device in (None, case.device)]
+        usual = [case_id for case_id in here if self.everything or cases[case_id].default]
+        chosen = set() if self.patterns else set(usual)
+        for pattern in self.patterns:
+            searches = ((ids, start) for start in ("", or_after) for ids in (usual, here))
+            found = next(filter(None, (_search(pattern, *search) for search in searches)), None)
+            if found is None:
+                raise _no_match(pattern, self.device)
+            chosen.update(found)
+        return [case_id for case_id in here if case_id in chosen]
 
 
 def select(ids: Iterable[str], patterns: Sequence[str] | None) -> list[str]:
     """The ids that any pattern is found in. A pattern that finds none is a mistake."""
     ids = list(ids)
-    if not patterns:
-        return ids
-    chosen: set[str] = set()
-    for pattern in patterns:
-        found = set(filter(compile_filter(pattern).search, ids))
-        if not found:
-            raise InputError(
-                f"The filter {code(pattern)} matches no case. `dispatchbench list` shows the ids."
-            )
-        chosen |= found
+    chosen = set() if patterns else set(ids)
+    for pattern in patterns or ():
+        if not (found := _search(pattern, ids)):
+            raise _no_match(pattern)
+        chosen.update(found)
     return [case_id for case_id in ids if case_id in chosen]
+
+
+def _search(pattern: str, ids: list[str], start: str = "") -> list[str]:
+    return [case_id for case_id in ids if compile_filter(pattern).search(start + case_id)]
+
+
+def _no_match(pattern: str, device: str | None = None) -> InputError:
+    on = f" on `{device}`" if device else ""
+    return InputError(
+        f"The filter {code(pattern)} matches no case{on}. `dispatchbench list --all` shows the ids."
+    )
 
 
 def compile_filter(pattern: str) -> re.Pattern[str]:

@@ -21,17 +21,23 @@ from .text import code, some
 
 
 def resolver_for(
-    results: Path, head_name: str, repo: Path | None, package: str | None, around: Path
+    results: Path,
+    head_name: str,
+    repo: Path | None,
+    package: str | None,
+    around: Path,
+    cases: Path | None = None,
 ) -> Resolver:
     """With no repository named now, take the one that the head was last measured from."""
-    resolver = Resolver.open(repo, package, around)
+    resolver = Resolver.open(repo, package, around, cases=cases)
     if resolver.checkout is None:
         name = head_name.rpartition("...")[2] or "HEAD"
         for notes in asv_store.newest_notes(results):
             last = notes.provenance
             if last.name == name or (len(name) >= 7 and last.id.startswith(name)):
                 if last.repo:
-                    return Resolver.open(Path(last.repo), package or last.package, around)
+                    package = package or last.package
+                    return Resolver.open(Path(last.repo), package, around, cases=cases)
                 break
     return resolver
 
@@ -51,9 +57,9 @@ def compare_stored(
         machine=after.machine,
         times="raw" if raw else "normalised",
         confidence=1 - ALPHA,
-        commands=_commands(ours, theirs, _asv_flags(after.notes, ids), filters),
+        commands=_commands(ours, theirs, after.notes, ids, filters),
         cases=tuple(cases),
-        notices=(*pair_notices(ours, theirs), *notices),
+        notices=(*pair_notices(ours, theirs, case_ids=ids), *notices),
     )
 
 
@@ -82,7 +88,7 @@ def _asv_flags(notes: Notes, ids: list[str]) -> list[str]:
 
 
 def _commands(
-    base: Provenance, head: Provenance, asv_flags: list[str], filters: list[str] | None
+    base: Provenance, head: Provenance, notes: Notes, ids: list[str], filters: list[str] | None
 ) -> tuple[str, ...]:
     sides = [base.lasting_name, head.lasting_name]
     lines = []
@@ -90,7 +96,9 @@ def _commands(
         lines.append(f"export DISPATCHBENCH_REPO={shlex.quote(repo)}")
     if head.package != "torch":
         lines.append(f"export DISPATCHBENCH_PACKAGE={shlex.quote(head.package)}")
+    settings = {"DISPATCHBENCH_CASES": head.cases_file, **notes.settings}
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in settings.items() if value]
     report_flags = [f"--bench={pattern}" for pattern in filters or ()]
-    lines.append(shlex.join(["asv", "continuous", *sides, *asv_flags]))
+    lines.append(shlex.join(["asv", "continuous", *sides, *_asv_flags(notes, ids)]))
     lines.append(shlex.join(["dispatchbench", "report", *sides, *report_flags]))
     return tuple(lines)

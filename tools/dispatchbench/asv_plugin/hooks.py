@@ -10,9 +10,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from asv import commands, util
+from asv import commands, runner, util
 from asv.benchmarks import Benchmarks
-from asv.commands import find, run
+from asv.commands import find, publish, run
 from asv.commands.compare import Compare
 from asv.commands.continuous import Continuous
 from asv.commands.publish import Publish
@@ -20,8 +20,10 @@ from asv.machine import Machine, MachineCollection
 from asv.results import Results
 
 from ..errors import Error, InputError
+from ..results.asv_store import BENCHMARK_PREFIX
+from ..selection import Choice
 from ..targets.resolve import Resolver
-from . import preflight, rounds, site, verdicts
+from . import preflight, rounds, site, spawner, verdicts
 from .environment import NAME, OverlayEnvironment
 from .invocation import Invocation, begin, current
 from .repo import CheckoutRepo, NoCheckoutRepo
@@ -33,6 +35,8 @@ def install() -> None:
         command.run_from_conf_args = partial(_run_command, command, command.run_from_conf_args)
     Benchmarks.discover = partial(_discover, Benchmarks.discover)
     Publish.run = partial(site.publish, Publish.run)
+    publish.Benchmarks = site.MeasuredBenchmarks
+    runner.get_spawner = partial(spawner.choose, runner.get_spawner)
     run.run_benchmarks = find.run_benchmarks = rounds.run_benchmarks
 
     save = Results.save
@@ -85,7 +89,11 @@ def _begin(conf: Any, args: Namespace) -> Invocation:
         if rounds_given < 1:
             raise InputError(f"`-a rounds={rounds_given}` would measure nothing.")
         flags.append(f"--attribute=rounds={rounds_given}")
-    invocation = Invocation(resolver, Path(conf.results_dir).absolute(), quick, filters, flags)
+    results_dir = Path(conf.results_dir).absolute()
+    invocation = Invocation(resolver, results_dir, quick, Choice.given(filters), flags)
+    # For an environment that is not ours, whose processes stand in other folders.
+    if resolver.cases_file:
+        os.environ["DISPATCHBENCH_CASES"] = str(resolver.cases_file)
     begin(invocation)
     return invocation
 
@@ -108,9 +116,13 @@ def _discover(
     regex: Any = None,
     check: bool = False,
 ) -> Any:
+    invocation = current()
     if any(isinstance(env, OverlayEnvironment) for env in environments):
-        invocation = current()
         commit_hashes = commit_hashes or [repo.get_hash_from_name(conf.branches[0])]
-        if names := preflight.check(invocation, commit_hashes):
-            regex = [f"^{re.escape(name)}$" for name in names]
+        case_ids = preflight.check(invocation, commit_hashes)
+    else:
+        case_ids = preflight.check_installed(invocation)
+    regex = [f"^{re.escape(BENCHMARK_PREFIX + case_id)}$" for case_id in case_ids]
+    if not invocation.choice.patterns:
+        regex.append(f"^(?!{re.escape(BENCHMARK_PREFIX)})")  # Any other benchmark in the folder.
     return original(conf, repo, environments, commit_hashes, regex=regex, check=check)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..notices import Notice
+from ..selection import Choice
 from ..targets.resolve import Resolver, Target
 from ..targets.side import Side, prepare
 
@@ -20,7 +21,7 @@ class Invocation:
     resolver: Resolver
     results_dir: Path
     quick: bool
-    filters: list[str]
+    choice: Choice
     flags: list[str]
     """Those that a repeat of the command would need."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
@@ -46,6 +47,9 @@ class Invocation:
         for overlay in side.launcher.pinned.values():
             overlay.touch()
         return side
+
+    def installed_side(self) -> Side:
+        return self.side(self.remember(self.resolver.installed()))
 
 
 _current: Invocation | None = None

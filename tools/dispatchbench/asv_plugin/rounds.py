@@ -33,9 +33,9 @@ _notes: dict[Path, Notes] = {}
 
 
 def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> Any:
-    """Stands in for asv's function, which forks all of a commit's rounds from one import.
+    """Stands in for asv's function, which takes all of a commit's rounds from one import.
 
-    Forks share their parent's memory layout and with it its bias, so each round gets a new parent.
+    A process's memory layout gives it a bias of its own, so each round gets a new one.
     """
     invocation = current()
     side = env.side if isinstance(env, OverlayEnvironment) else None
@@ -52,7 +52,8 @@ def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> A
     if file not in _notes:
         earlier = Notes.load(file)
         cases = earlier.cases if earlier else {}
-        _notes[file] = Notes(side.provenance, invocation.quick, invocation.flags, cases)
+        settings = invocation.choice.settings
+        _notes[file] = Notes(side.provenance, invocation.quick, invocation.flags, cases, settings)
 
     turn = options.pop("run_rounds", None)
     attributes = options.get("extra_params") or {}

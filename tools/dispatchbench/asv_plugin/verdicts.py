@@ -72,7 +72,7 @@ def compare(invocation: Invocation, run: Callable[[], Any], args: Namespace) -> 
             args.factor = math.inf
         elif all(base.cases[case].runs == head.cases[case].runs for case in shared):
             args.factor = _given_factor("compare")
-    _warn(pair_notices(ours, theirs))
+    _warn(pair_notices(ours, theirs, case_ids=head.cases))
     return run()
 
 

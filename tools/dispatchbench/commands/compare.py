@@ -27,7 +27,7 @@ from ..paired_comparison import (
     interrupted,
 )
 from ..results import trials
-from ..selection import compile_filter, select
+from ..selection import Choice
 from ..storage import new_run_dir
 from ..targets.resolve import Resolver
 from ..targets.side import Side, prepare
@@ -45,7 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "base", metavar="BASE", help="a ref, WORKTREE or a Python environment; or A...B for both"
     )
     parser.add_argument("head", metavar="HEAD", nargs="?")
-    shared.add_filter(parser)
+    sides.add_choice(parser)
     parser.add_argument(
         "--margin",
         type=_margin,
@@ -101,9 +101,10 @@ def execute(args: Namespace) -> Exit:
 
 
 def _compare(args: Namespace) -> Exit:
-    settings = _settings(args)
+    choice = sides.choice(args)
+    settings = _settings(args, choice)
     base, head, out = _prepare(args)
-    ids = select({**base.cases, **head.cases}, args.bench)
+    ids = choice.among({**base.cases, **head.cases})
     shared.progress("Timing both sides in pairs")
     with watching() as watch:
         comparison, measured = compare_paired(base, head, ids, settings, watch)
@@ -127,9 +128,7 @@ def _compare(args: Namespace) -> Exit:
 
 def _prepare(args: Namespace) -> tuple[Side, Side, Path]:
     """What is quick to check comes first."""
-    for pattern in args.bench or ():
-        compile_filter(pattern)
-    resolver = Resolver.open(args.repo, args.package, around=Path())
+    resolver = Resolver.open(args.repo, args.package, around=Path(), cases=args.cases)
     base, head = resolver.resolve_pair(args.base, args.head)
     resolver.check_comparable(base, head)
     out = new_run_dir(args.out)
@@ -142,7 +141,10 @@ def _profiled(
     args: Namespace, comparison: Comparison, base: Side, head: Side, out: Path
 ) -> Comparison:
     started = time.monotonic()
-    ours, theirs = (replace(side.launcher, timeout_s=args.timeout) for side in (base, head))
+    ours, theirs = (
+        replace(side, launcher=replace(side.launcher, timeout_s=args.timeout))
+        for side in (base, head)
+    )
     comparison = with_worst_profiled(
         comparison, (ours, theirs), out, shared.progress, args.native, args.quick
     )
@@ -151,11 +153,11 @@ def _profiled(
     return replace(comparison, pairing=pairing)
 
 
-def _settings(args: Namespace) -> Settings:
+def _settings(args: Namespace, choice: Choice) -> Settings:
     flags = ["--cores", str(args.cores)] if args.cores != DEFAULT_LANES else []
     flags += ["--timeout", f"{args.timeout:g}"] if args.timeout != _TIMEOUT_S else []
     flags += ["--no-profile"] * (not args.profile) + ["--native"] * args.native
-    run_flags = [f"--bench={pattern}" for pattern in args.bench or ()] + ["--quick"] * args.quick
+    run_flags = choice.flags + ["--quick"] * args.quick
     run_flags += ["--max-time", f"{args.max_time:g}"] if args.max_time else []
     return Settings(
         margin=args.margin,

@@ -1,6 +1,6 @@
 """List the cases, one id at the start of each line.
 
-Example: dispatchbench list -b subclass
+Example: dispatchbench list --all -b subclass
 """
 
 from argparse import ArgumentParser, Namespace
@@ -8,19 +8,18 @@ from dataclasses import asdict
 
 from ..errors import Exit
 from ..render.document import Name, Table
-from ..selection import select
 from . import shared, sides
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    shared.add_filter(parser)
+    sides.add_choice(parser)
     sides.add_target(parser)
     shared.add_format(parser)
 
 
 def execute(args: Namespace) -> Exit:
-    side = sides.open_side(args)
-    cases = [side.cases[case_id] for case_id in select(side.cases, args.bench)]
+    choice, side = sides.choice(args), sides.open_side(args)
+    cases = [side.cases[case_id] for case_id in choice.among(side.cases)]
     rows = [
         (
             Name(case.id),

@@ -23,7 +23,7 @@ _TIMED_BLOCKS = 1000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("case", metavar="CASE", help="an id from `dispatchbench list`")
+    parser.add_argument("case", metavar="CASE", help="an id from `dispatchbench list --all`")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
     parser.add_argument(
         "-d", "--duration", type=shared.positive_int, metavar="SECONDS", help=f"default: {_SECONDS}"
@@ -44,12 +44,14 @@ def execute(args: Namespace) -> Exit:
     case = side.cases.get(args.case)
     if case is None:
         near = difflib.get_close_matches(args.case, side.cases)
-        hint = f"The nearest are {some(near)}." if near else "`dispatchbench list` shows the ids."
+        hint = (
+            f"The nearest are {some(near)}." if near else "`dispatchbench list --all` has the ids."
+        )
         raise InputError(f"There is no case {code(args.case)}. {hint}")
     if case.skip_reason:
         raise InputError(f"{code(case.id)} cannot run here: {case.skip_reason}.")
     check_writable(args.output)
-    for notice in side_notices(side.provenance):
+    for notice in side_notices(side.provenance, [case.id]):
         shared.progress(f"{notice.level}: {notice}")
 
     seconds = args.duration or (1 if args.quick else _SECONDS)

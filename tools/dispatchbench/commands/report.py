@@ -65,7 +65,8 @@ def _compare(args: Namespace) -> tuple[Comparison, Path | None]:
 
     results = args.results or asv_store.results_dir(args.config)
     around = args.config.parent if args.config else Path()
-    resolver = resolver_for(results, args.head or args.base, args.repo, args.package, around)
+    name = args.head or args.base
+    resolver = resolver_for(results, name, args.repo, args.package, around, args.cases)
     base, head = resolver.resolve_pair(args.base, args.head)
     resolver.check_comparable(base, head)
     comparison = compare_stored(results, base, head, args.machine, args.bench)

@@ -13,7 +13,6 @@ from ..errors import Exit
 from ..measure.sweep import sweep
 from ..notices import Notice
 from ..render.overhead import overhead_table
-from ..selection import select
 from ..storage import dump_json, new_run_dir, write_text
 from ..targets.provenance import side_notices
 from . import shared, sides
@@ -47,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="keep the result and every block's time"
     )
-    shared.add_filter(parser)
+    sides.add_choice(parser)
     sides.add_target(parser)
     shared.add_format(parser)
 
@@ -56,16 +55,17 @@ def execute(args: Namespace) -> Exit:
     nreps = args.nreps or (_QUICK_CALLS if args.quick else _CALLS)
     calls = max(nreps, _FEWEST_CALLS)
     blocks = args.nrepreps or (_QUICK_BLOCKS if args.quick else _BLOCKS)
-    side = sides.open_side(args)
-    chosen = [side.cases[case_id] for case_id in select(side.cases, args.bench)]
+    choice, side = sides.choice(args), sides.open_side(args)
+    chosen = [side.cases[case_id] for case_id in choice.among(side.cases)]
     out = new_run_dir(args.out) if args.out else None
 
     # The plain Tensor is timed even when the filter leaves it out, to count overhead from.
     timed = {i for case in chosen if not case.skip_reason for i in (case.id, case.plain_id)}
-    sweeps = sweep(side.launcher, sorted(timed), calls, blocks, shared.progress)
+    processes = {i: side.cases[i].process for i in sorted(timed)}
+    sweeps = sweep(side.launcher, processes, calls, blocks, shared.progress)
     rows = [overhead(case, sweeps.times_ns, sweeps.failures) for case in chosen]
 
-    told = side_notices(side.provenance)
+    told = side_notices(side.provenance, [case.id for case in chosen])
     if calls != nreps:
         message = f"Each block has {calls} calls: shorter ones give biased times."
         told.append(Notice("short-blocks", message, "The times are still per call.", "note"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import random
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from functools import partial
 
 from ..process import DEFAULT_TIMEOUT_S, WorkerError
 from ..results.trials import Trial
+from ..targets.side import CaseInfo
 from ..threads import in_background
 from .schedule import Schedule
 from .turns import Asked, Pair
@@ -56,6 +57,7 @@ class Lanes:
     seed: int
     timeout_s: float
     """A case that gives no answer in this time has hung."""
+    cases: Mapping[str, CaseInfo]
     _running: dict[int, Pair] = field(default_factory=dict)
 
     def run(self, watch: Callable[[], None]) -> None:
@@ -99,7 +101,7 @@ class Lanes:
             self.schedule.fail_start(str(error))
             return
 
-        cases = self.schedule.wanted()
+        cases = self.schedule.claim(lambda case: self.cases[case].process)
         pair.rng.shuffle(cases)
         # Cases that are known to work go first: an untried one may end the pair.
         cases.sort(key=lambda case: not self.schedule.estimates[case])
@@ -108,7 +110,8 @@ class Lanes:
             if not pair.alive or case not in self.schedule.wanted():
                 continue
             try:
-                turns = pair.take_turns(case, rounds, self.timeout_s)
+                preparing_s = self.cases[case].preparing_s(self.timeout_s)
+                turns = pair.take_turns(case, rounds, self.timeout_s, preparing_s)
             except WorkerError as error:
                 lost_s = 0.0 if pair.alive else self.schedule.clock() - started
                 self.schedule.fail(case, str(error), lost_s / len(self.cores))

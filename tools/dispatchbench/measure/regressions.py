@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ..notices import Notice
-from ..process import Launcher, Worker, WorkerError, worker_pair
+from ..process import Worker, WorkerError, worker_pair
 from ..profiles.model import Profile
+from ..targets.side import Side
 from ..text import code
 from . import pyspy
 from .sampling_plan import PROCESSES, SamplingPlan
@@ -30,8 +31,8 @@ class Recordings:
 
 
 def record_both(
-    base: Launcher,
-    head: Launcher,
+    base: Side,
+    head: Side,
     plan: SamplingPlan,
     progress: Callable[[str], None],
     native: bool = False,
@@ -43,8 +44,8 @@ def record_both(
         progress(f"Profiling: process {number} of {PROCESSES} a side")
         while waiting:
             try:
-                with worker_pair(base, head, random.Random()) as workers:
-                    _record_until_failure(workers, waiting, plan, recordings, native)
+                with worker_pair(base.launcher, head.launcher, random.Random()) as workers:
+                    _record_until_failure(workers, waiting, head, plan, recordings, native)
             except (WorkerError, pyspy.ProfilerError) as error:
                 if isinstance(error, pyspy.ProfilerError) and not recordings.base:
                     message = f"There are timings but no profiles. {error.cause}"
@@ -59,17 +60,19 @@ def record_both(
 def _record_until_failure(
     workers: tuple[Worker, Worker],
     waiting: list[str],
+    head: Side,
     plan: SamplingPlan,
     into: Recordings,
     native: bool,
 ) -> None:
-    """Take cases from ``waiting``. One that raises is left at its front."""
-    while waiting:
+    """Take cases from ``waiting`` while they may share a process. One that raises stays first."""
+    process = head.cases[waiting[0]].process
+    while waiting and head.cases[waiting[0]].process == process:
         if plan.admits(case := waiting[0]):
             for worker in workers:
                 worker.send("prepare", case=case)
             for worker in workers:
-                worker.receive()
+                worker.receive(head.cases[case].preparing_s(head.launcher.timeout_s))
             # One side at a time: two profilers would contend for the cores.
             sides = list(zip(workers, (into.base, into.head), strict=True))
             for worker, side in random.sample(sides, 2):
@@ -87,12 +90,13 @@ def _record_until_failure(
         del waiting[0]
 
 
-def functions_entered(side: Launcher, cases: Sequence[str]) -> dict[str, list[tuple[str, str]]]:
+def functions_entered(side: Side, cases: Sequence[str]) -> dict[str, list[tuple[str, str]]]:
     """The name and the file of each Python function that a case runs. One that fails has none."""
     entered = {}
-    with Worker(side) as worker:
-        for case in cases:
-            with contextlib.suppress(WorkerError):
-                worker.ask("prepare", case=case)
-                entered[case] = [(name, file) for name, file in worker.ask("functions", case=case)]
+    for process in {side.cases[case].process for case in cases}:
+        with Worker(side.launcher) as worker:
+            for case in (side.cases[i] for i in cases if side.cases[i].process == process):
+                with contextlib.suppress(WorkerError):
+                    worker.ask("prepare", case.preparing_s(side.launcher.timeout_s), case=case.id)
+                    entered[case.id] = list(map(tuple, worker.ask("functions", case=case.id)))
     return entered

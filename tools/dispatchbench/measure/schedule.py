@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -40,6 +41,7 @@ class Schedule:
         self.estimates: dict[str, list[Estimate]] = {case: [] for case in cases}
         self.changes = {case: rule.change(case, []) for case in cases}
         self._pairs_started = 0
+        self._claims: Counter[str] = Counter()
         self.lost_s = 0.0
         self.clock = clock
         self._limits = limits
@@ -63,6 +65,16 @@ class Schedule:
             ]
             self._over = not cases
             return cases
+
+    def claim(self, process_of: Callable[[str], str]) -> list[str]:
+        """The wanted cases for one pair: those of the kind of process that has had fewest."""
+        with self._lock:
+            wanted = self.wanted()
+            if not wanted:
+                return []
+            process = min(map(process_of, wanted), key=self._claims.__getitem__)
+            self._claims[process] += 1
+            return [case for case in wanted if process_of(case) == process]
 
     @property
     def _deadline(self) -> float:

@@ -1,9 +1,10 @@
-"""Raw times of many cases in one process, taken in turns so that all meet the same drift."""
+"""Raw times of many cases, taken in turns so that all meet the same drift."""
 
 from __future__ import annotations
 
+import contextlib
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ..process import DEFAULT_TIMEOUT_S, Launcher, Worker, WorkerError
@@ -20,23 +21,32 @@ class Sweeps:
 
 
 def sweep(
-    launcher: Launcher, cases: list[str], calls: int, blocks: int, progress: Callable[[str], None]
+    launcher: Launcher,
+    processes: Mapping[str, str],
+    calls: int,
+    blocks: int,
+    progress: Callable[[str], None],
 ) -> Sweeps:
-    """Time ``blocks`` blocks of ``calls`` calls of each case. A failure ends only its own case."""
+    """Time ``blocks`` blocks of ``calls`` calls of each case. A failure ends only its own case.
+
+    ``processes`` names, for each case, the process that it shares with others.
+    """
     sweeps = Sweeps()
-    # A case that kills the process spoils the turns of the others, so they start again.
-    while live := [case for case in cases if case not in sweeps.failures]:
+    # A case that kills its process spoils the turns of the others, so they start again.
+    while live := [case for case in processes if case not in sweeps.failures]:
         sweeps.times_ns = {}
-        with Worker(launcher) as worker:
-            _take_turns(worker, live, calls, blocks, sweeps, progress)
-            if worker.alive:
+        with contextlib.ExitStack() as stack:
+            names = {processes[case] for case in live}
+            started = {name: stack.enter_context(Worker(launcher)) for name in names}
+            workers = {case: started[processes[case]] for case in live}
+            _take_turns(workers, calls, blocks, sweeps, progress)
+            if all(worker.alive for worker in started.values()):
                 break
     return sweeps
 
 
 def _take_turns(
-    worker: Worker,
-    cases: list[str],
+    workers: Mapping[str, Worker],
     calls: int,
     blocks: int,
     into: Sweeps,
@@ -46,8 +56,8 @@ def _take_turns(
     for turn in range(blocks + 1):
         if turn == 1:
             size = f"{count(blocks, 'block')} of {count(calls, 'call')}"
-            progress(f"Timing {count(len(cases), 'case')}, each in {size}")
-        for case in random.sample(cases, len(cases)):
+            progress(f"Timing {count(len(workers), 'case')}, each in {size}")
+        for case, worker in random.sample(list(workers.items()), len(workers)):
             if case in into.failures:
                 continue
             try:

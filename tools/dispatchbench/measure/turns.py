@@ -53,12 +53,14 @@ class Pair:
         """Both work at once. A ``WorkerError`` says on which side it went wrong."""
         self._ask(self._either_order(), request, timeout_s, arguments)
 
-    def take_turns(self, case: str, rounds: int, timeout_s: float) -> Turns:
+    def take_turns(
+        self, case: str, rounds: int, timeout_s: float, preparing_s: float | None = None
+    ) -> Turns:
         def turn(side: str, calls: int) -> list[float]:
             arguments = {"case": case, "calls": calls, "blocks": _BLOCKS_PER_TURN}
             return [round(ns, 2) for ns in self._ask([side], "turn", timeout_s, arguments)[side]]
 
-        self.ask_both("prepare", timeout_s, case=case)
+        self.ask_both("prepare", preparing_s or timeout_s, case=case)
         # Both sides get blocks of one size, since the size itself moves a time a little.
         slower_ns = max(1.0, *(min(turn(side, 10)) for side in self._either_order()))
         calls = max(1, round(_BLOCK_NS / slower_ns))

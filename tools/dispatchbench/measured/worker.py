@@ -13,6 +13,7 @@ import gc
 import importlib
 import importlib.metadata
 import importlib.util
+import io
 import json
 import os
 import platform
@@ -21,9 +22,9 @@ import select
 import socket
 import sys
 import time
+import traceback
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
-from types import FrameType
 from typing import Any
 
 _SUITE = "dispatchbench_suite"
@@ -44,6 +45,10 @@ def _suite(module: str) -> Any:
         spec.submodule_search_locations = [sys.argv[1]]
         sys.modules[_SUITE] = importlib.util.module_from_spec(spec)
     return importlib.import_module(f"{_SUITE}.{module}")
+
+
+def _case(case_id: str) -> Any:
+    return _suite("own_cases").all_cases()[case_id]
 
 
 class _Heartbeat:
@@ -135,51 +140,59 @@ class Requests:
         compilers = re.findall(r"^ *- ((?:GCC|clang|MSVC) .*)", shown, re.MULTILINE)
         return {**flags, "compiler": ", ".join(compilers)}
 
-    def cases(self) -> list[dict[str, Any]]:
+    def devices(self) -> Any:
+        return _suite("devices").describe()
+
+    def cases(self, with_own: bool) -> list[dict[str, Any]]:
+        with _importing(self._channel):
+            cases = _suite("own_cases").all_cases() if with_own else _suite("catalogue").CASES
         return [
             {
                 "id": case.id,
-                "expression": case.call.expression,
+                "expression": case.expression,
                 "plain_id": case.plain_id,
                 "skip_reason": case.skip_reason,
+                "default": case.default,
+                "device": case.device,
+                "executor": case.executor,
+                "process": case.process,
             }
-            for case in _suite("catalogue").CASES.values()
+            for case in cases.values()
         ]
 
     def prepare(self, case: str) -> None:
         with _importing(self._channel):
-            self._loops[case] = _suite("loop").prepare(_suite("catalogue").CASES[case])
+            self._loops[case] = _suite("preparation").prepare(_case(case))
 
     def block(self, case: str, calls: int) -> Any:
         return self._loops[case].ns_per_call(calls, _SWEEP_WARM_UP_CALLS)
 
-    def turn(self, case: str, calls: int, blocks: int) -> list[float]:
+    def turn(self, case: str, calls: int, blocks: int) -> Any:
         """The time of a call in each block. One more goes first, to take the caches back."""
-        loop = self._loops[case]
-        return [loop.ns_per_call(calls, warm_up=0) for _ in range(blocks + 1)][1:]
+        return self._loops[case].blocks(blocks + 1, calls, warm_up=0)[1:]
 
     def functions(self, case: str) -> list[tuple[str, str]]:
         """The name and the file of each Python function that a call enters."""
-        entered = set()
-
-        def note(frame: FrameType, event: str, argument: object) -> None:
-            if event == "call":
-                name = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
-                entered.add((name, frame.f_code.co_filename))
-
-        sys.setprofile(note)
-        try:
-            self._loops[case].ns_per_call(1, warm_up=0)
-        finally:
-            sys.setprofile(None)
-        return sorted(entered)
+        codes = self._loops[case].functions()
+        return sorted((getattr(c, "co_qualname", c.co_name), c.co_filename) for c in codes)
 
     def calibrate(self, sweeps: int) -> Any:
         return _suite("drift").calibrate(sweeps)
 
     def round(self, case: str, blocks: int) -> Any:
-        entry = _suite("catalogue").CASES[case]
-        return vars(_suite("drift").measure_round(entry, self._loops[case], blocks))
+        return vars(_suite("drift").measure_round(_case(case), self._loops[case], blocks))
+
+    def asv_benchmark(self, arguments: list[str]) -> tuple[str, int]:
+        """Run one as asv's fork server does, but in this process: its output and its status."""
+        output, status = io.StringIO(), 0
+        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+            try:
+                with _importing(self._channel):
+                    importlib.import_module("asv_runner.run")._run(arguments)
+            except Exception:
+                traceback.print_exc()
+                status = 1
+        return output.getvalue(), status
 
     def allow_profiler(self, parent: int) -> None:
         """Under Yama only an ancestor may attach, so allow the children of py-spy's ``parent``."""

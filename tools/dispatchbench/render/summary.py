@@ -181,4 +181,6 @@ def _side(role: str, side: Provenance) -> Paragraph:
 
 def describe_build(side: Provenance) -> str:
     cuda = f"CUDA {code(side.cuda)}" if side.cuda else "no CUDA"
+    if side.gpu:
+        cuda += f" on {code(side.gpu)}, driver {code(side.gpu_driver or 'unknown')}"
     return f"torch {code(side.torch)} ({cuda}), Python {code(side.python)}, {code(side.platform)}"

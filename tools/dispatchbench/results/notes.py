@@ -61,6 +61,8 @@ class Notes:
     flags: list[str]
     """Those of the last asv command that decided what was measured."""
     cases: dict[str, CaseNote] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    """The environment variables that chose its cases."""
 
     def save(self, results_file: Path) -> None:
         write_text(results_file.with_suffix(SUFFIX), dump_json(asdict(self)))
@@ -74,4 +76,5 @@ class Notes:
     def _from_json(cls, document: dict[str, Any]) -> Notes:
         cases = {case_id: CaseNote.from_json(note) for case_id, note in document["cases"].items()}
         provenance = Provenance.from_json(document["provenance"])
-        return cls(provenance, document["quick"], document["flags"], cases)
+        settings = dict(document.get("settings", {}))
+        return cls(provenance, document["quick"], document["flags"], cases, settings)

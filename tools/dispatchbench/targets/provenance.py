@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ..notices import Notice
 from ..text import code, some
+
+# The libraries that built-in cases use.
+_IN_THE_CATALOGUE = ("torchao", "thunder")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,10 @@ class Provenance:
     """Native sources that differ from those the binaries were built from. None if unknown."""
     build_flags: dict[str, str] | None = None
     """The compiler and the settings that torch says it was built with. None if unknown."""
+    cases_file: str | None = None
+    gpu: str | None = None
+    gpu_driver: str | None = None
+    cuda_launch_blocking: bool = False
 
     @property
     def lasting_name(self) -> str:
@@ -40,13 +48,34 @@ class Provenance:
         return cls(**{**fields, "native_mismatch": None if mismatch is None else tuple(mismatch)})
 
 
-def side_notices(side: Provenance) -> list[Notice]:
+def side_notices(side: Provenance, case_ids: Iterable[str] = ()) -> list[Notice]:
+    return _code_notices(side) + _launch_notices([side], case_ids)
+
+
+def _launch_notices(sides: list[Provenance], case_ids: Iterable[str]) -> list[Notice]:
+    if not any(side.cuda_launch_blocking for side in sides) or not _on_cuda(case_ids):
+        return []
+    message = (
+        "`CUDA_LAUNCH_BLOCKING` is set, so each CUDA call waits for its kernel. Those times are "
+        "the GPU's, and hide changes in dispatch."
+    )
+    return [Notice("cuda-launch-blocking", message, "Unset it, and measure again.")]
+
+
+def _on_cuda(case_ids: Iterable[str]) -> bool:
+    return any(case_id.split("/")[2:3] == ["cuda"] for case_id in case_ids)
+
+
+def _code_notices(side: Provenance) -> list[Notice]:
     if side.package != "torch":
+        if side.cases_file or side.package in _IN_THE_CATALOGUE:
+            return []
         message = (
             f"No case uses a type from {code(side.package)}, so this shows only what importing it "
             "does to torch's own dispatch."
         )
-        return [Notice("package-unused", message, "Add its types to the suite's catalogue.")]
+        remedy = "Add its types with `--cases FILE.py`, or with `DISPATCHBENCH_CASES` for asv."
+        return [Notice("package-unused", message, remedy)]
     built = f"The installed binaries were built from {code((side.torch_commit or '?')[:12])}"
     if side.native_mismatch is None:
         message = f"{built}, which the repository lacks, so they were not checked against it."
@@ -69,9 +98,16 @@ def nothing_compared(side: Provenance) -> Notice:
     )
 
 
-def pair_notices(base: Provenance, head: Provenance, by_asv: bool = True) -> list[Notice]:
+def pair_notices(
+    base: Provenance, head: Provenance, by_asv: bool = True, case_ids: Collection[str] = ()
+) -> list[Notice]:
     notices = [nothing_compared(side) for side in (base, head) if side.kind == "installed"][:1]
-    notices += side_notices(base) or side_notices(head)
+    notices += _code_notices(base) or _code_notices(head)
+    notices += _launch_notices([base, head], case_ids)
+    gpus = [f"{side.gpu}, driver {side.gpu_driver}" for side in (base, head) if side.gpu]
+    if len(set(gpus)) == 2 and _on_cuda(case_ids):
+        message = f"The sides ran on different GPUs or drivers: {some(gpus)}."
+        notices.append(Notice("different-gpus", message, "Measure both again, in one run."))
     if base.id == head.id:
         effect = "one set of times meets itself" if by_asv else "any difference is noise"
         message = f"{code(base.name)} is on both sides, so {effect}."

@@ -40,11 +40,21 @@ class Target:
 class Resolver:
     """Finds targets. With no checkout, every ref stands for the installed package."""
 
-    def __init__(self, checkout: Checkout | None, package: str, typed_in: Path = Path()) -> None:
+    def __init__(
+        self,
+        checkout: Checkout | None,
+        package: str,
+        typed_in: Path = Path(),
+        cases: Path | None = None,
+    ) -> None:
         self.checkout = checkout
         self.package = package
+        self.cases_file = _cases_file(cases, typed_in)
         self._typed_in = typed_in
         self._worktrees: dict[str, Tree] = {}
+
+    def use_cases_file(self, file: Path) -> None:
+        self.cases_file = _cases_file(file, self._typed_in)
 
     @staticmethod
     def package_name(package: str | None) -> str:
@@ -55,7 +65,12 @@ class Resolver:
 
     @classmethod
     def open(
-        cls, repo: Path | None, package: str | None, around: Path, typed_in: Path = Path()
+        cls,
+        repo: Path | None,
+        package: str | None,
+        around: Path,
+        typed_in: Path = Path(),
+        cases: Path | None = None,
     ) -> Resolver:
         """From the flags, else the environment, else the checkout of the package ``around`` us.
 
@@ -65,13 +80,13 @@ class Resolver:
         if repo is None and (named := os.environ.get("DISPATCHBENCH_REPO")):
             repo = Path(named)
         if repo is not None:
-            return cls(Checkout.open(_as_typed(repo, typed_in)), package, typed_in)
+            return cls(Checkout.open(_as_typed(repo, typed_in)), package, typed_in, cases)
         for folder in (around.resolve(), *around.resolve().parents):
             if (folder / ".git").exists():
                 inits = (folder / prefix / "__init__.py" for prefix in possible_prefixes(package))
                 checkout = Checkout.open(folder) if any(map(Path.exists, inits)) else None
-                return cls(checkout, package, typed_in)
-        return cls(None, package, typed_in)
+                return cls(checkout, package, typed_in, cases)
+        return cls(None, package, typed_in, cases)
 
     def installed(self, name: str = "installed") -> Target:
         python = Path(sys.executable)
@@ -180,6 +195,17 @@ class Resolver:
         sources = locate(python, self.package).source_times()
         identity = _made_up_id(str(python), build_id(python, self.package), sources)
         return Target(name, identity, "environment", python)
+
+
+def _cases_file(flag: Path | None, typed_in: Path) -> Path | None:
+    named = flag or os.environ.get("DISPATCHBENCH_CASES")
+    if not named:
+        return None
+    file = _as_typed(Path(named), typed_in)
+    if not file.is_file():
+        what = "is not a file" if file.exists() else "does not exist"
+        raise InputError(f"The cases file {code(named)} {what}.")
+    return file
 
 
 def _as_typed(path: Path, typed_in: Path) -> Path:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..process import Launcher, Worker, WorkerError
+from ..process import DEFAULT_TIMEOUT_S, Launcher, Worker, WorkerError
 from ..text import code, some
 from .git import Tree
 from .installation import build_id, locate
@@ -23,6 +23,15 @@ class CaseInfo:
     expression: str
     plain_id: str
     skip_reason: str | None
+    default: bool = True
+    device: str = "cpu"
+    executor: str = "eager"
+    process: str = "eager"
+    """Only cases that agree in this may share a process."""
+
+    def preparing_s(self, timeout_s: float) -> float:
+        """The silence to allow while it is prepared. A compiler gives no sign of life."""
+        return timeout_s if self.executor == "eager" else max(timeout_s, DEFAULT_TIMEOUT_S)
 
 
 @dataclass(frozen=True)
@@ -37,12 +46,11 @@ def prepare(resolver: Resolver, target: Target) -> Side:
     if not locate(target.python, "torch").folders:
         raise InputError(f"torch is not installed for {code(target.python)}. Install it there.")
     tree: Tree | None = None
+    launcher = Launcher(target.python, package=package, cases_file=resolver.cases_file)
     if checkout and target.overlaid:
         tree, prefix = resolver.tree(target)
         overlay = lay(checkout, tree, prefix, locate(target.python, package))
-        launcher = Launcher(target.python, {package: overlay}, package)
-    else:
-        launcher = Launcher(target.python, package=package)
+        launcher = replace(launcher, pinned={package: overlay})
 
     with Worker(launcher) as worker:
         try:
@@ -52,13 +60,15 @@ def prepare(resolver: Resolver, target: Target) -> Side:
         if tree is not None:
             _prove(target, loaded["files"], launcher.pinned[package] / package)
         try:
-            cases = {case["id"]: CaseInfo(**case) for case in worker.ask("cases")}
-            build_flags = worker.ask("build_flags")
+            cases = worker.ask("cases", with_own=False)
+            build_flags, devices = worker.ask("build_flags"), worker.ask("devices")
         except WorkerError as error:
             raise InputError(
                 f"The suite does not load on {code(target.name)}, which has torch "
                 f"{code(loaded['torch'])} on Python {loaded['python']}: {code(error)}."
             ) from error
+        if resolver.cases_file:
+            cases = _with_own_cases(worker, target, resolver.cases_file)
 
     provenance = Provenance(
         name=target.name,
@@ -70,9 +80,22 @@ def prepare(resolver: Resolver, target: Target) -> Side:
         build_id=build_id(target.python, package),
         native_mismatch=_native_mismatch(resolver, tree, loaded),
         build_flags=build_flags,
+        cases_file=str(resolver.cases_file) if resolver.cases_file else None,
+        **devices,
         **{key: value for key, value in loaded.items() if key != "files"},
     )
-    return Side(launcher, provenance, cases)
+    return Side(launcher, provenance, {case["id"]: CaseInfo(**case) for case in cases})
+
+
+def _with_own_cases(worker: Worker, target: Target, file: Path) -> Any:
+    try:
+        return worker.ask("cases", with_own=True)
+    except WorkerError as error:
+        cause = str(error).removeprefix("CasesFileError: ")
+        on = "" if target.kind == "installed" else f" on {code(target.name)}"
+        raise InputError(
+            f"The cases file {code(file.name)} does not load{on}: {code(cause)}."
+        ) from error
 
 
 def _import_error(target: Target, package: str, cause: WorkerError) -> InputError:

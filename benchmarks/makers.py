@@ -1,0 +1,84 @@
+"""Making PyTorch's and torchao's own types, and what some calls need.
+
+Each imports what it needs only when it is called: that takes seconds, and may fail for one case.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+
+
+def dtensor(plain: torch.Tensor) -> Any:
+    distributed = importlib.import_module("torch.distributed.tensor")
+    return distributed.DTensor.from_local(
+        plain, _mesh(plain.device.type), [distributed.Replicate()], run_check=False
+    )
+
+
+@cache
+def _mesh(device: str) -> Any:
+    """Of one rank, in a process group that communicates nothing."""
+    if not torch.distributed.is_initialized():
+        fake = importlib.import_module("torch.testing._internal.distributed.fake_pg")
+        torch.distributed.init_process_group("fake", rank=0, world_size=1, store=fake.FakeStore())
+    return importlib.import_module("torch.distributed.device_mesh").DeviceMesh(device, [0])
+
+
+def fake(plain: torch.Tensor) -> Any:
+    return _fake_mode().from_tensor(plain)
+
+
+@cache
+def _fake_mode() -> Any:
+    return importlib.import_module("torch._subclasses.fake_tensor").FakeTensorMode()
+
+
+def jagged(plain: torch.Tensor) -> Any:
+    return torch.nested.nested_tensor_from_jagged(plain, _offsets(len(plain), plain.device))
+
+
+@cache
+def _offsets(length: int, device: torch.device) -> torch.Tensor:
+    """Two jagged tensors have one shape only if they share this very object."""
+    return torch.tensor([0, length // 2, length], device=device)
+
+
+def masked(plain: torch.Tensor) -> Any:
+    return torch.masked.masked_tensor(plain, torch.ones_like(plain, dtype=torch.bool))
+
+
+def quantised(weight: torch.Tensor) -> Any:
+    """The weight of a Linear that torchao has quantised to 8 bits."""
+    quantization = importlib.import_module("torchao.quantization")
+    layer = linear_layer(weight)
+    # By default it also changes inductor's settings and the precision of every matmul.
+    quantization.quantize_(layer, quantization.Int8WeightOnlyConfig(set_inductor_config=False))
+    # torchao passes over a layer that it cannot handle, and says nothing.
+    if torch.int8 not in _stored_types(layer.weight):
+        raise TypeError(f"torchao left the weight unquantised, as a {type(layer.weight).__name__}")
+    return layer.weight
+
+
+def _stored_types(tensor: Any) -> set[torch.dtype]:
+    if not hasattr(tensor, "__tensor_flatten__"):
+        return {tensor.dtype}
+    inner = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
+    return set().union(*map(_stored_types, inner))
+
+
+def linear_layer(weight: torch.Tensor) -> torch.nn.Linear:
+    layer = torch.nn.Linear(weight.shape[1], weight.shape[0], bias=False, device="meta")
+    layer.weight = torch.nn.Parameter(weight, requires_grad=False)
+    return layer
+
+
+@cache
+def custom_add() -> Callable[..., torch.Tensor]:
+    schema = "(Tensor a, Tensor b) -> Tensor"
+    define = torch.library.custom_op("dispatchbench::add", mutates_args=(), schema=schema)
+    return define(lambda a, b: torch.add(a, b))

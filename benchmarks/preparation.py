@@ -1,0 +1,109 @@
+"""From a case to its loop: the operands made, the compiling done and the route proved."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import math
+import os
+from dataclasses import dataclass, replace
+from functools import partial
+from types import CodeType
+from typing import Any
+
+import torch
+
+from . import devices, executors, route
+from .case import Case
+from .catalogue import OPERANDS
+from .loop import Around, Loop, entered_by
+from .own_cases import blaming
+
+
+@dataclass(frozen=True)
+class _Scene:
+    """A statement with all that it names."""
+
+    statement: str
+    result: str | None
+    namespace: dict[str, Any]
+    variables: dict[str, Any]
+
+    def run(self) -> tuple[Any, list[CodeType]]:
+        """Once: its result, and the Python functions that it enters."""
+        names = {**self.namespace, **self.variables}
+        if self.result is None:
+            return entered_by(partial(eval, self.statement, names))
+        _, entered = entered_by(partial(exec, self.statement, names))
+        return eval(self.result, names), entered
+
+
+def prepare(case: Case) -> Loop:
+    """Raises whatever the case raises."""
+    # A library under test can change torch's dispatch just by being imported.
+    importlib.import_module(os.environ.get("DISPATCHBENCH_PACKAGE") or "torch")
+    with blaming(case):
+        return _prepare(case)
+
+
+def _prepare(case: Case) -> Loop:
+    expected, _ = _scene(replace(case, operand=OPERANDS["tensor"])).run()
+
+    # A call that names the context enters it itself, inside the clock.
+    inside = "context" in _names_in(case.expression)
+    around: Around = (not inside and case.operand.context) or contextlib.nullcontext
+    with around():
+        scene = _scene(case)
+    if case.executor != executors.EAGER:
+        scene, around = _compiled(scene, case.executor)
+
+    with around():
+        result, entered = scene.run()
+    route.prove(case, [scene.variables["a"], scene.variables["b"]], entered, result, expected)
+    synchronise = devices.synchroniser(case.device)
+    return Loop(scene.statement, scene.variables, scene.namespace, around, synchronise)
+
+
+def _scene(case: Case) -> _Scene:
+    call, operand, device = case.call, case.operand, case.device
+    # Small whole numbers of both signs, so that results are exact. Two are [1, -2] and [3, 5].
+    steps = range(math.prod(call.shape))
+    plain_a, plain_b = (
+        torch.tensor(values, device=device).reshape(call.shape).clone()
+        for values in ([(4.0 - 3 * i) % 7 - 3 for i in steps], [3.0 + 2 * (i % 3) for i in steps])
+    )
+    a, b = operand.wrap(plain_a), (operand.wrap_b or operand.wrap)(plain_b)
+    if call.needs_tensor_receiver and not isinstance(a, torch.Tensor):
+        a = plain_a
+    namespace = {"torch": torch, "F": torch.nn.functional, **call._namespace}
+    given = {
+        "a": a,
+        "b": b,
+        "wrap": operand.wrap,
+        "device": torch.device(device),
+        "context": operand.context or contextlib.nullcontext,
+    }
+    names = {**namespace, **given}
+    exec(call.setup, names)
+    variables = {
+        name: value
+        for name, value in names.items()
+        if name in given or name not in namespace or value is not namespace[name]
+    }
+    return _Scene(case.expression, call.result, namespace, variables)
+
+
+def _compiled(scene: _Scene, executor: str) -> tuple[_Scene, Around]:
+    """The scene that calls the compiled expression, and the guard on its staying compiled."""
+    used = [name for name in scene.variables if name in _names_in(scene.statement)]
+    function = eval(f"lambda {', '.join(used)}: {scene.statement}", dict(scene.namespace))
+    compiled = executors.compile_with(executor, function)
+    compiled.first_call(*(scene.variables[name] for name in used))
+    variables = {**scene.variables, "compiled": compiled.function}
+    statement = f"compiled({', '.join(used)})"
+    return replace(scene, statement=statement, variables=variables), compiled.steady
+
+
+def _names_in(statement: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(statement)) if isinstance(node, ast.Name)}
