@@ -36,7 +36,8 @@ unit: $(INSTALLED) browser
 
 # Every case once, on the installed torch. It fails on a broken case and never on a timing.
 smoke: $(INSTALLED)
-	DISPATCHBENCH_REPO= DISPATCHBENCH_PACKAGE= $(BIN)/asv run --quick --dry-run
+	DISPATCHBENCH_REPO= DISPATCHBENCH_PACKAGE= DISPATCHBENCH_CASES= DISPATCHBENCH_DEVICE= \
+	    DISPATCHBENCH_ALL=1 $(BIN)/asv run --quick --dry-run
 
 demo: $(INSTALLED)
 	$(BIN)/python -m validation.demo

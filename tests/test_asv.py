@@ -1,11 +1,14 @@
 """The literal commands, through real asv, real torch and real py-spy, with no terminal."""
 
+import json
+import shutil
+
 import pytest
 
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
 from validation import torch_repo
-from validation.workspace import flagged
+from validation.workspace import PROJECT, flagged
 
 from .checkouts import clone, environment, snapshot
 from .conftest import HOOK
@@ -26,6 +29,28 @@ def test_a_broken_case_fails_the_smoke_run_and_the_report_says_why(workspace):
     assert cases["add/tensor/cpu"]["head_rounds"] == 2
     cuda = cases["add/tensor/cuda"]
     assert cuda["head_rounds"] == 2 or "CUDA" in cuda["reason"]
+
+
+def test_a_case_that_raises_hangs_or_crashes_fails_alone(workspace):
+    workspace.environ.update(DISPATCHBENCH_ALL="1", DISPATCHBENCH_DEVICE="cpu")
+    chosen = "^relu/(subclass|subclass_super|duck|wrapper)/[a-z]+$"
+    done = workspace.run("asv", "run", "faults^!", "--quick", "-a", "timeout=5", "-b", chosen)
+    assert done.returncode == 2
+    reasons = {i: case["reason"] for i, case in report(workspace, "faults", "faults")[2].items()}
+    assert (len(reasons), reasons["relu/subclass_super/cpu"]) == (4, None)
+    for operand, cause in {"subclass": "signal 6", "duck": "timed out", "wrapper": "Zero"}.items():
+        assert cause in reasons[f"relu/{operand}/cpu"]
+
+
+def test_a_benchmark_of_ones_own_runs_beside_the_suite(workspace):
+    suite = shutil.copytree(PROJECT / "benchmarks", workspace.folder / "suite")
+    (suite / "mine.py").write_text("def track_answer():\n    return 4242\n")
+    config = workspace.folder / "asv.conf.json"
+    config.write_text(json.dumps({**json.loads(config.read_text()), "benchmark_dir": "suite"}))
+    workspace.environ["DISPATCHBENCH_DEVICE"] = "cuda"
+    done = workspace.run("asv", "run", "base^!", "--quick")
+    assert (done.returncode, "4242" in done.stdout, "/cpu" in done.stdout) == (0, True, False)
+    assert "add/tensor/cuda" in done.stdout
 
 
 def test_a_quick_run_never_fails_on_a_timing(workspace):

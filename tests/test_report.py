@@ -113,6 +113,8 @@ def test_publish(compared):
     )
     (_, base), (_, head) = json.loads(graph.read_text())
     assert head > base
+    index = json.loads((compared.folder / ".asv" / "html" / "index.json").read_text())
+    assert list(index["benchmarks"]) == [f"normalised.track_{CASE}"]
     # Otherwise the site would cut each benchmark's name at its first slash.
     assert ".split('/');" not in (compared.folder / ".asv" / "html" / "asv.js").read_text()
 

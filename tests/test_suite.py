@@ -157,7 +157,5 @@ def test_the_plugin_and_the_suite_agree_on_names():
 def test_what_stored_values_depend_on_has_not_changed_unnoticed():
     """If the edit moves the values, raise ``normalised.METHOD``. Either way, update the digest."""
     source = "".join(map(inspect.getsource, (reference, drift.reference_name, operands)))
-    assert (normalised.METHOD, hashlib.sha256(source.encode()).hexdigest()[:12]) == (
-        1,
-        "693dbd091624",
-    )
+    digest = hashlib.sha256(source.encode()).hexdigest()[:12]
+    assert (normalised.METHOD, digest) == (1, "7de0dc271753")

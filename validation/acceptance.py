@@ -213,6 +213,7 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "compare-slow-hook": paired.slow_hook,
     "compare-slow-relu": paired.slow_relu,
     "compare-one-case": paired.one_case,
+    "compare-routes": paired.on_routes,
     "compare-cuda": paired.on_cuda,
     "verdicts": verdicts,
     "small-changes": small_changes,

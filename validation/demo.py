@@ -24,7 +24,14 @@ def main() -> int:
         torch_repo.add_change(repo, _HEAD, change)
         workspace = Workspace(Path(folder, "work"), repo)
 
-        compare = ["asv", "continuous", "base", _HEAD, "--bench", "^add/"]
+        compare = [
+            "asv",
+            "continuous",
+            "base",
+            _HEAD,
+            "--bench",
+            "^add/(tensor|subclass|duck|wrapper)/",
+        ]
         _say(f"$ {shlex.join(compare)}")
         workspace.run(*compare, stdout=sys.stderr, stderr=None)
         report = ["dispatchbench", "report", "base", _HEAD, "--profile"]

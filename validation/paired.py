@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 
@@ -20,19 +21,24 @@ import psutil
 from dispatchbench.comparison.causes import leading_frame
 from dispatchbench.comparison.model import CaseChange, Comparison, Pairing
 from dispatchbench.comparison.pairs import Rule
+from dispatchbench.measure.regressions import functions_entered
 from dispatchbench.measure.schedule import Limits, Schedule
 from dispatchbench.paired_comparison import MOST_SECONDS
 from dispatchbench.results import trials
 from dispatchbench.results.trials import Trial
+from dispatchbench.selection import Choice
 from dispatchbench.storage import load_json
+from dispatchbench.targets.resolve import Resolver
+from dispatchbench.targets.side import prepare
 
+from . import torch_repo
 from .figures import CASE, GUILTY, Figure, other_core, running, span, tally
 from .workspace import Workspace
 
 # Whether the other core is kept busy, for each run.
 _LOADS = (False, True) * 5
 _RESAMPLES = 1000
-_CPU = ("-b", "/cpu$")
+_CPU = ("--device", "cpu")
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,43 @@ def _found(head: str, case: str, runs: list[Run], least: int | None) -> Iterator
     yield Figure(f"{head}: its change", span([c.share for c in changes], "+.1%"))
 
 
+def _cases_through(head: str) -> set[str]:
+    """The default cases that run the function in which ``head`` is planted."""
+    change = {**torch_repo.CHANGES, **torch_repo.ON_ROUTES}[head]
+    return {
+        case
+        for case, functions in _functions_by_case().items()
+        for name, file in functions
+        if file.endswith(f"/torch/{change.file}") and name == change.function
+    }
+
+
+@cache
+def _functions_by_case() -> dict[str, list[tuple[str, str]]]:
+    resolver = Resolver(None, "torch")
+    side = prepare(resolver, resolver.installed())
+    return functions_entered(side, Choice(device="cpu").among(side.cases))
+
+
+def _strays(head: str, runs: list[Run]) -> Figure:
+    strays = [bool(set(run.moved) - _cases_through(head)) for run in runs]
+    return tally(f"{head}: a case that does not run the function moved", strays, is_goal=False)
+
+
+def on_routes(repo: Path) -> Iterator[Figure]:
+    for head, change in torch_repo.ON_ROUTES.items():
+        torch_repo.add_change(repo, head, change)
+        run = _compare(repo, head, False, *_CPU, "--quick")
+        through = _cases_through(head)
+        slower = through & {case.id for case in run.comparison.having("slower")}
+        name = f"{change.function}: cases that run it and are slower"
+        yield Figure(name, f"{len(slower)} of {len(through)}", bool(slower))
+        named = f"{change.function} (torch/{change.file})"
+        leads = any(leading_frame(case) == named for case in run.comparison.cases)
+        yield tally(f"{change.function}: it leads the profile", [leads], is_goal=False)
+        yield _strays(head, [run])
+
+
 def slow_hook(repo: Path) -> Iterator[Figure]:
     runs = [_compare(repo, "slow-hook", busy, *_CPU) for busy in _LOADS]
     yield from _found("slow-hook", CASE, runs, least=9)
@@ -125,8 +168,7 @@ def slow_hook(repo: Path) -> Iterator[Figure]:
     yield Figure("slow-hook: other frames shown as findings", str(others))
     profiled = [float(sum(c.frames is not None for c in run.comparison.cases)) for run in runs]
     yield Figure("slow-hook: cases profiled", span(profiled, ".0f"))
-    stray = [any("/subclass" not in case for case in run.moved) for run in runs]
-    yield tally("slow-hook: a case without the hook moved", stray, is_goal=False)
+    yield _strays("slow-hook", runs)
     seconds = [run.pairing.profiling_seconds for run in runs]
     yield Figure("slow-hook: profiling, s", span(seconds, ".0f"), max(seconds) <= 60)
     yield from _costs("slow-hook", runs)
@@ -135,8 +177,7 @@ def slow_hook(repo: Path) -> Iterator[Figure]:
 def slow_relu(repo: Path) -> Iterator[Figure]:
     runs = [_compare(repo, "slow-relu", busy, *_CPU, "--no-profile") for busy in _LOADS]
     yield from _found("slow-relu", "relu/tensor/cpu", runs, least=None)
-    stray = [any(not case.startswith("relu/") for case in run.moved) for run in runs]
-    yield tally("slow-relu: a case without relu moved", stray, is_goal=False)
+    yield _strays("slow-relu", runs)
     yield from _costs("slow-relu", runs)
 
 
@@ -195,7 +236,7 @@ def on_cuda(repo: Path) -> Iterator[Figure]:
     yield Figure("GPU", gpu or "none")
     if not gpu:
         return
-    case, flags = "add/subclass/cuda", ("-b", "/cuda$", "--no-profile")
+    case, flags = "add/subclass/cuda", ("--device", "cuda", "--no-profile")
     noop = [_compare(repo, "noop", False, *flags) for _ in range(2)]
     yield from _quiet("CUDA, noop", [run.comparison.cases for run in noop])
     slow = [_compare(repo, "slow-hook", False, *flags) for _ in range(2)]

@@ -37,6 +37,17 @@ CHANGES = {
     "slow-relu": Change("nn/functional.py", "relu", "for _ in range(2): pass"),
     "broken": Change(*_HOOK, "raise RuntimeError('planted failure')"),
 }
+# One function in each of torch's dispatch modules.
+ON_ROUTES = {
+    tag: Change(file, function, "for _ in range(100): pass")
+    for tag, file, function in (
+        ("slow-rsub", "_tensor.py", "Tensor.__rsub__"),
+        ("slow-handle", "overrides.py", "handle_torch_function"),
+        ("slow-overload", "_ops.py", "OpOverload.__call__"),
+        ("slow-device", "utils/_device.py", "DeviceContext.__torch_function__"),
+        ("slow-aliasing", "utils/_python_dispatch.py", "return_and_correct_aliasing"),
+    )
+}
 NATIVE = {
     "native": "torch/csrc/utils/python_arg_parser.cpp",
     "native-yaml": "aten/src/ATen/native/native_functions.yaml",
