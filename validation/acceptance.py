@@ -2,7 +2,7 @@
 
     python -m validation.acceptance [PART ...]
 
-It takes about 90 minutes on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
+It takes about 2 hours on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ from dispatchbench.results.asv_store import newest_notes
 from dispatchbench.results.notes import RoundNote
 
 from . import paired, torch_repo
-from .figures import CASE, GUILTY, Figure, other_core, print_table, running, span, tally
+from .figures import BASIC, CASE, GUILTY, Figure, other_core, print_table, running, span, tally
 from .workspace import PROJECT, Workspace, flagged
 
 # Whether the other core is kept busy, for each of five runs.
@@ -55,12 +55,14 @@ def _report(workspace: Workspace, head: str, *flags: str) -> dict[str, Any]:
     return {case["id"]: case for case in json.loads(done.stdout)["cases"]}
 
 
-def _continuous(repo: Path, head: str, busy: bool) -> Run:
+def _continuous(repo: Path, head: str, busy: bool, *flags: str) -> Run:
     """Every run starts with an empty cache, so its time includes preparing both commits."""
     workspace = Workspace(Path(tempfile.mkdtemp(dir=repo.parent)), repo)
+    if flags:
+        workspace.environ["DISPATCHBENCH_ALL"] = "1"
     with other_core(busy):
         start = time.monotonic()
-        done = workspace.run("asv", "continuous", "base", head)
+        done = workspace.run("asv", "continuous", "base", head, *flags)
         seconds = time.monotonic() - start
     run = Run(workspace, seconds, flagged(done.stdout), _report(workspace, head))
     changed = run.with_verdict("slower", "faster")
@@ -124,7 +126,7 @@ def _drift(noop: list[Run]) -> Iterator[Figure]:
 
 def small_changes(repo: Path) -> Iterator[Figure]:
     for head, case in (("slow-relu", "relu/tensor/cpu"), ("slow-hook", CASE)):
-        runs = [_continuous(repo, head, busy) for busy in (False, True)]
+        runs = [_continuous(repo, head, busy, *BASIC) for busy in (False, True)]
         yield tally(f"{head}: asv flags {case}", [case in r.flagged for r in runs], is_goal=False)
         slower = [case in run.with_verdict("slower") for run in runs]
         yield tally(f"{head}: report says slower", slower, is_goal=False)
@@ -213,6 +215,7 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "compare-slow-hook": paired.slow_hook,
     "compare-slow-relu": paired.slow_relu,
     "compare-one-case": paired.one_case,
+    "compare-default-set": paired.default_set,
     "compare-routes": paired.on_routes,
     "compare-cuda": paired.on_cuda,
     "verdicts": verdicts,

@@ -13,6 +13,7 @@ from . import torch_repo
 from .workspace import PROJECT, Workspace
 
 _HEAD = "planted-slowdown"
+_CASES = "^add/(tensor|subclass|duck|function_mode)/"
 
 
 def main() -> int:
@@ -24,14 +25,7 @@ def main() -> int:
         torch_repo.add_change(repo, _HEAD, change)
         workspace = Workspace(Path(folder, "work"), repo)
 
-        compare = [
-            "asv",
-            "continuous",
-            "base",
-            _HEAD,
-            "--bench",
-            "^add/(tensor|subclass|duck|wrapper)/",
-        ]
+        compare = ["asv", "continuous", "base", _HEAD, "--bench", _CASES]
         _say(f"$ {shlex.join(compare)}")
         workspace.run(*compare, stdout=sys.stderr, stderr=None)
         report = ["dispatchbench", "report", "base", _HEAD, "--profile"]

@@ -10,6 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 CASE = "add/subclass/cpu"
+# Five calls on five operands: 24 cases, for the figures that take many runs.
+_CALLS, _OPERANDS = (
+    "add|add_method|add_operator|shape|relu",
+    "tensor|subclass(_super)?|duck|wrapper",
+)
+BASIC = ("-b", f"^({_CALLS})/({_OPERANDS})/cpu$")
 GUILTY = "Tensor.__torch_function__ (torch/_tensor.py)"
 
 

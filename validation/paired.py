@@ -26,19 +26,18 @@ from dispatchbench.measure.schedule import Limits, Schedule
 from dispatchbench.paired_comparison import MOST_SECONDS
 from dispatchbench.results import trials
 from dispatchbench.results.trials import Trial
-from dispatchbench.selection import Choice
 from dispatchbench.storage import load_json
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
 
 from . import torch_repo
-from .figures import CASE, GUILTY, Figure, other_core, running, span, tally
+from .figures import BASIC, CASE, GUILTY, Figure, other_core, running, span, tally
 from .workspace import Workspace
 
 # Whether the other core is kept busy, for each run.
 _LOADS = (False, True) * 5
 _RESAMPLES = 1000
-_CPU = ("--device", "cpu")
+_DEFAULT_SET = ("--device", "cpu")
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def _found(head: str, case: str, runs: list[Run], least: int | None) -> Iterator
 
 
 def _cases_through(head: str) -> set[str]:
-    """The default cases that run the function in which ``head`` is planted."""
+    """The eager cases that run the function in which ``head`` is planted."""
     change = {**torch_repo.CHANGES, **torch_repo.ON_ROUTES}[head]
     return {
         case
@@ -132,7 +131,10 @@ def _cases_through(head: str) -> set[str]:
 def _functions_by_case() -> dict[str, list[tuple[str, str]]]:
     resolver = Resolver(None, "torch")
     side = prepare(resolver, resolver.installed())
-    return functions_entered(side, Choice(device="cpu").among(side.cases))
+    cases = side.cases.values()
+    return functions_entered(
+        side, [c.id for c in cases if (c.device, c.process) == ("cpu", "eager")]
+    )
 
 
 def _strays(head: str, runs: list[Run]) -> Figure:
@@ -140,11 +142,20 @@ def _strays(head: str, runs: list[Run]) -> Figure:
     return tally(f"{head}: a case that does not run the function moved", strays, is_goal=False)
 
 
+def default_set(repo: Path) -> Iterator[Figure]:
+    noop = [_compare(repo, "noop", busy, *_DEFAULT_SET, cold=True) for busy in _LOADS[:2]]
+    yield from _quiet("default set, noop", [run.comparison.cases for run in noop])
+    slow = [_compare(repo, "slow-hook", busy, *_DEFAULT_SET, "--no-profile") for busy in _LOADS[:2]]
+    yield from _found("default set, slow-hook", CASE, slow, least=None)
+    yield _strays("slow-hook", slow)
+    yield from _costs("default set", noop + slow)
+
+
 def on_routes(repo: Path) -> Iterator[Figure]:
     for head, change in torch_repo.ON_ROUTES.items():
         torch_repo.add_change(repo, head, change)
-        run = _compare(repo, head, False, *_CPU, "--quick")
-        through = _cases_through(head)
+        run = _compare(repo, head, False, *_DEFAULT_SET, "--quick")
+        through = _cases_through(head) & {case.id for case in run.comparison.cases}
         slower = through & {case.id for case in run.comparison.having("slower")}
         name = f"{change.function}: cases that run it and are slower"
         yield Figure(name, f"{len(slower)} of {len(through)}", bool(slower))
@@ -155,7 +166,7 @@ def on_routes(repo: Path) -> Iterator[Figure]:
 
 
 def slow_hook(repo: Path) -> Iterator[Figure]:
-    runs = [_compare(repo, "slow-hook", busy, *_CPU) for busy in _LOADS]
+    runs = [_compare(repo, "slow-hook", busy, "--all", *BASIC) for busy in _LOADS]
     yield from _found("slow-hook", CASE, runs, least=9)
     firsts = [[frame.name for frame in run.case(CASE).frames or ()][:1] for run in runs]
     yield tally(
@@ -175,7 +186,7 @@ def slow_hook(repo: Path) -> Iterator[Figure]:
 
 
 def slow_relu(repo: Path) -> Iterator[Figure]:
-    runs = [_compare(repo, "slow-relu", busy, *_CPU, "--no-profile") for busy in _LOADS]
+    runs = [_compare(repo, "slow-relu", busy, "--all", *BASIC, "--no-profile") for busy in _LOADS]
     yield from _found("slow-relu", "relu/tensor/cpu", runs, least=None)
     yield _strays("slow-relu", runs)
     yield from _costs("slow-relu", runs)
@@ -191,7 +202,7 @@ def one_case(repo: Path) -> Iterator[Figure]:
 
 
 def identical_code(repo: Path) -> Iterator[Figure]:
-    runs = [_compare(repo, "noop", busy, *_CPU, cold=True) for busy in _LOADS]
+    runs = [_compare(repo, "noop", busy, "--all", *BASIC, cold=True) for busy in _LOADS]
     yield from _quiet("noop", [run.comparison.cases for run in runs])
     yield from _costs("noop, empty cache", runs)
 
