@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import repeat
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 Clock = Callable[[], int]
@@ -53,7 +53,9 @@ class Loop:
         )
         names = dict(namespace or {})
         exec(compile(source, "<dispatchbench>", "exec"), names)
-        self._run = partial(names["timed_loop"], *variables.values(), clock)
+        self.function: FunctionType = names["timed_loop"]
+        self._with_clock = partial(self.function, *variables.values())
+        self._run = partial(self._with_clock, clock)
         self._around = around
         self._synchronise = synchronise
         self._clock_ns = 0.0
@@ -73,6 +75,12 @@ class Loop:
         with self._around():
             self._elapsed_ns(warm_up)
             return [max(self._elapsed_ns(calls), 0.0) / calls for _ in range(blocks)]
+
+    def between(self, mark: Clock, calls: int, warm_up: int) -> None:
+        """One block, with ``mark`` called where the clock would be read."""
+        with self._around():
+            self._run(repeat(None, warm_up))
+            self._with_clock(mark, repeat(None, calls))
 
     def calls_in(self, duration_ns: float) -> int:
         """How many calls make a block of about this length."""

@@ -99,7 +99,7 @@ def test_a_case_that_raises_hangs_or_crashes_fails_alone(cli, pytorch):
     settle = make_parser().parse_args(shlex.split(json.loads(out)["settle_command"])[1:])
     still_open = [case for case in cases if cases[case]["verdict"] == "inconclusive"]
     assert [case for case in cases if re.search(*settle.bench, case)] == still_open != []
-    assert (settle.margin, settle.repo) == (Margin(50, 0.01), pytorch)
+    assert (settle.margin[0], settle.repo) == (Margin(50, 0.01), pytorch)
     assert settle.max_time >= 60
     assert settle.all
 

@@ -32,8 +32,8 @@ def compare_one(base, head, raw=False):
 def test_a_shift_is_found_with_its_size():
     change, notices = compare_one(around(4000), around(4150))
     assert (change.verdict, notices) == ("slower", [])
-    assert (change.base_ns, change.head_ns, change.delta_ns) == pytest.approx((4000, 4150, 150))
-    assert 100 < change.low_ns < 150 < change.high_ns < 200
+    assert (change.base, change.head, change.delta) == pytest.approx((4000, 4150, 150))
+    assert 100 < change.low < 150 < change.high < 200
 
 
 def test_false_alarms_are_controlled_for_the_whole_report():
@@ -64,7 +64,7 @@ def test_sides_that_did_not_take_turns_need_a_larger_change():
 def test_a_base_measured_again_is_compared_by_the_rounds_that_took_turns():
     base = replace(around(4400, run="later"), earlier=around(4000).rounds)
     change, notices = compare_one(base, around(4150))
-    assert (change.verdict, round(change.delta_ns), notices) == ("slower", 150, [])
+    assert (change.verdict, round(change.delta), notices) == ("slower", 150, [])
 
 
 def test_a_run_that_was_cut_short_does_not_hide_a_whole_one():
@@ -87,7 +87,7 @@ def test_raw_times_taken_apart_get_no_verdict():
 
 def test_one_round_is_no_evidence_however_large_the_change():
     change, notices = compare_one(CaseNote("v", rounds([4000])), CaseNote("v", rounds([9000])))
-    assert (change.verdict, change.low_ns, notices) == ("inconclusive", None, ["too-few-rounds"])
+    assert (change.verdict, change.low, notices) == ("inconclusive", None, ["too-few-rounds"])
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_one_round_is_no_evidence_however_large_the_change():
 )
 def test_cases_without_two_comparable_times(base, head, verdict, reason):
     change, _ = compare_one(base, head)
-    assert (change.verdict, change.delta_ns) == (verdict, None)
+    assert (change.verdict, change.delta) == (verdict, None)
     assert reason in change.reason
 
 
@@ -160,5 +160,5 @@ def test_one_odd_process_is_no_finding():
 def test_overhead_is_over_the_plain_tensor():
     case = CaseInfo("sub", "f(a)", "plain", None)
     row = overhead(case, {"sub": [4000.0], "plain": [1000.0]}, {})
-    assert (row.ns, row.spread_ns, row.overhead_ns, row.overhead_ratio) == (4000, None, 3000, 4)
-    assert overhead(case, {"sub": [4000.0]}, {"plain": "boom"}).overhead_ns is None
+    assert (row.cost, row.spread, row.overhead, row.overhead_ratio) == (4000, None, 3000, 4)
+    assert overhead(case, {"sub": [4000.0]}, {"plain": "boom"}).overhead is None

@@ -102,10 +102,8 @@ def test_each_verdict_follows_from_the_estimate_and_the_interval_that_are_shown(
     for _ in range(300):
         changes_ns = rng.uniform(-150, 150) + noise(rng, rng.integers(5, 30))
         case = Rule(24).change("case", estimates(changes_ns))
-        assert case.low_ns <= case.delta_ns <= case.high_ns
-        assert (
-            judge(case.base_ns, case.delta_ns, Interval(case.low_ns, case.high_ns)) == case.verdict
-        )
+        assert case.low <= case.delta <= case.high
+        assert judge(case.base, case.delta, Interval(case.low, case.high)) == case.verdict
         seen.add(case.verdict)
     assert seen == {"slower", "faster", "unchanged", "inconclusive"}
 
@@ -134,8 +132,8 @@ def test_a_cost_that_only_the_totals_show_is_never_unchanged():
     pairs = estimates([2, -2] * 10, [480, 520] * 10)
     assert Rule(1).change("case", pairs[:5]).verdict == "inconclusive"
     case = Rule(1).change("case", pairs)
-    assert (case.verdict, case.delta_ns, case.reason) == ("slower", 500, UNEVEN)
-    assert Rule(1).change("case", estimates([9000] * 20, [8000] * 20)).delta_ns == 9000
+    assert (case.verdict, case.delta, case.reason) == ("slower", 500, UNEVEN)
+    assert Rule(1).change("case", estimates([9000] * 20, [8000] * 20)).delta == 9000
 
 
 @pytest.mark.parametrize(("cost_ns", "noise_ns"), [(300, 100), (300, 150), (0, 100), (0, 1000)])

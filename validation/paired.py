@@ -112,7 +112,7 @@ def _costs(name: str, runs: list[Run]) -> Iterator[Figure]:
 def _found(head: str, case: str, runs: list[Run], least: int | None) -> Iterator[Figure]:
     changes = [run.case(case) for run in runs]
     yield tally(f"{head}: {case} is slower", [c.verdict == "slower" for c in changes], least=least)
-    yield Figure(f"{head}: its change, ns", span([c.delta_ns or 0 for c in changes], "+.0f"))
+    yield Figure(f"{head}: its change, ns", span([c.delta or 0 for c in changes], "+.0f"))
     yield Figure(f"{head}: its change", span([c.share for c in changes], "+.1%"))
 
 

@@ -15,8 +15,10 @@ from .measure.sampling_plan import SamplingPlan, samples_for
 from .notices import Notice
 from .profiles import folded
 from .profiles.matching import stable_name
+from .profiles.model import Profile
 from .profiles.tree import call_tree
 from .render.flamegraph import flamegraph
+from .results.counts import Counts
 from .storage import write_text
 from .targets.resolve import Resolver, Target
 from .targets.side import Side, prepare
@@ -87,17 +89,40 @@ def with_worst_profiled(
     return replace(comparison, shared_frames=shared, notices=notices)
 
 
+def with_counts_kept(comparison: Comparison, counts: Counts, out: Path) -> Comparison:
+    """Counted cases have their frames already, which leaves their files to write."""
+    notices = list(comparison.notices)
+    for case in comparison.cases:
+        if case.frames is not None:
+            base, head = (counts[side][case.id].profile for side in ("base", "head"))
+            files = {"base.folded": folded.dumps(base), "head.folded": folded.dumps(head)}
+            notices += _keep(out, case, {**files, **_picture(comparison, case, base, head)})
+    return replace(comparison, notices=tuple(dict.fromkeys(notices)))
+
+
+def _keep(out: Path, case: CaseChange, files: dict[str, str]) -> list[Notice]:
+    try:
+        for name, text in files.items():
+            write_text(out / case.id.replace("/", "-") / name, text)
+    except InputError as error:
+        remedy = "Choose another `--out` to keep the profiles."
+        return [Notice("profiles-not-saved", str(error), remedy)]
+    return []
+
+
+def _picture(
+    comparison: Comparison, case: CaseChange, base: Profile, head: Profile
+) -> dict[str, str]:
+    unit, names = f"{comparison.unit} per call", (comparison.base.name, comparison.head.name)
+    return {"flamegraph.svg": flamegraph(call_tree(base, head), unit, case.id, *names)}
+
+
 def _with_recordings(comparison: Comparison, recordings: Recordings, out: Path) -> Comparison:
     cases, notices = [], [*comparison.notices, *recordings.notices]
     for case in comparison.cases:
         if recordings.complete(case.id):
             case, files = _explained(case, comparison, recordings)
-            try:
-                for name, text in files.items():
-                    write_text(out / case.id.replace("/", "-") / name, text)
-            except InputError as error:
-                remedy = "Choose another `--out` to keep the profiles."
-                notices.append(Notice("profiles-not-saved", str(error), remedy))
+            notices += _keep(out, case, files)
         cases.append(case)
     return replace(comparison, cases=tuple(cases), notices=tuple(notices))
 
@@ -106,8 +131,8 @@ def _explained(
     case: CaseChange, comparison: Comparison, recordings: Recordings
 ) -> tuple[CaseChange, dict[str, str]]:
     """The case with its frames, and the text of each of its files."""
-    assert case.base_ns is not None
-    assert case.head_ns is not None
+    assert case.base is not None
+    assert case.head is not None
     recorded = {"base": recordings.base[case.id], "head": recordings.head[case.id]}
     files = {
         f"{side}-{number}.folded": folded.dumps(profile)
@@ -115,7 +140,6 @@ def _explained(
         for number, profile in enumerate(profiles, 1)
     }
     base, head = ([profile.renamed(stable_name) for profile in side] for side in recorded.values())
-    tree = call_tree(frames.pooled(base, case.base_ns), frames.pooled(head, case.head_ns))
-    names = comparison.base.name, comparison.head.name
-    files["flamegraph.svg"] = flamegraph(tree, "ns per call", case.id, *names)
-    return replace(case, frames=frames.explain(base, head, case.base_ns, case.head_ns)), files
+    pooled = frames.pooled(base, case.base), frames.pooled(head, case.head)
+    files.update(_picture(comparison, case, *pooled))
+    return replace(case, frames=frames.explain(base, head, case.base, case.head)), files

@@ -33,7 +33,11 @@ class Keeper:
     """Runs each script, with its arguments and then its end of a socket, in a folder of its own."""
 
     def __init__(
-        self, python: Path, environ: Mapping[str, str], scripts: Sequence[Sequence[str]]
+        self,
+        python: Path,
+        environ: Mapping[str, str],
+        scripts: Sequence[Sequence[str]],
+        wrapper: Sequence[str] = (),
     ) -> None:
         self.children: list[Child] = []
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
@@ -56,7 +60,7 @@ class Keeper:
                 self.children.append(Child(self, channel, output))
                 descriptors.append(far)
                 places = {"channel": far, "folder": str(folder), "output": str(output)}
-                plans.append({"arguments": [*script, str(far)], **places})
+                plans.append({"arguments": [*script, str(far)], "wrapper": wrapper, **places})
             arguments = [str(MEASURED / "keeper.py"), str(lifeline), root, json.dumps(plans)]
             try:
                 with self.children[0].output.open("ab") as log:

@@ -8,11 +8,12 @@ import re
 import shlex
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 
 from .comparison.model import CaseChange, Comparison, Pairing
 from .comparison.pairs import UNEVEN, Rule
+from .comparison.units import Unit
 from .comparison.verdict import ALPHA, DEFAULT_MARGIN, Margin
 from .measure.lanes import Lanes
 from .measure.schedule import Limits, Schedule
@@ -20,8 +21,8 @@ from .notices import Notice
 from .process import worker_pair
 from .results.trials import Trial
 from .targets.provenance import Provenance, pair_notices
-from .targets.side import Side
-from .text import by_side, some
+from .targets.side import CaseInfo, Side
+from .text import by_side, count, some
 
 SECONDS_PER_CASE, MOST_SECONDS = 30, 120
 # For starting Python before the clock is first read, ending the pairs, and writing the files.
@@ -49,14 +50,20 @@ def default_max_time_s(cases: int) -> float:
     return min(SECONDS_PER_CASE * cases, MOST_SECONDS)
 
 
-def skip_reason(base: Side, head: Side, case: str) -> str | None:
+def skip_reason(
+    base: Side, head: Side, case: str, unfit: Callable[[CaseInfo], str | None] = lambda info: None
+) -> str | None:
+    """``unfit`` gives the instrument's own reason."""
     sides = {"base": base.cases.get(case), "head": head.cases.get(case)}
-    reasons = {name: info.skip_reason if info else "no such case" for name, info in sides.items()}
+    reasons = {
+        name: unfit(info) or info.skip_reason if info else "no such case"
+        for name, info in sides.items()
+    }
     return by_side({name: reason for name, reason in reasons.items() if reason}) or None
 
 
 def compare_paired(
-    base: Side, head: Side, ids: list[str], settings: Settings, watch: Callable[[Schedule], None]
+    base: Side, head: Side, ids: list[str], settings: Settings, watch: Callable[[float, str], None]
 ) -> tuple[Comparison, list[Trial]]:
     """Ctrl-C ends the measuring, and the comparison is then ``partial``."""
     skips = {case: skip_reason(base, head, case) for case in ids}
@@ -70,7 +77,7 @@ def compare_paired(
     )
     prepared, cut_short = time.monotonic(), False
     try:
-        lanes.run(partial(watch, schedule))
+        lanes.run(lambda: watch(schedule.share_done, _state(schedule)))
     except KeyboardInterrupt:
         cut_short = True
     ended = time.monotonic()
@@ -80,7 +87,7 @@ def compare_paired(
         for case in ids
     )
     pinned = None not in settings.cores
-    command = [*_command(base.provenance, head.provenance), *settings.flags]
+    command = [*command_for(base.provenance, head.provenance), *settings.flags]
     settle_flags = _settle_flags(schedule, prepared - settings.started, ended - prepared)
     if not all(head.cases[case.id].default for case in cases if case.verdict == "inconclusive"):
         settle_flags.append("--all")
@@ -90,7 +97,7 @@ def compare_paired(
         machine=platform.node(),
         times="raw",
         confidence=1 - ALPHA,
-        commands=(shlex.join([*command, *_margin_flags(settings.margin), *settings.run_flags]),),
+        commands=(shlex.join([*command, *margin_flags(settings.margin), *settings.run_flags]),),
         cases=cases,
         notices=(
             *pair_notices(base.provenance, head.provenance, by_asv=False, case_ids=ids),
@@ -115,6 +122,13 @@ def interrupted(comparison: Comparison) -> Comparison:
     message = "The run was interrupted, so this is partial."
     notice = Notice("partial", message, "The verdicts that it reached hold.")
     return replace(comparison, partial=True, notices=(notice, *comparison.notices))
+
+
+def _state(schedule: Schedule) -> str:
+    return (
+        f"{schedule.cases_settled} of {count(len(schedule.changes), 'case')} settled "
+        f"after {count(schedule.pairs_measured, 'pair')}"
+    )
 
 
 def _limits(rule: Rule, settings: Settings) -> Limits:
@@ -150,7 +164,7 @@ def _notices(cases: Sequence[CaseChange], pinned: bool) -> list[Notice]:
     return notices
 
 
-def _command(base: Provenance, head: Provenance) -> list[str]:
+def command_for(base: Provenance, head: Provenance) -> list[str]:
     command = ["dispatchbench", "compare", base.lasting_name, head.lasting_name]
     if repo := base.repo or head.repo:
         command += ["--repo", repo]
@@ -166,14 +180,14 @@ def _settle_flags(schedule: Schedule, preparing_s: float, timing_s: float) -> li
         return []
     margin = schedule.rule.margin
     if not all(schedule.rule.can_settle(schedule.changes[case]) for case in cases):
-        margin = Margin(max(margin.ns, DEFAULT_MARGIN.ns), max(margin.share, DEFAULT_MARGIN.share))
+        margin = Margin(*map(max, astuple(margin), astuple(DEFAULT_MARGIN)))
     rule = Rule(len(cases), margin)
     pairs = max(rule.pairs_to_settle(schedule.estimates[case]) for case in cases)
     needed_s = preparing_s + pairs * (timing_s - schedule.lost_s) / max(schedule.pairs_measured, 1)
     minutes = math.ceil(max(needed_s, default_max_time_s(len(cases))) / 60)
     chosen = f"^({'|'.join(map(re.escape, cases))})$"
-    return [*_margin_flags(margin), "-b", chosen, "--max-time", str(60 * minutes)]
+    return [*margin_flags(margin), "-b", chosen, "--max-time", str(60 * minutes)]
 
 
-def _margin_flags(margin: Margin) -> list[str]:
-    return [] if margin == DEFAULT_MARGIN else ["--margin", ",".join(margin.parts).replace(" ", "")]
+def margin_flags(margin: Margin, default: Margin = DEFAULT_MARGIN, unit: Unit = "ns") -> list[str]:
+    return [] if margin == default else ["--margin", ",".join(margin.parts(unit)).replace(" ", "")]

@@ -9,7 +9,7 @@ import os
 import random
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +50,8 @@ class Launcher:
     cases_file: Path | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
     """Added to the environment."""
+    wrapper: Sequence[str] = ()
+    """A command, such as valgrind's, that the interpreter runs under."""
 
     def command(self, arguments: list[str]) -> list[str]:
         """The command line that runs a script, the first of ``arguments``."""
@@ -162,7 +164,8 @@ def _keeper(launchers: list[Launcher], hash_seed: int | None = None) -> Keeper:
     if hash_seed is not None:
         environ["PYTHONHASHSEED"] = str(hash_seed)
     script = [str(MEASURED / "worker.py"), str(package_dir("dispatchbench.suite"))]
-    return Keeper(launchers[0].python, environ, [each.command(script)[1:] for each in launchers])
+    scripts = [each.command(script)[1:] for each in launchers]
+    return Keeper(launchers[0].python, environ, scripts, launchers[0].wrapper)
 
 
 @contextlib.contextmanager

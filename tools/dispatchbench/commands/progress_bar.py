@@ -1,4 +1,4 @@
-"""Showing how far a schedule has come: a bar on a terminal, and now and then a line elsewhere."""
+"""Showing how far a run has come: a bar on a terminal, and now and then a line elsewhere."""
 
 from __future__ import annotations
 
@@ -9,26 +9,21 @@ from collections.abc import Callable, Iterator
 
 from tqdm import tqdm
 
-from ..measure.schedule import Schedule
-from ..text import count
 from .shared import progress
 
-_LINE_EVERY_S = 15
+_LINE_EVERY_S = 10
 _BAR = "[{bar:20}] {desc}, {elapsed}"
 
 
 @contextlib.contextmanager
-def watching() -> Iterator[Callable[[Schedule], None]]:
+def watching() -> Iterator[Callable[[float, str], None]]:
+    """Gives a function that takes the share that is done, and the state in words."""
     last_line = time.monotonic()
 
-    def watch(schedule: Schedule) -> None:
+    def watch(share_done: float, state: str) -> None:
         nonlocal last_line
-        state = (
-            f"{schedule.cases_settled} of {count(len(schedule.changes), 'case')} settled "
-            f"after {count(schedule.pairs_measured, 'pair')}"
-        )
         if sys.stderr.isatty():
-            bar.n = schedule.share_done
+            bar.n = share_done
             bar.set_description_str(state)
         elif time.monotonic() - last_line >= _LINE_EVERY_S:
             last_line = time.monotonic()

@@ -34,6 +34,15 @@ def add_format(parser: ArgumentParser, default: str = "text") -> None:
     parser.add_argument("--format", choices=choices, default=default, help=f"default: {default}")
 
 
+def add_instrument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--instrument",
+        choices=("time", "instructions"),
+        default="time",
+        help="`instructions` counts under valgrind, whatever the machine's load (default: time)",
+    )
+
+
 def add_filter(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-b", "--bench", action="append", metavar="REGEX", help="searched in case ids; repeatable"

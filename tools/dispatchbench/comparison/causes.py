@@ -24,8 +24,8 @@ def worst(slower: Sequence[CaseChange], most: int) -> list[CaseChange]:
         return sum(len(set(case.id.split("/")) & set(other.id.split("/"))) for other in taken)
 
     while left and len(taken) < most:
-        surely_ns = max(case.low_ns or 0.0 for case in left)
-        chosen = min((case for case in left if (case.high_ns or 0.0) >= surely_ns), key=likeness)
+        surely_ns = max(case.low or 0.0 for case in left)
+        chosen = min((case for case in left if (case.high or 0.0) >= surely_ns), key=likeness)
         left.remove(chosen)
         taken.append(chosen)
     return taken
@@ -57,7 +57,7 @@ def shared_frames(
         cases = [
             case.id
             for case in slower
-            if case.id in profiled or (case.id in runs_it and (case.delta_ns or 0) <= most_ns)
+            if case.id in profiled or (case.id in runs_it and (case.delta or 0) <= most_ns)
         ]
         if len(cases) > 1:
             shared.append(SharedFrame(frame, profiled, cases))

@@ -10,29 +10,37 @@ from ..errors import Exit
 from ..notices import Notice
 from ..profiles.diff import FrameChange
 from ..targets.provenance import Provenance
+from .units import Unit, with_unit, without_unit
 from .verdict import DEFAULT_MARGIN, Margin, Verdict
+
+_COSTS = {name: f"{name}_{{}}" for name in ("base", "head", "delta", "low", "high")}
+_MARGIN = {"amount": "{}", "share": "share"}
 
 
 @dataclass(frozen=True)
 class CaseChange:
+    """Its costs are per call, in the unit of its comparison."""
+
     id: str
     verdict: Verdict
-    base_ns: float | None = None
-    head_ns: float | None = None
-    delta_ns: float | None = None
-    low_ns: float | None = None
-    high_ns: float | None = None
+    base: float | None = None
+    head: float | None = None
+    delta: float | None = None
+    low: float | None = None
+    high: float | None = None
     base_rounds: int = 0
     head_rounds: int = 0
     reason: str | None = None
     frames: tuple[FrameChange, ...] | None = None
+    bytecodes: tuple[FrameChange, ...] | None = None
+    """Beside counted ``frames``, which are native: the Python functions, in bytecodes per call."""
 
     @property
     def share(self) -> float:
-        """The change as a share of the base time. Only a timed case has one."""
-        assert self.base_ns is not None
-        assert self.delta_ns is not None
-        return self.delta_ns / self.base_ns
+        """The change as a share of the base. Only a measured case has one."""
+        assert self.base is not None
+        assert self.delta is not None
+        return self.delta / self.base
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,19 @@ class Pairing:
 
 
 @dataclass(frozen=True)
+class Counting:
+    """How the instructions were counted."""
+
+    valgrind: str
+    calls: int
+    """In one block."""
+    blocks: int
+    threshold: Margin
+    allocation_price: int
+    seconds: float
+
+
+@dataclass(frozen=True)
 class SharedFrame:
     """A frame that explains the profiled cases' change, and the slower cases that run it."""
 
@@ -62,9 +83,9 @@ class Comparison:
     base: Provenance
     head: Provenance
     machine: str
-    times: Literal["normalised", "raw"]
-    confidence: float
-    """The chance that a report on identical code has no `slower` or `faster`."""
+    times: Literal["normalised", "raw"] | None
+    confidence: float | None
+    """The chance that a timing of identical code has no `slower` or `faster`."""
     commands: tuple[str, ...]
     cases: tuple[CaseChange, ...]
     notices: tuple[Notice, ...]
@@ -74,6 +95,12 @@ class Comparison:
     """None for what asv measured."""
     settle_command: str | None = None
     shared_frames: tuple[SharedFrame, ...] = ()
+    counting: Counting | None = None
+    """None for times."""
+
+    @property
+    def unit(self) -> Unit:
+        return "instructions" if self.counting else "ns"
 
     def having(self, *verdicts: Verdict) -> list[CaseChange]:
         return [case for case in self.cases if case.verdict in verdicts]
@@ -90,34 +117,49 @@ class Comparison:
         fields = asdict(self)
         del fields["notices"]
         for case in fields["cases"]:
-            if case["frames"] is None:
-                del case["frames"]
-        return {**notices.to_json(self.notices), **fields}
+            for optional in [name for name in ("frames", "bytecodes") if case[name] is None]:
+                del case[optional]
+        fields["cases"] = [with_unit(case, _COSTS, self.unit) for case in fields["cases"]]
+        fields["margin"] = with_unit(fields["margin"], _MARGIN, self.unit)
+        if counting := fields["counting"]:
+            counting["threshold"] = with_unit(counting["threshold"], _MARGIN, self.unit)
+        return {**notices.to_json(self.notices), "unit": self.unit, **fields}
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Comparison:
+        counting, margin = document.get("counting"), document.get("margin")
+        unit: Unit = "instructions" if counting else "ns"
+        if counting:
+            threshold = _margin_from_json(counting["threshold"], unit)
+            counting = Counting(**{**counting, "threshold": threshold})
         return cls(
             base=Provenance.from_json(document["base"]),
             head=Provenance.from_json(document["head"]),
             machine=document["machine"],
             times=document["times"],
-            confidence=float(document["confidence"]),
+            confidence=None if counting else float(document["confidence"]),
             commands=tuple(document["commands"]),
-            cases=tuple(map(_case_from_json, document["cases"])),
+            cases=tuple(_case_from_json(case, unit) for case in document["cases"]),
             notices=notices.from_json(document),
-            margin=Margin(**{k: float(v) for k, v in document.get("margin", {}).items()}),
+            margin=_margin_from_json(margin, unit) if margin else DEFAULT_MARGIN,
             partial=bool(document.get("partial")),
             pairing=Pairing(**document["pairing"]) if document.get("pairing") else None,
             settle_command=document.get("settle_command"),
             shared_frames=tuple(SharedFrame(**each) for each in document.get("shared_frames", ())),
+            counting=counting,
         )
 
 
-def _case_from_json(fields: dict[str, Any]) -> CaseChange:
+def _margin_from_json(fields: dict[str, Any], unit: Unit) -> Margin:
+    return Margin(**without_unit(fields, _MARGIN, unit))
+
+
+def _case_from_json(fields: dict[str, Any], unit: Unit) -> CaseChange:
     if fields["verdict"] not in get_args(Verdict):
         raise ValueError(f"unknown verdict {fields['verdict']!r}")
-    times = {k: float(v) for k, v in fields.items() if k.endswith("_ns") and v is not None}
-    frames = (
-        tuple(FrameChange(**frame) for frame in fields["frames"]) if "frames" in fields else None
-    )
-    return CaseChange(**{**fields, **times, "frames": frames})
+    frames: dict[str, Any] = {
+        name: tuple(FrameChange(**frame) for frame in fields[name])
+        for name in ("frames", "bytecodes")
+        if name in fields
+    }
+    return CaseChange(**{**without_unit(fields, _COSTS, unit), **frames})

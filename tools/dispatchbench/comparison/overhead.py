@@ -1,15 +1,18 @@
-"""Each case's time, and its overhead over the same call on a plain Tensor."""
+"""Each case's cost, and its overhead over the same call on a plain Tensor."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from ..targets.side import CaseInfo
 from .statistics import middle_mean
+from .units import Unit, with_unit
+
+_COSTS = {"cost": "{}", "spread": "spread_{}", "least": "min_{}", "overhead": "overhead_{}"}
 
 
 @dataclass(frozen=True)
@@ -17,31 +20,38 @@ class Overhead:
     id: str
     status: Literal["ok", "skipped", "failed"]
     reason: str | None = None
-    ns: float | None = None
-    spread_ns: float | None = None
+    cost: float | None = None
+    spread: float | None = None
     """Half the distance between the quartiles. One block has none."""
-    min_ns: float | None = None
-    overhead_ns: float | None = None
+    least: float | None = None
+    overhead: float | None = None
     overhead_ratio: float | None = None
+
+    def to_json(self, unit: Unit) -> dict[str, Any]:
+        return with_unit(asdict(self), _COSTS, unit)
 
 
 def overhead(
-    case: CaseInfo, times_ns: Mapping[str, Sequence[float]], failures: Mapping[str, str]
+    case: CaseInfo,
+    blocks: Mapping[str, Sequence[float]],
+    failures: Mapping[str, str],
+    estimate: Callable[[Sequence[float]], float] = middle_mean,
 ) -> Overhead:
+    """``blocks`` has each case's cost per call in each of its blocks."""
     if case.skip_reason:
         return Overhead(case.id, "skipped", case.skip_reason)
     if case.id in failures:
         return Overhead(case.id, "failed", failures[case.id])
-    times = times_ns[case.id]
-    ns = middle_mean(times)
-    plain_ns = middle_mean(times_ns[case.plain_id]) if case.plain_id in times_ns else None
-    lower, upper = np.percentile(times, [25, 75])
+    costs = blocks[case.id]
+    cost = estimate(costs)
+    plain = estimate(blocks[case.plain_id]) if case.plain_id in blocks else None
+    lower, upper = np.percentile(costs, [25, 75])
     return Overhead(
         case.id,
         "ok",
-        ns=ns,
-        spread_ns=float(upper - lower) / 2 if len(times) > 1 else None,
-        min_ns=min(times),
-        overhead_ns=None if plain_ns is None else ns - plain_ns,
-        overhead_ratio=ns / plain_ns if plain_ns else None,
+        cost=cost,
+        spread=float(upper - lower) / 2 if len(costs) > 1 else None,
+        least=min(costs),
+        overhead=None if plain is None else cost - plain,
+        overhead_ratio=cost / plain if plain else None,
     )

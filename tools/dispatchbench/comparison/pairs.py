@@ -11,7 +11,7 @@ from ..results.trials import Estimate
 from .model import CaseChange
 from .sequential import fewest_values, median_bounds
 from .statistics import Interval
-from .verdict import ALPHA, DEFAULT_MARGIN, Margin, floor_ns, judge
+from .verdict import ALPHA, DEFAULT_MARGIN, TIMING_FLOOR, Margin, judge
 
 # The chance that a case which moved by the margin or more is ever shown to lie within it.
 EQUIVALENCE_RISK = 0.05
@@ -48,13 +48,13 @@ class Rule:
         if not pairs:
             return CaseChange(case, "inconclusive", reason="not measured")
         typical = self._judged(case, pairs, by_totals=False)
-        assert typical.base_ns is not None
-        assert typical.delta_ns is not None
-        margin_ns = self.margin.at(typical.base_ns)
-        missed_ns = [typical.base_ns * (pair.mean - pair.typical) for pair in pairs]
+        assert typical.base is not None
+        assert typical.delta is not None
+        margin_ns = self.margin.at(typical.base)
+        missed_ns = [typical.base * (pair.mean - pair.typical) for pair in pairs]
         bounds = median_bounds(missed_ns, EQUIVALENCE_RISK)
         # Beside a large change, the totals' own bias passes the margin and tells nothing new.
-        least_ns = max(margin_ns, abs(typical.delta_ns))
+        least_ns = max(margin_ns, abs(typical.delta))
         shown = bounds is not None and max(bounds.low, -bounds.high) > least_ns
         error_ns = _spread(missed_ns) * math.sqrt(_MEDIAN_INEFFICIENCY / len(pairs))
         hinted = abs(median(missed_ns)) > max(margin_ns, _ERRORS_FOR_A_HINT * error_ns)
@@ -64,9 +64,9 @@ class Rule:
 
     def can_settle(self, change: CaseChange) -> bool:
         """A margin below the floor leaves a gap, in which a change never gets a verdict."""
-        if change.base_ns is None or change.delta_ns is None:
+        if change.base is None or change.delta is None:
             return True
-        return not self.margin.at(change.base_ns) <= abs(change.delta_ns) < floor_ns(change.base_ns)
+        return not self.margin.at(change.base) <= abs(change.delta) < TIMING_FLOOR.at(change.base)
 
     def pairs_to_settle(self, pairs: Sequence[Estimate]) -> int:
         """About how many pairs a new run would need, if it met the same change and noise."""
@@ -76,7 +76,7 @@ class Rule:
         by_totals = self.change("", pairs).reason == UNEVEN
         base_ns, changes_ns = _in_ns(pairs, by_totals)
         to_clear_ns = abs(median(changes_ns))
-        if to_clear_ns < floor_ns(base_ns):
+        if to_clear_ns < TIMING_FLOOR.at(base_ns):
             to_clear_ns = self.margin.at(base_ns) - to_clear_ns
         if to_clear_ns <= 0:
             return _MOST_GROWTH * least
@@ -98,11 +98,11 @@ class Rule:
         return CaseChange(
             id=case,
             verdict=judge(base_ns, delta_ns, interval, self.margin),
-            base_ns=base_ns,
-            head_ns=base_ns + delta_ns,
-            delta_ns=delta_ns,
-            low_ns=interval.low if interval else None,
-            high_ns=interval.high if interval else None,
+            base=base_ns,
+            head=base_ns + delta_ns,
+            delta=delta_ns,
+            low=interval.low if interval else None,
+            high=interval.high if interval else None,
             base_rounds=len(pairs),
             head_rounds=len(pairs),
             reason=UNEVEN if by_totals else None,
@@ -130,6 +130,6 @@ def settled(change: CaseChange) -> bool:
     """A case within the margin stays open while more pairs could yet show it to have moved."""
     if change.verdict != "unchanged":
         return change.verdict != "inconclusive"
-    assert change.base_ns is not None
-    assert change.delta_ns is not None
-    return abs(change.delta_ns) < floor_ns(change.base_ns)
+    assert change.base is not None
+    assert change.delta is not None
+    return abs(change.delta) < TIMING_FLOOR.at(change.base)

@@ -35,7 +35,7 @@ def compare_rounds(
         effect = "they get no verdict" if raw else widened
         message = f"For {count(len(apart), 'case')} the sides did not take turns in one run, so "
         notices.append(Notice("measured-apart", f"{message}{effect}.", "Use `asv continuous`."))
-    if few := [c for c in changes if c.id in timed and c.low_ns is None and c.id not in apart]:
+    if few := [c for c in changes if c.id in timed and c.low is None and c.id not in apart]:
         message = f"There are too few rounds to give {count(len(few), 'case')} an interval."
         remedy = "Run `asv continuous` to its end, without `--quick` or a low `-a rounds`."
         notices.append(Notice("too-few-rounds", message, remedy))
@@ -75,11 +75,11 @@ def _change(case_id: str, base: CaseNote, head: CaseNote, alpha: float, raw: boo
     return CaseChange(
         id=case_id,
         verdict=judge(base_ns, delta_ns, interval),
-        base_ns=base_ns,
-        head_ns=head_ns,
-        delta_ns=delta_ns,
-        low_ns=interval.low if interval else None,
-        high_ns=interval.high if interval else None,
+        base=base_ns,
+        head=head_ns,
+        delta=delta_ns,
+        low=interval.low if interval else None,
+        high=interval.high if interval else None,
         base_rounds=len(before),
         head_rounds=len(after),
     )

@@ -4,51 +4,49 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .statistics import Interval
+from .units import Unit
 
 Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "skipped", "failed"]
 
 # The chance of any false alarm in a whole report. It is shared equally among the timed cases.
 ALPHA = 0.05
-# Below these, a difference can come from where the code happens to lie in memory.
-FLOOR_NS = 10.0
-FLOOR_SHARE = 0.01
-# What a reviewer of a dispatch change would want to hear about.
-MARGIN_NS = 100.0
-MARGIN_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Margin:
-    """How far a case may move and be `unchanged`: the larger of a time and a share of its own."""
+    """The size of a change: the larger of an amount, and a share of the case's own cost."""
 
-    ns: float = MARGIN_NS
-    share: float = MARGIN_SHARE
+    amount: float
+    share: float
 
-    @property
-    def parts(self) -> list[str]:
-        return [f"{self.ns:g} ns"] * bool(self.ns) + [f"{100 * self.share:g}%"] * bool(self.share)
+    def parts(self, unit: Unit = "ns") -> list[str]:
+        amount, share = f"{self.amount:g} {unit}", f"{100 * self.share:g}%"
+        return [amount] * bool(self.amount) + [share] * bool(self.share)
 
-    def at(self, base_ns: float) -> float:
-        return max(self.ns, self.share * base_ns)
-
-
-DEFAULT_MARGIN = Margin()
+    def at(self, base: float) -> float:
+        return max(self.amount, self.share * base)
 
 
-def floor_ns(base_ns: float) -> float:
-    return max(FLOOR_NS, FLOOR_SHARE * base_ns)
+# In ns. Below this, a difference can come from where the code happens to lie in memory.
+TIMING_FLOOR = Margin(10.0, 0.01)
+# In ns. What a reviewer of a dispatch change would want to hear about.
+DEFAULT_MARGIN = Margin(100.0, 0.02)
 
 
 def judge(
-    base_ns: float, delta_ns: float, interval: Interval | None, margin: Margin = DEFAULT_MARGIN
+    base: float,
+    delta: float,
+    interval: Interval | None,
+    margin: Margin = DEFAULT_MARGIN,
+    floor: Margin = TIMING_FLOOR,
 ) -> Verdict:
+    """A change below ``floor`` has no direction, and one within ``margin`` is `unchanged`."""
     if interval is None:
         return "inconclusive"
-    if abs(delta_ns) >= floor_ns(base_ns):
+    if abs(delta) >= floor.at(base):
         if interval.low > 0:
             return "slower"
         if interval.high < 0:
             return "faster"
-    margin_ns = margin.at(base_ns)
-    within = -margin_ns <= interval.low and interval.high <= margin_ns
+    within = -margin.at(base) <= interval.low and interval.high <= margin.at(base)
     return "unchanged" if within else "inconclusive"

@@ -2,7 +2,7 @@
 
     python keeper.py LIFELINE_FD FOLDER CHILDREN
 
-CHILDREN is JSON: for each, its script and arguments, its socket, and its folder. The system closes
+CHILDREN is JSON: for each, its script and arguments, wrapper, socket and folder. The system closes
 the lifeline however the controlling process ends, so nothing here outlives even its SIGKILL.
 
 The children are forked before torch is imported. They so share their address layout and their hash
@@ -31,6 +31,10 @@ def _become(child: dict[str, Any], others: list[int]) -> None:
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.close(output)
+    if wrapper := child["wrapper"]:
+        # What the wrapper leaves in its temporary folder then goes with the child's.
+        environ = {**os.environ, "TMPDIR": child["folder"]}
+        os.execve(wrapper[0], [*wrapper, sys.executable, *child["arguments"]], environ)
     sys.argv[:] = child["arguments"]
     runpy.run_path(sys.argv[0], run_name="__main__")
 

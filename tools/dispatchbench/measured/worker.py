@@ -88,6 +88,7 @@ class Requests:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._loops: dict[str, Any] = {}
+        self._counting: Any = None
 
     def locate(self, package: str) -> dict[str, Any]:
         """Where the package is installed, without importing it."""
@@ -175,6 +176,19 @@ class Requests:
         """The name and the file of each Python function that a call enters."""
         codes = self._loops[case].functions()
         return sorted((getattr(c, "co_qualname", c.co_name), c.co_filename) for c in codes)
+
+    def can_count(self) -> bool:
+        return bool(_suite("counting").has_hooks())
+
+    def bytecodes(self, case: str) -> Any:
+        return _suite("counting").bytecodes(self._loops[case])
+
+    def start_counting(self, cases: list[str], vgdb: str) -> None:
+        loops = {case: self._loops[case] for case in cases}
+        self._counting = _suite("counting").Counting(loops, vgdb)
+
+    def count(self, case: str | None, calls: int) -> None:
+        self._counting.block(case, calls)
 
     def calibrate(self, sweeps: int) -> Any:
         return _suite("drift").calibrate(sweeps)

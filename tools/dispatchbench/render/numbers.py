@@ -3,16 +3,16 @@
 UNKNOWN = "-"
 
 
-def ns(value: float | None) -> str:
+def whole(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
 
 
-def signed_ns(value: float | None) -> str:
+def signed(value: float | None) -> str:
     return UNKNOWN if value is None else f"{round(value):+,}"
 
 
 def interval(low: float | None, high: float | None) -> str:
-    return UNKNOWN if low is None or high is None else f"{signed_ns(low)} to {signed_ns(high)}"
+    return UNKNOWN if low is None or high is None else f"{signed(low)} to {signed(high)}"
 
 
 def percent(change: float | None, base: float | None) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from ..comparison.overhead import Overhead
+from ..comparison.units import Unit
 from ..notices import Notice
 from ..targets.provenance import Provenance
 from ..text import code, count
@@ -11,18 +12,28 @@ from .document import Block, Name, Paragraph, Table
 from .reasons import reasons_table
 from .summary import describe_build
 
+_SOURCE = {
+    "ns": "Raw times, from",
+    "instructions": "Instructions are not time. Each count is the least of",
+}
+
 
 def overhead_table(
-    side: Provenance, rows: list[Overhead], calls: int, blocks: int, notices: list[Notice]
+    side: Provenance,
+    rows: list[Overhead],
+    calls: int,
+    blocks: int,
+    notices: list[Notice],
+    unit: Unit = "ns",
 ) -> list[Block]:
     what = "" if side.kind == "installed" else f"{code(side.name)} on "
     document: list[Block] = [Paragraph(f"{what}{describe_build(side)}"), *notices]
     if timed := [row for row in rows if row.status == "ok"]:
-        header = ("case", "ns/call", "spread", "overhead ns", "ratio")
+        header = ("case", f"{unit}/call", "spread", f"overhead {unit}", "ratio")
         document.append(Table(header, "<>>>>", list(map(_cells, timed))))
         document.append(
             Paragraph(
-                f"Raw times, from {count(blocks, 'block')} of {count(calls, 'call')}. "
+                f"{_SOURCE[unit]} {count(blocks, 'block')} of {count(calls, 'call')}. "
                 "The spread is half the interquartile range. Overhead is over a plain Tensor."
             )
         )
@@ -36,8 +47,8 @@ def overhead_table(
 def _cells(row: Overhead) -> tuple[str, ...]:
     return (
         Name(row.id),
-        numbers.ns(row.ns),
-        numbers.UNKNOWN if row.spread_ns is None else f"+/-{numbers.ns(row.spread_ns)}",
-        numbers.signed_ns(row.overhead_ns),
+        numbers.whole(row.cost),
+        numbers.UNKNOWN if row.spread is None else f"+/-{numbers.whole(row.spread)}",
+        numbers.signed(row.overhead),
         numbers.UNKNOWN if row.overhead_ratio is None else f"{row.overhead_ratio:.2f}x",
     )

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from ..comparison.model import CaseChange, Comparison, Pairing, SharedFrame
 from ..comparison.pairs import EQUIVALENCE_RISK
+from ..comparison.units import Unit
 from ..targets.provenance import Provenance
 from ..text import code, count, some
-from . import numbers
+from . import counted, numbers
 from .document import Block, Commands, Details, Heading, Name, Paragraph, Table
 from .names import shortened
 from .reasons import reasons_table
@@ -23,11 +24,14 @@ def summary(comparison: Comparison) -> list[Block]:
     blocks += [notice for notice in comparison.notices if notice.level == "warning"]
     if failed := comparison.having("failed"):
         blocks.append(reasons_table("failed", [(case.id, case.reason) for case in failed]))
-    changed = sorted(comparison.having("slower", "faster"), key=lambda c: -(c.delta_ns or 0))
+    changed = sorted(comparison.having("slower", "faster"), key=lambda c: -(c.delta or 0))
     if changed:
-        blocks.append(_cases_table(changed))
+        blocks.append(_cases_table(changed, comparison.unit))
     blocks += [_moved_together(frame, comparison) for frame in comparison.shared_frames]
-    if profiled := [case for case in changed if case.frames is not None]:
+    profiled = [case for case in changed if case.frames is not None]
+    if comparison.counting:
+        blocks += counted.explanation(profiled)
+    elif profiled:
         blocks.append(Paragraph("Where the time went, as self time in ns per call:"))
         header = ("case", "frame", "base", "head", "change", "interval")
         blocks.append(Table(header, "<<>>>>", [row for c in profiled for row in _frame_rows(c)]))
@@ -43,7 +47,9 @@ def _headline(comparison: Comparison) -> str:
     )
     if skipped == len(comparison.cases):
         return f"Nothing was measured: {count(skipped, 'case')} skipped"
-    bound = f" (within {' or '.join(comparison.margin.parts)})" if unchanged else ""
+    bound = (
+        f" (within {' or '.join(comparison.margin.parts(comparison.unit))})" if unchanged else ""
+    )
     return (
         f"{'Partial: ' if comparison.partial else ''}"
         f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
@@ -52,13 +58,13 @@ def _headline(comparison: Comparison) -> str:
 
 
 def _legend(comparison: Comparison) -> str:
+    names = f"{code(comparison.head.name)} against {code(comparison.base.name)}"
+    if comparison.counting:
+        return f"Dispatch cost of {names}, in instructions per call. {counted.NOT_TIME}"
     unit = "ns" if comparison.pairing else f"{comparison.times} ns"
-    legend = (
-        f"Dispatch cost of {code(comparison.head.name)} against {code(comparison.base.name)}, "
-        f"in {unit} per call. Positive is slower."
-    )
+    legend = f"Dispatch cost of {names}, in {unit} per call. Positive is slower."
     open_cases = comparison.having("inconclusive")
-    bounds = [c.high_ns / c.base_ns for c in open_cases if c.high_ns is not None and c.base_ns]
+    bounds = [c.high / c.base for c in open_cases if c.high is not None and c.base]
     if not comparison.pairing and bounds and len(bounds) == len(open_cases) and max(bounds) > 0:
         legend += (
             f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}; "
@@ -73,10 +79,10 @@ def _still_open(comparison: Comparison) -> str:
         f"{code(case.id)} "
         + (
             "has too few pairs for a bound"
-            if case.low_ns is None
-            else f"lies within {numbers.interval(case.low_ns, case.high_ns)} ns"
+            if case.low is None
+            else f"lies within {numbers.interval(case.low, case.high)} ns"
         )
-        for case in sorted(cases, key=lambda c: -math.inf if c.high_ns is None else -c.high_ns)
+        for case in sorted(cases, key=lambda c: -math.inf if c.high is None else -c.high)
     ]
     more = f"; {len(cases) - _MOST_OPEN} more below" if len(cases) > _MOST_OPEN else ""
     return f"Inconclusive: {'; '.join(bounds[:_MOST_OPEN])}{more}. This should settle it:"
@@ -93,20 +99,21 @@ def _moved_together(frame: SharedFrame, comparison: Comparison) -> Paragraph:
     )
 
 
-def _cases_table(cases: list[CaseChange]) -> Table:
+def _cases_table(cases: list[CaseChange], unit: Unit) -> Table:
     rows = [
         (
             Name(case.id),
             case.verdict,
-            numbers.ns(case.base_ns),
-            numbers.ns(case.head_ns),
-            numbers.signed_ns(case.delta_ns),
-            numbers.interval(case.low_ns, case.high_ns),
-            numbers.percent(case.delta_ns, case.base_ns),
+            numbers.whole(case.base),
+            numbers.whole(case.head),
+            numbers.signed(case.delta),
+            numbers.interval(case.low, case.high),
+            numbers.percent(case.delta, case.base),
         )
         for case in cases
     ]
-    return Table(("case", "verdict", "base", "head", "change", "interval", "%"), "<<>>>>>", rows)
+    costs = [name if unit == "ns" else f"{name} {unit}" for name in ("base", "head")]
+    return Table(("case", "verdict", *costs, "change", "interval", "%"), "<<>>>>>", rows)
 
 
 def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
@@ -118,9 +125,9 @@ def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
         yield (
             "" if number else Name(case.id),
             Name(names[frame.name]),
-            numbers.ns(frame.base_self),
-            numbers.ns(frame.head_self),
-            numbers.signed_ns(frame.self_change),
+            numbers.whole(frame.base_self),
+            numbers.whole(frame.head_self),
+            numbers.signed(frame.self_change),
             numbers.interval(frame.low, frame.high),
         )
 
@@ -128,12 +135,14 @@ def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
 def _details(comparison: Comparison) -> list[Block]:
     blocks: list[Block] = []
     if others := comparison.having("inconclusive", "unchanged"):
-        blocks.append(_cases_table(others))
+        blocks.append(_cases_table(others, comparison.unit))
     if skipped := comparison.having("skipped"):
         blocks.append(reasons_table("skipped", [(case.id, case.reason) for case in skipped]))
     blocks += [_side("Base", comparison.base), _side("Head", comparison.head)]
     rounds = sorted({n for c in comparison.cases for n in (c.base_rounds, c.head_rounds)} - {0})
-    if rounds and comparison.pairing:
+    if comparison.counting:
+        blocks.append(counted.method(comparison.counting))
+    elif rounds and comparison.pairing:
         blocks.append(_paired_method(comparison, comparison.pairing, rounds))
     elif rounds:
         blocks.append(_asv_method(comparison, rounds))
@@ -158,6 +167,7 @@ def _asv_method(comparison: Comparison, rounds: list[int]) -> Paragraph:
 
 
 def _paired_method(comparison: Comparison, pairing: Pairing, pairs: list[int]) -> Paragraph:
+    assert comparison.confidence is not None
     turns = "on one core" if pairing.pinned else "unpinned"
     return Paragraph(
         f"Medians of {_span(pairs, 'pair')} of new processes a case, each pair taking turns "

@@ -1,0 +1,50 @@
+"""A verdict, and the functions behind it, from two sides' instruction counts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+
+from ..profiles.diff import FrameChange, frame_changes
+from ..results.counts import Count
+from .model import CaseChange
+from .statistics import Interval
+from .verdict import Margin, judge
+
+# In instructions. It is twice the most that identical code has differed by, across folders' names
+# and selections of cases: see docs/validation.md.
+THRESHOLD = Margin(100.0, 0.01)
+# Less of a change than this is not worth a row.
+_LEAST_SHARE_OF_CHANGE = 0.05
+
+
+def change(case: str, base: Count, head: Count, margin: Margin, with_frames: bool) -> CaseChange:
+    ours, theirs = _range(base.blocks), _range(head.blocks)
+    delta = theirs.low - ours.low
+    interval = Interval(theirs.low - ours.high, theirs.high - ours.low)
+    verdict = judge(ours.low, delta, interval, margin, THRESHOLD)
+    changed = CaseChange(
+        case, verdict, ours.low, theirs.low, delta, interval.low, interval.high, 1, 1
+    )
+    if not with_frames or verdict not in ("slower", "faster"):
+        return changed
+    return replace(
+        changed,
+        frames=_marked(frame_changes(base.profile, head.profile), abs(delta)),
+        bytecodes=_marked(frame_changes(base.bytecodes, head.bytecodes), 0),
+    )
+
+
+def _range(blocks: Sequence[float]) -> Interval:
+    """A collision in one of CPython's caches only adds, so the least block is the count.
+
+    It spoils few blocks. If most differ, the call itself varies, and then all of them count.
+    """
+    least, middle = min(blocks), median(blocks)
+    return Interval(least, middle if middle - least < THRESHOLD.at(least) else max(blocks))
+
+
+def _marked(frames: list[FrameChange], whole: float) -> tuple[FrameChange, ...]:
+    least = _LEAST_SHARE_OF_CHANGE * whole
+    return tuple(replace(frame, finding=abs(frame.self_change) > least) for frame in frames)
