@@ -38,10 +38,10 @@ class _Row:
             _file=author.f_code.co_filename, _line=author.f_lineno, _namespace=author.f_globals
         )
 
-    def _check_names(self, argument: str) -> None:
-        names = getattr(self, argument)
-        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
-            raise TypeError(f"`{argument}` must be a list of names, and is {names!r}")
+    def _check_list(self, argument: str, kind: type, noun: str) -> None:
+        items = getattr(self, argument)
+        if not isinstance(items, list | tuple) or not all(isinstance(i, kind) for i in items):
+            raise TypeError(f"`{argument}` must be a list of {noun}, and is {items!r}")
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Call(_Row):
     """Runs once, untimed, and may define more names. It also sees ``wrap`` and ``device``."""
     result: str | None = None
     """Where a statement leaves what is to be checked, such as ``a`` for ``a[0] = 1``."""
+    check_result: bool = True
+    """False where no two calls give one result, as with ``torch.empty_like``."""
     shape: tuple[int, ...] = (2,)
     """Of ``a`` and ``b``."""
     reaches: Reach = "dispatcher"
@@ -69,7 +71,8 @@ class Call(_Row):
 
     def __post_init__(self) -> None:
         self._check_and_note_origin()
-        self._check_names("operands")
+        self._check_list("operands", str, "names")
+        self._check_list("shape", int, "sizes")
         if self.reaches not in get_args(Reach):
             raise ValueError(f"`reaches` must be one of {get_args(Reach)}, and is {self.reaches!r}")
         mode = "exec" if self.result else "eval"
@@ -106,7 +109,10 @@ class Operand(_Row):
 
     def __post_init__(self) -> None:
         self._check_and_note_origin()
-        self._check_names("calls")
+        self._check_list("calls", str, "names")
+        for argument in ("function_hooks", "dispatch_hooks"):
+            if getattr(self, argument) is not None:
+                self._check_list(argument, type, "classes")
         for argument in ("wrap", "unwrap", "context", "wrap_b", "is_right"):
             value = getattr(self, argument)
             if not callable(value) and (value is not None or argument == "wrap"):

@@ -22,7 +22,7 @@ class Case:
     unsupported: str | None = None
     """Why it can run nowhere."""
     source_digest: str | None = None
-    """Of the cases file, for a case that comes from one."""
+    """Of the cases file and its helpers, for a case that comes from one."""
 
     @property
     def id(self) -> str:
@@ -41,8 +41,10 @@ class Case:
     def process(self) -> str:
         """Only cases that agree in this may share a process.
 
-        A compiler or a library patches torch as it loads, which no other case may feel.
+        A compiler, a library or a cases file may patch torch, which no other case may feel.
         """
+        if self.source_digest:
+            return f"own {self.library or self.executor}"
         return self.executor if self.executor != executors.EAGER else self.library or self.executor
 
     @property

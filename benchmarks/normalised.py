@@ -40,7 +40,7 @@ def _measure(case: Case) -> float | dict[str, Any]:
         blocks = _QUICK_BLOCKS if os.environ.get("DISPATCHBENCH_QUICK") == "1" else _BLOCKS
         measured = drift.measure_round(case, prepare(case), blocks)
     except Exception as error:
-        _tell_plugin(failed=f"{type(error).__name__}: {error}")
+        _tell_plugin(failed=getattr(error, "told", None) or f"{type(error).__name__}: {error}")
         raise
     # Only `asv profile` comes without a calibration, and it discards the value.
     stored = os.environ.get("DISPATCHBENCH_CALIBRATION")

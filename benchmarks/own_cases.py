@@ -26,6 +26,11 @@ Row = TypeVar("Row", Call, Operand)
 class CasesFileError(Exception):
     """The message starts with the file and the line."""
 
+    @property
+    def told(self) -> str:
+        """What the user is told, which needs no name of ours before it."""
+        return str(self)
+
 
 def all_cases() -> dict[str, Case]:
     """The built-in cases, and then the file's."""
@@ -64,7 +69,7 @@ def _with_file(file: str) -> dict[str, Case]:
     for operand in operands.values():
         for name in operand.calls:
             meetings.append((_named(name, every_call, "call", operand), operand))
-    digest = hashlib.sha256(source).hexdigest()[:12]
+    digest = hashlib.sha256(b"\0".join([source, *_helpers(file)])).hexdigest()[:12]
     own = [
         case
         for call, operand in meetings
@@ -73,6 +78,17 @@ def _with_file(file: str) -> dict[str, Case]:
     # The plain cases that overhead is counted from join the default set too.
     plain = [replace(catalogue.CASES[i], default=True) for i in _built_in_plain_ids(own)]
     return catalogue.by_id([*catalogue.CASES.values(), *plain, *own])
+
+
+def _helpers(file: str) -> Iterator[bytes]:
+    """The source of each module that was imported from beside the file, less the one under test."""
+    for name, module in sorted(sys.modules.items()):
+        top, path = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        beside = os.path.join(os.path.dirname(file), top)
+        is_beside = isinstance(path, str) and path.startswith((f"{beside}.", f"{beside}/"))
+        if is_beside and top != os.environ.get("DISPATCHBENCH_PACKAGE", "torch"):
+            with open(str(path), "rb") as stream:
+                yield stream.read()
 
 
 def _built_in_plain_ids(cases: list[Case]) -> list[str]:

@@ -32,6 +32,7 @@ class _Scene:
 
     def run(self) -> tuple[Any, list[CodeType]]:
         """Once: its result, and the Python functions that it enters."""
+        torch.manual_seed(0)
         names = {**self.namespace, **self.variables}
         if self.result is None:
             return entered_by(partial(eval, self.statement, names))
@@ -51,7 +52,7 @@ def _prepare(case: Case) -> Loop:
     expected, _ = _scene(replace(case, operand=OPERANDS["tensor"])).run()
 
     # A call that names the context enters it itself, inside the clock.
-    inside = "context" in _names_in(case.expression)
+    inside = "context" in _names_in(case.expression) - case.call._namespace.keys()
     around: Around = (not inside and case.operand.context) or contextlib.nullcontext
     with around():
         scene = _scene(case)
@@ -77,13 +78,12 @@ def _scene(case: Case) -> _Scene:
     if call.needs_tensor_receiver and not isinstance(a, torch.Tensor):
         a = plain_a
     namespace = {"torch": torch, "F": torch.nn.functional, **call._namespace}
-    given = {
-        "a": a,
-        "b": b,
+    offered = {
         "wrap": operand.wrap,
         "device": torch.device(device),
         "context": operand.context or contextlib.nullcontext,
     }
+    given = {"a": a, "b": b, **{name: offered[name] for name in offered if name not in namespace}}
     names = {**namespace, **given}
     exec(call.setup, names)
     variables = {

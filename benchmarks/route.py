@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import textwrap
 from collections.abc import Sequence
 from types import CodeType
 from typing import Any
@@ -13,6 +14,7 @@ from .case import Case
 from .executors import EAGER
 
 _HOOK_NAMES = ("__torch_function__", "__torch_dispatch__")
+_SHOWN_CHARACTERS = 70
 
 
 class RouteError(Exception):
@@ -25,8 +27,10 @@ def prove(
     """``entered`` and ``result`` are from one call, and ``expected`` from one on plain tensors."""
     if case.hooks is not None:
         _check_hooks(case, _codes(case.hooks), entered)
-    elif case.executor == EAGER and case.call.plain is None:
+    elif case.executor == EAGER:
         _check_own_hooks(case, operands, entered, result)
+    if not case.call.check_result:
+        return
     if case.operand.is_right is None:
         _check_result(case, result, expected)
     elif not case.operand.is_right(result, expected):
@@ -52,12 +56,21 @@ def _check_hooks(case: Case, claimed: list[CodeType], entered: list[CodeType]) -
 def _check_own_hooks(case: Case, operands: list[Any], entered: list[CodeType], result: Any) -> None:
     context = [case.operand.context()] if case.operand.context else []
     kinds = [type(each) for each in operands + context if type(each) is not torch.Tensor]
-    if case.operand.unwrap and not kinds:
-        raise RouteError(f"{case.id} has nothing to unwrap: `wrap` gave a plain Tensor")
+    if not kinds:
+        raise RouteError(
+            f"{case.id} would time a plain Tensor. If `wrap` should give one, state "
+            "`function_hooks=[]`"
+        )
+    # A function of the type's own library need not go through torch's dispatch at all.
+    if case.call.plain:
+        return
     names = {"nothing": (), "torch_function": _HOOK_NAMES[:1], "dispatcher": _HOOK_NAMES}
     own = _codes([getattr(kind, name, None) for kind in kinds for name in names[case.call.reaches]])
     if own and not set(own) & set(entered) and type(result) not in kinds:
-        raise RouteError(f"{case.id} entered no hook of {kinds[0].__name__}, and returned none")
+        raise RouteError(
+            f"{case.id} neither entered a hook of {kinds[0].__name__} nor returned one. If the "
+            "call should reach no hook, state `reaches`"
+        )
 
 
 def _check_result(case: Case, result: Any, expected: Any) -> None:
@@ -67,8 +80,13 @@ def _check_result(case: Case, result: Any, expected: Any) -> None:
         right = len(result) == len(expected)
         for ours, theirs in zip(result, expected, strict=False):
             _check_result(case, ours, theirs)
+    elif isinstance(expected, dict) and isinstance(result, dict):
+        right = list(result) == list(expected)
+        _check_result(case, list(result.values()), list(expected.values()))
     else:
         right = result == expected
+        # An array compares item by item.
+        right = right.all() if hasattr(right, "all") else right
     if not right:
         raise _wrong(case, result, expected)
 
@@ -107,12 +125,15 @@ def _is_close(result: torch.Tensor, expected: torch.Tensor) -> bool:
 
 
 def _wrong(case: Case, result: Any, expected: Any) -> RouteError:
-    return RouteError(f"{case.id} gave {_shown(result)}, where plain tensors give {expected!r}")
+    hint = ". If no two calls agree, state `check_result=False`" * bool(case.source_digest)
+    return RouteError(
+        f"{case.id} gave {_shown(result)}, where plain tensors give {_shown(expected)}{hint}"
+    )
 
 
 def _shown(result: Any) -> str:
     try:
-        return repr(result)
+        return textwrap.shorten(repr(result), _SHOWN_CHARACTERS, placeholder="...")
     except Exception:
         # Printing a tensor takes many operations, which a subclass need not have.
         return f"a {type(result).__name__}"

@@ -10,7 +10,7 @@ from dispatchbench.comparison.overhead import overhead
 from dispatchbench.comparison.rounds import compare_rounds
 from dispatchbench.profiles.model import Profile
 from dispatchbench.results.notes import CaseNote, RoundNote
-from dispatchbench.targets.provenance import pair_notices
+from dispatchbench.targets.provenance import pair_notices, side_notices
 from dispatchbench.targets.side import CaseInfo
 
 from .builders import provenance
@@ -162,3 +162,10 @@ def test_overhead_is_over_the_plain_tensor():
     row = overhead(case, {"sub": [4000.0], "plain": [1000.0]}, {})
     assert (row.cost, row.spread, row.overhead, row.overhead_ratio) == (4000, None, 3000, 4)
     assert overhead(case, {"sub": [4000.0]}, {"plain": "boom"}).overhead is None
+
+
+def test_a_library_of_the_catalogue_is_unused_unless_its_cases_are_chosen():
+    side = provenance("head", package="torchao")
+    (notice,) = side_notices(side, ["add/tensor/cpu"])
+    assert (notice.code, "-b quantised" in notice.remedy) == ("package-unused", True)
+    assert side_notices(side, ["linear/quantised/cpu"]) == []

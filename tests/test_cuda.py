@@ -30,7 +30,7 @@ def operations(case):
     return [event for event in events if not event.cpu_children], {event.name for event in events}
 
 
-def test_no_cuda_case_waits_for_the_gpu_or_fills_its_queue():
+def test_no_default_cuda_case_waits_for_the_gpu_or_fills_its_queue():
     for case in CASES.values():
         if case.device == "cuda" and case.default:
             leaves, names = operations(case)

@@ -107,6 +107,8 @@ def test_run_and_record_on_an_installed_library(cli, monkeypatch):
         ("OPERANDS = [Operand('x', calls='add')]", "line 3: TypeError: `calls` must be a list"),
         ("OPERANDS = [\nOperand('x', calls=['ad'])]", "line 4: there is no call 'ad'; try add"),
         ("OPERANDS = [Operand('x', torch.ones(2))]", "line 3: TypeError: `wrap` must be a"),
+        ("CALLS = [Call('x', 'a', shape=3)]", "line 3: TypeError: `shape` must be a list"),
+        ("OPERANDS = [Operand('x', function_hooks=int)]", "`function_hooks` must be a list"),
         ("operands = []", "has no `OPERANDS = [...]`"),
     ],
 )
@@ -120,12 +122,48 @@ def test_a_mistake_in_the_file_is_reported_with_its_line(load, source, complaint
     [
         ("def f(t):\n  1 / 0\nOPERANDS = [Operand('x', f)]", "add/x", "line 4: ZeroDivisionError"),
         ("CALLS = [\nCall('x', 'nothing(a)')]", "x/subclass", "line 4: NameError"),
-        ("OPERANDS = [Operand('x', torch.neg)]", "add/x", "line 3: RouteError: add/x/cpu gave"),
+        ("OPERANDS = [Operand('x')]", "add/x", "line 3: RouteError: add/x/cpu would time a plain"),
+        ("CALLS = [Call('x', 'id(a)')]", "x/tensor", "line 3: RouteError: x/tensor/cpu gave"),
     ],
 )
 def test_a_case_that_fails_names_its_line(load, source, case, complaint):
     with pytest.raises(own_cases.CasesFileError, match=re.escape(f"cases.py, {complaint}")):
         prepare(load(source)[f"{case}/cpu"])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "'F.dropout(a), torch.rand_like(a)'",
+        "'a.numpy()'",
+        "'dict(sum=a + b)'",
+        "'a.data_ptr()', check_result=False",
+        "'a + context + device', setup='assert wrap == 3'",
+    ],
+)
+def test_calls_that_are_random_give_no_tensor_or_use_the_files_names(load, call):
+    cases = load(f"context, device, wrap = 1, 2, 3\nCALLS = [Call('x', {call})]")
+    assert prepare(cases["x/subclass/cpu"]).ns_per_call(10) > 0
+
+
+def test_an_edit_to_a_helper_makes_another_version(load, tmp_path):
+    digests = set()
+    for text in ("", "# edited"):
+        write(tmp_path / "metres_helper.py", text)
+        own_cases._with_file.cache_clear()
+        cases = load("import metres_helper\nCALLS = [Call('x', 'a + b')]")
+        digests.add(cases["x/subclass/cpu"].source_digest)
+    del own_cases.sys.modules["metres_helper"]
+    assert len(digests) == 2
+
+
+def test_what_the_file_does_to_torch_reaches_no_built_in_case(cli, workspace):
+    write(Path("cases.py"), f"{IMPORTS}torch.add = None\nCALLS = [Call('x', 'a + b')]")
+    chosen = ("--quick", "-b", "^(add|x)/subclass/cpu")
+    assert cli("run", "--cases", "cases.py", *chosen)[0] == 0
+    workspace.environ.update(DISPATCHBENCH_CASES=str(Path("cases.py").absolute()))
+    workspace.environ.update(DISPATCHBENCH_REPO="")
+    assert workspace.run("asv", "run", *chosen).returncode == 0
 
 
 def test_a_mode_of_ones_own_is_an_operand(load):

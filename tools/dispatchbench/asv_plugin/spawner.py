@@ -62,9 +62,10 @@ class _InWorkers(Spawner):
             return self._asvs.run(name, params_str, profile_path, result_file_name, **more)
         worker = self._workers.get(case.process)
         if worker is None or not worker.alive:
-            worker = self._workers[case.process] = self._running.enter_context(
-                Worker(self._launcher)
-            )
+            # asv imports the whole suite, and a cases file with it if one is named.
+            own = case.process.startswith("own ")
+            launcher = self._launcher if own else replace(self._launcher, cases_file=None)
+            worker = self._workers[case.process] = self._running.enter_context(Worker(launcher))
         arguments = [self.benchmark_dir, name, params_str, profile_path, result_file_name]
         try:
             return worker.ask("asv_benchmark", more["timeout"], arguments=arguments)

@@ -48,7 +48,8 @@ def _suite(module: str) -> Any:
 
 
 def _case(case_id: str) -> Any:
-    return _suite("own_cases").all_cases()[case_id]
+    """A built-in case must not meet what a cases file does as it loads."""
+    return _suite("catalogue").CASES.get(case_id) or _suite("own_cases").all_cases()[case_id]
 
 
 class _Heartbeat:
@@ -236,7 +237,7 @@ def main() -> None:
         try:
             reply = {"result": getattr(requests, name)(**arguments)}
         except Exception as error:
-            reply = {"error": f"{type(error).__name__}: {error}"}
+            reply = {"error": getattr(error, "told", None) or f"{type(error).__name__}: {error}"}
         _send(channel, reply)
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from ..notices import Notice
 from ..text import code, some
 
-# The libraries that built-in cases use.
-_IN_THE_CATALOGUE = ("torchao", "thunder")
+# For each library that built-in cases use, the word in their ids.
+_IN_THE_CATALOGUE = {"torchao": "quantised", "thunder": "thunder"}
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Provenance:
         return cls(**{**fields, "native_mismatch": None if mismatch is None else tuple(mismatch)})
 
 
-def side_notices(side: Provenance, case_ids: Iterable[str] = ()) -> list[Notice]:
-    return _code_notices(side) + _launch_notices([side], case_ids)
+def side_notices(side: Provenance, case_ids: Collection[str] = ()) -> list[Notice]:
+    return _code_notices(side, case_ids) + _launch_notices([side], case_ids)
 
 
 def _launch_notices(sides: list[Provenance], case_ids: Iterable[str]) -> list[Notice]:
@@ -66,15 +66,17 @@ def _on_cuda(case_ids: Iterable[str]) -> bool:
     return any(case_id.split("/")[2:3] == ["cuda"] for case_id in case_ids)
 
 
-def _code_notices(side: Provenance) -> list[Notice]:
+def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
     if side.package != "torch":
-        if side.cases_file or side.package in _IN_THE_CATALOGUE:
+        word = _IN_THE_CATALOGUE.get(side.package)
+        if side.cases_file or any(word in case_id.split("/") for case_id in case_ids):
             return []
         message = (
             f"No case uses a type from {code(side.package)}, so this shows only what importing it "
             "does to torch's own dispatch."
         )
         remedy = "Add its types with `--cases FILE.py`, or with `DISPATCHBENCH_CASES` for asv."
+        remedy = f"Its cases are outside the default set: add `-b {word}`." if word else remedy
         return [Notice("package-unused", message, remedy)]
     built = f"The installed binaries were built from {code((side.torch_commit or '?')[:12])}"
     if side.native_mismatch is None:
@@ -102,7 +104,7 @@ def pair_notices(
     base: Provenance, head: Provenance, by_asv: bool = True, case_ids: Collection[str] = ()
 ) -> list[Notice]:
     notices = [nothing_compared(side) for side in (base, head) if side.kind == "installed"][:1]
-    notices += _code_notices(base) or _code_notices(head)
+    notices += _code_notices(base, case_ids) or _code_notices(head, case_ids)
     notices += _launch_notices([base, head], case_ids)
     gpus = [f"{side.gpu}, driver {side.gpu_driver}" for side in (base, head) if side.gpu]
     if len(set(gpus)) == 2 and _on_cuda(case_ids):

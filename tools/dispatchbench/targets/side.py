@@ -91,10 +91,9 @@ def _with_own_cases(worker: Worker, target: Target, file: Path) -> Any:
     try:
         return worker.ask("cases", with_own=True)
     except WorkerError as error:
-        cause = str(error).removeprefix("CasesFileError: ")
         on = "" if target.kind == "installed" else f" on {code(target.name)}"
         raise InputError(
-            f"The cases file {code(file.name)} does not load{on}: {code(cause)}."
+            f"The cases file {code(file.name)} does not load{on}: {code(error)}."
         ) from error
 
 
