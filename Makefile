@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint browser unit smoke demo validate install
+.PHONY: test lint browser valgrind unit smoke demo validate install
 
 test: lint unit smoke
 
@@ -22,16 +22,20 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# For the flamegraph's tests, which are skipped without it. It never asks for a password.
+# Some tests need these two, and are skipped without them. It never asks for a password.
 AS_ROOT = $$([ "$$(id -u)" = 0 ] || echo sudo --non-interactive)
-browser:
-	@command -v chromium >/dev/null || command -v chromium-browser \
-	    >/dev/null || command -v google-chrome >/dev/null \
-	    || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive \
-	        apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null; } \
-	    || echo "Chromium could not be installed, so the browser tests will be SKIPPED."
+apt = { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends $(1) >/dev/null; } \
+    || echo "$(firstword $(1)) could not be installed, so its tests will be SKIPPED."
 
-unit: $(INSTALLED) browser
+browser:
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
+	    || command -v google-chrome >/dev/null || $(call apt,chromium fonts-dejavu-core)
+
+valgrind:
+	@command -v valgrind >/dev/null || $(call apt,valgrind)
+
+unit: $(INSTALLED) browser valgrind
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Every case once, on the installed torch. It fails on a broken case and never on a timing.
@@ -42,5 +46,5 @@ smoke: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/python -m validation.demo
 
-validate: $(INSTALLED)
+validate: $(INSTALLED) valgrind
 	$(BIN)/python -m validation.acceptance

@@ -18,7 +18,7 @@ import torch
 from .loop import Loop
 
 # CPython has specialised a new function's bytecode by its tenth call.
-_WARM_UP_CALLS = 12
+_WARM_UP_CALLS = 10
 _HOOKS = ("_valgrind_supported_platform", "_valgrind_toggle", "_valgrind_toggle_and_dump_stats")
 
 
@@ -48,6 +48,8 @@ class Counting:
         # Every type gets a new tag, and so new places in CPython's method cache. Two names that
         # collide there cost hundreds of instructions a call, and now do so in one block only.
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(object))
+        # The cache keeps short-lived names alive. If it were full, calls would free some by chance.
+        sys._clear_type_cache()
 
         # callgrind counts calls even while it does not collect, and forgets only what it dumps.
         # So it collects the warm-up too. The mark is all C, so that its own cost never varies.

@@ -28,7 +28,7 @@ from dispatchbench.comparison.statistics import middle_mean
 from dispatchbench.results.asv_store import newest_notes
 from dispatchbench.results.notes import RoundNote
 
-from . import paired, torch_repo
+from . import counted, paired, torch_repo
 from .figures import BASIC, CASE, GUILTY, Figure, other_core, print_table, running, span, tally
 from .workspace import PROJECT, Workspace, flagged
 
@@ -218,6 +218,7 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "compare-default-set": paired.default_set,
     "compare-routes": paired.on_routes,
     "compare-cuda": paired.on_cuda,
+    "instructions": counted.instructions,
     "verdicts": verdicts,
     "small-changes": small_changes,
     "timeit": against_timeit,

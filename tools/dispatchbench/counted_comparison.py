@@ -25,7 +25,7 @@ from .text import by_side, some
 class Settings:
     valgrind: Valgrind
     margin: Margin
-    blocks: int
+    blocks: tuple[int, int]
     with_frames: bool
     timeout_s: float
     started: float
@@ -64,7 +64,7 @@ def compare_counted(
         counting=Counting(
             valgrind=settings.valgrind.version,
             calls=CALLS,
-            blocks=settings.blocks,
+            blocks=settings.blocks[1],
             threshold=counts.THRESHOLD,
             allocation_price=ALLOCATION_PRICE,
             seconds=time.monotonic() - settings.started,

@@ -233,7 +233,7 @@ def _margin(text: str) -> tuple[Margin, set[str]]:
             if part.endswith("%"):
                 share = max(share, shared.positive_float(part[:-1]) / 100)
             else:
-                unit = next(filter(part.endswith, get_args(Unit)), "")
+                unit = max(filter(part.endswith, get_args(Unit)), key=len, default="")
                 amount = max(amount, shared.positive_float(part.removesuffix(unit)))
                 units.add(unit)
     except ArgumentTypeError:

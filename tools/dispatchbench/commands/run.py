@@ -47,7 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--nrepreps",
         type=shared.positive_int,
         metavar="M",
-        help=f"blocks of each case (default: {_BLOCKS}, or {counting.BLOCKS} for instructions)",
+        help=f"blocks of each case (default: {_BLOCKS}, or {counting.BLOCKS[1]} for instructions)",
     )
     parser.add_argument(
         "--quick", action="store_true", help=f"default to -n {_QUICK_CALLS} -m {_QUICK_BLOCKS}"
@@ -118,10 +118,11 @@ def _time(args: Namespace, side: Side, ids: list[str]) -> _Run:
 
 def _count(args: Namespace, side: Side, ids: list[str], valgrind: Valgrind) -> _Run:
     calls = args.nreps or counting.CALLS
-    blocks = args.nrepreps or (counting.QUICK_BLOCKS if args.quick else counting.BLOCKS)
+    blocks = counting.QUICK_BLOCKS if args.quick else counting.BLOCKS
+    blocks = (args.nrepreps, args.nrepreps) if args.nrepreps else blocks
     counter = counting.Counter(valgrind, side, ids, calls, blocks)
     shared.progress("Counting under valgrind, which takes half a minute to start")
     with watching() as watch:
         counting.count_at_once([counter], watch)
     costs = {case: count.blocks for case, count in counter.counts.items()}
-    return _Run("instructions", calls, calls, blocks, costs, counter.failures, min)
+    return _Run("instructions", calls, calls, blocks[1], costs, counter.failures, min)

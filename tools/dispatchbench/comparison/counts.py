@@ -14,7 +14,7 @@ from .verdict import Margin, judge
 
 # In instructions. It is twice the most that identical code has differed by, across folders' names
 # and selections of cases: see docs/validation.md.
-THRESHOLD = Margin(100.0, 0.01)
+THRESHOLD = Margin(50.0, 0.01)
 # Less of a change than this is not worth a row.
 _LEAST_SHARE_OF_CHANGE = 0.05
 

@@ -64,6 +64,7 @@ class Counting:
     calls: int
     """In one block."""
     blocks: int
+    """The most for one case."""
     threshold: Margin
     allocation_price: int
     seconds: float

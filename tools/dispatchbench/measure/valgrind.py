@@ -18,7 +18,10 @@ from ..targets.side import CaseInfo, Side
 from ..text import code, count
 from ..threads import in_background
 
-CALLS, BLOCKS, QUICK_BLOCKS = 16, 5, 3
+CALLS = 10
+# The fewest and the most. A case gets more than the fewest while its two least blocks disagree.
+BLOCKS, QUICK_BLOCKS = (3, 5), (3, 3)
+_AGREEMENT = 1.001
 
 _DUMP = "counts"
 _OPTIONS = (
@@ -86,7 +89,7 @@ class Counter:
         side: Side,
         cases: Sequence[str],
         calls: int,
-        blocks: int,
+        blocks: tuple[int, int],
         timeout_s: float = DEFAULT_TIMEOUT_S,
     ) -> None:
         self.counts: dict[str, Count] = {}
@@ -154,17 +157,26 @@ class Counter:
             for case in cases:
                 self.state = f"{len(self.counts)} of {count(len(self._cases), 'case')} counted"
                 with self._failing_alone(case):
-                    blocks = [self._block(worker, case) for _ in range(self._blocks)]
+                    blocks = self._enough_blocks(worker, case)
                     self.counts[case] = Count.of(blocks, empty, self._calls, self._bytecodes[case])
                 if not worker.alive:
                     return
+
+    def _enough_blocks(self, worker: Worker, case: str) -> list[Profile]:
+        fewest, most = self._blocks
+        blocks = [self._block(worker, case) for _ in range(fewest)]
+        while len(blocks) < most:
+            least, second, *_ = sorted(block.total for block in blocks)
+            if second <= least * _AGREEMENT:
+                break
+            blocks.append(self._block(worker, case))
+        return blocks
 
     def _block(self, worker: Worker, case: str | None) -> Profile:
         worker.ask("count", case=case, calls=self._calls)
         dumps = sorted(worker.scratch.glob(f"{_DUMP}.*"), key=lambda dump: int(dump.suffix[1:]))
         try:
-            with dumps[-1].open(encoding="utf-8", errors="replace") as lines:
-                return callgrind.parse(lines)
+            return callgrind.parse(dumps[-1].read_text(encoding="utf-8", errors="replace"))
         except (IndexError, OSError, ValueError) as error:
             raise WorkerError(
                 f"its counts cannot be read from {worker.scratch}: {error}"

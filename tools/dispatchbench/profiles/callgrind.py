@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from functools import cache
 from itertools import groupby
 
@@ -17,7 +16,6 @@ OPTIONS = (
     "--separate-callers=1000",
     "--separate-recs=1",
     "--compress-mangled=yes",
-    "--dump-line=no",
 )
 # What an allocator executes depends on the state of its heap: a folder's name has moved a call's
 # count by 8%. So each entry to it has one price, which is about that of glibc's fast paths.
@@ -27,51 +25,38 @@ _ALLOCATOR = re.compile(
     r"(__libc_|mi_|je_|tc_)?(malloc(_aligned)?|calloc|realloc|c?free|(posix_)?memalign"
     r"|aligned_alloc)(@.*)?|operator (new|delete)(\[\])?\(.*"
 )
+_FUNCTION_NAME = re.compile(r"fn=(\(\d+\)) (.*)")
+_LIBRARY_NAME = re.compile(r"ob=(\(\d+\)) (.*)")
+_CALL = re.compile(r"\ncfn=(\(\d+\)).*\ncalls=(\d+)")
+_CALL_COST = re.compile(r"\ncalls=.*\n.*")
+_SECTION = re.compile(r"\n(ob|fn)=(\(\d+\)).*((?:\n(?!ob=|fn=).*)*)")
+# The first number is a line of source, which may be relative to the one before.
+_COST = re.compile(r"\n[-+*\d]+ (\d+)")
 _CHAIN = re.compile(r"\(\d+\)('\(\d+\))*")
 # Two builds of one function differ in these.
 _CLONE = re.compile(r" \[clone [^]]*\]|\.(part|isra|constprop|lto_priv|llvm|cold)\b[.\d]*")
 _NOWHERE = "???"
 
 
-def parse(lines: Iterable[str]) -> Profile:
+def parse(dump: str) -> Profile:
     """Its stacks start at the innermost function that was running throughout."""
-    names: dict[str, str] = {}
-    libraries: dict[str, str] = {}
+    # `(7) name` says what a number stands for, and elsewhere `(7)` stands alone.
+    names, libraries = dict(_FUNCTION_NAME.findall(dump)), dict(_LIBRARY_NAME.findall(dump))
+    calls, costs = Counter[str](), Counter[str]()
+    for callee, number in _CALL.findall(dump):
+        calls[callee] += int(number)
     library_of: dict[str, str] = {}
-    costs, calls = Counter[str](), Counter[str]()
-    library = context = callee = ""
-    in_call = False
-    for line in lines:
-        if line[0].isdigit():
-            # The line after `calls=` has what the callee cost, which its own lines have too.
-            if not in_call:
-                costs[context] += int(line.rpartition(" ")[2])
-                library_of[context] = library
-            in_call = False
-            continue
-        key, _, value = line.partition("=")
-        if key == "fn":
-            context = _define(names, value)
-        elif key == "cfn":
-            callee = _define(names, value)
-        elif key == "calls":
-            calls[callee] += int(value.partition(" ")[0])
-            in_call = True
-        elif key == "ob":
-            library = libraries[_define(libraries, value)]
-        elif key == "cob":
-            _define(libraries, value)
-        elif key.startswith("totals:"):
-            return _profile(names, library_of, +costs, calls)
-    raise ValueError("the dump is cut short; is the disk full?")
-
-
-def _define(names: dict[str, str], value: str) -> str:
-    """`(7) name` says what the number stands for, and later `(7)` stands alone."""
-    number, _, name = value.rstrip("\n").partition(" ")
-    if name:
-        names[number] = name
-    return number
+    library = _NOWHERE
+    # The line after `calls=` has what the callee cost, which its own lines have too.
+    for kind, number, lines in _SECTION.findall(_CALL_COST.sub("", dump)):
+        if kind == "ob":
+            library = libraries[number]
+        elif cost := sum(map(int, _COST.findall(lines))):
+            costs[number] += cost
+            library_of[number] = library
+    if not costs or not dump.endswith(f"\ntotals: {costs.total()}\n"):
+        raise ValueError("the dump is empty, or does not add up to its own total")
+    return _profile(names, library_of, costs, calls)
 
 
 def _profile(
@@ -81,8 +66,6 @@ def _profile(
         context: names[context].split("'")[::-1] if _CHAIN.fullmatch(names[context]) else [context]
         for context in costs
     }
-    if not chains:
-        raise ValueError("callgrind counted nothing")
     frames = {chain[-1]: _frame(names[chain[-1]], library_of[c]) for c, chain in chains.items()}
     allocators = {number for number, name in names.items() if _ALLOCATOR.fullmatch(name)}
     start = max(len(shared_start(min(chains.values()), max(chains.values()))) - 1, 0)

@@ -14,7 +14,7 @@ from .summary import describe_build
 
 _SOURCE = {
     "ns": "Raw times, from",
-    "instructions": "Instructions are not time. Each count is the least of",
+    "instructions": "Instructions are not time. Each count is the least of up to",
 }
 
 
