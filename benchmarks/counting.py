@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -17,8 +18,10 @@ import torch
 
 from .loop import Loop
 
-# CPython has specialised a new function's bytecode by its tenth call.
+# CPython has specialised what it can of a new function by then. Its later attempts repeat exactly.
 _WARM_UP_CALLS = 10
+# Work that comes once in this many calls, or in any divisor of it, is traced in its true share.
+_TRACED_CALLS = 60
 _HOOKS = ("_valgrind_supported_platform", "_valgrind_toggle", "_valgrind_toggle_and_dump_stats")
 
 
@@ -41,8 +44,12 @@ class Counting:
         gc.disable()
         _instrument(vgdb)
 
-    def block(self, name: str | None, calls: int) -> None:
-        """Makes two dumps: the warm-up's, and the calls'. None names a loop that calls nothing."""
+    def block(self, name: str | None, calls: int, skip: int) -> None:
+        """Makes two dumps: the warm-up's, and the calls'. None names a loop that calls nothing.
+
+        ``skip`` calls go first, so that blocks do not keep step with work that comes now and then.
+        """
+        self._loops[name].between(int, skip, warm_up=0)
         for function in self._functions[name]:
             function.__code__ = _unspecialised(function.__code__)
         # Every type gets a new tag, and so new places in CPython's method cache. Two names that
@@ -88,14 +95,21 @@ def _instrument(vgdb: str) -> None:
         raise OSError(f"vgdb could not start the count: {said}")
 
 
-def bytecodes(loop: Loop) -> list[tuple[tuple[str, ...], int]]:
-    """How many bytecodes one call executes in each stack of Python functions below the loop."""
+def bytecodes(loop: Loop) -> tuple[list[tuple[tuple[str, ...], float]], bool]:
+    """A call's bytecodes in each stack of Python functions below the loop, and if they vary."""
+    calls = [_traced_call(loop) for _ in range(_TRACED_CALLS)]
+    totals = sum(calls, Counter[tuple[str, ...]]())
+    means = [(stack, total / len(calls)) for stack, total in totals.items()]
+    return means, any(call != calls[0] for call in calls)
+
+
+def _traced_call(loop: Loop) -> Counter[tuple[str, ...]]:
     counts = Counter[tuple[str, ...]]()
 
     def below_loop(frame: FrameType | None) -> tuple[str, ...] | None:
         names = []
         while frame and frame.f_code is not loop.function.__code__:
-            names.append(_name(frame))
+            names.append(_name(frame.f_code, str(frame.f_globals.get("__name__"))))
             frame = frame.f_back
         return tuple(reversed(names)) if frame else None
 
@@ -118,11 +132,12 @@ def bytecodes(loop: Loop) -> list[tuple[tuple[str, ...], int]]:
         loop.between(int, 1, warm_up=0)
     finally:
         sys.settrace(previous)
-    return list(counts.items())
+    return counts
 
 
-def _name(frame: FrameType) -> str:
+@cache
+def _name(code: CodeType, module: str) -> str:
     """As py-spy writes it: the file is given from the top of its package."""
-    code, file = frame.f_code, PurePath(frame.f_code.co_filename)
-    depth = str(frame.f_globals.get("__name__")).count(".") + 1 + (file.name == "__init__.py")
+    file = PurePath(code.co_filename)
+    depth = module.count(".") + 1 + (file.name == "__init__.py")
     return f"{getattr(code, 'co_qualname', code.co_name)} ({'/'.join(file.parts[-depth:])})"

@@ -1,5 +1,6 @@
 """Instruction counts: the dump's format, the verdicts, and one run under real valgrind."""
 
+import itertools
 import json
 import shutil
 import signal
@@ -14,13 +15,14 @@ from hypothesis import strategies as st
 
 from benchmarks import counting
 from benchmarks.catalogue import CASES
+from benchmarks.loop import Loop
 from benchmarks.preparation import prepare as prepare_loop
-from dispatchbench.comparison.counts import THRESHOLD, change
+from dispatchbench.comparison.counts import THRESHOLD, VARIES, change
 from dispatchbench.comparison.verdict import Margin
 from dispatchbench.measure.valgrind import Counter, Valgrind
 from dispatchbench.profiles import callgrind
 from dispatchbench.profiles.model import Profile
-from dispatchbench.results.counts import Count
+from dispatchbench.results.counts import Count, Trace
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
 from validation.torch_repo import write
@@ -80,7 +82,7 @@ totals: {49 + heap}
 
 
 def count(*blocks):
-    return Count(blocks, Profile({("f",): min(blocks)}), Profile({}))
+    return Count(blocks, Profile({("f",): min(blocks)}), Trace(Profile({}), False))
 
 
 def test_a_dump_becomes_stacks_from_the_loop_down():
@@ -107,7 +109,7 @@ def test_a_dump_that_does_not_add_up_is_refused(text):
 def test_the_loop_is_taken_out_and_the_least_block_gives_the_profile():
     empty = Profile({("eval",): 50, ("eval", "mark"): 400})
     blocks = [Profile({**empty.stacks, ("eval",): 80, ("eval", "add"): n}) for n in (900, 700)]
-    counted = Count.of(blocks, empty, 10, Profile({}))
+    counted = Count.of(blocks, empty, 10, Trace(Profile({}), False))
     assert counted.blocks == (93, 73)
     assert counted.profile.stacks == {("timed_loop", "eval"): 3, ("timed_loop", "eval", "add"): 70}
 
@@ -119,7 +121,7 @@ def test_the_loop_is_taken_out_and_the_least_block_gives_the_profile():
         ((40_000, 40_010, 40_020), (40_300, 40_300, 40_310), "unchanged"),
         ((700, 700, 700), (730, 730, 730), "unchanged"),
         ((700, 700, 700), (640, 640, 640), "faster"),
-        # One block with a collision in a cache, and then a call whose work varies.
+        # Collisions in a cache: in one block, and in most.
         ((9000, 9000, 9300), (9000, 9300, 9001), "unchanged"),
         ((9000, 9500, 9900), (9600, 9700, 9900), "inconclusive"),
     ],
@@ -130,14 +132,39 @@ def test_verdicts(base, head, verdict):
     assert (changed.frames is not None) == (verdict in ("slower", "faster"))
 
 
+@pytest.mark.parametrize(
+    "head",
+    [
+        count(8746, 23_768, 8746),
+        count(12_000, 13_600, 15_200),
+        Count((12_000,), Profile({}), Trace(Profile({}), True)),
+    ],
+)
+def test_work_that_varies_gets_no_verdict(head):
+    changed = change("case", count(8746, 8746, 8746), head, THRESHOLD, with_frames=True)
+    assert (changed.verdict, changed.reason, changed.low) == ("inconclusive", VARIES, None)
+
+
+def test_work_that_comes_now_and_then_is_traced_in_its_share():
+    def work():
+        return 1
+
+    once = dict(counting.bytecodes(Loop("work()", {"work": work}))[0])
+    turns = itertools.cycle(range(30))
+    stacks, varies = counting.bytecodes(
+        Loop("next(turns) or work()", {"work": work, "turns": turns})
+    )
+    assert (dict(stacks), varies) == ({stack: n / 30 for stack, n in once.items()}, True)
+
+
 def test_a_narrow_margin_leaves_a_change_under_the_threshold_open():
     changed = change("case", count(40_000), count(40_100), Margin(10, 0), with_frames=True)
     assert changed.verdict == "inconclusive"
 
 
 def test_bytecodes_are_counted_by_stack_and_only_below_the_loop():
-    assert counting.bytecodes(prepare_loop(CASES["add/tensor/cpu"])) == []
-    stacks = dict(counting.bytecodes(prepare_loop(CASES["add/subclass/cpu"])))
+    assert counting.bytecodes(prepare_loop(CASES["add/tensor/cpu"])) == ([], False)
+    stacks = dict(counting.bytecodes(prepare_loop(CASES["add/subclass/cpu"]))[0])
     assert {stack[0] for stack in stacks} == {HOOK}
     assert stacks[HOOK, "_convert (torch/_tensor.py)"] > 0
 

@@ -88,9 +88,7 @@ def _change(
 
 
 def _notices(cases: Sequence[CaseChange]) -> list[Notice]:
-    unsettled = [c.id for c in cases if c.verdict == "inconclusive" and c.delta is not None]
-    if not unsettled:
+    if not (varying := [case.id for case in cases if case.reason == counts.VARIES]):
         return []
-    message = f"The counts of {some(unsettled)} are neither within the margin nor clearly changed."
-    remedy = "If a call's work varies, time it without `--instrument`; or widen `--margin`."
-    return [Notice("unsettled-counts", message, remedy)]
+    message = f"The work of {some(varying)} varies from call to call, so counts give no verdict."
+    return [Notice("varying-work", message, "Time it, without `--instrument`.")]

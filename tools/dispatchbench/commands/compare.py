@@ -60,7 +60,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--margin",
         type=_margin,
         metavar="SIZE",
-        help="what `unchanged` is within: 50ns, 1%%, or both as 50ns,1%% (default: the larger of "
+        help="what `unchanged` is within: 50ns, 200instructions, 1%%, or two as 50ns,1%% "
+        "(default for times: the larger of "
         f"{' and '.join(DEFAULT_MARGIN.parts()).replace('%', '%%')})",
     )
     parser.add_argument(
@@ -237,7 +238,9 @@ def _margin(text: str) -> tuple[Margin, set[str]]:
                 amount = max(amount, shared.positive_float(part.removesuffix(unit)))
                 units.add(unit)
     except ArgumentTypeError:
-        raise ArgumentTypeError(f"{text!r} is not a size such as 50ns, 1% or 50ns,1%") from None
+        raise ArgumentTypeError(
+            f"{text!r} is not a size such as 50ns, 200instructions, 1% or 50ns,1%"
+        ) from None
     return Margin(amount, share), units - {""}
 
 

@@ -50,10 +50,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"blocks of each case (default: {_BLOCKS}, or {counting.BLOCKS[1]} for instructions)",
     )
     parser.add_argument(
-        "--quick", action="store_true", help=f"default to -n {_QUICK_CALLS} -m {_QUICK_BLOCKS}"
+        "--quick",
+        action="store_true",
+        help=f"default to -n {_QUICK_CALLS} -m {_QUICK_BLOCKS}, or count fewer blocks",
     )
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="keep the result and every block's time"
+        "--out", type=Path, metavar="DIR", help="keep the result and every block's cost"
     )
     shared.add_instrument(parser)
     sides.add_choice(parser)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import median
+from statistics import fmean, median
 
 from ..profiles.diff import FrameChange, frame_changes
 from ..results.counts import Count
@@ -15,11 +15,19 @@ from .verdict import Margin, judge
 # In instructions. It is twice the most that identical code has differed by, across folders' names
 # and selections of cases: see docs/validation.md.
 THRESHOLD = Margin(50.0, 0.01)
+# In instructions. Collisions in CPython's caches add no more to a block than this.
+_COLLISIONS = Margin(1000.0, 0.02)
+VARIES = "its work varies from call to call"
 # Less of a change than this is not worth a row.
 _LEAST_SHARE_OF_CHANGE = 0.05
 
 
 def change(case: str, base: Count, head: Count, margin: Margin, with_frames: bool) -> CaseChange:
+    if not (_is_steady(base) and _is_steady(head)):
+        before, after = fmean(base.blocks), fmean(head.blocks)
+        return CaseChange(
+            case, "inconclusive", before, after, after - before, None, None, 1, 1, VARIES
+        )
     ours, theirs = _range(base.blocks), _range(head.blocks)
     delta = theirs.low - ours.low
     interval = Interval(theirs.low - ours.high, theirs.high - ours.low)
@@ -32,15 +40,18 @@ def change(case: str, base: Count, head: Count, margin: Margin, with_frames: boo
     return replace(
         changed,
         frames=_marked(frame_changes(base.profile, head.profile), abs(delta)),
-        bytecodes=_marked(frame_changes(base.bytecodes, head.bytecodes), 0),
+        bytecodes=_marked(frame_changes(base.trace.bytecodes, head.trace.bytecodes), 0),
     )
 
 
-def _range(blocks: Sequence[float]) -> Interval:
-    """A collision in one of CPython's caches only adds, so the least block is the count.
+def _is_steady(count: Count) -> bool:
+    """A few short blocks say nothing reliable of a call whose work varies."""
+    least = min(count.blocks)
+    return not count.trace.varies and max(count.blocks) - least <= _COLLISIONS.at(least)
 
-    It spoils few blocks. If most differ, the call itself varies, and then all of them count.
-    """
+
+def _range(blocks: Sequence[float]) -> Interval:
+    """A collision only adds, and spoils few blocks. If most differ, none is set aside."""
     least, middle = min(blocks), median(blocks)
     return Interval(least, middle if middle - least < THRESHOLD.at(least) else max(blocks))
 

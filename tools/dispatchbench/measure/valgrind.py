@@ -13,15 +13,15 @@ from ..errors import InputError
 from ..process import DEFAULT_TIMEOUT_S, Worker, WorkerError
 from ..profiles import callgrind
 from ..profiles.model import Profile
-from ..results.counts import Count
+from ..results.counts import Count, Trace
 from ..targets.side import CaseInfo, Side
 from ..text import code, count
 from ..threads import in_background
 
 CALLS = 10
-# The fewest and the most. A case gets more than the fewest while its two least blocks disagree.
+# The fewest and the most. A case gets more than the fewest while its blocks disagree.
 BLOCKS, QUICK_BLOCKS = (3, 5), (3, 3)
-_AGREEMENT = 1.001
+_AGREEMENT = 1.0025
 
 _DUMP = "counts"
 _OPTIONS = (
@@ -97,7 +97,7 @@ class Counter:
         self.state = "starting"
         self._valgrind, self._side, self._cases = valgrind, side, cases
         self._calls, self._blocks, self._timeout_s = calls, blocks, timeout_s
-        self._bytecodes: dict[str, Profile] = {}
+        self._traces: dict[str, Trace] = {}
         self._worker: Worker | None = None
         self._stopped = False
 
@@ -110,7 +110,7 @@ class Counter:
         infos = [self._side.cases[case] for case in self._cases]
         for process in dict.fromkeys(info.process for info in infos):
             group = [info.id for info in infos if info.process == process]
-            for step, done in ((self._try_out, self._bytecodes), (self._count, self.counts)):
+            for step, done in ((self._try_out, self._traces), (self._count, self.counts)):
                 while not self._stopped and (left := self._left(group, done)):
                     step(left)
         self.state = "done"
@@ -135,8 +135,9 @@ class Counter:
             for case in cases:
                 with self._failing_alone(case):
                     worker.ask("prepare", case=case)
-                    stacks = worker.ask("bytecodes", case=case)
-                    self._bytecodes[case] = Profile.of((tuple(s), number) for s, number in stacks)
+                    stacks, varies = worker.ask("bytecodes", case=case)
+                    bytecodes = Profile.of((tuple(stack), number) for stack, number in stacks)
+                    self._traces[case] = Trace(bytecodes, varies)
                 if not worker.alive:
                     return
 
@@ -158,22 +159,22 @@ class Counter:
                 self.state = f"{len(self.counts)} of {count(len(self._cases), 'case')} counted"
                 with self._failing_alone(case):
                     blocks = self._enough_blocks(worker, case)
-                    self.counts[case] = Count.of(blocks, empty, self._calls, self._bytecodes[case])
+                    self.counts[case] = Count.of(blocks, empty, self._calls, self._traces[case])
                 if not worker.alive:
                     return
 
     def _enough_blocks(self, worker: Worker, case: str) -> list[Profile]:
         fewest, most = self._blocks
-        blocks = [self._block(worker, case) for _ in range(fewest)]
-        while len(blocks) < most:
-            least, second, *_ = sorted(block.total for block in blocks)
-            if second <= least * _AGREEMENT:
+        blocks: list[Profile] = []
+        for number in range(most):
+            totals = [block.total for block in blocks]
+            if number >= fewest and max(totals) <= min(totals) * _AGREEMENT:
                 break
-            blocks.append(self._block(worker, case))
+            blocks.append(self._block(worker, case, skip=number))
         return blocks
 
-    def _block(self, worker: Worker, case: str | None) -> Profile:
-        worker.ask("count", case=case, calls=self._calls)
+    def _block(self, worker: Worker, case: str | None, skip: int = 0) -> Profile:
+        worker.ask("count", case=case, calls=self._calls, skip=skip)
         dumps = sorted(worker.scratch.glob(f"{_DUMP}.*"), key=lambda dump: int(dump.suffix[1:]))
         try:
             return callgrind.parse(dumps[-1].read_text(encoding="utf-8", errors="replace"))
@@ -199,11 +200,12 @@ class Counter:
                 worker.ask("load", DEFAULT_TIMEOUT_S, package=launcher.package)
                 yield worker
             except WorkerError as error:
-                raise InputError(
-                    f"valgrind {code(self._valgrind.version)} cannot count on "
-                    f"{code(self._side.provenance.name)}: {code(error)}. A torch that is built for "
-                    "AVX-512 alone, or by a much newer compiler, may be beyond it."
-                ) from error
+                message = f"Cannot count on {code(self._side.provenance.name)}: {code(error)}."
+                hint = (
+                    f" A torch that is built for AVX-512 alone, or by a much newer compiler, may "
+                    f"be beyond valgrind {code(self._valgrind.version)}."
+                )
+                raise InputError(message + hint * bool(wrapper)) from error
 
     @contextlib.contextmanager
     def _failing_alone(self, case: str) -> Iterator[None]:

@@ -188,8 +188,8 @@ class Requests:
         loops = {case: self._loops[case] for case in cases}
         self._counting = _suite("counting").Counting(loops, vgdb)
 
-    def count(self, case: str | None, calls: int) -> None:
-        self._counting.block(case, calls)
+    def count(self, case: str | None, calls: int, skip: int) -> None:
+        self._counting.block(case, calls, skip)
 
     def calibrate(self, sweeps: int) -> Any:
         return _suite("drift").calibrate(sweeps)

@@ -18,13 +18,15 @@ OPTIONS = (
     "--compress-mangled=yes",
 )
 # What an allocator executes depends on the state of its heap: a folder's name has moved a call's
-# count by 8%. So each entry to it has one price, which is about that of glibc's fast paths.
-ALLOCATION_PRICE = 50
+# count by 8%. So an allocation has one price, about that of glibc's fast paths. That includes its
+# release, whose moment can be a cache's chance.
+ALLOCATION_PRICE = 100
 
 _ALLOCATOR = re.compile(
     r"(__libc_|mi_|je_|tc_)?(malloc(_aligned)?|calloc|realloc|c?free|(posix_)?memalign"
     r"|aligned_alloc)(@.*)?|operator (new|delete)(\[\])?\(.*"
 )
+_RELEASE = re.compile("free|delete")
 _FUNCTION_NAME = re.compile(r"fn=(\(\d+\)) (.*)")
 _LIBRARY_NAME = re.compile(r"ob=(\(\d+\)) (.*)")
 _CALL = re.compile(r"\ncfn=(\(\d+\)).*\ncalls=(\d+)")
@@ -67,13 +69,17 @@ def _profile(
         for context in costs
     }
     frames = {chain[-1]: _frame(names[chain[-1]], library_of[c]) for c, chain in chains.items()}
-    allocators = {number for number, name in names.items() if _ALLOCATOR.fullmatch(name)}
+    prices = {
+        number: 0 if _RELEASE.search(name) else ALLOCATION_PRICE
+        for number, name in names.items()
+        if _ALLOCATOR.fullmatch(name)
+    }
     start = max(len(shared_start(min(chains.values()), max(chains.values()))) - 1, 0)
 
     stacks: list[tuple[Stack, float]] = []
     for context, chain in chains.items():
-        if allocators.isdisjoint(chain[:-1]):
-            cost = calls[context] * ALLOCATION_PRICE if chain[-1] in allocators else costs[context]
+        if prices.keys().isdisjoint(chain[:-1]):
+            cost = calls[context] * prices[chain[-1]] if chain[-1] in prices else costs[context]
             named = filter(None, map(frames.get, chain[start:]))
             stacks.append((tuple(frame for frame, _ in groupby(named)), cost))
     return Profile.of(stacks)

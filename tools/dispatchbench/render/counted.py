@@ -66,7 +66,7 @@ def method(counting: Counting) -> Paragraph:
     return Paragraph(
         f"Counted by callgrind {code(counting.valgrind)} in {counting.seconds:.0f} s, on one "
         f"thread: the least of up to {count(counting.blocks, 'block')} of {calls}, less the loop. "
-        f"Each entry to the allocator counts as {counting.allocation_price}. A `slower` or "
+        f"An allocation and its release count as {counting.allocation_price}. A `slower` or "
         f"`faster` is at least {threshold}. Work that comes less often than once in {calls} may "
         "be missed."
     )

@@ -13,16 +13,24 @@ _LOOP = "timed_loop"
 
 
 @dataclass(frozen=True)
+class Trace:
+    """The Python code of many calls."""
+
+    bytecodes: Profile
+    """Per call, by function."""
+    varies: bool
+
+
+@dataclass(frozen=True)
 class Count:
     blocks: tuple[float, ...]
     """The instructions per call in each block."""
     profile: Profile
     """Per call, in the block that had fewest."""
-    bytecodes: Profile
-    """Per call, by Python function."""
+    trace: Trace
 
     @classmethod
-    def of(cls, blocks: Sequence[Profile], empty: Profile, calls: int, bytecodes: Profile) -> Count:
+    def of(cls, blocks: Sequence[Profile], empty: Profile, calls: int, trace: Trace) -> Count:
         """``empty`` is a block of a loop that calls nothing, which is taken out stack by stack."""
         per_call = [
             Profile.of(
@@ -33,7 +41,7 @@ class Count:
             for block in blocks
         ]
         totals = tuple(profile.total for profile in per_call)
-        return cls(totals, per_call[totals.index(min(totals))], bytecodes)
+        return cls(totals, per_call[totals.index(min(totals))], trace)
 
 
 Counts = Mapping[str, Mapping[str, Count]]
