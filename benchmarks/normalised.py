@@ -45,7 +45,7 @@ def _measure(case: Case) -> float | dict[str, Any]:
     # Only `asv profile` comes without a calibration, and it discards the value.
     stored = os.environ.get("DISPATCHBENCH_CALIBRATION")
     reference_ns = (json.loads(stored) if stored else drift.calibrate(10))[measured.reference]
-    _tell_plugin(raw_ns=measured.raw_ns, ratio=measured.ratio, reference_ns=reference_ns)
+    _tell_plugin(**vars(measured), reference_ns=reference_ns)
     return {"samples": [measured.ratio * reference_ns * 1e-9], "number": 1}
 
 

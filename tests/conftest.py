@@ -1,8 +1,10 @@
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from dispatchbench.cli import main
 from validation import torch_repo
+from validation.browser import CHROMIUM
 from validation.torch_repo import Change
 from validation.workspace import Workspace
 
@@ -62,3 +64,23 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("Chromium is not installed, so this is NOT tested in a browser")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser):
+    """Offline. No page may raise, open a dialog, or ask for any file but its own."""
+    page, troubles = browser.new_page(viewport={"width": 1250, "height": 600}, offline=True), []
+    page.on("pageerror", lambda error: troubles.append(error))
+    page.on("dialog", lambda dialog: (troubles.append(dialog), dialog.dismiss()))
+    page.on("request", lambda r: r.is_navigation_request() or troubles.append(r.url))
+    yield page
+    page.close()
+    assert troubles == []

@@ -167,8 +167,9 @@ def test_the_wheel_carries_the_suite_and_claims_no_other_name(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
         wheel.extractall("site")
+    assets = ("flamegraph.js", "history.js", "history.html")
     modules = (path.relative_to(PROJECT / "tools") for path in (PROJECT / "tools").rglob("*.py"))
-    assert {*map(str, modules), "dispatchbench/render/flamegraph.js"} < names
+    assert {*map(str, modules), *(f"dispatchbench/render/{name}" for name in assets)} < names
     assert {name.split("/")[0] for name in names} == {"dispatchbench"}
 
     python = environment(tmp_path / "env", tmp_path / "site") / "bin" / "python"

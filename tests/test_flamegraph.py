@@ -1,16 +1,11 @@
 """The flamegraph: as a still image, and in a real browser."""
 
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 SVG = "{http://www.w3.org/2000/svg}"
-CHROMIUM = next(
-    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-)
 HOSTILE = "]]></script><img src=x onerror=alert(1)>&amp\x1b"
 BASE = "main;loop;hook 300\nmain;loop;gone 100\nmain;setup 600\nmain;setup;tiny;tinier 0.1\n"
 HEAD = f"main;loop;hook 500\nmain;loop;{HOSTILE} 200\nmain;setup 600\nmain;setup;tiny;tinier 0.1\n"
@@ -68,26 +63,6 @@ def test_the_still_image_has_true_widths_removed_code_and_a_legend(draw):
 def test_the_deepest_stack_is_drawn(draw):
     deep = ";".join(f"f{n}" for n in range(4096)) + " 1\n"
     assert len(still(draw(deep, deep))) == 2 * 4097
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("Chromium is not installed, so the flamegraph is NOT tested in a browser")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def page(browser):
-    """No page may raise, open a dialog, or ask for any file but its own."""
-    page, troubles = browser.new_page(viewport={"width": 1250, "height": 600}), []
-    page.on("pageerror", lambda error: troubles.append(error))
-    page.on("dialog", lambda dialog: (troubles.append(dialog), dialog.dismiss()))
-    page.on("request", lambda r: r.url.endswith("d.svg") or troubles.append(r.url))
-    yield page
-    page.close()
-    assert troubles == []
 
 
 def box(page, label):

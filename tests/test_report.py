@@ -10,7 +10,7 @@ import pytest
 from dispatchbench.process import package_dir
 from validation.workspace import Workspace, flagged
 
-from .checkouts import snapshot
+from .checkouts import environment, snapshot
 from .reports import CASE, HEAD, codes, report
 
 
@@ -104,6 +104,20 @@ def test_later_runs_on_the_base_lose_nothing(compared):
 def test_compare_obeys_a_factor_that_is_given(compared):
     done = compared.run("asv", "compare", "base", HEAD, "--factor", "1000")
     assert (done.returncode, flagged(done.stdout), CASE in done.stdout) == (0, {}, True)
+
+
+def test_history_reads_commits_and_builds_as_asv_stored_them(compared):
+    build = environment(compared.folder / "env")
+    flags = ("-b", f"^{CASE}$", "-a", "rounds=1")
+    compared.run("asv", "run", build, "--set-commit-hash", "noop", *flags, check=True)
+    done = compared.run("dispatchbench", "history", "--format=json", check=True)
+    document = json.loads(done.stdout)
+    (view,) = document["views"]
+    eager = view["speedups"][0]
+    by_tag = dict(zip((c["tag"] for c in document["commits"]), eager["values"], strict=True))
+    case = report(compared, "base", HEAD)[2][CASE]
+    assert (next(iter(by_tag)), eager["records"], by_tag["noop"] > 0) == ("base", [1, 1, 1], True)
+    assert by_tag[HEAD] == pytest.approx(case["base_ns"] / case["head_ns"])
 
 
 def test_publish(compared):

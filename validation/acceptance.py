@@ -28,7 +28,7 @@ from dispatchbench.comparison.statistics import middle_mean
 from dispatchbench.results.asv_store import newest_notes
 from dispatchbench.results.notes import RoundNote
 
-from . import counted, paired, torch_repo
+from . import counted, history, paired, torch_repo
 from .figures import BASIC, CASE, GUILTY, Figure, other_core, print_table, running, span, tally
 from .workspace import PROJECT, Workspace, flagged
 
@@ -219,6 +219,8 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "compare-routes": paired.on_routes,
     "compare-cuda": paired.on_cuda,
     "instructions": counted.instructions,
+    "history": history.planted_step,
+    "history-scale": history.at_scale,
     "verdicts": verdicts,
     "small-changes": small_changes,
     "timeit": against_timeit,

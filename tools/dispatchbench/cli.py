@@ -20,6 +20,7 @@ _COMMANDS = {
     "list": "list_cases",
     "record": "record",
     "diff": "diff",
+    "history": "history",
 }
 
 

@@ -86,10 +86,10 @@ def dump_json(document: dict[str, Any], indent: int | None = 2) -> str:
     return json.dumps({"schema": SCHEMA, **document}, indent=indent, allow_nan=False) + "\n"
 
 
-def load_json(path: Path, what: str, build: Callable[[dict[str, Any]], T]) -> T:
+def load_json(path: Path, what: str, build: Callable[[dict[str, Any]], T], **options: Any) -> T:
     """Read one of our files. ``what`` names its kind in errors, and ``build`` gives it a type."""
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(path.read_bytes(), **options)
         if document["schema"] > SCHEMA:
             raise InputError(
                 f"{code(path)} has schema {document['schema']}, and this dispatchbench reads up to "

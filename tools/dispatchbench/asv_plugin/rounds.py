@@ -118,4 +118,5 @@ def _outcome(output: str, status: int, run_id: str) -> CaseNote:
         )
     if "skipped" in told:
         return CaseNote(skipped=told["skipped"])
-    return CaseNote(rounds=(RoundNote(run_id, **told),))
+    reference = told.pop("reference")
+    return CaseNote(rounds=(RoundNote(run_id, **told),), reference=reference)

@@ -36,6 +36,8 @@ class CaseNote:
     """The rounds of earlier runs, which asv has since replaced. Oldest first."""
     skipped: str | None = None
     failed: str | None = None
+    reference: str | None = None
+    """The width of the reference work."""
 
     @property
     def runs(self) -> set[str]:
@@ -65,7 +67,7 @@ class Notes:
     """The environment variables that chose its cases."""
 
     def save(self, results_file: Path) -> None:
-        write_text(results_file.with_suffix(SUFFIX), dump_json(asdict(self)))
+        write_text(results_file.with_suffix(SUFFIX), dump_json(asdict(self), indent=None))
 
     @classmethod
     def load(cls, results_file: Path) -> Notes | None:

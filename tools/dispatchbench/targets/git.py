@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import subprocess
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -75,6 +76,26 @@ class Checkout:
     def first_parents(self, revisions: list[str]) -> list[str]:
         return self._git("rev-list", "--first-parent", *revisions, "--").decode().split()
 
+    def ancestors(self, revisions: list[str]) -> list[str]:
+        """The commits of a range, each after its parents, and otherwise by date."""
+        order = ("--date-order", "--reverse", "--stdin")
+        return self._git("rev-list", *order, stdin=_lines(revisions)).decode().split()
+
+    def log(self, commits: Collection[str]) -> list[tuple[str, int, list[str], str]]:
+        """Of those that are here, in the same order: the hash, time, tags and subject."""
+        hashes = [commit for commit in commits if re.fullmatch("[0-9a-f]{40,64}", commit)]
+        found = self._git("cat-file", "--batch-check", stdin=_lines(hashes)).decode().splitlines()
+        here = {line.split()[0] for line in found if line.split()[1] == "commit"}
+        if not (ordered := [c for c in self.ancestors(list(here)) if c in here] if here else []):
+            return []
+        form = ("--format=%H%n%ct%n%D%n%s", "--decorate=short", "--decorate-refs=refs/tags")
+        flags = ("-z", "--no-walk=unsorted", "--no-show-signature", "--encoding=UTF-8", "--stdin")
+        text = self._git("log", *form, *flags, stdin=_lines(ordered)).decode(errors="replace")
+        return [
+            (commit, int(time), re.findall(r"tag: ([^ ]+?)(?:, |$)", tags), subject)
+            for commit, time, tags, subject in (r.split("\n", 3) for r in text.split("\0")[:-1])
+        ]
+
     def tree(self, commit: str) -> Tree:
         tree = {}
         for record in self._records("ls-tree", "-r", "-z", commit):
@@ -121,7 +142,7 @@ class Checkout:
     def contents(self, tree: Tree) -> Iterator[tuple[str, bytes]]:
         """Each file's bytes. Unlike ``git archive``, this obeys no export attributes."""
         stored = [entry.object_id for entry in tree.values() if entry.edited is None]
-        batch = self._git("cat-file", "--batch", stdin="".join(f"{i}\n" for i in stored).encode())
+        batch = self._git("cat-file", "--batch", stdin=_lines(stored))
         position = 0
         for path, entry in tree.items():
             if entry.edited is not None:
@@ -159,6 +180,10 @@ class Checkout:
             return subprocess.run(command, input=stdin, capture_output=True, env=environ)
         except FileNotFoundError as error:
             raise InputError("`git` is not on the PATH. Install it to compare commits.") from error
+
+
+def _lines(items: list[str]) -> bytes:
+    return os.fsencode("".join(f"{item}\n" for item in items))
 
 
 def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:

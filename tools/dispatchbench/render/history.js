@@ -1,0 +1,283 @@
+// Draws the history page, and draws it again after each change of a filter.
+// The means are those of comparison/trends.py, and a test holds the two together.
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const byId = (id) => document.getElementById(id);
+
+// These stay apart under the common kinds of colour blindness. Later lines add a dash.
+const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+const DASHES = ["solid", "dash", "dot", "dashdot"];
+const RATIO_TICKS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000];
+const NS_TICKS = [-1e5, -1e4, -1e3, 0, 1e3, 1e4, 1e5, 1e6, 1e7];
+const MOST_MARKERS = 100;
+const MOST_TICKS = 10;
+const MOST_STEP_ROWS = 200;
+
+// Means
+
+const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+const known = (values) => values.filter((value) => !Number.isNaN(value));
+
+function steadyMean(rows, length, anchor) {
+  const column = (at) => rows.map((row) => row[at]);
+  const means = new Array(length).fill(NaN);
+  if (anchor === undefined) {
+    const fullness = means.map((_, at) => known(column(at)).length);
+    anchor = fullness.lastIndexOf(Math.max(...fullness));
+  }
+  for (const direction of [1, -1]) {
+    let last = column(anchor);
+    let level = mean(known(last));
+    for (let at = anchor; at >= 0 && at < length; at += direction) {
+      const now = column(at);
+      const move = mean(known(now.map((value, row) => value - last[row])));
+      if (Number.isNaN(move)) continue;
+      level += move;
+      last = now.map((value, row) => (Number.isNaN(value) ? last[row] + move : value));
+      means[at] = level;
+    }
+  }
+  return means;
+}
+
+function lineOf(trend, { view, places, base, subjects }) {
+  const pairs = trend.pairs.filter((pair) => subjects.has(pair[2]));
+  const combine = {
+    since_base: Math.log,
+    ratio: (first, second) => Math.log(first / second),
+    difference: (first, second) => first - second,
+  }[trend.kind];
+  const rows = pairs.map(([first, second]) =>
+    places.map((at) => combine(view.ns[first][at] ?? NaN, view.ns[second][at] ?? NaN)));
+  const anchor = trend.kind === "since_base" ? places.indexOf(base) : undefined;
+  const levels = steadyMean(rows, places.length, anchor);
+  const values = levels.map((level) => {
+    if (trend.kind === "difference") return level;
+    return Math.exp(trend.kind === "ratio" ? level : levels[anchor] - level);
+  });
+  const present = places.map((_, at) => pairs.filter((_, row) => !Number.isNaN(rows[row][at])));
+  const records = places.map((place, at) => present[at].reduce((sum, [first, second]) =>
+    sum + view.records[first][place] + (first === second ? 0 : view.records[second][place]), 0));
+  return { trend, pairs, values, cases: present.map((each) => each.length), records };
+}
+
+// Text. plotly reads some tags and entities in its strings, and the DOM gets only text nodes.
+
+const inert = (text) => text.replace(/[&<>%]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+const wholeNumber = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+const whole = (value) => wholeNumber.format(value);
+const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+const share = (step) => step.after_ns / step.before_ns - 1;
+const percent = (step) => `${share(step) > 0 ? "+" : ""}${(100 * share(step)).toFixed(1)}%`;
+const titled = ({ label, subject }) => `${label} ${subject.slice(0, 70)}`;
+const shown = (trend, value) =>
+  trend.kind === "difference" ? `${whole(value)} ns` : `${value.toFixed(3)}x`;
+
+function fillTable(id, rows) {
+  const body = byId(id).tBodies[0];
+  body.replaceChildren();
+  for (const cells of rows) {
+    const row = body.insertRow();
+    for (const cell of cells) row.insertCell().textContent = cell;
+  }
+}
+
+function fillSelect(id, entries, wanted) {
+  const select = byId(id);
+  select.replaceChildren(...entries.map(([value, text]) => new Option(text, value)));
+  if (entries.some(([value]) => String(value) === String(wanted))) select.value = wanted;
+}
+
+// Charts
+
+// Overheads run from below zero to hundreds of us, so a wide spread gets a logarithmic axis,
+// which for ns is linear near zero.
+function scaleFor(lines, unit) {
+  const sizes = lines.flatMap((line) => known(line.values).map(Math.abs));
+  const least = sizes.reduce((a, b) => Math.min(a, b), Infinity);
+  const wide = sizes.some((size) => size > 10 * (unit === "x" ? least : Math.max(least, 1000)));
+  if (!wide) return { y: (value) => value, axis: { ticksuffix: unit, tickformat: ",.4~r" } };
+  const y = unit === "x" ? Math.log : (value) => Math.asinh(value / 200);
+  const ticks = unit === "x" ? RATIO_TICKS : NS_TICKS;
+  return { y, axis: { tickvals: ticks.map(y), ticktext: ticks.map((tick) => tick.toLocaleString("en-US") + unit) } };
+}
+
+function traceOf(line, style, name, scale, { places, titles }) {
+  const isGap = (at) => Number.isNaN(line.values[at] ?? NaN);
+  const hasLonePoint = places.some((_, at) => !isGap(at) && isGap(at - 1) && isGap(at + 1));
+  const value = line.trend.kind === "difference" ? "%{customdata[0]:,.0f} ns" : "%{customdata[0]:.3f}x";
+  return {
+    name: inert(name),
+    x: places,
+    y: line.values.map((value, at) => (isGap(at) ? null : scale.y(value))),
+    mode: places.length <= MOST_MARKERS || hasLonePoint ? "lines+markers" : "lines",
+    line: { color: COLOURS[style % COLOURS.length], dash: DASHES[Math.floor(style / COLOURS.length) % DASHES.length] },
+    marker: { size: places.length <= MOST_MARKERS ? 6 : 3 },
+    text: titles,
+    customdata: line.values.map((value, at) => [value, line.cases[at], line.records[at]]),
+    hovertemplate: `%{text}<br>${inert(line.trend.formula)}: ${value}<br>` +
+      "cases: %{customdata[1]}, records: %{customdata[2]}<extra></extra>",
+  };
+}
+
+function stepTrace(lines, scale, { steps, places, titles }) {
+  const points = lines.flatMap((line) => {
+    const cases = new Set(line.pairs.map((pair) => pair[0]));
+    const groups = new Map();
+    for (const step of steps.filter((each) => cases.has(each.case))) {
+      groups.set(step.place, [...(groups.get(step.place) ?? []), step]);
+    }
+    return [...groups].map(([place, group]) => ({ at: places.indexOf(place), line, group }));
+  });
+  return {
+    name: "lasting step",
+    showlegend: false,
+    mode: "markers",
+    x: points.map(({ at }) => places[at]),
+    y: points.map(({ at, line }) => scale.y(line.values[at])),
+    marker: {
+      size: 11,
+      color: "#b00020",
+      symbol: points.map(({ group }) => (mean(group.map(share)) > 0 ? "triangle-up" : "triangle-down")),
+    },
+    hoverinfo: "text",
+    hovertext: points.map(({ at, line, group }) => [
+      titles[at],
+      `${inert(line.trend.formula)}: ${shown(line.trend, line.values[at])}`,
+      `cases: ${line.cases[at]}, records: ${line.records[at]}`,
+      ...group.map((step) => `step in ${inert(step.case)}: ${percent(step)}`),
+    ].join("<br>")),
+  };
+}
+
+// The commits whose steps add up to most get a rule and their name in every chart, as room allows.
+function marks(steps, length) {
+  const sizes = new Map();
+  for (const step of steps) sizes.set(step.place, (sizes.get(step.place) ?? 0) + Math.abs(share(step)));
+  const marked = [];
+  for (const place of [...sizes.keys()].sort((a, b) => sizes.get(b) - sizes.get(a))) {
+    if (marked.every((other) => Math.abs(other - place) >= length / MOST_TICKS)) marked.push(place);
+  }
+  return {
+    shapes: marked.map((x) => ({
+      type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: "#b00020", width: 1, dash: "dot" },
+    })),
+    annotations: marked.map((x) => ({
+      x, yref: "paper", y: 1, yanchor: "bottom", showarrow: false,
+      text: inert(data.commits[x].label), font: { color: "#b00020", size: 11 },
+    })),
+  };
+}
+
+function plot(id, traces, scale, legend, { places, steps }) {
+  const ticks = places.filter((_, at) => at % Math.ceil(places.length / MOST_TICKS) === 0);
+  const pad = 0.02 * places.length + 0.1;
+  Plotly.react(id, traces, {
+    margin: { t: 22, r: 10, b: 36, l: 80 },
+    hovermode: "closest",
+    showlegend: true,
+    legend,
+    xaxis: {
+      tickvals: ticks, ticktext: ticks.map((at) => inert(data.commits[at].label)), automargin: true,
+      range: [places[0] - pad, places.at(-1) + pad], zeroline: false, tickfont: { size: 11 },
+    },
+    yaxis: { zeroline: false, automargin: true, ...scale.axis },
+    ...marks(steps, places.length),
+  }, { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] });
+}
+
+function drawSpeedups(state) {
+  const lines = state.view.speedups.map((trend) => lineOf(trend, state));
+  const names = lines.map(({ trend, pairs }, n) => `(${n + 1}) ${trend.formula}${pairs.length ? "" : ": no results"}`);
+  const scale = scaleFor(lines, "x");
+  const traces = lines.map((line, n) => traceOf(line, n, names[n], scale, state));
+  plot("speedups", traces, scale, { orientation: "h", y: -0.14 }, state);
+  fillTable("latest", lines.map((line, n) => {
+    const at = line.values.findLastIndex((value) => !Number.isNaN(value));
+    if (at < 0) return [names[n], "-", "-", "-", "-"];
+    const commit = data.commits[state.places[at]].label;
+    return [names[n], shown(line.trend, line.values[at]), commit, whole(line.cases[at]), whole(line.records[at])];
+  }));
+}
+
+function drawOverhead(id, kind, state) {
+  const every = state.view.overheads.filter((trend) => trend.kind === kind);
+  const lines = every.map((trend) => lineOf(trend, state)).filter((line) => line.pairs.length);
+  const scale = scaleFor(lines, kind === "ratio" ? "x" : " ns");
+  const traces = lines.map((line) => traceOf(line, every.indexOf(line.trend), line.trend.name, scale, state));
+  plot(id, [...traces, stepTrace(lines, scale, state)], scale, { font: { size: 11 } }, state);
+}
+
+function listSteps({ steps }) {
+  const largest = [...steps].sort((a, b) => Math.abs(share(b)) - Math.abs(share(a))).slice(0, MOST_STEP_ROWS);
+  byId("step-count").textContent =
+    counted(steps.length, "step") + (steps.length > largest.length ? `; these are the largest ${largest.length}.` : ".");
+  byId("steps").hidden = !steps.length;
+  fillTable("steps", largest.sort((a, b) => b.place - a.place).map((step) => {
+    const { label, subject } = data.commits[step.place];
+    return [label, subject, step.case, whole(step.before_ns), whole(step.after_ns), percent(step)];
+  }));
+}
+
+// Filters
+
+const machineOf = (view) => `${view.machine}, Python ${view.python}, ${view.package}`;
+const eagerId = (id) => id.split("/").slice(0, 3).join("/");
+
+function chosenView() {
+  const here = data.views.filter((view) => machineOf(view) === byId("machine").value);
+  fillSelect("device", here.map((view) => [view.device, view.device]), byId("device").value);
+  return here.find((view) => view.device === byId("device").value);
+}
+
+// While the pattern is unfinished it chooses nothing, and the status line says why.
+function chosenCases(view) {
+  try {
+    const pattern = new RegExp(byId("cases").value);
+    byId("cases").ariaInvalid = "false";
+    return view.chosen.filter((id) => pattern.test(id));
+  } catch {
+    byId("cases").ariaInvalid = "true";
+    return [];
+  }
+}
+
+function chosenBase(view, places, subjects) {
+  const commits = places.map((at) => [at, titled(data.commits[at])]);
+  fillSelect("base", [["", "the oldest in the range"], ...commits], byId("base").value);
+  if (byId("base").value) return Number(byId("base").value);
+  const eager = view.speedups[0].pairs.filter((pair) => subjects.has(pair[2]));
+  return places.find((at) => eager.some(([id]) => view.ns[id][at] !== null)) ?? places[0];
+}
+
+function draw() {
+  const view = chosenView();
+  const [from, to] = ["from", "to"].map((id) => Number(byId(id).value)).sort((a, b) => a - b);
+  const places = Array.from({ length: to - from + 1 }, (_, at) => from + at);
+  const cases = new Set(chosenCases(view));
+  const subjects = new Set([...cases].map(eagerId));
+  const base = chosenBase(view, places, subjects);
+  const steps = view.steps.filter((step) => cases.has(step.case) && from < step.place && step.place <= to);
+  const titles = places.map((at) => inert(titled(data.commits[at])));
+  const state = { view, places, base, subjects, steps, titles };
+
+  byId("status").textContent = byId("cases").ariaInvalid === "true"
+    ? "The filter is not a regular expression."
+    : `${counted(cases.size, "case")} over ${counted(places.length, "commit")}. The base is ${data.commits[base].label}.`;
+  drawSpeedups(state);
+  drawOverhead("ratios", "ratio", state);
+  drawOverhead("differences", "difference", state);
+  listSteps(state);
+}
+
+for (const { level, text } of data.notices) {
+  byId("notices").append(Object.assign(document.createElement("p"), { className: level, textContent: text }));
+}
+const everyCommit = data.commits.map((commit, at) => [at, titled(commit)]);
+fillSelect("machine", [...new Set(data.views.map(machineOf))].map((name) => [name, name]));
+fillSelect("from", everyCommit, 0);
+fillSelect("to", everyCommit, everyCommit.length - 1);
+fillSelect("base", [["", ""], ...everyCommit], data.base);
+byId("filters").addEventListener("input", draw);
+draw();
