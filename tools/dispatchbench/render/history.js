@@ -56,7 +56,7 @@ function lineOf(trend, { view, places, base, subjects }) {
     if (trend.kind === "difference") return level;
     return Math.exp(trend.kind === "ratio" ? level : levels[anchor] - level);
   });
-  const present = places.map((_, at) => pairs.filter((_, row) => !Number.isNaN(rows[row][at])));
+  const present = places.map((_, at) => pairs.filter((_, row) => !Number.isNaN(rows[row][at] + values[at])));
   const records = places.map((place, at) => present[at].reduce((sum, [first, second]) =>
     sum + view.records[first][place] + (first === second ? 0 : view.records[second][place]), 0));
   return { trend, pairs, values, cases: present.map((each) => each.length), records };
