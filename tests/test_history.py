@@ -104,21 +104,20 @@ def test_a_failed_or_skipped_point_is_a_gap_and_moves_no_mean(history):
     measure(d, {PLAIN: 1000, SUB: 9000, "new/tensor/cpu": 5})
     eager = line(history(), "eager")
     assert eager["values"] == [1, None, pytest.approx(1), pytest.approx(1)]
-    assert eager["cases"] == [2, 0, 2, 3]
+    assert eager["cases"] == [2, 0, 1, 2]
     assert codes(history("--base", b.id[:7])) == ["empty-base"]
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=6, max_size=6), min_size=1, max_size=5))
-def test_rows_that_move_alike_give_one_mean_whichever_are_missing(present):
-    shape = np.array([0, 1, 1, -2, 5, 3.0])
-    rows = np.where(present, shape + 100 * np.arange(len(present))[:, None], NAN)
-    offsets = steady_mean(rows) - shape
-    assert np.isnan(offsets[~np.any(present, axis=0)]).all()
-    assert len(set(offsets[~np.isnan(offsets)].round(6))) == np.any(present)
+def test_rows_that_do_not_change_give_one_mean_whichever_are_missing(present):
+    means = steady_mean(np.where(present, 100.0 ** np.arange(len(present))[:, None], NAN))
+    assert np.isnan(means).tolist() == (~np.any(present, axis=0)).tolist()
+    assert len(set(means[~np.isnan(means)])) == np.any(present)
 
 
-def test_a_change_that_a_case_made_while_it_was_missing_counts_when_it_returns():
-    assert steady_mean(np.array([[0, 0, 0], [0, NAN, 4]]), 0).tolist() == [0, 0, 2]
+def test_a_row_moves_the_mean_by_its_own_share_even_when_it_is_alone():
+    rows = np.array([[0, 8, 8, 8, 8], [0, NAN, 0, NAN, 4]])
+    assert steady_mean(rows).tolist() == [0, 4, 4, 4, 6]
 
 
 @pytest.mark.parametrize(
@@ -129,6 +128,8 @@ def test_a_change_that_a_case_made_while_it_was_missing_counts_when_it_returns()
         ([100, 100, 100, 130, 130, 130, 100, 100, 100], [(3, 2), (6, 5)]),
         ([100, 100, 100, 200, 100, 100, 100], []),
         ([100, 100, 100, 100, 100, 200], []),
+        ([100, 100, 100, 100, 160, 130, 130, 130], [(4, 3)]),
+        (range(200, 320, 2), []),
         ([100] * 50 + [103] * 50, []),
         ([100, 125, 90, 115, 130, 100, 135, 110], []),
     ],
@@ -164,6 +165,34 @@ def test_a_commit_off_the_line_or_out_of_the_repository_is_warned_of(history):
         measure(side, {PLAIN: 1000})
     assert codes(history()) == ["ordered-by-date", "side-branches"]
     assert codes(history("--range", "main")) == []
+
+
+def test_a_merged_branch_makes_one_step_at_its_merge(history):
+    line_of_main, repo = commits(4), Path("repo")
+    tip, branch = line_of_main[0].id, []
+    for day in range(3):
+        tip = git(repo, "commit-tree", "-m", "slow", "-p", tip, "main^{tree}", day=2 + day)
+        branch.append(replace(line_of_main[0], id=tip))
+    parents, merged = ["-p", "main", "-p", tip], []
+    for day in range(3):
+        tip = git(repo, "commit-tree", "-m", "merged", *parents, "main^{tree}", day=10 + day)
+        parents = ["-p", tip]
+        merged.append(replace(line_of_main[0], id=tip))
+    for side in line_of_main + branch + merged:
+        measure(side, {SUB: 1000 if side in line_of_main else 1500})
+    for flags, warned in (([], ["side-branches"]), (["--range", tip], [])):
+        document = history(*flags)
+        assert ([s["commit"] for s in document["steps"]], codes(document)) == (
+            [merged[0].id],
+            warned,
+        )
+
+
+def test_overlays_on_different_binaries_are_warned_of(history):
+    first, second = commits(2)
+    measure(first, {PLAIN: 1000})
+    measure(replace(second, build_id="b2"), {PLAIN: 1000})
+    assert codes(history()) == ["different-builds"]
 
 
 def test_machines_pythons_and_devices_never_mix(history):

@@ -51,7 +51,9 @@ def test_the_base_and_the_filters_change_the_values(page, open_page):
     open_page()
     assert drawn(page) == pytest.approx([1, 1, 1, 0.5, 0.5, 0.5])
     assert [row[1] for row in cells(page, "latest")] == ["0.500x", "2.000x", "-"]
-    assert cells(page, "steps") == [[sides[3].id[:8], "change 3", SUB, "2,000", "8,000", "+300.0%"]]
+    assert cells(page, "steps") == [
+        [sides[3].id[:8], "change 3", sides[2].id[:8], SUB, "2,000", "8,000", "+300.0%"]
+    ]
     assert page.locator("#ratios .annotation").all_text_contents() == [sides[3].id[:8]]
     shown = hover(page, "speedups", 4)
     assert all(part in shown for part in (sides[4].id[:8], "change 4", "0.500x", "records: 2"))
@@ -99,7 +101,7 @@ def test_subjects_names_and_warnings_stay_text(page, open_page):
         measure(side, {PLAIN: 1000, f"add/{operand}/cpu": 2000 * (1 + place // 2)}, machine="<i>")
     (RESULTS / "<i>" / "<img src=y>.json").write_text("{")
     open_page()
-    assert cells(page, "steps")[0][1:3] == [f"{HOSTILE} 2", f"add/{operand}/cpu"]
+    assert cells(page, "steps")[0][1:4:2] == [f"{HOSTILE} 2", f"add/{operand}/cpu"]
     assert "<img src=y>.json" in page.text_content("#notices .warning")
     assert page.locator("#ratios .legendtext").all_text_contents() == [operand]
     assert HOSTILE in hover(page, "speedups", 0)

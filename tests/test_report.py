@@ -110,13 +110,14 @@ def test_history_reads_commits_and_builds_as_asv_stored_them(compared):
     build = environment(compared.folder / "env")
     flags = ("-b", f"^{CASE}$", "-a", "rounds=1")
     compared.run("asv", "run", build, "--set-commit-hash", "noop", *flags, check=True)
+    compared.run("asv", "run", "-E", "existing", "--set-commit-hash", "noop", *flags, check=True)
     done = compared.run("dispatchbench", "history", "--format=json", check=True)
     document = json.loads(done.stdout)
     (view,) = document["views"]
     eager = view["speedups"][0]
     by_tag = dict(zip((c["tag"] for c in document["commits"]), eager["values"], strict=True))
     case = report(compared, "base", HEAD)[2][CASE]
-    assert (next(iter(by_tag)), eager["records"], by_tag["noop"] > 0) == ("base", [1, 1, 1], True)
+    assert (next(iter(by_tag)), eager["records"][list(by_tag).index("noop")]) == ("base", 2)
     assert by_tag[HEAD] == pytest.approx(case["base_ns"] / case["head_ns"])
 
 

@@ -53,8 +53,9 @@ def build(folders: Sequence[Path], checkout: Checkout | None, filters: Filters) 
 
     chosen = set(select({case: None for each in timelines for case in each.ns}, filters.patterns))
     base = _place(filters.base, commits, checkout) if filters.base else None
-    views = [_view(t, chosen, base, len(commits)) for t in timelines if chosen & t.ns.keys()]
-    notices += _order_notices(commits, checkout) + _mixing_notices(files, views, commits)
+    aside = _off_the_line(commits, checkout)
+    views = [_view(t, chosen, base, aside) for t in timelines if chosen & t.ns.keys()]
+    notices += _order_notices(commits, aside, checkout) + _mixing_notices(files, views, commits)
     return History(commits, views, base, notices)
 
 
@@ -105,7 +106,13 @@ def _commits(files: list[ResultsFile], checkout: Checkout | None, span: str | No
     if span:
         if checkout is None:
             raise InputError("`--range` needs the repository. Name it with `--repo`.")
-        inside = set(checkout.ancestors(span.split()))
+        try:
+            inside = set(checkout.first_parents(["--end-of-options", *span.split()]))
+        except InputError as error:
+            raise InputError(
+                f"`--range` takes a branch or A..B, and {code(span)} is neither in "
+                f"{code(checkout.root)}."
+            ) from error
         dates_ms = {commit: date for commit, date in dates_ms.items() if commit in inside}
         if not dates_ms:
             raise InputError(f"No commit in {code(span)} has results. {HOW_TO_MEASURE}")
@@ -123,7 +130,15 @@ def _place(ref: str, commits: list[Commit], checkout: Checkout | None) -> int:
     return places[0]
 
 
-def _view(timeline: Timeline, chosen: set[str], base: int | None, length: int) -> View:
+def _off_the_line(commits: list[Commit], checkout: Checkout | None) -> list[bool]:
+    """For each, whether it is not among the newest's first parents, which `asv run` follows too."""
+    known = [commit.hash for commit in commits if commit.subject is not None]
+    line = set(checkout.first_parents(known[-1:])) if checkout and known else set()
+    return [commit.subject is not None and commit.hash not in line for commit in commits]
+
+
+def _view(timeline: Timeline, chosen: set[str], base: int | None, aside: list[bool]) -> View:
+    length = len(aside)
     cases = [case for case in timeline.ns if case in chosen]
     subjects = set(map(trends.eager_id, cases))
     speedups = trends.speedups(timeline.ns, subjects)
@@ -136,23 +151,29 @@ def _view(timeline: Timeline, chosen: set[str], base: int | None, length: int) -
         base,
         [trends.draw(trend, timeline, base, length) for trend in speedups],
         [trends.draw(t, timeline, base, length) for t in trends.overheads(timeline.ns, subjects)],
-        [step for case in cases for step in find_steps(case, timeline.ns[case])],
+        [
+            step
+            for case in cases
+            for step in find_steps(case, np.where(aside, np.nan, timeline.ns[case]))
+        ],
     )
 
 
-def _order_notices(commits: list[Commit], checkout: Checkout | None) -> list[Notice]:
+def _order_notices(
+    commits: list[Commit], aside: list[bool], checkout: Checkout | None
+) -> list[Notice]:
     notices = []
     if (lacking := [c.label for c in commits if c.subject is None]) and len(commits) > 1:
         why = "the repository lacks them" if checkout else "no repository is named"
         message = f"{some(lacking)} are placed by date and not by ancestry, because {why}."
         remedy = "Fetch them, or name the repository with `--repo`."
         notices.append(Notice("ordered-by-date", message, remedy))
-    if checkout and (known := [commit for commit in commits if commit.subject is not None]):
-        line = set(checkout.ancestors([known[-1].hash]))
-        if aside := [commit.label for commit in known if commit.hash not in line]:
-            message = f"The newest commit does not descend from {some(aside)}."
-            remedy = "To follow one branch, name it: `--range main`."
-            notices.append(Notice("side-branches", message, remedy))
+    if labels := [
+        commit.label for commit, is_aside in zip(commits, aside, strict=True) if is_aside
+    ]:
+        message = f"The newest commit's line of first parents leaves out {some(labels)}."
+        remedy = "Steps are sought only on it. To draw one line alone, name it: `--range main`."
+        notices.append(Notice("side-branches", message, remedy))
     return notices
 
 
@@ -168,7 +189,16 @@ def _mixing_notices(
         if view.timeline.has_quick:
             message = f"{on}, some points come from `--quick` runs, which are noisy."
             notices.append(Notice("quick-runs", message, "A full run takes their place."))
-        ours = (f for f in files if (f.machine, f.python) == (setting.machine, setting.python))
+        drawn = {commit.hash for commit in commits}
+        ours = [
+            f
+            for f in files
+            if (f.machine, f.python, f.package) == setting[:3] and f.commit in drawn
+        ]
+        if len({file.borrowed_build for file in ours} - {None}) > 1:
+            message = f"{on}, the commits were laid over several builds of the binaries."
+            remedy = "A step at which the build changes may be the build's, and not that commit's."
+            notices.append(Notice("different-builds", message, remedy))
         if len({file.python_build for file in ours} - {None}) > 1:
             message = f"{on}, there are several builds of Python {code(setting.python)}."
             remedy = "A step at which the build changes may be the reference work's."

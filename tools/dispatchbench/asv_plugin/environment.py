@@ -9,7 +9,7 @@ from typing import Any
 
 from asv import util
 from asv.console import log
-from asv.environment import Environment
+from asv.environment import Environment, ExistingEnvironment
 
 from ..errors import InputError
 from ..targets.installation import build_id, locate
@@ -81,3 +81,10 @@ class OverlayEnvironment(Environment):
         # asv's script would put this ahead of the installed packages, behind the proof's back.
         environ.pop("ASV_PYTHONPATH", None)
         return util.check_output(launcher.command(args), env=environ, **kwargs)
+
+
+def side_in(env: Any) -> Side | None:
+    """What an environment measures, if it is ours or is asv's name for this very interpreter."""
+    if isinstance(env, ExistingEnvironment) and Path(env._executable) == Path(sys.executable):
+        return current().installed_side()
+    return env.side if isinstance(env, OverlayEnvironment) else None

@@ -22,7 +22,7 @@ from ..results import calibration
 from ..results.asv_store import BENCHMARK_PREFIX
 from ..results.notes import CaseNote, Notes, RoundNote
 from ..text import count, printable
-from .environment import OverlayEnvironment
+from .environment import side_in
 from .invocation import current
 
 _TOLD = re.compile(r"^dispatchbench: (\{.*\})$", re.MULTILINE)
@@ -38,7 +38,8 @@ def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> A
     A process's memory layout gives it a bias of its own, so each round gets a new one.
     """
     invocation = current()
-    side = env.side if isinstance(env, OverlayEnvironment) else None
+    # asv stores nothing for `-E existing` unless it is given a commit.
+    side = side_in(env) if results.commit_hash else None
     figures = calibration.load_or_measure(
         invocation.results_dir / results.params["machine"],
         side.launcher if side else Launcher(Path(sys.executable)),

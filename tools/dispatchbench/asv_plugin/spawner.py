@@ -8,29 +8,23 @@ from __future__ import annotations
 
 import contextlib
 import json
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from asv import util
-from asv.environment import ExistingEnvironment
 from asv.runner import Spawner
 
 from ..process import Launcher, Worker, WorkerError, WorkerHung
 from ..results.asv_store import BENCHMARK_PREFIX
 from ..targets.side import CaseInfo
-from .environment import OverlayEnvironment
-from .invocation import current
+from .environment import side_in
 
 
 def choose(original: Callable[..., Any], env: Any, folder: str, launch_method: str | None) -> Any:
     """Stands in for asv's ``get_spawner``. ``--launch-method spawn`` still starts one a case."""
-    side = env.side if isinstance(env, OverlayEnvironment) else None
-    if isinstance(env, ExistingEnvironment) and Path(env._executable) == Path(sys.executable):
-        side = current().installed_side()
+    side = side_in(env)
     if side is None or launch_method == "spawn":
         return original(env, folder, launch_method)
     launcher = replace(side.launcher, variables=env.env_vars)

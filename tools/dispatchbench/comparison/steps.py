@@ -55,6 +55,15 @@ def find_steps(case: str, ns: Values) -> list[Step]:
     for before, after in pairwise(levels):
         old, new = float(np.median(ns[before])), float(np.median(ns[after]))
         error = _BY_MEDIANS * noise * math.sqrt(1 / len(before) + 1 / len(after))
-        if abs(new - old) >= LEAST_STEP.at(old) and abs(math.log(new / old)) > _ERRORS * error:
-            steps.append(Step(case, int(after[0]), int(before[-1]), old, new))
+        if abs(new - old) < LEAST_STEP.at(old) or abs(math.log(new / old)) <= _ERRORS * error:
+            continue
+        # A slope is cut into levels too, but has no jump where they meet.
+        near = max(min(len(before), len(after)) // 4, LEAST_COMMITS)
+        if (np.median(ns[after[:near]]) - np.median(ns[before[-near:]])) / (new - old) < 0.5:
+            continue
+        # Lone commits between the two levels may have made the step already.
+        first = int(np.searchsorted(places, after[0]))
+        while places[first - 1] > before[-1] and (ns[places[first - 1]] - old) / (new - old) > 0.5:
+            first -= 1
+        steps.append(Step(case, int(places[first]), int(places[first - 1]), old, new))
     return steps

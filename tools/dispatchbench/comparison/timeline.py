@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -58,15 +59,16 @@ def pool(files: Iterable[ResultsFile], commits: Sequence[str]) -> list[Timeline]
 def _timeline(
     setting: Setting, latest_first: list[tuple[ResultsFile, int, list[Record]]], length: int
 ) -> Timeline:
-    versions: dict[str, str] = {}
+    every = (record for _, _, records in latest_first for record in records)
+    versions = {r.case: r.version for r in sorted(every, key=attrgetter("measured_ms"))}
     calibration: dict[str, float] = {}
     outdated = set()
     # By case and place, and then by what tells a record from a copy of itself.
     found: dict[str, dict[int, dict[tuple[str, float], float]]] = defaultdict(dict)
     quick_points = set()
     for file, place, records in sorted(latest_first, key=lambda each: each[0].quick):
-        for case, run, ns, version, reference, reference_ns in records:
-            if versions.setdefault(case, version) != version:
+        for case, run, ns, version, _, reference, reference_ns in records:
+            if versions[case] != version:
                 outdated.add(case)
                 continue
             if file.quick and place not in found[case]:

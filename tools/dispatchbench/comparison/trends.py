@@ -87,40 +87,25 @@ def draw(trend: Trend, timeline: Timeline, base: int | None, length: int) -> Lin
         values = steady_mean(first - second)
     elif trend.kind == "ratio":
         values = np.exp(steady_mean(np.log(first / second)))
-    elif base is None:
-        values = np.full(length, np.nan)
     else:
-        level = steady_mean(np.log(first), base)
-        values = np.exp(level[base] - level)
+        # A case that has no time at the base has no such ratio.
+        first = first / (np.nan if base is None else first[:, [base]])
+        values = np.exp(-steady_mean(np.log(first)))
 
-    present = ~np.isnan(first + second + values)
+    present = ~np.isnan(first + second)
     records = np.zeros(length, np.int64)
     for pair, row in zip(trend.pairs, present, strict=True):
         records += row * sum(timeline.records[case] for case in set(pair[:2]))
     return Line(trend, values, present.sum(axis=0).tolist(), records.tolist())
 
 
-def steady_mean(rows: Values, anchor: int | None = None) -> Values:
-    """The mean of each column, unmoved by rows that come and go.
+def steady_mean(rows: Values) -> Values:
+    """The mean of each column over the same rows, so that only a change in a row can move it.
 
-    It is the plain mean at ``anchor``, by default the last of the fullest columns. From there on it
-    moves as the rows that are present do, and an absent row is taken to move with it. So where no
-    row is missing it is the plain mean. A column that has no row in common with those nearer the
-    anchor is a gap.
+    Where a row is missing it keeps its last value, or else its first. An empty column is a gap.
     """
+    rows = rows[~np.isnan(rows).all(axis=1)]
     present = ~np.isnan(rows)
-    means = np.full(rows.shape[1], np.nan)
-    if anchor is None:
-        anchor = len(means) - 1 - int(np.argmax(present.sum(axis=0)[::-1]))
-    if not present[:, anchor].any():
-        return means
-    for columns in (range(anchor, len(means)), range(anchor, -1, -1)):
-        last = rows[:, anchor]
-        level = np.nanmean(last)
-        for column in columns:
-            moves = rows[:, column] - last
-            if (known := moves[~np.isnan(moves)]).size:
-                level += known.mean()
-                last = np.where(present[:, column], rows[:, column], last + known.mean())
-                means[column] = level
-    return means
+    columns = np.where(present, np.arange(rows.shape[1]), present.argmax(axis=1, keepdims=True))
+    filled = np.take_along_axis(rows, np.maximum.accumulate(columns, axis=1), axis=1)
+    return np.where(present.any(axis=0), filled.sum(axis=0) / max(len(rows), 1), np.nan)

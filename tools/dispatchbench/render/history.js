@@ -19,44 +19,25 @@ const MOST_STEP_ROWS = 200;
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const known = (values) => values.filter((value) => !Number.isNaN(value));
 
-function steadyMean(rows, length, anchor) {
-  const column = (at) => rows.map((row) => row[at]);
-  const means = new Array(length).fill(NaN);
-  if (anchor === undefined) {
-    const fullness = means.map((_, at) => known(column(at)).length);
-    anchor = fullness.lastIndexOf(Math.max(...fullness));
-  }
-  for (const direction of [1, -1]) {
-    let last = column(anchor);
-    let level = mean(known(last));
-    for (let at = anchor; at >= 0 && at < length; at += direction) {
-      const now = column(at);
-      const move = mean(known(now.map((value, row) => value - last[row])));
-      if (Number.isNaN(move)) continue;
-      level += move;
-      last = now.map((value, row) => (Number.isNaN(value) ? last[row] + move : value));
-      means[at] = level;
-    }
-  }
-  return means;
+function steadyMean(rows, length) {
+  const filled = rows.map((row) => {
+    let [last] = known(row);
+    return row.map((value) => (last = Number.isNaN(value) ? last : value));
+  }).filter((row) => row[0] !== undefined);
+  return Array.from({ length }, (_, at) =>
+    rows.some((row) => !Number.isNaN(row[at])) ? mean(filled.map((row) => row[at])) : NaN);
 }
 
 function lineOf(trend, { view, places, base, subjects }) {
   const pairs = trend.pairs.filter((pair) => subjects.has(pair[2]));
-  const combine = {
-    since_base: Math.log,
-    ratio: (first, second) => Math.log(first / second),
-    difference: (first, second) => first - second,
-  }[trend.kind];
-  const rows = pairs.map(([first, second]) =>
-    places.map((at) => combine(view.ns[first][at] ?? NaN, view.ns[second][at] ?? NaN)));
-  const anchor = trend.kind === "since_base" ? places.indexOf(base) : undefined;
-  const levels = steadyMean(rows, places.length, anchor);
-  const values = levels.map((level) => {
-    if (trend.kind === "difference") return level;
-    return Math.exp(trend.kind === "ratio" ? level : levels[anchor] - level);
-  });
-  const present = places.map((_, at) => pairs.filter((_, row) => !Number.isNaN(rows[row][at] + values[at])));
+  const ns = (id, place) => view.ns[id][place] ?? NaN;
+  const rows = pairs.map(([first, second]) => places.map((place) => {
+    if (trend.kind === "difference") return ns(first, place) - ns(second, place);
+    return Math.log(ns(first, trend.kind === "since_base" ? base : place) / ns(second, place));
+  }));
+  const means = steadyMean(rows, places.length);
+  const values = trend.kind === "difference" ? means : means.map(Math.exp);
+  const present = places.map((_, at) => pairs.filter((_, row) => !Number.isNaN(rows[row][at])));
   const records = places.map((place, at) => present[at].reduce((sum, [first, second]) =>
     sum + view.records[first][place] + (first === second ? 0 : view.records[second][place]), 0));
   return { trend, pairs, values, cases: present.map((each) => each.length), records };
@@ -216,7 +197,7 @@ function listSteps({ steps }) {
   byId("steps").hidden = !steps.length;
   fillTable("steps", largest.sort((a, b) => b.place - a.place).map((step) => {
     const { label, subject } = data.commits[step.place];
-    return [label, subject, step.case, whole(step.before_ns), whole(step.after_ns), percent(step)];
+    return [label, subject, data.commits[step.previous].label, step.case, whole(step.before_ns), whole(step.after_ns), percent(step)];
   }));
 }
 
@@ -272,7 +253,12 @@ function draw() {
 }
 
 for (const { level, text } of data.notices) {
-  byId("notices").append(Object.assign(document.createElement("p"), { className: level, textContent: text }));
+  const element = (tag, fields) => Object.assign(document.createElement(tag), fields);
+  const line = byId("notices").appendChild(element("p", { className: level }));
+  // The pieces go: plain text, the fence of a code span, what it holds, plain text again.
+  text.split(/(`+)(.+?)\1/).forEach((piece, number) => {
+    if (number % 3 !== 1) line.append(element(number % 3 ? "code" : "span", { textContent: piece }));
+  });
 }
 const everyCommit = data.commits.map((commit, at) => [at, titled(commit)]);
 fillSelect("machine", [...new Set(data.views.map(machineOf))].map((name) => [name, name]));

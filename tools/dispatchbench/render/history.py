@@ -33,7 +33,9 @@ def _setting(setting: Setting) -> str:
 
 
 def _speedups(history: History, view: View, places: list[int]) -> list[Block]:
-    every = range(places[0], len(history.commits))
+    # Its gaps are shown only if there is room for them all.
+    every = list(range(places[0], places[-1] + 1))
+    every = every if len(every) <= _MOST_COMMITS else places
     shown = sorted({*every[-_MOST_COMMITS:], *([] if view.base is None else [view.base])})
     rows = [
         (
@@ -77,6 +79,7 @@ def _steps(history: History, steps: list[Step]) -> list[Block]:
     rows = [
         (
             Name(history.commits[step.place].label),
+            Name(history.commits[step.previous].label),
             Name(step.case),
             numbers.whole(step.before_ns),
             numbers.whole(step.after_ns),
@@ -85,7 +88,7 @@ def _steps(history: History, steps: list[Step]) -> list[Block]:
         for step in sorted(largest, key=lambda step: step.place)
     ]
     more = f", of which these {len(largest)} are the largest" * (len(steps) > len(largest))
-    table = Table(("step at", "case", "before", "after", "%"), "<<>>>", rows)
+    table = Table(("step at", "since", "case", "before", "after", "%"), "<<<>>>", rows)
     return [Paragraph(f"{count(len(steps), 'lasting step')}{more}, in normalised ns:"), table]
 
 

@@ -37,6 +37,7 @@ class Record(NamedTuple):
     ns: float
     """The median of its rounds."""
     version: str
+    measured_ms: float
     reference: str | None = None
     reference_ns: float | None = None
     """The width of reference work, and the stored time for it that made ``ns``."""
@@ -54,6 +55,8 @@ class ResultsFile:
     records: list[Record]
     package: str = "torch"
     python_build: str | None = None
+    borrowed_build: str | None = None
+    """The binaries that the commit was laid over, unless it had its own."""
     gpu: str | None = None
     repo: str | None = None
     quick: bool = False
@@ -98,26 +101,26 @@ def _read_or_explain(path: Path) -> ResultsFile | str:
 def _read(stored: dict[str, Any], notes: dict[str, Any] | None) -> ResultsFile:
     if stored["version"] != _ASV_FORMAT:
         raise ValueError(f"its format is {stored['version']}, and not {_ASV_FORMAT}")
-    records, started = [], [0.0]
+    records = []
     for name, values in stored["results"].items():
         if name.startswith(BENCHMARK_PREFIX):
             case = name.removeprefix(BENCHMARK_PREFIX)
             row = dict(zip(stored["result_columns"], values or (), strict=False))
-            started.append(float(row.get("started_at") or 0))
             records += _records(case, row, notes["cases"].get(case) if notes else None)
     params, side = stored["params"], notes["provenance"] if notes else {}
     return ResultsFile(
         commit=_commit(str(stored["commit_hash"]), side),
         date_ms=float(stored["date"]),
-        measured_ms=max(started),
+        measured_ms=max((record.measured_ms for record in records), default=0.0),
         machine=str(params["machine"]),
         python=str(side.get("python") or params["python"]),
         arch=str(params.get("arch", "unknown")),
         records=records,
         package=str(side.get("package", "torch")),
-        python_build=side.get("python_build"),
-        gpu=side.get("gpu"),
-        repo=side.get("repo"),
+        python_build=str(side["python_build"]) if side else None,
+        borrowed_build=str(side["build_id"]) if side.get("kind") == "commit" else None,
+        gpu=str(side["gpu"]) if side.get("gpu") else None,
+        repo=str(side["repo"]) if side.get("repo") else None,
         quick=bool(notes["quick"]) if notes else "QUICK" in stored["env_name"],
     )
 
@@ -139,8 +142,9 @@ def _records(case: str, row: dict[str, Any], note: dict[str, Any] | None) -> lis
     if seconds is None or math.isnan(seconds):
         return []
     version, (samples,) = str(row.get("version")), row.get("samples") or [None]
+    at_ms = float(row.get("started_at") or 0)
     if not note or len(samples or ()) != len(note["rounds"]) or not samples:
-        records = [Record(case, str(row.get("started_at")), seconds * 1e9, version)]
+        records = [Record(case, str(at_ms), seconds * 1e9, version, at_ms)]
     else:
         earlier = [float(r["ratio"]) * float(r["reference_ns"]) / 1e9 for r in note["earlier"]]
         times, records = iter(earlier + samples), []
@@ -148,7 +152,7 @@ def _records(case: str, row: dict[str, Any], note: dict[str, Any] | None) -> lis
         for (run, reference_ns), rounds in groupby(runs):
             ns = 1e9 * median(islice(times, len(list(rounds))))
             records.append(
-                Record(case, run, ns, version, note.get("reference"), float(reference_ns))
+                Record(case, run, ns, version, at_ms, note.get("reference"), float(reference_ns))
             )
     if not all(0 < record.ns < math.inf for record in records):
         raise ValueError(f"a value of {case} is not a time")

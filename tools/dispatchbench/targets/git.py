@@ -76,18 +76,17 @@ class Checkout:
     def first_parents(self, revisions: list[str]) -> list[str]:
         return self._git("rev-list", "--first-parent", *revisions, "--").decode().split()
 
-    def ancestors(self, revisions: list[str]) -> list[str]:
-        """The commits of a range, each after its parents, and otherwise by date."""
-        order = ("--date-order", "--reverse", "--stdin")
-        return self._git("rev-list", *order, stdin=_lines(revisions)).decode().split()
-
     def log(self, commits: Collection[str]) -> list[tuple[str, int, list[str], str]]:
-        """Of those that are here, in the same order: the hash, time, tags and subject."""
+        """The hash, time, tags and subject of those that are here, each after its ancestors."""
         hashes = [commit for commit in commits if re.fullmatch("[0-9a-f]{40,64}", commit)]
         found = self._git("cat-file", "--batch-check", stdin=_lines(hashes)).decode().splitlines()
         here = {line.split()[0] for line in found if line.split()[1] == "commit"}
-        if not (ordered := [c for c in self.ancestors(list(here)) if c in here] if here else []):
+        if not here:
             return []
+        walk = self._git(
+            "rev-list", "--date-order", "--reverse", "--stdin", stdin=_lines(sorted(here))
+        )
+        ordered = [commit for commit in walk.decode().split() if commit in here]
         form = ("--format=%H%n%ct%n%D%n%s", "--decorate=short", "--decorate-refs=refs/tags")
         flags = ("-z", "--no-walk=unsorted", "--no-show-signature", "--encoding=UTF-8", "--stdin")
         text = self._git("log", *form, *flags, stdin=_lines(ordered)).decode(errors="replace")
