@@ -100,6 +100,17 @@ def test_the_heaps_state_counts_for_nothing_and_each_allocation_for_its_price(he
     assert total == 29 + mallocs * callgrind.ALLOCATION_PRICE
 
 
+@pytest.mark.parametrize(
+    ("caller", "cost"), [("PyObject_GetAttr", 0), ("PyObject_GetAttrString", 300)]
+)
+def test_a_miss_in_the_method_cache_counts_only_where_it_is_certain(caller, cost):
+    names = {"at::add(a, b)": caller, "_int_malloc": "find_name_in_mro", "malloc": "_PyType_Lookup"}
+    text = dump(heap=300)
+    for old, new in names.items():
+        text = text.replace(old, new)
+    assert callgrind.parse(text).total == 49 + cost
+
+
 @pytest.mark.parametrize("text", ["", dump()[:-12], dump().replace("+3 2\n", "")])
 def test_a_dump_that_does_not_add_up_is_refused(text):
     with pytest.raises(ValueError, match="does not add up"):

@@ -38,6 +38,10 @@ _CHAIN = re.compile(r"\(\d+\)('\(\d+\))*")
 # Two builds of one function differ in these.
 _CLONE = re.compile(r" \[clone [^]]*\]|\.(part|isra|constprop|lto_priv|llvm|cold)\b[.\d]*")
 _NOWHERE = "???"
+# CPython's method cache, and what it calls after a miss.
+_LOOKUP, _SEARCH = "_PyType_Lookup", "find_name_in_mro"
+# The most frames, stubs included, from `PyObject_GetAttrString` down to the lookup.
+_LOOKUP_DEPTH = 8
 
 
 def parse(dump: str) -> Profile:
@@ -74,15 +78,27 @@ def _profile(
         for number, name in names.items()
         if _ALLOCATOR.fullmatch(name)
     }
+    searches = {number for number, name in names.items() if name.startswith(_SEARCH)}
     start = max(len(shared_start(min(chains.values()), max(chains.values()))) - 1, 0)
 
     stacks: list[tuple[Stack, float]] = []
     for context, chain in chains.items():
-        if prices.keys().isdisjoint(chain[:-1]):
+        by_chance = not searches.isdisjoint(chain) and _missed_by_chance([names[n] for n in chain])
+        if prices.keys().isdisjoint(chain[:-1]) and not by_chance:
             cost = calls[context] * prices[chain[-1]] if chain[-1] in prices else costs[context]
             named = filter(None, map(frames.get, chain[start:]))
             stacks.append((tuple(frame for frame, _ in groupby(named)), cost))
     return Profile.of(stacks)
+
+
+def _missed_by_chance(stack: list[str]) -> bool:
+    """A name that is given as a C string misses the cache every time, which is a true cost.
+
+    Any other misses only if its address happens to collide with another name's.
+    """
+    at = next(at for at, name in enumerate(stack) if name.startswith(_SEARCH))
+    *callers, caller = stack[max(at - 1 - _LOOKUP_DEPTH, 0) : at] or [""]
+    return caller.startswith(_LOOKUP) and not any("AttrString" in name for name in callers)
 
 
 @cache
