@@ -111,6 +111,12 @@ def test_a_miss_in_the_method_cache_counts_only_where_it_is_certain(caller, cost
     assert callgrind.parse(text).total == 49 + cost
 
 
+def test_how_far_a_set_is_probed_counts_for_nothing():
+    text = dump().replace("_int_malloc", "compare").replace("malloc", "set_lookkey")
+    further = text.replace("fn=(13)\n0 20", "fn=(13)\n0 120").replace("totals: 349", "totals: 449")
+    assert callgrind.parse(text).total == callgrind.parse(further).total > 349
+
+
 @pytest.mark.parametrize("text", ["", dump()[:-12], dump().replace("+3 2\n", "")])
 def test_a_dump_that_does_not_add_up_is_refused(text):
     with pytest.raises(ValueError, match="does not add up"):

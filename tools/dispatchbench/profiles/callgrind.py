@@ -42,6 +42,9 @@ _NOWHERE = "???"
 _LOOKUP, _SEARCH = "_PyType_Lookup", "find_name_in_mro"
 # The most frames, stubs included, from `PyObject_GetAttrString` down to the lookup.
 _LOOKUP_DEPTH = 8
+# Types and functions hash by address, so how far a set is probed for one is chance too. The price
+# is that of finding the first slot right.
+_PROBES, _PROBE_PRICE = ("set_lookkey", "set_add_entry"), 45
 
 
 def parse(dump: str) -> Profile:
@@ -86,6 +89,8 @@ def _profile(
         by_chance = not searches.isdisjoint(chain) and _missed_by_chance([names[n] for n in chain])
         if prices.keys().isdisjoint(chain[:-1]) and not by_chance:
             cost = calls[context] * prices[chain[-1]] if chain[-1] in prices else costs[context]
+            if names[chain[-1]] in _PROBES:
+                cost = calls[context] * _PROBE_PRICE
             named = filter(None, map(frames.get, chain[start:]))
             stacks.append((tuple(frame for frame, _ in groupby(named)), cost))
     return Profile.of(stacks)
