@@ -12,7 +12,7 @@ from asv.step_detect import solve_potts_approx
 from .timeline import Values
 from .verdict import Margin
 
-# In ns. Commits that did not take turns keep this much of the machine's drift: see docs/method.md.
+# In ns. Commits that did not take turns keep several percent of the machine's drift.
 LEAST_STEP = Margin(10.0, 0.05)
 LEAST_COMMITS = 2
 # How many standard errors apart the two levels must be. A history tries thousands of places.
