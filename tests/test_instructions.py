@@ -22,6 +22,7 @@ from dispatchbench.comparison.verdict import Margin
 from dispatchbench.measure.valgrind import Counter, Valgrind
 from dispatchbench.profiles import callgrind
 from dispatchbench.profiles.model import Profile
+from dispatchbench.profiles.prices import ALLOCATION_PRICE
 from dispatchbench.results.counts import Count, Trace
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
@@ -90,14 +91,14 @@ def test_a_dump_becomes_stacks_from_the_loop_down():
     assert callgrind.parse(dump()).stacks == {
         (loop,): 9,
         (loop, add): 20,
-        (loop, add, "malloc (libc.so.6)"): 2 * callgrind.ALLOCATION_PRICE,
+        (loop, add, "malloc (libc.so.6)"): 2 * ALLOCATION_PRICE,
     }
 
 
 @given(st.integers(1, 10**6), st.integers(1, 50))
 def test_the_heaps_state_counts_for_nothing_and_each_allocation_for_its_price(heap, mallocs):
     total = callgrind.parse(dump(heap, mallocs)).total
-    assert total == 29 + mallocs * callgrind.ALLOCATION_PRICE
+    assert total == 29 + mallocs * ALLOCATION_PRICE
 
 
 @pytest.mark.parametrize(
@@ -108,6 +109,12 @@ def test_a_miss_in_the_method_cache_counts_only_where_it_is_certain(caller, cost
     text = dump(heap=300)
     for old, new in names.items():
         text = text.replace(old, new)
+    assert callgrind.parse(text).total == 49 + cost
+
+
+@pytest.mark.parametrize(("caller", "cost"), [("_PyType_Lookup", 0), ("PyObject_GetAttr", 300)])
+def test_a_name_that_the_method_cache_lets_go_counts_for_nothing(caller, cost):
+    text = dump(heap=300).replace("_int_malloc", "_Py_Dealloc").replace("malloc", caller)
     assert callgrind.parse(text).total == 49 + cost
 
 
@@ -206,7 +213,7 @@ def test_a_change_too_small_for_a_clock_is_found_explained_and_kept(cli, pytorch
     changes = {frame["name"]: frame["head_self"] - frame["base_self"] for frame in case["frames"]}
     assert sum(changes.values()) == pytest.approx(case["delta_instructions"])
     # The change calls `id` twice, and each makes an integer.
-    assert changes["malloc (libc.so.6)"] == pytest.approx(2 * callgrind.ALLOCATION_PRICE, abs=20)
+    assert changes["malloc (libc.so.6)"] == pytest.approx(2 * ALLOCATION_PRICE, abs=20)
     assert [frame["name"] for frame in case["bytecodes"] if frame["finding"]] == [HOOK]
     picture = ElementTree.parse("out/add-subclass-cpu/flamegraph.svg").getroot()
     assert "instructions per call" in "".join(picture.itertext())

@@ -14,7 +14,7 @@ from .comparison.verdict import Margin
 from .measure.valgrind import CALLS, Counter, Valgrind, Watch, count_at_once, uncountable
 from .notices import Notice
 from .paired_comparison import command_for, interrupted, skip_reason
-from .profiles.callgrind import ALLOCATION_PRICE
+from .profiles.prices import ALLOCATION_PRICE
 from .results.counts import Counts
 from .targets.provenance import pair_notices
 from .targets.side import Side

@@ -10,6 +10,7 @@ from itertools import groupby
 from ..text import shared_start
 from .matching import stable_name
 from .model import Profile, Stack
+from .prices import Prices
 
 OPTIONS = (
     # Each function is counted apart for each chain of callers, which makes whole stacks.
@@ -17,16 +18,7 @@ OPTIONS = (
     "--separate-recs=1",
     "--compress-mangled=yes",
 )
-# What an allocator executes depends on the state of its heap: a folder's name has moved a call's
-# count by 8%. So an allocation has one price, about that of glibc's fast paths. That includes its
-# release, whose moment can be a cache's chance.
-ALLOCATION_PRICE = 100
 
-_ALLOCATOR = re.compile(
-    r"(__libc_|mi_|je_|tc_)?(malloc(_aligned)?|calloc|realloc|c?free|(posix_)?memalign"
-    r"|aligned_alloc)(@.*)?|operator (new|delete)(\[\])?\(.*"
-)
-_RELEASE = re.compile("free|delete")
 _FUNCTION_NAME = re.compile(r"fn=(\(\d+\)) (.*)")
 _LIBRARY_NAME = re.compile(r"ob=(\(\d+\)) (.*)")
 _CALL = re.compile(r"\ncfn=(\(\d+\)).*\ncalls=(\d+)")
@@ -38,13 +30,6 @@ _CHAIN = re.compile(r"\(\d+\)('\(\d+\))*")
 # Two builds of one function differ in these.
 _CLONE = re.compile(r" \[clone [^]]*\]|\.(part|isra|constprop|lto_priv|llvm|cold)\b[.\d]*")
 _NOWHERE = "???"
-# CPython's method cache, and what it calls after a miss.
-_LOOKUP, _SEARCH = "_PyType_Lookup", "find_name_in_mro"
-# The most frames, stubs included, from `PyObject_GetAttrString` down to the lookup.
-_LOOKUP_DEPTH = 8
-# Types and functions hash by address, so how far a set is probed for one is chance too. The price
-# is that of finding the first slot right.
-_PROBES, _PROBE_PRICE = ("set_lookkey", "set_add_entry"), 45
 
 
 def parse(dump: str) -> Profile:
@@ -76,34 +61,15 @@ def _profile(
         for context in costs
     }
     frames = {chain[-1]: _frame(names[chain[-1]], library_of[c]) for c, chain in chains.items()}
-    prices = {
-        number: 0 if _RELEASE.search(name) else ALLOCATION_PRICE
-        for number, name in names.items()
-        if _ALLOCATOR.fullmatch(name)
-    }
-    searches = {number for number, name in names.items() if name.startswith(_SEARCH)}
+    prices = Prices(names)
     start = max(len(shared_start(min(chains.values()), max(chains.values()))) - 1, 0)
 
     stacks: list[tuple[Stack, float]] = []
     for context, chain in chains.items():
-        by_chance = not searches.isdisjoint(chain) and _missed_by_chance([names[n] for n in chain])
-        if prices.keys().isdisjoint(chain[:-1]) and not by_chance:
-            cost = calls[context] * prices[chain[-1]] if chain[-1] in prices else costs[context]
-            if names[chain[-1]] in _PROBES:
-                cost = calls[context] * _PROBE_PRICE
+        if (cost := prices.cost(chain, calls[context], costs[context])) is not None:
             named = filter(None, map(frames.get, chain[start:]))
             stacks.append((tuple(frame for frame, _ in groupby(named)), cost))
     return Profile.of(stacks)
-
-
-def _missed_by_chance(stack: list[str]) -> bool:
-    """A name that is given as a C string misses the cache every time, which is a true cost.
-
-    Any other misses only if its address happens to collide with another name's.
-    """
-    at = next(at for at, name in enumerate(stack) if name.startswith(_SEARCH))
-    *callers, caller = stack[max(at - 1 - _LOOKUP_DEPTH, 0) : at] or [""]
-    return caller.startswith(_LOOKUP) and not any("AttrString" in name for name in callers)
 
 
 @cache
