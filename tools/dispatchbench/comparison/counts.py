@@ -12,8 +12,8 @@ from .model import CaseChange
 from .statistics import Interval
 from .verdict import Margin, judge
 
-# In instructions. It is about twice the most that identical code has differed by, across folders'
-# names and selections of cases: see docs/validation.md.
+# In instructions. The share is about three times the most that identical code has differed by,
+# across folders' names and selections of cases: see docs/validation.md.
 THRESHOLD = Margin(50.0, 0.01)
 # In instructions. Collisions in CPython's caches add no more to a block than this.
 _COLLISIONS = Margin(1000.0, 0.02)
