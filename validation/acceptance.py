@@ -28,7 +28,7 @@ from dispatchbench.comparison.statistics import middle_mean
 from dispatchbench.results.asv_store import newest_notes
 from dispatchbench.results.notes import RoundNote
 
-from . import counted, history, paired, torch_repo
+from . import counted, history, paired, scans, torch_repo
 from .figures import BASIC, CASE, GUILTY, Figure, other_core, print_table, running, span, tally
 from .workspace import PROJECT, Workspace, flagged
 
@@ -221,6 +221,8 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "instructions": counted.instructions,
     "history": history.planted_step,
     "history-scale": history.at_scale,
+    "scan-estimates": scans.estimates,
+    "scan-slowdown": scans.slowdown,
     "verdicts": verdicts,
     "small-changes": small_changes,
     "timeit": against_timeit,

@@ -3,4 +3,19 @@
 All but ``measured`` and ``suite`` runs in the controlling process, which never imports torch.
 """
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .scanning import scan
+
 __version__ = "0.1.0"
+__all__ = ["__version__", "scan"]
+
+
+def __getattr__(name: str) -> object:
+    """Every command imports this module, and few need what `scan` does."""
+    if name != "scan":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .scanning import scan
+
+    return scan

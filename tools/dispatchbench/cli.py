@@ -21,6 +21,7 @@ _COMMANDS = {
     "record": "record",
     "diff": "diff",
     "history": "history",
+    "scan": "scan",
 }
 
 

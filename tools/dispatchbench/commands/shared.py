@@ -20,6 +20,12 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
+def whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
 def positive_float(text: str) -> float:
     try:
         if 0 < float(text) < math.inf:

@@ -11,6 +11,8 @@ from ..text import code, count, printable
 
 COMMENT_LIMIT = 65_536
 """The characters that a pull-request comment holds."""
+# Its end says the most, and this much still fits a comment with every character spelt out.
+_MOST_OUTPUT = 5000
 
 
 class Name(str):
@@ -45,12 +47,19 @@ class Commands:
 
 
 @dataclass(frozen=True)
+class Output:
+    """What a program printed."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Details:
     summary: str
     blocks: Sequence[Block]
 
 
-Block = Heading | Paragraph | Table | Commands | Details | Notice
+Block = Heading | Paragraph | Table | Commands | Output | Details | Notice
 
 
 def to_text(blocks: Iterable[Block]) -> str:
@@ -97,14 +106,20 @@ def _markdown(block: Block) -> str:
         case Notice():
             return f"> **Warning:** {block}" if block.level == "warning" else f"Note: {block}"
         case Commands(lines):
-            body = "\n".join(map(printable, lines))
-            fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", body)))
-            return f"{fence}sh\n{body}\n{fence}"
+            return _fenced(lines, "sh")
+        case Output(text):
+            return _fenced(text[-_MOST_OUTPUT:].splitlines(), "text")
         case Details(summary, blocks):
             inner = "\n\n".join(map(_markdown, blocks))
             return f"<details>\n<summary>{summary}</summary>\n\n{inner}\n\n</details>"
         case Table():
             return _markdown_table(block)
+
+
+def _fenced(lines: Sequence[str], language: str) -> str:
+    body = "\n".join(map(printable, lines))
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", body)))
+    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def _markdown_table(table: Table) -> str:
@@ -130,6 +145,8 @@ def _text(block: Block) -> str:
             return f"{block.level}: {block}"
         case Commands(lines):
             return "\n".join(f"    {printable(line)}" for line in lines)
+        case Output(text):
+            return _text(Commands(text.splitlines()))
         case Details(summary, blocks):
             return "\n\n".join([f"{summary}:", *map(_text, blocks)])
         case Table():

@@ -19,6 +19,11 @@ def percent(change: float | None, base: float | None) -> str:
     return UNKNOWN if change is None or not base else f"{change / base:+.1%}"
 
 
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if abs(seconds) >= 1 else (1e3, "ms")
+    return f"{weight(seconds * scale)} {unit}"
+
+
 def weight(value: float, sign: str = "") -> str:
     """A profile's weight, which may be a count, a fraction of one, or a time."""
     if abs(value) >= 100 or value == round(value):

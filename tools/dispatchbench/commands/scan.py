@@ -1,0 +1,110 @@
+"""Count a script's entries into dispatch handlers, and find the slow patterns.
+
+The script's own output goes to stderr. Flags go before the script.
+
+Examples:
+  dispatchbench scan train.py --steps 100
+  dispatchbench scan --benchmark --format markdown train.py --steps 100
+"""
+
+import sys
+from argparse import REMAINDER, ArgumentParser, Namespace
+from pathlib import Path
+
+from ..errors import CaseError, Exit, InputError
+from ..measure.scripts import Script
+from ..notices import Notice
+from ..render.scan import scan_report
+from ..scanned import RERUNS, can_gain, no_speedup, scan_of
+from ..text import code, count
+from . import shared
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--benchmark",
+        action="store_true",
+        help="estimate what each fix would save; if a pattern matches, the script runs again",
+    )
+    parser.add_argument(
+        "--reruns",
+        type=shared.whole_number,
+        metavar="N",
+        help=f"how often --benchmark runs it again; 0 gives no speedup (default: {RERUNS})",
+    )
+    parser.add_argument(
+        "--no-torch-patterns",
+        action="store_true",
+        help="never start torch's profiler, and so leave out torch's own patterns",
+    )
+    parser.add_argument(
+        "--python",
+        type=Path,
+        default=Path(sys.executable),
+        metavar="FILE",
+        help="the interpreter to run it with, which needs only torch (default: this one)",
+    )
+    shared.add_format(parser)
+    # One argument, or argparse would take a `--` after the script's name for its own.
+    parser.add_argument("command", nargs=REMAINDER, metavar="SCRIPT [ARGS]")
+
+
+def execute(args: Namespace) -> Exit:
+    script = Script(args.python, _command(args.command))
+    if args.reruns is not None and not args.benchmark:
+        raise InputError("`--reruns` needs `--benchmark`.")
+    reruns = RERUNS if args.reruns is None else args.reruns
+    if args.benchmark and reruns:
+        shared.progress(
+            f"If a pattern matches, --benchmark will run the script again, "
+            f"{count(reruns, 'time')}, to time it without the scan. --reruns 0 avoids that."
+        )
+    times: list[float] = []
+    told: list[Notice] = []
+    with shared.interruptible():
+        outcome = script.scan(args.benchmark, not args.no_torch_patterns)
+        interrupted = outcome.interrupted
+        if can_gain(outcome.found):
+            try:
+                cause = "the script failed" if outcome.traceback else None
+                cause = cause or _rerun(script, 0 if interrupted else reruns, times)
+            except KeyboardInterrupt:
+                cause, interrupted = "the runs were interrupted", True
+            if cause:
+                times.clear()
+                told.append(no_speedup(cause))
+
+    scan = scan_of(outcome.found, script.command, outcome.traceback, times, told)
+    shared.show(args.format, scan_report(scan), scan.to_json())
+    if interrupted:
+        return Exit.INTERRUPTED
+    return Exit.CASE_FAILED if outcome.traceback else Exit.OK
+
+
+def _command(words: list[str]) -> list[str]:
+    command = words[1:] if words[:1] == ["--"] else words
+    if not command:
+        raise InputError("Name a script to scan, as in `dispatchbench scan train.py`.")
+    try:
+        Path(command[0]).open("rb").close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {code(command[0])}: {error.strerror}. Name a Python file."
+        ) from error
+    return command
+
+
+def _rerun(script: Script, reruns: int, times: list[float]) -> str | None:
+    """Adds to ``times``. Returns why they are of no use, if so."""
+    for number in range(1, reruns + 1):
+        shared.progress(f"Running the script without the scan, {number} of {reruns}")
+        try:
+            outcome = script.time()
+        except CaseError as error:
+            return f"in another run, {str(error).rstrip('.')}"
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+        if outcome.traceback:
+            return f"another run ended in {code(outcome.traceback.strip().splitlines()[-1])}"
+        times.append(outcome.seconds)
+    return None if reruns else "the script was not run again"

@@ -1,0 +1,117 @@
+"""What a frame's code is: whose, and whether it is a handler."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable
+from enum import IntEnum
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+FUNCTION, DISPATCH = HOOKS = ("__torch_function__", "__torch_dispatch__")
+PYTREE = ("torch.utils._pytree", "torch.utils._cxx_pytree")
+
+_STDLIB = os.path.dirname(os.__file__) + os.sep
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+# Code, types and functions can be made anew at each call, so no cache may keep them all.
+MOST_CACHED = 20_000
+
+
+class Origin(IntEnum):
+    """An entry is charged to the innermost frame of the highest origin on its stack."""
+
+    PLUMBING = 0
+    TORCH = 1
+    LIBRARY = 2
+    USER = 3
+
+
+class Code:
+    __slots__ = ("action", "code", "first_two", "hook", "is_users", "module", "origin", "passes_on")
+
+    def __init__(self, frame: FrameType) -> None:
+        self.code = frame.f_code
+        self.module = str(frame.f_globals.get("__name__"))
+        self.origin = _origin(self.module, self.code.co_filename)
+        self.is_users = self.origin is Origin.USER
+        self.hook = _hook(frame)
+        self.first_two = self.code.co_varnames[:2] if self.code.co_argcount > 1 else ()
+        self.passes_on: dict[str, bool] = {}
+        """By type, whether this handler is only reached from another, as with ``super()``."""
+        self.action: Callable[[FrameType, Code], Any] | None = None
+
+
+class Codes:
+    """``known`` is keyed by id, since to hash a code object is slow."""
+
+    def __init__(self, learn: Callable[[Code], None]) -> None:
+        self.known: dict[int, Code] = {}
+        self._learn = learn
+
+    def of(self, frame: FrameType) -> Code:
+        if code := self.known.get(id(frame.f_code)):
+            return code
+        if len(self.known) > MOST_CACHED:
+            self.known.clear()
+        code = self.known[id(frame.f_code)] = Code(frame)
+        self._learn(code)
+        return code
+
+
+def _origin(module: str, file: str) -> Origin:
+    if file.startswith((_OURS, "<frozen ")):
+        return Origin.PLUMBING
+    if module == "__main__":
+        return Origin.USER
+    if module.partition(".")[0] == "torch":
+        return Origin.TORCH
+    if file.startswith("<") or any(part in file for part in _INSTALLED):
+        return Origin.LIBRARY
+    return Origin.PLUMBING if file.startswith(_STDLIB) else Origin.USER
+
+
+def _hook(frame: FrameType) -> str | None:
+    """A handler can have any name, as in ``__torch_function__ = classmethod(route)``."""
+    code = frame.f_code
+    if code.co_name in HOOKS:
+        return code.co_name
+    if code.co_argcount not in (4, 5):
+        return None
+    kind = kind_of(frame.f_locals.get(code.co_varnames[0]))
+    return next((hook for hook in HOOKS if code in _definitions(kind, hook)), None)
+
+
+def _definitions(kind: type, hook: str) -> list[CodeType]:
+    """It runs none of the workload's code, as ``getattr`` might."""
+    codes = []
+    for base in type.__getattribute__(kind, "__mro__"):
+        found = vars(base).get(hook)
+        if type(found) in (classmethod, staticmethod):
+            found = found.__func__
+        if type(found) is FunctionType:
+            codes.append(getattr(inspect.unwrap(found), "__code__", found.__code__))
+    return codes
+
+
+def kind_of(owner: object) -> type:
+    return owner if issubclass(type(owner), type) else type(owner)  # type: ignore[return-value]
+
+
+def positional(frame: FrameType) -> list[Any]:
+    code, values = frame.f_code, frame.f_locals
+    given = [values.get(name) for name in code.co_varnames[: code.co_argcount]]
+    if code.co_flags & inspect.CO_VARARGS:
+        given += values.get(code.co_varnames[code.co_argcount + code.co_kwonlyargcount], ())
+    return given
+
+
+def handler_arguments(frame: FrameType) -> list[Any]:
+    """The class or the mode, the function, its arguments and its keywords."""
+    given = positional(frame)
+    if len(given) > 1 and type(given[1]) is tuple:
+        # A static method is not told its class.
+        given.insert(0, given[1][0] if given[1] else None)
+    owner, function, _, arguments, keywords = [*given, None, None, None, None, None][:5]
+    return [owner, function, arguments or (), keywords or {}]

@@ -1,0 +1,99 @@
+"""Noting what a call's operands were like, and making others like them.
+
+No tensor is kept, so the workload's are freed as usual, and a replay cannot change them.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+# Beside a call on more than this, dispatch is lost in the noise of the kernel.
+_MOST_BYTES = 2**21
+_PLAIN = (type(None), bool, int, float, complex, str, type(...))
+_TORCH_VALUES = ("dtype", "device", "layout", "memory_format", "Size")
+
+
+@dataclass(frozen=True)
+class _Outline:
+    shape: tuple[int, ...] = ()
+    dtype: Any = None
+    device: Any = "cpu"
+    requires_grad: bool = False
+    is_leaf: bool = True
+    is_owners: bool = False
+
+
+class _UnfitError(Exception):
+    pass
+
+
+def _same(leaf: Any, *others: Any) -> Any:
+    return leaf
+
+
+class Outliner:
+    """For one call. pytree's cost depends only on the shape of the tree, so any leaf will do."""
+
+    def __init__(self, owner: Any, for_pytree: bool = False) -> None:
+        self._torch, self._owner, self.for_pytree = sys.modules["torch"], owner, for_pytree
+        self._bytes = 0
+
+    def of(self, operands: Sequence[Any]) -> tuple[Any, Any] | None:
+        try:
+            with self._torch._C.DisableTorchFunction():
+                return self._outline(tuple(operands[0])), self._outline(operands[1])
+        except Exception:
+            # A tensor of any kind may refuse to say its shape, and the workload must not notice.
+            return None
+
+    def _outline(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _PLAIN or (kind.__module__ == "torch" and kind.__name__ in _TORCH_VALUES):
+            return value
+        if kind in (tuple, list):
+            return kind(map(self._outline, value))
+        if kind is dict:
+            return {key: self._outline(each) for key, each in value.items()}
+        if kind is slice and all(type(v) in _PLAIN for v in (value.start, value.stop, value.step)):
+            return value
+        if issubclass(kind, self._torch.Tensor):
+            return _Outline() if self.for_pytree else self._tensor(value)
+        if not self.for_pytree:
+            raise _UnfitError
+        if isinstance(value, type):
+            return self._torch.Tensor
+        return _same if callable(value) else value if "Spec" in kind.__name__ else None
+
+    def _tensor(self, tensor: Any) -> _Outline:
+        self._bytes += tensor.numel() * tensor.element_size()
+        if self._bytes > _MOST_BYTES or tensor.layout != self._torch.strided:
+            raise _UnfitError
+        shape, is_owners = tuple(map(int, tensor.shape)), type(tensor) is self._owner
+        return _Outline(
+            shape, tensor.dtype, tensor.device, tensor.requires_grad, tensor.is_leaf, is_owners
+        )
+
+
+def stand_in_operands() -> tuple[Any, Any]:
+    return (_Outline((2,), is_owners=True), _Outline((2,), is_owners=True)), {}
+
+
+def build(outline: Any, kind: type | None) -> Any:
+    """``kind`` is the type to give the tensors that had the handler's."""
+    if type(outline) in (tuple, list):
+        return type(outline)(build(each, kind) for each in outline)
+    if type(outline) is dict:
+        return {key: build(each, kind) for key, each in outline.items()}
+    if not isinstance(outline, _Outline):
+        return outline
+    torch = sys.modules["torch"]
+    # Zero is a valid index, and a half is a valid probability, divisor or logarithm's operand.
+    value = 0.5 if outline.dtype is None or outline.dtype.is_floating_point else 0
+    tensor = torch.full(outline.shape, value, dtype=outline.dtype, device=outline.device)
+    wanted = kind if kind and outline.is_owners else torch.Tensor
+    if outline.is_leaf:
+        return torch.Tensor._make_subclass(wanted, tensor, outline.requires_grad)
+    return tensor.requires_grad_().clone().as_subclass(wanted)

@@ -1,0 +1,76 @@
+"""Keeping a bounded sample of a workload's calls, to replay them afterwards."""
+
+from __future__ import annotations
+
+import random
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from .codes import handler_arguments, positional
+from .operations import METADATA
+from .outlines import Outliner
+from .sites import Handler, Site
+
+# Calls are kept in runs, since what one leaves in the processor's caches decides the next's cost.
+_RUNS, _RUN_CALLS = 16, 48
+
+
+@dataclass(frozen=True)
+class Call:
+    site: Site
+    function: Any
+    operands: tuple[Any, Any] | None
+    """The outlines of its arguments and keywords. None if they cannot be made again."""
+    grad_enabled: bool
+    is_pytree: bool = False
+
+
+@dataclass
+class Sample:
+    """Every run of one handler's calls has the same chance to be in it."""
+
+    runs: list[list[Call]] = field(default_factory=list)
+    owner: Any = None
+    """The class, or the mode itself."""
+    inspected: Any = None
+    """An operand whose metadata was read. One that we made might not suit its type's hook."""
+    _calls: int = 0
+    _current: list[Call] | None = None
+
+    def wants(self, rng: random.Random) -> list[Call] | None:
+        number, position = divmod(self._calls, _RUN_CALLS)
+        self._calls += 1
+        if position == 0:
+            place = number if number < _RUNS else rng.randrange(number + 1)
+            self._current = [] if place < _RUNS else None
+            if self._current is not None:
+                self.runs[place : place + 1] = [self._current]
+        return self._current
+
+
+class Samples:
+    def __init__(self) -> None:
+        self.by_handler: dict[Handler, Sample] = defaultdict(Sample)
+        # Its own, so as not to draw from the workload's.
+        self._rng = random.Random()
+
+    def entry(self, site: Site, frame: FrameType) -> None:
+        sample = self.by_handler[site.handler]
+        if sample.inspected is None and site.direct and site.operation in METADATA:
+            sample.inspected = next(iter(handler_arguments(frame)[2]), None)
+        if (run := sample.wants(self._rng)) is not None:
+            sample.owner, function, *operands = handler_arguments(frame)
+            run.append(_call(site, function, Outliner(sample.owner), operands))
+
+    def pytree_call(self, site: Site, frame: FrameType) -> None:
+        if (run := self.by_handler[site.handler].wants(self._rng)) is not None:
+            function = frame.f_globals.get(site.operation)
+            run.append(_call(site, function, Outliner(None, True), [positional(frame), {}]))
+
+
+def _call(site: Site, function: Any, outliner: Outliner, operands: list[Any]) -> Call:
+    grad_enabled = sys.modules["torch"].is_grad_enabled()
+    return Call(site, function, outliner.of(operands), grad_enabled, outliner.for_pytree)

@@ -1,0 +1,91 @@
+"""Asking torch's own matcher about the windows that its profiler recorded."""
+
+from __future__ import annotations
+
+import importlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .patterns import Match
+from .recording import Recording
+
+MATCHER = "torch.profiler._pattern_matcher"
+# torch reports these for CPU tensors too, where its advice does nothing.
+_FOR_DEVICES = {
+    "ExtraCUDACopyPattern": "extra-cuda-copy",
+    "FP32MatMulPattern": "fp32-matmul",
+    "MatMulDimInFP16Pattern": "fp16-matmul-dimensions",
+}
+# Those of torch's own `report_all_anti_patterns`, which only prints.
+_PATTERNS = {
+    **_FOR_DEVICES,
+    "OptimizerSingleTensorPattern": "single-tensor-optimizer",
+    "SynchronizedDataLoaderPattern": "synchronized-data-loader",
+    "GradNotSetToNonePattern": "grad-not-set-to-none",
+    "Conv2dBiasFollowedByBatchNorm2dPattern": "conv-bias-before-batch-norm",
+}
+_BENCHMARK_RUNS = 5
+
+
+def match(recordings: Sequence[Recording], benchmark: bool, problems: list[str]) -> Iterator[Match]:
+    """Adds to ``problems`` whatever this torch lacks or raises, and goes on."""
+    try:
+        matcher = importlib.import_module(MATCHER)
+    except ImportError as error:
+        problems.append(f"this torch has no {MATCHER} ({error})")
+        return
+    for name, pattern_id in _PATTERNS.items():
+        try:
+            if found := _match(matcher, name, pattern_id, recordings, benchmark):
+                yield found
+        except Exception as error:
+            problems.append(f"{name}: {type(error).__name__}: {error}")
+
+
+def _match(
+    matcher: Any, name: str, pattern_id: str, recordings: Sequence[Recording], benchmark: bool
+) -> Match | None:
+    patterns = [getattr(matcher, name)(recording.profile) for recording in recordings]
+    events = [
+        event
+        for pattern, recording in zip(patterns, recordings, strict=True)
+        for event in pattern.matched_events()
+        if recording.saw_start(event) and (name not in _FOR_DEVICES or _is_on_a_device(event))
+    ]
+    if not events:
+        return None
+    pattern, lines = patterns[0], Counter(_line(matcher, event) for event in events)
+    found = Match(pattern_id, None, lines, pattern.name, pattern.description, pattern.url or None)
+    if benchmark and hasattr(pattern, "benchmark"):
+        try:
+            found.saved_ns = _saved_ns(matcher, pattern, events)
+        except Exception as error:
+            found.failure = f"{type(error).__name__}: {error}"
+    return found
+
+
+def _is_on_a_device(event: Any) -> bool:
+    devices = (getattr(each, "device", None) for each in getattr(event.extra_fields, "inputs", ()))
+    on_one = any(device is not None and device.type != "cpu" for device in devices)
+    return on_one or any(map(_is_on_a_device, event.children))
+
+
+def _line(matcher: Any, event: Any) -> tuple[str, int]:
+    file, _, line = matcher.source_code_location(event).rpartition(":")
+    return (file, int(line)) if line.isdecimal() else ("?", 0)
+
+
+def _saved_ns(matcher: Any, pattern: Any, events: list[Any]) -> list[float]:
+    import torch
+
+    # One of torch's benchmarks sets this, and leaves it.
+    allow_tf32 = torch.backends.cuda.matmul.allow_tf32
+    try:
+        runs = [pattern.benchmark(events) for _ in range(_BENCHMARK_RUNS)]
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = allow_tf32
+    return [
+        sum((1 - factors[matcher.input_shapes(e)]) * e.duration_time_ns for e in events)
+        for factors in runs
+    ]

@@ -1,0 +1,92 @@
+"""Seeing every Python call, and handing the few that matter to the census and the windows.
+
+It only watches. To wrap a handler would show in checks of identity, and a mode would turn off
+torch's fast paths.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from .census import Census
+from .codes import PYTREE, Code, Codes
+from .samples import Samples
+from .windows import Windows
+
+_PYTREE_FUNCTIONS = ("tree_", "arg_tree_leaves")
+# These do not walk a tree, or would be seen again at each leaf.
+_NO_WALKS = ("tree_is_leaf", "tree_iter")
+
+
+class Tracer:
+    def __init__(self, samples: Samples | None, windows: Windows) -> None:
+        self._codes = codes = Codes(self._learn)
+        self.census = Census(codes, samples)
+        self._windows = windows
+        self._stopped = False
+        self._compiling: Callable[[], object] | None = None
+        known = codes.known
+
+        def trace(frame: FrameType, event: str, argument: object) -> Any:
+            try:
+                code = known[id(frame.f_code)]
+            except KeyError:
+                if self._stopped:
+                    # Each thread can only take this off for itself.
+                    sys.settrace(None)
+                    return None
+                code = codes.of(frame)
+            if code.action is None:
+                return windows.step
+            return code.action(frame, code) or windows.step
+
+        trace.__dict__["is_dispatchbench"] = True
+        self._trace = trace
+
+    def start(self, frame: FrameType) -> None:
+        self._previous = sys.gettrace(), threading.gettrace()
+        threading.settrace(self._trace)
+        self._windows.open(frame)
+        sys.settrace(self._trace)
+
+    def stop(self) -> bool:
+        """Whether it saw the whole workload, or something took its place."""
+        whole = sys.gettrace() is self._trace
+        sys.settrace(None)
+        self._stopped = True
+        self._codes.known.clear()
+        self._windows.end()
+        threading.settrace(self._previous[1])
+        sys.settrace(self._previous[0])
+        return whole
+
+    def _learn(self, code: Code) -> None:
+        name = code.code.co_name
+        if code.hook:
+            code.action = self._unless_compiling(self.census.enter)
+        elif code.module in PYTREE and name.startswith(_PYTREE_FUNCTIONS) and name not in _NO_WALKS:
+            code.action = self._unless_compiling(self.census.enter_pytree)
+        elif code.module == "torch.autograd" and name in ("backward", "grad"):
+            self.census.ran_backward = True
+        elif code.module == "torch._dynamo.convert_frame" and name == "__call__":
+            self._meet_compiler()
+        else:
+            code.action = self._windows.action(code.module, name)
+
+    def _meet_compiler(self) -> None:
+        """What it does with fake tensors is no work of the workload's."""
+        self._windows.end("torch.compile")
+        if self._compiling is None:
+            self._compiling = sys.modules["torch._guards"].CompileContext.try_get
+            self._codes.known.clear()
+
+    def _unless_compiling(
+        self, action: Callable[[FrameType, Code], None]
+    ) -> Callable[[FrameType, Code], None]:
+        if (compiling := self._compiling) is None:
+            return action
+        return lambda frame, code: None if compiling() else action(frame, code)

@@ -1,0 +1,108 @@
+"""Run a script as Python would, scanned or only timed, and write what came of it to a file.
+
+python scan_script.py '{"output": FILE, "scan": true, ...}' SCRIPT [ARGS]
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import os
+import runpy
+import signal
+import sys
+import threading
+import time
+import traceback
+from importlib.machinery import ModuleSpec
+from typing import Any, NoReturn
+
+_PROBE = "dispatchbench_probe"
+_HERE = os.path.dirname(os.path.realpath(__file__))
+
+
+class _Run:
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._output, self._pid = options["output"], os.getpid()
+        self._probe = _probe(options) if options["scan"] else None
+        self._real_exit = os._exit
+        self._start = time.perf_counter()
+
+    def run(self, script: str) -> None:
+        os._exit = self._exit_at_once
+        failure = None
+        if self._probe:
+            self._probe.start(sys._getframe())
+        try:
+            runpy.run_path(script, run_name="__main__")
+        except BaseException as error:
+            if os.getpid() != self._pid:
+                raise
+            if not (isinstance(error, SystemExit) and error.code in (0, None)):
+                failure = error
+        try:
+            if not isinstance(failure, KeyboardInterrupt):
+                # As Python does before it exits: the script's threads are part of the workload.
+                threading._shutdown()  # type: ignore[attr-defined]
+        except KeyboardInterrupt as error:
+            failure = error
+        self._finish(failure)
+
+    def _exit_at_once(self, status: int) -> NoReturn:
+        self._finish(SystemExit(status) if status else None)
+        self._real_exit(0 if os.getpid() == self._pid else status)
+
+    def _finish(self, failure: BaseException | None) -> None:
+        if os.getpid() != self._pid:
+            return
+        seconds = time.perf_counter() - self._start
+        os._exit = self._real_exit
+        if self._probe:
+            self._probe.stop()
+        interrupted = isinstance(failure, KeyboardInterrupt)
+        if interrupted:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+        text = failure and _traceback(failure)
+        if text:
+            _say(text.rstrip())
+        found = self._probe.findings(_say, benchmark=not interrupted) if self._probe else {}
+        result = {"seconds": seconds, "traceback": text, "interrupted": interrupted, "found": found}
+        with open(self._output, "w", encoding="ascii") as file:
+            json.dump(result, file)
+
+
+def _probe(options: dict[str, Any]) -> Any:
+    """By path, since this environment need not have dispatchbench."""
+    spec = ModuleSpec(_PROBE, None, is_package=True)
+    spec.submodule_search_locations = [os.path.join(_HERE, "probe")]
+    sys.modules[_PROBE] = importlib.util.module_from_spec(spec)
+    module = importlib.import_module(f"{_PROBE}.probe")
+    return module.Probe(options["benchmark"], options["torch_patterns"])
+
+
+def _say(text: str) -> None:
+    """The script may have replaced or closed ``sys.stderr``."""
+    os.write(2, f"{text}\n".encode(errors="backslashreplace"))
+
+
+def _traceback(error: BaseException) -> str:
+    """Without the frames that started the script."""
+    frames = error.__traceback__
+    while frames and (
+        frames.tb_frame.f_globals is globals() or frames.tb_frame.f_globals is vars(runpy)
+    ):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
+def main() -> None:
+    run = _Run(json.loads(sys.argv[1]))
+    del sys.argv[:2]
+    if os.path.realpath(sys.path[0]) == _HERE:
+        sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
+    run.run(sys.argv[0])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""The part of the validation that scans workloads."""
+
+from __future__ import annotations
+
+import json
+import random
+import runpy
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dispatchbench
+
+from .figures import Figure, span
+from .workspace import PROJECT
+
+_WORKLOADS = {
+    "tagged_input": "inherited-hook",
+    "default_device": "mode-left-on",
+    "wrapped_state": "pytree-in-dispatch",
+    "shape_in_loop": "repeated-metadata",
+}
+_SCANS, _PAIRS_BETWEEN = 5, 4
+_TOLERANCE, _MOST_SLOWDOWN = 0.25, 5
+
+
+def _script(name: str) -> str:
+    return str(PROJECT / "examples" / "workloads" / f"{name}.py")
+
+
+def _work(name: str) -> Callable[..., float]:
+    import torch
+
+    torch.set_num_threads(1)
+    work: Callable[..., float] = runpy.run_path(_script(name))["work"]
+    work(steps=5)
+    return work
+
+
+def _paired_s(first: Callable[[], object], second: Callable[[], object]) -> list[float]:
+    """The time of each, taken in random order."""
+    import torch
+
+    seconds = [0.0, 0.0]
+    for at in random.sample([0, 1], 2):
+        torch.set_default_device(None)
+        start = time.perf_counter()
+        (first, second)[at]()
+        seconds[at] = time.perf_counter() - start
+    torch.set_default_device(None)
+    return seconds
+
+
+def _estimate(name: str) -> dict[str, Any]:
+    command = [sys.executable, "-m", "dispatchbench", "scan", "--benchmark", "--reruns=0"]
+    done = subprocess.run([*command, "--format=json", _script(name)], capture_output=True)
+    patterns = {each["id"]: each for each in json.loads(done.stdout)["patterns"]}
+    return dict(patterns[_WORKLOADS[name]]["estimate"])
+
+
+def estimates(repo: Path) -> Iterator[Figure]:
+    """Scans take turns with runs of the slow and the fixed workload, so all meet one machine."""
+    for name in _WORKLOADS:
+        work, estimated, pairs = _work(name), [], []
+        for _ in range(_SCANS):
+            estimated.append(_estimate(name)["saved_s"] * 1000)
+            pairs += [_paired_s(work, partial(work, True)) for _ in range(_PAIRS_BETWEEN)]
+        saved = statistics.median(slow - fixed for slow, fixed in pairs) * 1000
+        whole = statistics.median(slow for slow, _ in pairs) * 1000
+        error = statistics.median(estimated) / saved - 1
+        yield Figure(f"{name}: the fix saves, ms", f"{saved:.0f} of {whole:.0f}")
+        middle = f"{statistics.median(estimated):.0f} ({span(estimated, '.0f')})"
+        yield Figure(f"{name}: estimated, ms", middle)
+        yield Figure(f"{name}: the estimate's error", f"{error:+.0%}", abs(error) <= _TOLERANCE)
+
+
+def _cheapest_hook() -> None:
+    """The worst that a census can meet: nothing but entries into a hook that does nothing."""
+    import torch
+
+    class Duck:
+        @classmethod
+        def __torch_function__(cls, func: Any, types: Any, args: Any, kwargs: Any = None) -> int:
+            return 0
+
+    duck: Any = Duck()
+    for _ in range(500_000):
+        torch.add(duck, duck)
+
+
+def slowdown(repo: Path) -> Iterator[Figure]:
+    """In one process, so that no import dilutes it."""
+
+    def scanned(work: Callable[[], object], torch_patterns: bool) -> None:
+        with dispatchbench.scan(format=None, torch_patterns=torch_patterns):
+            work()
+
+    works = {name: _work(name) for name in _WORKLOADS}
+    for name, work in {**works, "a hook that returns at once": _cheapest_hook}.items():
+        for what, torch_patterns in (("the census", False), ("with torch's patterns", True)):
+            pairs = [_paired_s(partial(scanned, work, torch_patterns), work) for _ in range(5)]
+            ratio = statistics.median(slow / plain for slow, plain in pairs)
+            met = None if torch_patterns else ratio <= _MOST_SLOWDOWN
+            yield Figure(f"{name}: slowdown, {what}", f"{ratio:.1f}", met)
