@@ -84,3 +84,8 @@ def page(browser):
     yield page
     page.close()
     assert troubles == []
+
+
+@pytest.fixture
+def quick_replay(monkeypatch):
+    monkeypatch.setattr("dispatchbench.measured.probe.replay.SECONDS", 0.01)

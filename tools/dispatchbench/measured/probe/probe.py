@@ -78,6 +78,10 @@ class Probe:
                 replay.benchmark(match, sample, self._tracer.census.ran_backward)
             except Exception as error:
                 match.failure = f"{type(error).__name__}: {error}"
+            except KeyboardInterrupt:
+                # The census has taken a whole run of the workload, and must not go with it.
+                match.failure = "it was interrupted"
+                return
 
 
 @contextlib.contextmanager

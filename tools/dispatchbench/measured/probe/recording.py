@@ -38,6 +38,11 @@ class Recording:
         """The profile points into each function's name, and does not keep it alive."""
         self._codes[id(frame.f_code)] = frame.f_code
 
+    def whole_path(self, file: str) -> str:
+        """The profile has each path from an entry of ``sys.path`` on."""
+        files = {code.co_filename for code in self._codes.values()}
+        return min((each for each in files if each.endswith(file)), key=len, default=file)
+
     def saw_start(self, event: Any) -> bool:
         """A call that was running already has the wrong end, and so the wrong children."""
         return bool(event.start_time_ns > self._start_ns)

@@ -47,15 +47,16 @@ def _match(
     matcher: Any, name: str, pattern_id: str, recordings: Sequence[Recording], benchmark: bool
 ) -> Match | None:
     patterns = [getattr(matcher, name)(recording.profile) for recording in recordings]
-    events = [
-        event
+    located = [
+        (event, _line(matcher, recording, event))
         for pattern, recording in zip(patterns, recordings, strict=True)
         for event in pattern.matched_events()
         if recording.saw_start(event) and (name not in _FOR_DEVICES or _is_on_a_device(event))
     ]
-    if not events:
+    if not located:
         return None
-    pattern, lines = patterns[0], Counter(_line(matcher, event) for event in events)
+    events = [event for event, _ in located]
+    pattern, lines = patterns[0], Counter(line for _, line in located)
     found = Match(pattern_id, None, lines, pattern.name, pattern.description, pattern.url or None)
     if benchmark and hasattr(pattern, "benchmark"):
         try:
@@ -71,9 +72,9 @@ def _is_on_a_device(event: Any) -> bool:
     return on_one or any(map(_is_on_a_device, event.children))
 
 
-def _line(matcher: Any, event: Any) -> tuple[str, int]:
+def _line(matcher: Any, recording: Recording, event: Any) -> tuple[str, int]:
     file, _, line = matcher.source_code_location(event).rpartition(":")
-    return (file, int(line)) if line.isdecimal() else ("?", 0)
+    return (recording.whole_path(file), int(line)) if line.isdecimal() else ("?", 0)
 
 
 def _saved_ns(matcher: Any, pattern: Any, events: list[Any]) -> list[float]:
