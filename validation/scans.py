@@ -100,8 +100,9 @@ def slowdown(repo: Path) -> Iterator[Figure]:
         with dispatchbench.scan(format=None, torch_patterns=torch_patterns):
             work()
 
-    works = {name: _work(name) for name in _WORKLOADS}
-    for name, work in {**works, "a hook that returns at once": _cheapest_hook}.items():
+    works: dict[str, Callable[[], object]] = {name: _work(name) for name in _WORKLOADS}
+    works["a hook that returns at once"] = _cheapest_hook
+    for name, work in works.items():
         for what, torch_patterns in (("the census", False), ("with torch's patterns", True)):
             pairs = [_paired_s(partial(scanned, work, torch_patterns), work) for _ in range(5)]
             ratio = statistics.median(slow / plain for slow, plain in pairs)
