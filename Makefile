@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint browser valgrind unit smoke demo validate install
+.PHONY: test lint browser valgrind jq unit smoke demo validate install
 
 test: lint unit smoke
 
@@ -21,8 +21,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
-# Some tests need these two, and are skipped without them. It never asks for a password.
+# Some tests need these three, and are skipped without them. It never asks for a password.
 AS_ROOT = $$([ "$$(id -u)" = 0 ] || echo sudo --non-interactive)
 apt = { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends $(1) >/dev/null; } \
@@ -35,7 +36,10 @@ browser:
 valgrind:
 	@command -v valgrind >/dev/null || $(call apt,valgrind)
 
-unit: $(INSTALLED) browser valgrind
+jq:
+	@command -v jq >/dev/null || $(call apt,jq)
+
+unit: $(INSTALLED) browser valgrind jq
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Every case once, on the installed torch. It fails on a broken case and never on a timing.

@@ -1,9 +1,13 @@
 """Checkouts and environments for tests to work on."""
 
+import shutil
 import sysconfig
 import venv
 
-from validation.torch_repo import git, write
+from validation.torch_repo import commit, git, write
+from validation.workspace import PROJECT
+
+EXAMPLE = PROJECT / "examples" / "metres"
 
 
 def snapshot(*folders):
@@ -14,6 +18,19 @@ def snapshot(*folders):
 
 def clone(repo, folder):
     git(repo, "clone", "-q", "--shared", str(repo), str(folder))
+    return folder
+
+
+def library(folder, layout="src"):
+    """The example as a repository, with its hook slowed by an uncommitted edit."""
+    shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns("__pycache__"))
+    if layout == "flat":
+        (folder / "src" / "metres").rename(folder / "metres")
+    git(folder, "init", "-q", "-b", "main")
+    commit(folder, "base")
+    (source,) = folder.glob("**/metres/__init__.py")
+    slow = "        for _ in range(5000): pass\n        if func is"
+    source.write_text(source.read_text().replace("        if func is", slow))
     return folder
 
 

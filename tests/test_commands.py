@@ -160,7 +160,7 @@ def test_the_wheel_carries_the_suite_and_claims_no_other_name(tmp_path):
     source = tmp_path / "source"
     for folder in ("tools", "benchmarks"):
         shutil.copytree(PROJECT / folder, source / folder)
-    for file in ("pyproject.toml", "README.md"):
+    for file in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(PROJECT / file, source)
     build = "import setuptools.build_meta as backend; backend.build_wheel('..')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)

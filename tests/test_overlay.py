@@ -15,6 +15,7 @@ from dispatchbench.targets.git import Checkout
 from dispatchbench.targets.installation import Installation
 from dispatchbench.targets.resolve import Resolver
 from validation.torch_repo import commit, git, write
+from validation.workspace import PROJECT
 
 from .checkouts import snapshot
 
@@ -141,6 +142,61 @@ def test_old_overlays_are_dropped_without_harm_to_what_they_link_to(repo, wheel,
         os.utime(laid[-1], (number, number))
     assert [folder.exists() for folder in laid] == [False] * 3 + [True] * 10
     assert files(wheel.parent) == BUILT
+
+
+def test_the_cache_is_bounded_however_new_its_overlays_are(repo, wheel, monkeypatch):
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", "own-cache")
+    for number in range(33):
+        write(repo / "torch" / "__init__.py", str(number))
+        last = lay(repo, "WORKTREE", wheel)
+    assert (len(list(last.parent.iterdir())), last.exists()) == (30, True)
+
+
+LAY = """
+import os, signal, sys, time
+from pathlib import Path
+from dispatchbench.targets import overlay
+from tests.test_overlay import lay
+made, in_new_folder = [], overlay._in_new_folder
+def midway(file):
+    made.append(file)
+    if len(made) == 2:
+        print("midway", flush=True)
+        input()
+    return in_new_folder(file)
+overlay._in_new_folder = midway
+print(lay(Path(sys.argv[1]), "base", Path(sys.argv[2])))
+"""
+
+
+def preparing(repo, wheel):
+    """A process that has laid one file of the commit, and waits for a line to go on."""
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    command = [sys.executable, "-c", LAY, repo, wheel]
+    process = subprocess.Popen(command, cwd=PROJECT, text=True, **pipes)
+    assert process.stdout.readline() == "midway\n"
+    return process
+
+
+def test_two_runs_that_prepare_one_commit_at_once_share_it(repo, wheel, monkeypatch, tmp_path):
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", str(tmp_path / "own-cache"))
+    first, second = preparing(repo, wheel), preparing(repo, wheel)
+    laid = Path(first.communicate("\n")[0].strip())
+    in_use = (laid / "torch" / "__init__.py").stat().st_ino
+    assert second.communicate("\n")[0].strip() == str(laid)
+    assert (laid / "torch" / "__init__.py").stat().st_ino == in_use
+    assert list(laid.parent.iterdir()) == [laid]
+
+
+def test_a_run_that_is_killed_while_it_prepares_can_be_repeated(repo, wheel, monkeypatch, tmp_path):
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", str(tmp_path / "own-cache"))
+    with preparing(repo, wheel) as process:
+        process.kill()
+    (leftover,) = (tmp_path / "own-cache" / "overlays").iterdir()
+    os.utime(leftover, (0, 0))
+    laid = lay(repo, "base", wheel)
+    assert (laid / "torch" / "nn" / "__init__.py").exists()
+    assert list(laid.parent.iterdir()) == [laid]
 
 
 def test_a_cache_that_cannot_be_written_is_named(repo, wheel, monkeypatch):

@@ -3,35 +3,21 @@
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
 
 from benchmarks import own_cases
 from benchmarks.preparation import prepare
-from validation.torch_repo import commit, git, write
+from validation.torch_repo import write
 from validation.workspace import PROJECT, Workspace
 
+from .checkouts import EXAMPLE, library
 from .reports import codes, report
 
-EXAMPLE = PROJECT / "examples" / "metres"
 MANUAL = (PROJECT / "docs" / "own-cases.md").read_text()
 IMPORTS = "import torch\nfrom dispatchbench.suite.api import Call, Operand\n"
 OWN = "add/metres/cpu"
-
-
-def library(folder, layout="src"):
-    """The example as a repository, with its hook slowed by an uncommitted edit."""
-    shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns("__pycache__"))
-    if layout == "flat":
-        (folder / "src" / "metres").rename(folder / "metres")
-    git(folder, "init", "-q", "-b", "main")
-    commit(folder, "base")
-    (source,) = folder.glob("**/metres/__init__.py")
-    slow = "        for _ in range(5000): pass\n        if func is"
-    source.write_text(source.read_text().replace("        if func is", slow))
-    return folder
 
 
 @pytest.fixture

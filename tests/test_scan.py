@@ -20,7 +20,7 @@ for _ in range(150): x = x + 1
 
 @pytest.fixture
 def start(tmp_path):
-    def start(source, *flags, arguments=(), name="work é.py"):
+    def start(source, *flags, arguments=(), name="work \xe9.py"):
         (tmp_path / name).write_text(source, encoding="utf-8")
         command = [sys.executable, "-m", "dispatchbench", "scan", *flags, name, *arguments]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -51,7 +51,7 @@ sys.exit(0)
 """
     status, out, err = scan(source, "--format=json", arguments=["--format", "--", "x"], stdin="in")
     assert sorted(err.splitlines()) == [
-        "False __main__ ['work é.py', '--format', '--', 'x'] in",
+        "False __main__ ['work \xe9.py', '--format', '--', 'x'] in",
         "written",
     ]
     report = json.loads(out)

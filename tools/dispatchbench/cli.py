@@ -9,9 +9,11 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 from . import __version__
 from .errors import Error, Exit
+from .text import code
 
 _COMMANDS = {
     "compare": "compare",
@@ -22,6 +24,7 @@ _COMMANDS = {
     "diff": "diff",
     "history": "history",
     "scan": "scan",
+    "init": "init",
 }
 
 
@@ -65,7 +68,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("dispatchbench: interrupted", file=sys.stderr)
         return Exit.INTERRUPTED
     except BrokenPipeError:
-        # Python flushes stdout once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_if_stuck(sys.stdout, sys.stderr)
         return 128 + signal.SIGPIPE
+    except OSError as error:
+        _discard_if_stuck(sys.stdout)
+        where = f": {code(error.filename)}" if error.filename else ""
+        print(f"dispatchbench: {error.strerror or error}{where}.", file=sys.stderr)
+        return Exit.BAD_INPUT
     return int(status)
+
+
+def _discard_if_stuck(*streams: TextIO) -> None:
+    """Python flushes them once more as it exits, and would fail again."""
+    for stream in streams:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

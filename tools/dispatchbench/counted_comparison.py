@@ -8,12 +8,12 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from .any_comparison import command_for, interrupted, skip_reason
 from .comparison import counts
 from .comparison.model import CaseChange, Comparison, Counting
 from .comparison.verdict import Margin
 from .measure.valgrind import CALLS, Counter, Valgrind, Watch, count_at_once, uncountable
 from .notices import Notice
-from .paired_comparison import command_for, interrupted, skip_reason
 from .profiles.prices import ALLOCATION_PRICE
 from .results.counts import Counts
 from .targets.provenance import pair_notices

@@ -8,21 +8,21 @@ import re
 import shlex
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from functools import partial
 
+from .any_comparison import command_for, interrupted, margin_flags, skip_reason
 from .comparison.model import CaseChange, Comparison, Pairing
 from .comparison.pairs import UNEVEN, Rule
-from .comparison.units import Unit
 from .comparison.verdict import ALPHA, DEFAULT_MARGIN, Margin
 from .measure.lanes import Lanes
 from .measure.schedule import Limits, Schedule
 from .notices import Notice
 from .process import worker_pair
 from .results.trials import Trial
-from .targets.provenance import Provenance, pair_notices
-from .targets.side import CaseInfo, Side
-from .text import by_side, count, some
+from .targets.provenance import pair_notices
+from .targets.side import Side
+from .text import count, some
 
 SECONDS_PER_CASE, MOST_SECONDS = 30, 120
 # For starting Python before the clock is first read, ending the pairs, and writing the files.
@@ -48,18 +48,6 @@ class Settings:
 
 def default_max_time_s(cases: int) -> float:
     return min(SECONDS_PER_CASE * cases, MOST_SECONDS)
-
-
-def skip_reason(
-    base: Side, head: Side, case: str, unfit: Callable[[CaseInfo], str | None] = lambda info: None
-) -> str | None:
-    """``unfit`` gives the instrument's own reason."""
-    sides = {"base": base.cases.get(case), "head": head.cases.get(case)}
-    reasons = {
-        name: unfit(info) or info.skip_reason if info else "no such case"
-        for name, info in sides.items()
-    }
-    return by_side({name: reason for name, reason in reasons.items() if reason}) or None
 
 
 def compare_paired(
@@ -116,14 +104,6 @@ def compare_paired(
     return interrupted(comparison) if cut_short else comparison, schedule.trials
 
 
-def interrupted(comparison: Comparison) -> Comparison:
-    if comparison.partial:
-        return comparison
-    message = "The run was interrupted, so this is partial."
-    notice = Notice("partial", message, "The verdicts that it reached hold.")
-    return replace(comparison, partial=True, notices=(notice, *comparison.notices))
-
-
 def _state(schedule: Schedule) -> str:
     return (
         f"{schedule.cases_settled} of {count(len(schedule.changes), 'case')} settled "
@@ -164,15 +144,6 @@ def _notices(cases: Sequence[CaseChange], pinned: bool) -> list[Notice]:
     return notices
 
 
-def command_for(base: Provenance, head: Provenance) -> list[str]:
-    command = ["dispatchbench", "compare", base.lasting_name, head.lasting_name]
-    if repo := base.repo or head.repo:
-        command += ["--repo", repo]
-    if head.package != "torch":
-        command += ["--package", head.package]
-    return [*command, "--cases", head.cases_file] if head.cases_file else command
-
-
 def _settle_flags(schedule: Schedule, preparing_s: float, timing_s: float) -> list[str]:
     """The open cases alone, which then share fewer false alarms, with the time that they need."""
     cases = [case.id for case in schedule.changes.values() if case.verdict == "inconclusive"]
@@ -187,7 +158,3 @@ def _settle_flags(schedule: Schedule, preparing_s: float, timing_s: float) -> li
     minutes = math.ceil(max(needed_s, default_max_time_s(len(cases))) / 60)
     chosen = f"^({'|'.join(map(re.escape, cases))})$"
     return [*margin_flags(margin), "-b", chosen, "--max-time", str(60 * minutes)]
-
-
-def margin_flags(margin: Margin, default: Margin = DEFAULT_MARGIN, unit: Unit = "ns") -> list[str]:
-    return [] if margin == default else ["--margin", ",".join(margin.parts(unit)).replace(" ", "")]

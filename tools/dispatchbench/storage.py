@@ -1,11 +1,12 @@
 """Our folders, and writing and reading files in them safely."""
 
+import contextlib
 import fcntl
 import json
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +18,9 @@ from .text import code
 
 SCHEMA = 1
 
+# A full disk still takes an empty file. A summary and its JSON need about this much.
+_ROOM_BYTES = 65_536
+
 T = TypeVar("T")
 
 
@@ -26,13 +30,17 @@ def cache_dir() -> Path:
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("dispatchbench")
 
 
+def data_dir() -> Path:
+    return platformdirs.user_data_path("dispatchbench")
+
+
 def new_run_dir(chosen: Path | None) -> Path:
     """An empty folder for one run's files. An earlier run is never overwritten."""
     if chosen is not None:
         check_writable(chosen / "run.json")
         if _claim(chosen.resolve()) and not any(chosen.iterdir()):
             return chosen
-    parent = chosen or platformdirs.user_data_path("dispatchbench") / "runs"
+    parent = chosen or data_dir() / "runs"
     check_writable(parent / "run.json")
     return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent))
 
@@ -48,33 +56,43 @@ def _claim(folder: Path) -> bool:
     return True
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, room_bytes: int = _ROOM_BYTES) -> None:
     """Fail now, and not after the measuring."""
     if path.is_dir():
         raise InputError(f"Cannot write {code(path)}: it is a folder. Name a file.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not _is_stream(path):
-            tempfile.TemporaryFile(dir=path.parent).close()
+            with tempfile.TemporaryFile(dir=path.parent) as trial:
+                trial.write(bytes(room_bytes))
     except OSError as error:
         raise InputError(f"Cannot write {code(path)}: {error.strerror}.") from error
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace the file whole or not at all."""
-    check_writable(path)
-    content = text.encode("utf-8", "backslashreplace")
+def write_text(path: Path, text: str, overwrite: bool = True) -> None:
+    with replacing(path, overwrite) as partial:
+        partial.write_bytes(text.encode("utf-8", "backslashreplace"))
+
+
+@contextlib.contextmanager
+def replacing(path: Path, overwrite: bool = True) -> Iterator[Path]:
+    """Gives a file to fill, which then takes the place of ``path`` whole or not at all."""
+    check_writable(path, room_bytes=0)
     final = path.resolve()
     partial = final.with_name(f".{final.name}.{os.getpid()}.partial")
     try:
         if _is_stream(path):
-            path.write_bytes(content)
-        else:
-            partial.write_bytes(content)
-            partial.replace(final)
+            yield path
+            return
+        yield partial
+        if not overwrite:
+            final.touch(exist_ok=False)
+        partial.replace(final)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise InputError(f"Cannot write {code(path)}: {error.strerror}.") from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 def _is_stream(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """Keeping users' text (frame names, refs, paths) inert wherever it is shown."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -8,6 +9,9 @@ def printable(text: str) -> str:
     """Spell out control characters, which would act on a terminal and break XML."""
     if text.isprintable():
         return text
+    with contextlib.suppress(UnicodeError):
+        # In an ASCII locale, each byte of an accented name has become a surrogate.
+        text = text.encode(errors="surrogateescape").decode()
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -19,9 +19,11 @@ from asv.commands.publish import Publish
 from asv.machine import Machine, MachineCollection
 from asv.results import Results
 
+from .. import asv_config
 from ..errors import Error, InputError
 from ..results.asv_store import BENCHMARK_PREFIX
 from ..selection import Choice
+from ..storage import check_writable, replacing
 from ..targets.resolve import Resolver
 from . import preflight, rounds, site, spawner, verdicts
 from .environment import NAME, OverlayEnvironment
@@ -38,6 +40,7 @@ def install() -> None:
     publish.Benchmarks = site.MeasuredBenchmarks
     runner.get_spawner = partial(spawner.choose, runner.get_spawner)
     run.run_benchmarks = find.run_benchmarks = rounds.run_benchmarks
+    util.write_json = partial(_write_whole, util.write_json)
 
     save = Results.save
 
@@ -48,11 +51,18 @@ def install() -> None:
     Results.save = save_with_notes
 
 
+def _write_whole(original: Callable[..., None], path: str, *arguments: Any, **options: Any) -> None:
+    """asv writes in place, so a run that is killed there would cost the stored results."""
+    with replacing(Path(path)) as partial_file:
+        original(str(partial_file), *arguments, **options)
+
+
 def _run_command(command: type, original: Callable[..., Any], conf: Any, args: Namespace) -> Any:
     try:
         invocation = _begin(conf, args)
         if command in (run.Run, Continuous, find.Find):
             _describe_machine(args.machine)
+            check_writable(invocation.results_dir / "benchmarks.json")
         judge = {Continuous: verdicts.continuous, Compare: verdicts.compare}.get(command)
         if judge:
             return judge(invocation, partial(original, conf, args), args)
@@ -64,7 +74,11 @@ def _run_command(command: type, original: Callable[..., Any], conf: Any, args: N
 def _begin(conf: Any, args: Namespace) -> Invocation:
     # With --config, asv has left the user's folder, which only the shell's variable still names.
     typed_in = Path(os.environ.get("PWD", ".") if args.config else ".")
-    resolver = Resolver.open(None, None, around=Path(conf.repo), typed_in=typed_in)
+    for setting in ("benchmark_dir", "results_dir", "html_dir", "env_dir"):
+        setattr(conf, setting, asv_config.expand(getattr(conf, setting), Path()))
+    package, cases = (asv_config.chosen(conf, setting) for setting in ("package", "cases"))
+    cases_file = Path(cases).absolute() if cases else None
+    resolver = Resolver.open(None, package, Path(conf.repo), typed_in, cases_file)
     checkout = resolver.checkout
     conf.repo = str(checkout.root) if checkout else conf.repo
     conf.dvcs = CheckoutRepo.dvcs if checkout else NoCheckoutRepo.dvcs

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import get_args
 
 from .. import counted_comparison as counting
+from ..any_comparison import interrupted, margin_flags
 from ..comparison.counts import THRESHOLD
 from ..comparison.model import Comparison
 from ..comparison.units import Unit
@@ -31,8 +32,6 @@ from ..paired_comparison import (
     SECONDS_PER_CASE,
     Settings,
     compare_paired,
-    interrupted,
-    margin_flags,
 )
 from ..results import counts, trials
 from ..selection import Choice
@@ -111,8 +110,7 @@ def execute(args: Namespace) -> Exit:
 
 def _time(args: Namespace, choice: Choice) -> Exit:
     settings = _settings(args, choice)
-    base, head, out = _prepare(args)
-    ids = choice.among({**base.cases, **head.cases})
+    base, head, ids, out = _prepare(args, choice)
     shared.progress("Timing both sides in pairs")
     with watching() as watch:
         comparison, measured = compare_paired(base, head, ids, settings, watch)
@@ -126,8 +124,7 @@ def _time(args: Namespace, choice: Choice) -> Exit:
 
 def _count(args: Namespace, choice: Choice) -> Exit:
     settings = _count_settings(args, choice)
-    base, head, out = _prepare(args)
-    ids = choice.among({**base.cases, **head.cases})
+    base, head, ids, out = _prepare(args, choice)
     shared.progress("Counting both sides under valgrind, which takes half a minute to start")
     with watching() as watch:
         comparison, counted = counting.compare_counted(base, head, ids, settings, watch)
@@ -160,7 +157,7 @@ def _finish(
     return comparison.status
 
 
-def _prepare(args: Namespace) -> tuple[Side, Side, Path]:
+def _prepare(args: Namespace, choice: Choice) -> tuple[Side, Side, list[str], Path]:
     """What is quick to check comes first."""
     resolver = Resolver.open(args.repo, args.package, around=Path(), cases=args.cases)
     base, head = resolver.resolve_pair(args.base, args.head)
@@ -168,7 +165,8 @@ def _prepare(args: Namespace) -> tuple[Side, Side, Path]:
     out = new_run_dir(args.out)
     shared.progress(f"Preparing {code(base.name)} and {code(head.name)}")
     both = [in_background(partial(prepare, resolver, target)) for target in (base, head)]
-    return both[0].result(), both[1].result(), out
+    ours, theirs = (each.result() for each in both)
+    return ours, theirs, choice.among({**ours.cases, **theirs.cases}), out
 
 
 def _profiled(

@@ -11,6 +11,7 @@ from asv.config import Config
 from asv.results import Results
 from asv.util import UserError
 
+from .. import asv_config
 from ..errors import InputError
 from ..text import code, some
 from .notes import SUFFIX, CaseNote, Notes
@@ -40,7 +41,8 @@ def results_dir(config: Path | None) -> Path:
         ) from error
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the asv configuration: {code(error)}.") from error
-    return (config.parent if config else Path()) / results
+    folder = config.parent if config else Path()
+    return folder / asv_config.expand(results, folder)
 
 
 def newest_notes(folder: Path) -> Iterator[Notes]:

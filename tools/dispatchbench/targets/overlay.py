@@ -25,7 +25,8 @@ _GENERATED = ("version.py", "_version.py")
 # The few sources that PyTorch tracks here are left out, so that the folder can be lent whole.
 _LIBRARIES = "torch/lib/"
 # One overlay of torch takes about 70 MB with its bytecode.
-_KEPT_OVERLAYS = 10
+_KEPT_OVERLAYS, _MOST_OVERLAYS = 10, 30
+_PARTIAL = "partial-"
 # A run touches its overlays at every round, so one idle for this long belongs to no run.
 _IN_USE_S = 3600
 
@@ -131,7 +132,7 @@ def _build(
 ) -> None:
     """Build it aside and move it into place, so that a killed run leaves no half of one."""
     overlay.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="partial-", dir=overlay.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=overlay.parent) as scratch:
         new = Path(scratch, "new")
         symlinks: dict[str, Path] = {}
         for name, content in checkout.contents(own):
@@ -167,8 +168,10 @@ def _prune(overlays: Path) -> None:
     for overlay in overlays.iterdir():
         with contextlib.suppress(FileNotFoundError):
             last_used[overlay] = overlay.stat().st_mtime
-    for overlay in sorted(last_used, key=last_used.__getitem__)[:-_KEPT_OVERLAYS]:
-        if last_used[overlay] < time.time() - _IN_USE_S:
+    for rank, overlay in enumerate(sorted(last_used, key=last_used.__getitem__, reverse=True)):
+        idle = last_used[overlay] < time.time() - _IN_USE_S
+        spare = rank >= _KEPT_OVERLAYS or overlay.name.startswith(_PARTIAL)
+        if (idle and spare) or rank >= _MOST_OVERLAYS:
             _remove(overlay)
 
 

@@ -1,0 +1,109 @@
+"""Unkind machines. The cache's faults are in test_overlay.py."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from dispatchbench.asv_plugin import hooks
+from dispatchbench.errors import InputError
+from dispatchbench.storage import write_text
+from validation.torch_repo import git
+from validation.workspace import Workspace
+
+from .checkouts import library
+
+ACCENTED = "d\xe9j\xe0 vu"
+ASCII_ONLY = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+OWN = ("--package", "metres", "--cases", "cases.py", "-b", "add/metres/cpu", "--quick")
+
+
+@pytest.fixture
+def closed_pipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    yield writer
+    os.close(writer)
+
+
+def no_room():
+    """Files can be made but not filled, as on a full disk."""
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+
+def test_accents_an_ascii_locale_and_a_closed_pipe_cost_no_result(tmp_path, cache, closed_pipe):
+    home = tmp_path / ACCENTED
+    repo, workspace = library(home / "lib"), Workspace(home, None, cache)
+    git(repo, "branch", "caf\xe9")
+    workspace.environ.update(ASCII_ONLY, TMPDIR=str(home))
+    command = ("dispatchbench", "compare", "caf\xe9...WORKTREE", *OWN, "--out", home / "out")
+    done = workspace.run(*command, cwd=repo, stdout=closed_pipe)
+    assert (done.returncode, "Traceback" in done.stderr) == (141, False)
+    assert ACCENTED in (home / "out" / "summary.md").read_text(encoding="utf-8")
+    assert list(home.glob("out/*/flamegraph.svg"))
+
+    done = workspace.run("dispatchbench", "report", home / "out" / "report.json")
+    assert done.returncode == 1
+    assert "Metres.__torch_function__" in done.stdout
+    assert r"d\xe9j\xe0 vu" in done.stdout
+
+
+def test_a_cache_with_accents_serves_asv_in_an_ascii_locale(tmp_path, cache):
+    home = tmp_path / ACCENTED
+    repo, workspace = library(home / "lib"), Workspace(home, None)
+    (home / "cache").mkdir()
+    (home / "cache" / "bytecode").symlink_to(cache / "bytecode")
+    (cache / "bytecode").mkdir(exist_ok=True)
+    workspace.environ.update(ASCII_ONLY)
+    workspace.run("dispatchbench", "init", *OWN[:4], cwd=repo, check=True)
+    workspace.run("asv", "continuous", "main", "WORKTREE", *OWN[4:], cwd=repo, check=True)
+    done = workspace.run("dispatchbench", "report", "main", "WORKTREE", "--format=json", cwd=repo)
+    assert [case["head_rounds"] for case in json.loads(done.stdout)["cases"]] == [1]
+
+
+def test_output_that_cannot_be_delivered_is_no_traceback(workspace, closed_pipe):
+    (workspace.folder / "a").write_text("f 1\n")
+    diff = ("dispatchbench", "diff", "a", "a")
+    done = workspace.run(*diff, stdout=closed_pipe)
+    assert (done.returncode, done.stderr) == (141, "")
+    assert workspace.run(*diff, stdout=closed_pipe, stderr=closed_pipe).returncode == 141
+    with open("/dev/full", "w") as full:
+        done = workspace.run(*diff, stdout=full)
+    assert (done.returncode, done.stderr) == (2, "dispatchbench: No space left on device.\n")
+
+
+# Nothing can be made in /proc, even by root.
+@pytest.mark.parametrize(("out", "limit"), [("/proc", None), ("out", no_room)])
+def test_an_output_folder_that_is_read_only_or_full_is_noticed_first(workspace, out, limit):
+    command = ("dispatchbench", "compare", "base", "noop", "--out", out)
+    done = workspace.run(*command, preexec_fn=limit)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith(f"dispatchbench: Cannot write `{out}/")
+
+
+def test_asv_notices_first_that_it_could_not_keep_its_results(workspace):
+    (workspace.folder / ".asv").symlink_to("/proc")
+    done = workspace.run("asv", "continuous", "base", "noop", stderr=subprocess.STDOUT)
+    assert (done.returncode, "Cannot write" in done.stdout) == (1, True)
+    assert "Discovering" not in done.stdout
+
+
+def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(monkeypatch):
+    def half_of_it(path, *_):
+        with open(path, "w") as file:
+            file.write("half")
+        raise OSError(28, "No space left on device")
+
+    kept = Path("kept.json")
+    kept.write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", half_of_it)
+    with pytest.raises(InputError, match="No space left"):
+        write_text(kept, "new")
+    with pytest.raises(InputError, match="No space left"):
+        hooks._write_whole(half_of_it, str(kept), {})
+    assert (os.listdir(), kept.read_text()) == (["kept.json"], "old")
