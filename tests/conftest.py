@@ -89,3 +89,9 @@ def page(browser):
 @pytest.fixture
 def quick_replay(monkeypatch):
     monkeypatch.setattr("dispatchbench.measured.probe.replay.SECONDS", 0.01)
+
+
+@pytest.fixture
+def no_older_tensors(monkeypatch):
+    """Those that other tests have left in this process could keep the profiler off."""
+    monkeypatch.setattr("dispatchbench.measured.probe.clashes.made_already", lambda torch: None)

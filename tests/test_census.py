@@ -1,3 +1,4 @@
+import cProfile
 import gc
 import sys
 import threading
@@ -135,7 +136,9 @@ def train():
 
 
 @pytest.mark.parametrize("benchmark", [False, True])
-def test_a_mode_sees_the_same_calls_and_the_results_are_the_same(benchmark, quick_replay):
+def test_a_mode_sees_the_same_calls_and_the_results_are_the_same(
+    benchmark, quick_replay, no_older_tensors
+):
     expected = train(), torch.rand(1).item()
     with scan(format=None, benchmark=benchmark) as done:
         seen, weights = train()
@@ -163,13 +166,16 @@ def test_compiling_is_left_alone_and_is_not_counted():
         graphs.append([node.target for node in graph.graph.nodes if node.op == "call_function"])
         return graph
 
-    compiled = torch.compile(lambda x: torch.cos(torch.sin(x)), backend=backend, fullgraph=True)
+    compiled = torch.compile(lambda x: torch.cos(torch.sin(x)), backend=backend)
+    frames = torch._dynamo.utils.counters["frames"]
+    before = frames["total"]
     report = scanned(lambda: [compiled(torch.ones(2)) for _ in range(3)])
+    assert frames["total"] - before == 1
     assert graphs == [[torch.sin, torch.cos]]
     assert (report["entries"], report["warnings"]) == (0, [])
 
 
-def test_the_workloads_own_profiler_works():
+def test_the_workloads_own_profiler_works(no_older_tensors):
     with scan(format=None) as done, torch.profiler.profile() as theirs:
         torch.ones(2).as_subclass(Inherits).neg()
     assert "aten::neg" in {event.name for event in theirs.events()}
@@ -178,6 +184,41 @@ def test_the_workloads_own_profiler_works():
         ["torch-patterns-cut-short"],
         1,
     )
+
+
+def test_the_workloads_own_cprofile_sees_every_call(no_older_tensors):
+    def step():
+        pass
+
+    def work():
+        profile = cProfile.Profile()
+        profile.enable()
+        for _ in range(20_000):
+            step()
+        profile.disable()
+        assert [e.callcount for e in profile.getstats() if e.code is step.__code__] == [20_000]
+
+    assert [note["code"] for note in scanned(work)["notes"]] == ["torch-patterns-cut-short"]
+
+
+@pytest.mark.parametrize("made_before", [False, True])
+def test_the_profiler_does_not_ask_a_handler_for_sizes(made_before, request):
+    if not made_before:
+        request.getfixturevalue("no_older_tensors")
+
+    class Sized(torch.Tensor):
+        @staticmethod
+        def __new__(cls):
+            return cls._make_wrapper_subclass(cls, (2,), dispatch_sizes_strides_policy="sizes")
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return func(torch.ones(2))
+
+    seen, made = [], [Sized() for _ in range(made_before)]
+    report = scanned(lambda: (made.pop() if made else Sized()).neg())
+    assert (seen, report["entries"]) == ([torch.ops.aten.neg.default], 1)
 
 
 def test_no_tensor_is_kept_alive():
@@ -209,7 +250,7 @@ def test_memory_does_not_grow_with_the_calls(benchmark, quick_replay):
     assert many - few < 60_000
 
 
-def test_the_profiler_sees_a_bounded_stretch_of_a_loop_that_calls_no_python():
+def test_the_profiler_sees_a_bounded_stretch_of_a_loop_that_calls_no_python(no_older_tensors):
     x = torch.ones(2)
     with scan(format=None):
         assert torch.autograd._profiler_enabled()
@@ -218,7 +259,7 @@ def test_the_profiler_sees_a_bounded_stretch_of_a_loop_that_calls_no_python():
         assert not torch.autograd._profiler_enabled()
 
 
-def test_no_window_opens_while_a_region_of_the_last_is_open():
+def test_no_window_opens_while_a_region_of_the_last_is_open(no_older_tensors):
     """torch would write to freed memory at the region's end."""
     model, seen = nn.Identity(), []
     model.forward = lambda: seen.append(torch.autograd._profiler_enabled())

@@ -32,7 +32,7 @@ class Dispatching(TorchDispatchMode):
 
 
 @pytest.fixture(autouse=True)
-def _modes_end_with_the_test():
+def _modes_end_with_the_test(no_older_tensors):
     yield
     torch.set_default_device(None)
     for _ in range(torch._C._len_torch_function_stack()):
@@ -80,6 +80,7 @@ def default_device(then):
 def build_on_a_device():
     with torch.device("cpu"):
         nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), 12)
+        [nn.Linear(2, 2) for _ in range(120)]
 
 
 def step(set_to_none=True, foreach=True):
@@ -174,6 +175,12 @@ def test_a_pattern_fires_at_the_users_line(name):
 def test_no_pattern_fires(name):
     report = scanned(CLEAN[name])
     assert (report["patterns"], report["warnings"]) == ([], [])
+
+
+def test_a_mode_around_the_scan_is_not_left_on():
+    with Passing():
+        report = scanned(lambda: negate(ones()))
+    assert (report["entries"] > 150, report["patterns"]) == (True, [])
 
 
 def test_reads_that_torch_makes_are_not_the_users_to_move():

@@ -46,7 +46,11 @@ import os, sys, threading, time
 print("torch" in sys.modules, __name__, sys.argv, input())
 import beside
 os.write(1, b"written\\n")
-threading.Thread(target=lambda: (time.sleep(0.2), beside.x.neg())).start()
+import pickle, torch
+class Late: pass
+assert os.path.isabs(__file__)
+list(torch.utils.data.DataLoader([1], num_workers=1))
+threading.Thread(target=lambda: (time.sleep(0.2), pickle.dumps(Late()), beside.x.neg())).start()
 sys.exit(0)
 """
     status, out, err = scan(source, "--format=json", arguments=["--format", "--", "x"], stdin="in")
@@ -72,7 +76,7 @@ def test_a_script_that_fails_gets_its_report_and_its_traceback(scan, ending, las
     assert "`Sub`, 150 calls" in out
     assert "| `a\\|b.py:5` | 150 |" in out
     assert f"{last}\n```" in out
-    assert "runpy" not in out + err
+    assert "scan_script" not in out + err
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ def _notices(found: dict[str, Any]) -> Iterator[Notice]:
     if cause := found["profiler_ended_by"]:
         yield Notice(
             "torch-patterns-cut-short",
-            f"torch's own patterns were not looked for after this: {code(cause)}.",
+            f"torch's own patterns were looked for only until the scan met {cause}.",
             "The census is not affected.",
             "note",
         )

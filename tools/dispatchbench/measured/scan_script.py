@@ -5,17 +5,18 @@ python scan_script.py '{"output": FILE, "scan": true, ...}' SCRIPT [ARGS]
 
 from __future__ import annotations
 
+import builtins
 import importlib
 import importlib.util
 import json
 import os
-import runpy
 import signal
 import sys
 import threading
 import time
 import traceback
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import ModuleType
 from typing import Any, NoReturn
 
 _PROBE = "dispatchbench_probe"
@@ -35,7 +36,7 @@ class _Run:
         if self._probe:
             self._probe.start(sys._getframe())
         try:
-            runpy.run_path(script, run_name="__main__")
+            _run_as_main(os.path.abspath(script))
         except BaseException as error:
             if os.getpid() != self._pid:
                 raise
@@ -72,6 +73,14 @@ class _Run:
             json.dump(result, file)
 
 
+def _run_as_main(file: str) -> None:
+    """Unlike ``runpy``'s, this module stays `__main__` for the threads that outlive its body."""
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    loader = SourceFileLoader("__main__", file)
+    vars(module).update(__file__=file, __cached__=None, __loader__=loader, __builtins__=builtins)
+    exec(compile(loader.get_data(file), file, "exec", dont_inherit=True), vars(module))
+
+
 def _probe(options: dict[str, Any]) -> Any:
     """By path, since this environment need not have dispatchbench."""
     spec = ModuleSpec(_PROBE, None, is_package=True)
@@ -89,9 +98,7 @@ def _say(text: str) -> None:
 def _traceback(error: BaseException) -> str:
     """Without the frames that started the script."""
     frames = error.__traceback__
-    while frames and (
-        frames.tb_frame.f_globals is globals() or frames.tb_frame.f_globals is vars(runpy)
-    ):
+    while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -93,6 +93,12 @@ def _definitions(kind: type, hook: str) -> list[CodeType]:
         if type(found) is FunctionType:
             codes.append(getattr(inspect.unwrap(found), "__code__", found.__code__))
     return codes
+
+
+def stack(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
 
 
 def kind_of(owner: object) -> type:

@@ -17,7 +17,7 @@ _METADATA = (
     "is_cpu is_cuda is_meta is_nested is_quantized is_sparse is_leaf"
 )
 METADATA = frozenset(f"Tensor.{name}" for name in _METADATA.split())
-_COPYING = ("data", "data=", "grad", "detach", "clone", "__deepcopy__", "_set_grad_enabled")
+_COPYING = ("detach", "clone", "__deepcopy__", "_set_grad_enabled")
 
 
 def operation_name(function: Any) -> str:
@@ -42,9 +42,11 @@ def takes_default_device(function: Any) -> bool:
 
 def computes(operation: str) -> bool:
     """False for what building a model does: making, filling, copying and inspecting tensors."""
+    from torch import Tensor
     from torch.utils._device import _device_constructors
 
     name = operation.rpartition(".")[2]
     fills = name.endswith("_") and not name.endswith("__")
     makes = any(operation == operation_name(each) for each in _device_constructors())
-    return not (fills or makes or operation in METADATA or name in _COPYING)
+    is_attribute = operation.startswith("Tensor.") and not callable(getattr(Tensor, name, None))
+    return not (fills or makes or is_attribute or operation in METADATA or name in _COPYING)

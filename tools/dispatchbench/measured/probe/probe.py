@@ -26,6 +26,7 @@ class Probe:
 
     def start(self, frame: FrameType) -> None:
         """``frame`` is the workload's, or calls it."""
+        self._modes_before = _modes_on() if "torch" in sys.modules else []
         self._tracer.start(frame)
 
     def stop(self) -> None:
@@ -42,8 +43,10 @@ class Probe:
         # If its import failed, torch is not among the modules.
         if torch:
             on_cuda = torch.cuda.is_initialized()
-            with _modes_off() as modes:
-                on = {type_name(type(mode)) for mode in modes}
+            # A mode whose block is around the scan's own has not been left on.
+            before = set(map(id, self._modes_before))
+            on = {type_name(type(mode)) for mode in _modes_on() if id(mode) not in before}
+            with _modes_off():
                 matches += patterns.match(entries, census.pytree_calls(), on)
                 if samples:
                     self._benchmark(samples, matches, say)
@@ -84,17 +87,20 @@ class Probe:
                 return
 
 
+def _modes_on() -> list[object]:
+    from torch.overrides import _get_current_function_mode_stack
+    from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
+
+    return [*_get_current_function_mode_stack(), *_get_current_dispatch_mode_stack()]
+
+
 @contextlib.contextmanager
-def _modes_off() -> Iterator[list[object]]:
-    """Gives the modes that are on."""
+def _modes_off() -> Iterator[None]:
     from torch import overrides
     from torch.utils import _python_dispatch
 
     with contextlib.ExitStack() as stack:
-        modes = [
+        for _ in overrides._get_current_function_mode_stack():
             stack.enter_context(overrides._pop_mode_temporarily())
-            for _ in overrides._get_current_function_mode_stack()
-        ]
-        modes += _python_dispatch._get_current_dispatch_mode_stack()
         stack.enter_context(_python_dispatch._disable_current_modes())
-        yield modes
+        yield

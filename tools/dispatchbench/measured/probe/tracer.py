@@ -6,14 +6,16 @@ torch's fast paths.
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import threading
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
+from . import clashes
 from .census import Census
-from .codes import PYTREE, Code, Codes
+from .codes import PYTREE, Code, Codes, stack
 from .samples import Samples
 from .windows import Windows
 
@@ -50,6 +52,10 @@ class Tracer:
     def start(self, frame: FrameType) -> None:
         self._previous = sys.gettrace(), threading.gettrace()
         threading.settrace(self._trace)
+        for each in stack(frame):
+            self._codes.of(each)
+        if (torch := sys.modules.get("torch")) and (cause := clashes.made_already(torch)):
+            self._windows.end(cause)
         self._windows.open(frame)
         sys.settrace(self._trace)
 
@@ -66,22 +72,24 @@ class Tracer:
 
     def _learn(self, code: Code) -> None:
         name = code.code.co_name
+        if cause := clashes.clash(code):
+            self._windows.end(cause)
         if code.hook:
             code.action = self._unless_compiling(self.census.enter)
         elif code.module in PYTREE and name.startswith(_PYTREE_FUNCTIONS) and name not in _NO_WALKS:
             code.action = self._unless_compiling(self.census.enter_pytree)
         elif code.module == "torch.autograd" and name in ("backward", "grad"):
             self.census.ran_backward = True
-        elif code.module == "torch._dynamo.convert_frame" and name == "__call__":
+        elif clashes.is_compiler(code):
             self._meet_compiler()
         else:
             code.action = self._windows.action(code.module, name)
 
     def _meet_compiler(self) -> None:
         """What it does with fake tensors is no work of the workload's."""
-        self._windows.end("torch.compile")
         if self._compiling is None:
             self._compiling = sys.modules["torch._guards"].CompileContext.try_get
+            _hide_from_compiler(self._trace.__code__)
             self._codes.known.clear()
 
     def _unless_compiling(
@@ -90,3 +98,11 @@ class Tracer:
         if (compiling := self._compiling) is None:
             return action
         return lambda frame, code: None if compiling() else action(frame, code)
+
+
+def _hide_from_compiler(code: CodeType) -> None:
+    """With all that it calls. An older torch cannot, and only wastes some time on them."""
+    with contextlib.suppress(AttributeError):
+        frames = sys.modules["torch"]._C._dynamo.eval_frame
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))

@@ -14,7 +14,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from .codes import Code
+from .clashes import OWN_PROFILER
+from .codes import Code, stack
 from .recording import Recording
 
 # A training step of a two-layer transformer is about 6,000 lines of Python.
@@ -35,10 +36,7 @@ _MILESTONES = (
     ("torch.optim.optimizer", "wrapper"),
     ("torch.utils.data.dataloader", "__iter__"),
 )
-_PROFILERS = ("torch.profiler.profiler", "torch.autograd.profiler")
-_PROFILER_STARTS = ("start", "prepare_trace", "_prepare_trace")
 _REGION = ("torch.autograd.profiler", "__enter__"), ("torch.autograd.profiler", "__exit__")
-_OWN_PROFILER = "a profiler of the workload's own"
 
 
 class Windows:
@@ -55,7 +53,7 @@ class Windows:
         """During an import, the lines left at which the window closes."""
         self._regions: set[int] = set()
         """The `record_function` blocks that began in the last window, and have not ended."""
-        self._inside_operation = False
+        self._inside_operation = self._closing = False
         self._thread = threading.get_ident()
         myself = weakref.ref(self)
 
@@ -76,8 +74,6 @@ class Windows:
             return None
         if name == "_find_and_load" and module.endswith(("importlib._bootstrap", "_importlib")):
             return self._import
-        if module in _PROFILERS and name in _PROFILER_STARTS:
-            return lambda frame, code: self.end(_OWN_PROFILER)
         if (module, name) in _REGION:
             return self._region
         return self._milestone if (module, name) in (*_MILESTONES, _OPTIMIZER_STEP) else None
@@ -91,16 +87,19 @@ class Windows:
         ready = torch and not getattr(torch.__spec__, "_initializing", False) and self._on_thread()
         if self.step or self._over or self._regions or self._lines_left <= 0 or not ready:
             return
+        if self._closing:
+            # Before a fork, the profiler's own stopping is traced, and it imports.
+            return
         if self._inside_operation:
             self.end("a window that ended inside an operation")
             return
         if sys.getprofile() or torch.autograd._profiler_enabled():
-            self.end(_OWN_PROFILER)
+            self.end(OWN_PROFILER)
             return
         with self._guarded():
             self.recordings.append(recording := Recording())
             self.step = self._step
-            for each in _stack(frame):
+            for each in stack(frame):
                 each.f_trace = each.f_trace or self.step
                 recording.keep(each)
 
@@ -116,7 +115,7 @@ class Windows:
         try:
             yield
         except Exception as error:
-            self._over, self.ended_by = True, f"{type(error).__name__}: {error}"
+            self._over, self.ended_by = True, f"an error of the profiler's, {type(error).__name__}"
 
     def _on_thread(self) -> bool:
         return threading.get_ident() == self._thread
@@ -125,11 +124,13 @@ class Windows:
         if not (self.step and self._on_thread()):
             return
         self.step, recording = None, self.recordings.pop()
+        self._closing = True
         with self._guarded():
             still_open = recording.stop()
             self.recordings.append(recording)
             if still_open is None or still_open > len(self._regions):
                 self._inside_operation = True
+        self._closing = False
 
     def _step(self, frame: FrameType, event: str, argument: object) -> None:
         self._lines_left -= 1
@@ -192,12 +193,6 @@ class Windows:
         return first_line
 
 
-def _stack(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame:
-        yield frame
-        frame = frame.f_back
-
-
 def _in_operation(frame: FrameType) -> bool:
     """A guess. ``Recording.stop`` finds out afterwards."""
-    return any(each.f_code.co_name in _IN_OPERATION for each in _stack(frame))
+    return any(each.f_code.co_name in _IN_OPERATION for each in stack(frame))
