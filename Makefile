@@ -3,12 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint browser valgrind jq unit smoke demo validate install
+.PHONY: test lint programs unit smoke demo validate install
 
-test: lint unit smoke
-
-# The steps would compete for the cores.
-.NOTPARALLEL:
+# These take one core each, or none. The tests take both.
+test: $(INSTALLED)
+	$(MAKE) --jobs 3 --output-sync --no-print-directory smoke lint programs
+	$(MAKE) --no-print-directory unit
 
 install: $(INSTALLED)
 
@@ -29,17 +29,13 @@ apt = { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) env DEBIAN_FRONTEND=noninter
     apt-get install -qq --no-install-recommends $(1) >/dev/null; } \
     || echo "$(firstword $(1)) could not be installed, so its tests will be SKIPPED."
 
-browser:
+programs:
 	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
 	    || command -v google-chrome >/dev/null || $(call apt,chromium fonts-dejavu-core)
-
-valgrind:
 	@command -v valgrind >/dev/null || $(call apt,valgrind)
-
-jq:
 	@command -v jq >/dev/null || $(call apt,jq)
 
-unit: $(INSTALLED) browser valgrind jq
+unit: $(INSTALLED) programs
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Every case once, on the installed torch. It fails on a broken case and never on a timing.
@@ -50,5 +46,5 @@ smoke: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/python -m validation.demo
 
-validate: $(INSTALLED) valgrind
+validate: $(INSTALLED) programs
 	$(BIN)/python -m validation.acceptance

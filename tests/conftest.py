@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
@@ -11,6 +13,9 @@ from validation.workspace import Workspace
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# The tests start hundreds of processes, in each of which NumPy's idle threads would spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 HOOK = ("_tensor.py", "Tensor.__torch_function__")
 # What relu does first, by its operand's type.
 FAULTS = (
@@ -22,8 +27,9 @@ FAULTS = (
 
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
-    """Shared, so that torch's bytecode is compiled once."""
-    return tmp_path_factory.mktemp("cache")
+    """Shared, by pytest's workers too, so that torch's bytecode is compiled once."""
+    own = tmp_path_factory.getbasetemp()
+    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
 
 
 @pytest.fixture(autouse=True)

@@ -53,17 +53,6 @@ def test_a_benchmark_of_ones_own_runs_beside_the_suite(workspace):
     assert "add/tensor/cuda" in done.stdout
 
 
-def test_a_quick_run_never_fails_on_a_timing(workspace):
-    done = workspace.run("asv", "continuous", "base", HEAD, "--quick", "-b", CASE)
-    assert (done.returncode, flagged(done.stdout)) == (0, {})
-    status, document, cases = report(workspace, "base", HEAD)
-    assert (status, cases[CASE]["verdict"], codes(document)) == (
-        0,
-        "inconclusive",
-        ["too-few-rounds"],
-    )
-
-
 def test_worktree_measures_uncommitted_edits_from_inside_the_checkout(workspace, pytorch, tmp_path):
     repo = clone(pytorch, tmp_path / "clone")
     torch_repo.plant(repo, torch_repo.Change(*HOOK, "raise KeyError('uncommitted')"))

@@ -7,6 +7,7 @@ import weakref
 
 import pytest
 import torch
+import torch._dynamo
 from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -159,20 +160,17 @@ def test_a_fast_path_is_still_taken(monkeypatch):
     assert taken == [1]
 
 
-def test_compiling_is_left_alone_and_is_not_counted():
-    graphs = []
+def test_compiling_is_left_alone_and_is_not_counted(monkeypatch):
+    convert, met = torch._dynamo.convert_frame.ConvertFrame.__call__, []
 
-    def backend(graph, inputs):
-        graphs.append([node.target for node in graph.graph.nodes if node.op == "call_function"])
-        return graph
+    def spy(self, frame, *arguments, **options):
+        met.append(frame.f_code.co_filename)
+        return convert(self, frame, *arguments, **options)
 
-    compiled = torch.compile(lambda x: torch.cos(torch.sin(x)), backend=backend)
-    frames = torch._dynamo.utils.counters["frames"]
-    before = frames["total"]
+    monkeypatch.setattr(torch._dynamo.convert_frame.ConvertFrame, "__call__", spy)
+    compiled = torch.compile(lambda x: torch.cos(torch.sin(x)), backend="eager")
     report = scanned(lambda: [compiled(torch.ones(2)) for _ in range(3)])
-    assert frames["total"] - before == 1
-    assert graphs == [[torch.sin, torch.cos]]
-    assert (report["entries"], report["warnings"]) == (0, [])
+    assert (met, report["entries"], report["warnings"]) == ([__file__], 0, [])
 
 
 def test_the_workloads_own_profiler_works(no_older_tensors):
@@ -240,13 +238,13 @@ def test_memory_does_not_grow_with_the_calls(benchmark, quick_replay):
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
-    tracemalloc.start()
-    try:
-        with scan(format=None, benchmark=benchmark, torch_patterns=False):
+    with scan(format=None, benchmark=benchmark, torch_patterns=False):
+        tracemalloc.start()
+        try:
             few, many = held_after(500), held_after(2500)
-    finally:
-        tracemalloc.stop()
-    # A pointer for each of the 10,000 further entries would be more.
+        finally:
+            tracemalloc.stop()
+    # A pointer for each of the 8,000 further entries would be more.
     assert many - few < 60_000
 
 

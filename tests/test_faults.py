@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from dispatchbench.asv_plugin import hooks
 from dispatchbench.errors import InputError
 from dispatchbench.storage import write_text
 from validation.torch_repo import git
-from validation.workspace import Workspace
+from validation.workspace import PROJECT, Workspace
 
 from .checkouts import library
 
@@ -36,15 +37,27 @@ def no_room():
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
 
-def test_accents_an_ascii_locale_and_a_closed_pipe_cost_no_result(tmp_path, cache, closed_pipe):
+def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
+    tmp_path, cache, closed_pipe
+):
     home = tmp_path / ACCENTED
     repo, workspace = library(home / "lib"), Workspace(home, None, cache)
-    git(repo, "branch", "caf\xe9")
     workspace.environ.update(ASCII_ONLY, TMPDIR=str(home))
-    command = ("dispatchbench", "compare", "caf\xe9...WORKTREE", *OWN, "--out", home / "out")
-    done = workspace.run(*command, cwd=repo, stdout=closed_pipe)
+    manual = (PROJECT / "docs" / "own-cases.md").read_text()
+    (command,) = re.findall(r"^dispatchbench compare .*", manual, re.MULTILINE)
+    git(repo, "branch", "caf\xe9")
+    words = command.replace("main", "caf\xe9").split()
+    done = workspace.run(*words, "--quick", "--out", home / "out", cwd=repo, stdout=closed_pipe)
     assert (done.returncode, "Traceback" in done.stderr) == (141, False)
-    assert ACCENTED in (home / "out" / "summary.md").read_text(encoding="utf-8")
+
+    document = json.loads((home / "out" / "report.json").read_text())
+    slower = [case for case in document["cases"] if case["verdict"] == "slower"]
+    assert {f"{call}/metres/cpu" for call in ("add", "mul", "shape")} <= {c["id"] for c in slower}
+    (profiled,) = (case for case in slower if "frames" in case)
+    assert profiled["frames"][0]["name"] == "Metres.__torch_function__ (metres/__init__.py)"
+    assert document["warnings"] == []
+    summary = (home / "out" / "summary.md").read_text(encoding="utf-8")
+    assert f"--package metres --cases '{repo / 'cases.py'}'" in summary
     assert list(home.glob("out/*/flamegraph.svg"))
 
     done = workspace.run("dispatchbench", "report", home / "out" / "report.json")
@@ -58,7 +71,7 @@ def test_a_cache_with_accents_serves_asv_in_an_ascii_locale(tmp_path, cache):
     repo, workspace = library(home / "lib"), Workspace(home, None)
     (home / "cache").mkdir()
     (home / "cache" / "bytecode").symlink_to(cache / "bytecode")
-    (cache / "bytecode").mkdir(exist_ok=True)
+    (cache / "bytecode").mkdir(parents=True, exist_ok=True)
     workspace.environ.update(ASCII_ONLY)
     workspace.run("dispatchbench", "init", *OWN[:4], cwd=repo, check=True)
     workspace.run("asv", "continuous", "main", "WORKTREE", *OWN[4:], cwd=repo, check=True)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ from validation.torch_repo import write
 from validation.workspace import PROJECT, Workspace
 
 from .checkouts import EXAMPLE, library
-from .reports import codes, report
+from .reports import report
 
 MANUAL = (PROJECT / "docs" / "own-cases.md").read_text()
 IMPORTS = "import torch\nfrom dispatchbench.suite.api import Call, Operand\n"
@@ -36,18 +35,9 @@ def load(monkeypatch, tmp_path):
     return cases
 
 
-def test_the_manuals_example_finds_the_edit_to_a_library_that_is_not_installed(cli, monkeypatch):
+def test_the_manual_shows_the_example():
+    """test_faults.py runs the manual's command."""
     assert (EXAMPLE / "cases.py").read_text() in MANUAL
-    monkeypatch.chdir(library(Path("lib")))
-    (command,) = re.findall(r"^dispatchbench (compare .*)", MANUAL, re.MULTILINE)
-    status, out, _ = cli(*shlex.split(command), "--quick", "--format=json")
-    document = json.loads(out)
-    slower = [case for case in document["cases"] if case["verdict"] == "slower"]
-    assert (status, codes(document)) == (1, [])
-    assert {OWN, "mul/metres/cpu", "shape/metres/cpu"} <= {case["id"] for case in slower}
-    (profiled,) = (case for case in slower if "frames" in case)
-    assert profiled["frames"][0]["name"] == "Metres.__torch_function__ (metres/__init__.py)"
-    assert f"--package metres --cases {Path('cases.py').absolute()}" in document["commands"][0]
 
 
 def test_asv_takes_each_commit_of_a_flat_library_over_the_installed_one(tmp_path, cache):

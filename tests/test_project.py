@@ -74,17 +74,17 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
     before = snapshot(repo)
 
     # Each with what shortens it, its status, and words of its output.
-    short = ["--quick", "-b", CASE]
     expected = {
-        "dispatchbench compare main...WORKTREE": ([*short, "--no-profile"], 1, "1 slower"),
+        "dispatchbench compare main...WORKTREE": (["-b", CASE, "--max-time=1"], 0, CASE),
         # test_instructions.py counts for real, which takes a minute.
         "dispatchbench compare main...WORKTREE --instrument instructions": (
             ["-b", "add/subclass/cuda"],
             *((0, "counted on the CPU only") if shutil.which("valgrind") else (2, "")),
         ),
         "dispatchbench init": ([], 0, "asv continuous main...WORKTREE"),
-        "asv continuous main...WORKTREE": (short, 0, CASE),
-        "dispatchbench report main...WORKTREE --profile": ([], 0, "1 inconclusive"),
+        # A quick run never fails on a timing, even this one.
+        "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 0, CASE),
+        "dispatchbench report main...WORKTREE --profile": ([], 0, "needs 7 rounds"),
         "asv run --quick --dry-run": (["-b", CASE], 0, CASE),
         "dispatchbench scan --benchmark train.py": ([], 0, "nothing found"),
     }

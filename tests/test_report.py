@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from dispatchbench.measure.pyspy import RATE_HZ
 from dispatchbench.process import package_dir
 from validation.workspace import Workspace, flagged
 
@@ -65,8 +66,13 @@ def test_report_remembers_the_repository(compared):
     assert report(compared, "base", HEAD)[2][CASE]["verdict"] == "slower"
 
 
-def test_profile_names_the_guilty_function_and_keeps_its_files(compared):
-    status, document, cases = report(compared, "base", HEAD, "--profile", "--out", "kept")
+def test_profile_names_the_guilty_function_and_keeps_its_files(compared, cli, monkeypatch):
+    # A quarter of the samples is plenty for a change of this size.
+    monkeypatch.setattr("dispatchbench.explain.RATE_HZ", RATE_HZ // 4)
+    monkeypatch.chdir(compared.folder)
+    status, out, _ = cli("report", "base", HEAD, "--profile", "--out", "kept", "--format=json")
+    document = json.loads(out)
+    cases = {case["id"]: case for case in document["cases"]}
     first = cases[CASE]["frames"][0]
     assert (status, codes(document), first["finding"]) == (1, [], True)
     assert first["name"].endswith("__torch_function__ (torch/_tensor.py)")

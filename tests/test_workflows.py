@@ -73,10 +73,12 @@ def test_a_forks_code_never_runs_with_the_right_to_write():
 def test_the_compare_step_uses_the_merge_base_and_writes_the_job_summary(tmp_path, cache):
     repo, workspace = library(tmp_path / "lib"), Workspace(tmp_path / "runner", None, cache)
     git(repo, "checkout", "-q", "--detach")
+    source = repo / "src" / "metres" / "__init__.py"
+    source.write_text(source.read_text().replace("range(5000)", "None"))
     commit(repo, "head")
     # The base branch has moved on, to something that cannot even be imported.
     git(repo, "checkout", "-q", "main")
-    write(repo / "src" / "metres" / "__init__.py", "not python")
+    write(source, "not python")
     commit(repo, "later")
     git(repo, "checkout", "-q", "head")
     page = tmp_path / "page.md"
@@ -86,8 +88,8 @@ def test_the_compare_step_uses_the_merge_base_and_writes_the_job_summary(tmp_pat
     assert run_step(workspace, COMPARE, "Compare", repo, BASE="gone", **variables).returncode == 2
     assert "could not compare" in page.read_text()
     shutil.rmtree(workspace.folder / "dispatchbench")
-    assert run_step(workspace, COMPARE, "Compare", repo, BASE="main", **variables).returncode == 1
-    assert "| `add/metres/cpu` | slower |" in page.read_text()
+    assert run_step(workspace, COMPARE, "Compare", repo, BASE="main", **variables).returncode == 3
+    assert "on head: TypeError" in page.read_text()
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")
