@@ -99,7 +99,11 @@ def test_a_mistake_in_the_file_is_reported_with_its_line(load, source, complaint
         ("def f(t):\n  1 / 0\nOPERANDS = [Operand('x', f)]", "add/x", "line 4: ZeroDivisionError"),
         ("CALLS = [\nCall('x', 'nothing(a)')]", "x/subclass", "line 4: NameError"),
         ("OPERANDS = [Operand('x')]", "add/x", "line 3: RouteError: add/x/cpu would time a plain"),
-        ("CALLS = [Call('x', 'id(a)')]", "x/tensor", "line 3: RouteError: x/tensor/cpu gave"),
+        (
+            "n = iter(range(999)); CALLS = [Call('x', 'next(n)')]",
+            "x/tensor",
+            "line 3: RouteError: x/tensor/cpu gave",
+        ),
     ],
 )
 def test_a_case_that_fails_names_its_line(load, source, case, complaint):

@@ -107,8 +107,9 @@ def multiply(device, dtype=torch.float32):
     torch.mm(x, x)
 
 
-def load(workers):
-    list(DataLoader([1, 2], num_workers=workers))
+def load(workers, between=lambda work: work()):
+    loader = DataLoader([1, 2], num_workers=workers)
+    between(lambda: list(loader))
 
 
 INHERITED, MODE, METADATA = "inherited-hook", "mode-left-on", "repeated-metadata"
@@ -135,7 +136,7 @@ TORCHS = {
         "conv-bias-before-batch-norm",
     ),
     "no workers": (lambda: load(0), "synchronized-data-loader"),
-    "no workers, late": (lambda: after_long_set_up(lambda: load(0)), "synchronized-data-loader"),
+    "no workers, late": (lambda: load(0, after_long_set_up), "synchronized-data-loader"),
     "a product on a device": (lambda: multiply("meta"), "fp32-matmul"),
     "a copy to a device": (lambda: torch.ones(3).to("meta"), "extra-cuda-copy"),
 }
@@ -156,6 +157,8 @@ CLEAN = {
     "no bias": lambda: convolve(bias=False),
     "workers": lambda: load(1),
     "a product on the CPU": lambda: (multiply("cpu"), multiply("cpu", torch.bfloat16)),
+    "a product of doubles": lambda: multiply("meta", torch.float64),
+    "a loader that is never used": lambda: load(0, lambda work: after_long_set_up(int)),
     "a copy on the CPU": lambda: torch.ones(3).to(copy=True),
 }
 
@@ -175,6 +178,7 @@ def test_a_pattern_fires_at_the_users_line(name):
 def test_no_pattern_fires(name):
     report = scanned(CLEAN[name])
     assert (report["patterns"], report["warnings"]) == ([], [])
+    assert sys.getprofile() is None
 
 
 def test_a_mode_around_the_scan_is_not_left_on():

@@ -84,7 +84,7 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
         "dispatchbench init": ([], 0, "asv continuous main...WORKTREE"),
         # A quick run never fails on a timing, even this one.
         "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 0, CASE),
-        "dispatchbench report main...WORKTREE --profile": ([], 0, "needs 7 rounds"),
+        "dispatchbench report main...WORKTREE --profile": ([], 0, "too few rounds"),
         "asv run --quick --dry-run": (["-b", CASE], 0, CASE),
         "dispatchbench scan --benchmark train.py": ([], 0, "nothing found"),
     }

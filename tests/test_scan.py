@@ -43,7 +43,7 @@ def test_the_script_runs_as_under_python_and_its_output_stays_out_of_the_report(
     (tmp_path / "beside.py").write_text(HOT)
     source = """
 import os, sys, threading, time
-print("torch" in sys.modules, __name__, sys.argv, input())
+print("torch" in sys.modules, __name__, sys.argv, input(), flush=True)
 import beside
 os.write(1, b"written\\n")
 import pickle, torch
@@ -54,7 +54,7 @@ threading.Thread(target=lambda: (time.sleep(0.2), pickle.dumps(Late()), beside.x
 sys.exit(0)
 """
     status, out, err = scan(source, "--format=json", arguments=["--format", "--", "x"], stdin="in")
-    assert sorted(err.splitlines()) == [
+    assert err.splitlines()[:2] == [
         "False __main__ ['work \xe9.py', '--format', '--', 'x'] in",
         "written",
     ]

@@ -28,7 +28,7 @@ from dispatchbench.comparison.statistics import middle_mean
 from dispatchbench.results.asv_store import newest_notes
 from dispatchbench.results.notes import RoundNote
 
-from . import counted, history, paired, scans, torch_repo
+from . import counted, history, installs, paired, scans, torch_repo
 from .figures import BASIC, CASE, GUILTY, Figure, other_core, print_table, running, span, tally
 from .workspace import PROJECT, Workspace, flagged
 
@@ -223,6 +223,8 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "history-scale": history.at_scale,
     "scan-estimates": scans.estimates,
     "scan-slowdown": scans.slowdown,
+    "installed": installs.installed,
+    "versions": installs.versions,
     "verdicts": verdicts,
     "small-changes": small_changes,
     "timeit": against_timeit,

@@ -13,7 +13,7 @@ FUNCTION, DISPATCH = HOOKS = ("__torch_function__", "__torch_dispatch__")
 PYTREE = ("torch.utils._pytree", "torch.utils._cxx_pytree")
 
 _STDLIB = os.path.dirname(os.__file__) + os.sep
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 # Code, types and functions can be made anew at each call, so no cache may keep them all.
 MOST_CACHED = 20_000
@@ -61,7 +61,7 @@ class Codes:
 
 
 def _origin(module: str, file: str) -> Origin:
-    if file.startswith((_OURS, "<frozen ")):
+    if file.startswith((OURS, "<frozen ")):
         return Origin.PLUMBING
     if module == "__main__":
         return Origin.USER

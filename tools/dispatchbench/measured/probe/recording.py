@@ -9,6 +9,8 @@ import warnings
 from types import CodeType, FrameType
 from typing import Any
 
+from .codes import stack
+
 # At this level, the profiler's library does not log each start and stop.
 _LOG_LEVEL = ("KINETO_LOG_LEVEL", "6")
 _LAST = "dispatchbench: end"
@@ -33,6 +35,8 @@ class Recording:
                 del os.environ[_LOG_LEVEL[0]]
         self._start_ns = time.time_ns()
         self._codes: dict[int, CodeType] = {}
+        for frame in stack(sys._getframe()):
+            self.keep(frame)
 
     def keep(self, frame: FrameType) -> None:
         """The profile points into each function's name, and does not keep it alive."""

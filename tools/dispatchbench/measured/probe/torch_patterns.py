@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .codes import OURS
 from .patterns import Match
 from .recording import Recording
 
@@ -50,8 +51,8 @@ def _match(
     located = [
         (event, _line(matcher, recording, event))
         for pattern, recording in zip(patterns, recordings, strict=True)
-        for event in pattern.matched_events()
-        if recording.saw_start(event) and (name not in _FOR_DEVICES or _is_on_a_device(event))
+        for event in _matched(name, pattern)
+        if recording.saw_start(event)
     ]
     if not located:
         return None
@@ -66,6 +67,23 @@ def _match(
     return found
 
 
+def _matched(name: str, pattern: Any) -> Iterator[Any]:
+    if name != "FP32MatMulPattern":
+        events = pattern.matched_events()
+        return (event for event in events if name not in _FOR_DEVICES or _is_on_a_device(event))
+    # torch skips it if it was built for any GPU without TF32, as its wheels are.
+    return filter(_could_use_tf32, filter(pattern.match, pattern.eventTreeTraversal()))
+
+
+def _could_use_tf32(event: Any) -> bool:
+    import torch
+
+    operand = event.extra_fields.inputs[0]
+    if operand.dtype != torch.float32 or operand.device.type == "cpu" or torch.version.hip:
+        return False
+    return operand.device.type != "cuda" or torch.cuda.get_device_capability(operand.device)[0] >= 8
+
+
 def _is_on_a_device(event: Any) -> bool:
     devices = (getattr(each, "device", None) for each in getattr(event.extra_fields, "inputs", ()))
     on_one = any(device is not None and device.type != "cpu" for device in devices)
@@ -73,8 +91,13 @@ def _is_on_a_device(event: Any) -> bool:
 
 
 def _line(matcher: Any, recording: Recording, event: Any) -> tuple[str, int]:
-    file, _, line = matcher.source_code_location(event).rpartition(":")
-    return (recording.whole_path(file), int(line)) if line.isdecimal() else ("?", 0)
+    """The probe's own frames lie among those that were running when the window opened."""
+    while event:
+        file, _, line = matcher.source_code_location(event).rpartition(":")
+        if line.isdecimal() and not recording.whole_path(file).startswith(OURS):
+            return recording.whole_path(file), int(line)
+        event = event.parent
+    return "?", 0
 
 
 def _saved_ns(matcher: Any, pattern: Any, events: list[Any]) -> list[float]:

@@ -29,12 +29,16 @@ _IN_OPERATION = ("__torch_dispatch__", "_engine_run_backward", "backend_impl")
 
 _MODULE_CALL = ("torch.nn.modules.module", "_wrapped_call_impl")
 _OPTIMIZER_STEP = ("torch.optim.optimizer", "_optimizer_step_code")
+_NEW_LOADER, _LOADING = (("torch.utils.data.dataloader", n) for n in ("__init__", "__iter__"))
+# From Python 3.12, a profiler that starts at a call sees that call only if it replaces another.
+# A loader may be iterated just once, so until then this cheap function holds the place.
+_PLACEHOLDER: Any = slice
 # Set-up can use up the first window, so the first call of each of these gets another.
 _MILESTONES = (
     _MODULE_CALL,
     ("torch.optim.optimizer", "zero_grad"),
     ("torch.optim.optimizer", "wrapper"),
-    ("torch.utils.data.dataloader", "__iter__"),
+    _LOADING,
 )
 _REGION = ("torch.autograd.profiler", "__enter__"), ("torch.autograd.profiler", "__exit__")
 
@@ -53,7 +57,7 @@ class Windows:
         """During an import, the lines left at which the window closes."""
         self._regions: set[int] = set()
         """The `record_function` blocks that began in the last window, and have not ended."""
-        self._inside_operation = self._closing = False
+        self._inside_operation = self._closing = self._has_loader = False
         self._thread = threading.get_ident()
         myself = weakref.ref(self)
 
@@ -74,6 +78,9 @@ class Windows:
             return None
         if name == "_find_and_load" and module.endswith(("importlib._bootstrap", "_importlib")):
             return self._import
+        if (module, name) == _NEW_LOADER:
+            self._has_loader = True
+            self._hold_place()
         if (module, name) in _REGION:
             return self._region
         return self._milestone if (module, name) in (*_MILESTONES, _OPTIMIZER_STEP) else None
@@ -93,21 +100,22 @@ class Windows:
         if self._inside_operation:
             self.end("a window that ended inside an operation")
             return
-        if sys.getprofile() or torch.autograd._profiler_enabled():
+        if sys.getprofile() not in (None, _PLACEHOLDER) or torch.autograd._profiler_enabled():
             self.end(OWN_PROFILER)
             return
         with self._guarded():
-            self.recordings.append(recording := Recording())
+            self.recordings.append(Recording())
             self.step = self._step
             for each in stack(frame):
                 each.f_trace = each.f_trace or self.step
-                recording.keep(each)
 
     def end(self, cause: str | None = None) -> None:
         """Only the thread that started the profiler can stop it."""
         if not self._over and self._on_thread():
             self._over, self.ended_by = True, cause
             self._close()
+            if sys.getprofile() is _PLACEHOLDER:
+                sys.setprofile(None)
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -131,6 +139,12 @@ class Windows:
             if still_open is None or still_open > len(self._regions):
                 self._inside_operation = True
         self._closing = False
+        self._hold_place()
+
+    def _hold_place(self) -> None:
+        waiting = self._has_loader and _LOADING in self._milestones and not self._over
+        if waiting and self._on_thread() and sys.getprofile() is None:
+            sys.setprofile(_PLACEHOLDER)
 
     def _step(self, frame: FrameType, event: str, argument: object) -> None:
         self._lines_left -= 1
