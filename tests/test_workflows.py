@@ -90,7 +90,7 @@ def test_the_compare_step_uses_the_merge_base_and_writes_the_job_summary(tmp_pat
     assert "could not compare" in page.read_text()
     shutil.rmtree(workspace.folder / "dispatchbench")
     assert run_step(workspace, COMPARE, "Compare", repo, BASE="main", **variables).returncode == 3
-    assert re.search(r"add/metres/cpu.*on head: .*TypeError", page.read_text())
+    assert re.search(r"on head: .*TypeError.*add/metres/cpu", page.read_text())
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")

@@ -40,7 +40,7 @@ sys.meta_path.insert(0, Editable())
 
 def _environment(folder: Path, *requirements: str) -> Path:
     venv.create(folder, symlinks=True, with_pip=True)
-    install = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", *requirements]
+    install = [f"{folder}/bin/python", "-m", "pip", "install", "--quiet", *requirements]
     subprocess.run(install, check=True, capture_output=True)
     return folder
 
@@ -72,8 +72,8 @@ def installed(repo: Path) -> Iterator[Figure]:
     """The committed project, in fresh environments outside its checkout."""
     top, torch = repo.parent, f"torch=={version('torch').partition('+')[0]}"
     torch_repo.git(top, "clone", "-q", str(PROJECT), "source")
-    build = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", top / "dist", top / "source"]
-    subprocess.run(build, check=True, capture_output=True)
+    build = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "dist", "./source"]
+    subprocess.run(build, cwd=top, check=True, capture_output=True)
     sources = {"wheel": str(next(top.glob("dist/*.whl"))), "git": f"git+{PROJECT.as_uri()}"}
     for name, source in sources.items():
         user = _as_user(top / f"{name}-home", _environment(top / name, torch, source))
