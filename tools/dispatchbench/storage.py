@@ -106,7 +106,7 @@ def dump_json(document: dict[str, Any], indent: int | None = 2) -> str:
 
 def load_json(path: Path, what: str, build: Callable[[dict[str, Any]], T], **options: Any) -> T:
     """Read one of our files. ``what`` names its kind in errors, and ``build`` gives it a type."""
-    try:
+    with reading(path, what):
         document = json.loads(path.read_bytes(), **options)
         if document["schema"] > SCHEMA:
             raise InputError(
@@ -114,8 +114,15 @@ def load_json(path: Path, what: str, build: Callable[[dict[str, Any]], T], **opt
                 f"{SCHEMA}. Upgrade dispatchbench."
             )
         return build(document)
+
+
+@contextlib.contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Turns whatever a damaged file causes into an error that names it."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {code(path)}: {error.strerror}.") from error
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         cause = f"no field {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{code(path)} is damaged or is not {what}: {code(cause)}.") from error

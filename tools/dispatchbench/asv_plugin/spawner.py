@@ -57,8 +57,8 @@ class _InWorkers(Spawner):
         worker = self._workers.get(case.process)
         if worker is None or not worker.alive:
             # asv imports the whole suite, and a cases file with it if one is named.
-            own = case.process.startswith("own ")
-            launcher = self._launcher if own else replace(self._launcher, cases_file=None)
+            cases_file = self._launcher.cases_file if case.needs_cases_file else None
+            launcher = replace(self._launcher, cases_file=cases_file)
             worker = self._workers[case.process] = self._running.enter_context(Worker(launcher))
         arguments = [self.benchmark_dir, name, params_str, profile_path, result_file_name]
         try:

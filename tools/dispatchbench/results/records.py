@@ -19,8 +19,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from ..storage import load_json
-from ..text import code
+from ..storage import load_json, reading
 from .asv_store import BENCHMARK_PREFIX
 from .notes import SUFFIX
 
@@ -88,14 +87,10 @@ def _read_or_explain(path: Path) -> ResultsFile | str:
         if (notes_path := path.with_suffix(SUFFIX)).exists():
             # Converting its fractions would be much of the work, and few are needed.
             notes = load_json(notes_path, "a notes file", dict, parse_float=str)
-        return _read(json.loads(path.read_bytes()), notes)
+        with reading(path, "one of asv's results"):
+            return _read(json.loads(path.read_bytes()), notes)
     except InputError as error:
         return str(error)
-    except OSError as error:
-        return f"Cannot read {code(path)}: {error.strerror}."
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        cause = f"no field {error}" if isinstance(error, KeyError) else error
-        return f"{code(path)} is damaged or is not one of asv's results: {code(cause)}."
 
 
 def _read(stored: dict[str, Any], notes: dict[str, Any] | None) -> ResultsFile:

@@ -29,6 +29,10 @@ class CaseInfo:
     process: str = "eager"
     """Only cases that agree in this may share a process."""
 
+    @property
+    def needs_cases_file(self) -> bool:
+        return self.process.startswith("own ")
+
     def preparing_s(self, timeout_s: float) -> float:
         """The silence to allow while it is prepared. A compiler gives no sign of life."""
         return timeout_s if self.executor == "eager" else max(timeout_s, DEFAULT_TIMEOUT_S)

@@ -18,7 +18,7 @@ from .clashes import OWN_PROFILER
 from .codes import Code, stack
 from .recording import Recording
 
-# A training step of a two-layer transformer is about 6,000 lines of Python.
+# Of Python. That is about two training steps of a two-layer transformer.
 LINES = 15_000
 # A library's import would fill a window many times over, so after this it waits for the import.
 _LINES_OF_AN_IMPORT = 1500
