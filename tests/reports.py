@@ -1,6 +1,7 @@
 """Reading a report in tests that run the real commands."""
 
 import json
+import sys
 
 CASE = "add/subclass/cpu"
 HEAD = "slow-hook-huge"
@@ -15,3 +16,8 @@ def report(workspace, *arguments):
 
 def codes(document):
     return [warning["code"] for warning in document["warnings"]]
+
+
+def method(frame):
+    """Before Python 3.11, a frame does not know its class."""
+    return frame if sys.version_info >= (3, 11) else frame.partition(".")[2]

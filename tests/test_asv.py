@@ -1,6 +1,7 @@
 """The literal commands, through real asv, real torch and real py-spy, with no terminal."""
 
 import json
+import shlex
 import shutil
 
 import pytest
@@ -62,6 +63,7 @@ def test_worktree_measures_uncommitted_edits_from_inside_the_checkout(workspace,
     workspace.run("asv", "continuous", "main...WORKTREE", "--quick", "-b", CASE, *config, cwd=repo)
     done = workspace.run("dispatchbench", "report", "main...WORKTREE", *config, cwd=repo)
     assert (done.returncode, "on head: KeyError: 'uncommitted'" in done.stdout) == (3, True)
+    assert done.stdout.count(shlex.join(map(str, config))) == 2
     assert snapshot(repo) == before
 
     torch_repo.plant(repo, torch_repo.CHANGES["noop"])

@@ -1,6 +1,7 @@
 """`compare` from end to end, on real torch and real py-spy. The planted changes are huge."""
 
 import contextlib
+import fcntl
 import json
 import os
 import pty
@@ -8,6 +9,7 @@ import re
 import select
 import shlex
 import signal
+import struct
 import subprocess
 import sys
 import termios
@@ -26,8 +28,9 @@ from dispatchbench.storage import new_run_dir
 
 from .checkouts import snapshot
 from .processes import eventually, running
+from .reports import method
 
-HOOK = "Tensor.__torch_function__ (torch/_tensor.py)"
+HOOK = method("Tensor.__torch_function__ (torch/_tensor.py)")
 
 
 def by_id(output):
@@ -107,8 +110,7 @@ def test_a_case_that_raises_hangs_or_crashes_fails_alone(cli, pytorch):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_on_a_terminal_prints_and_saves_what_was_measured(workspace, stop):
     terminal, theirs = pty.openpty()
-    with contextlib.suppress(AttributeError):  # It is new in Python 3.11.
-        termios.tcsetwinsize(theirs, (24, 100))
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
     command = ["dispatchbench", "compare", "base", "base", "-b", "^add/tensor/cpu", "--out", "out"]
     command += ["--margin", "0.001", "--max-time", "600"]
     shown = bytearray()

@@ -17,6 +17,7 @@ from validation.torch_repo import git
 from validation.workspace import PROJECT, Workspace
 
 from .checkouts import library
+from .reports import method
 
 ACCENTED = "d\xe9j\xe0 vu"
 ASCII_ONLY = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -54,7 +55,7 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     slower = [case for case in document["cases"] if case["verdict"] == "slower"]
     assert {f"{call}/metres/cpu" for call in ("add", "mul", "shape")} <= {c["id"] for c in slower}
     (profiled,) = (case for case in slower if "frames" in case)
-    assert profiled["frames"][0]["name"] == "Metres.__torch_function__ (metres/__init__.py)"
+    assert profiled["frames"][0]["name"] == method("Metres.__torch_function__ (metres/__init__.py)")
     assert document["warnings"] == []
     summary = (home / "out" / "summary.md").read_text(encoding="utf-8")
     assert f"--package metres --cases '{repo / 'cases.py'}'" in summary
@@ -62,7 +63,7 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
 
     done = workspace.run("dispatchbench", "report", home / "out" / "report.json")
     assert done.returncode == 1
-    assert "Metres.__torch_function__" in done.stdout
+    assert method("Metres.__torch_function__") in done.stdout
     assert r"d\xe9j\xe0 vu" in done.stdout
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from dispatchbench import asv_config
 from dispatchbench.results.asv_store import results_dir
+from validation.workspace import Workspace
 
 from .checkouts import library, snapshot
 
@@ -30,6 +31,38 @@ def test_it_writes_one_file_at_the_top_with_no_path_of_this_machine(cli, repo, t
     assert results_dir(file).is_relative_to(tmp_path / "data")
     assert f"`{results_dir(file)}`" in out
     assert f"asv continuous --config {file} " in out
+
+
+def test_the_other_commands_take_the_library_from_it_even_in_a_subfolder(cli, repo):
+    cli("init", *OWN, "--cases", "../cases.py")
+    status, out, _ = cli("list", "--target", "main", "-b", "in_feet/metres/cpu")
+    assert (status, out.split()[0]) == (0, "in_feet/metres/cpu")
+    assert "`gone`" in cli("compare", "gone", "main")[2]
+    assert (
+        f"no results for `main` in `{results_dir(None)}`" in cli("report", "main", "main", *OWN)[2]
+    )
+
+
+def test_asv_refuses_a_repository_that_is_gone(cli, repo, tmp_path, cache):
+    cli("init", *OWN, "-o", "../../ours.json")
+    repo.rename(tmp_path / "moved")
+    workspace = Workspace(tmp_path / "home", None, cache)
+    done = workspace.run("asv", "continuous", "a", "b", "--config", tmp_path / "ours.json")
+    assert (done.returncode, str(repo) in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"version": 1, "repo": ".", "results_dir": null}', "`None` is not the name of a folder"),
+        ('{"version": 1, ', "asv.conf.json`"),
+        ("[]", "asv.conf.json`"),
+    ],
+)
+def test_a_damaged_configuration_is_named(cli, text, cause):
+    Path("asv.conf.json").write_text(text)
+    status, _, err = cli("history")
+    assert (status, cause in err) == (2, True)
 
 
 def test_two_checkouts_keep_their_results_apart():

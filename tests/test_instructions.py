@@ -29,10 +29,11 @@ from dispatchbench.targets.side import prepare
 from validation.torch_repo import write
 
 from .processes import eventually, running
+from .reports import method
 
 needs_valgrind = pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is missing")
 COUNT = ("--instrument", "instructions")
-HOOK = "Tensor.__torch_function__ (torch/_tensor.py)"
+HOOK = method("Tensor.__torch_function__ (torch/_tensor.py)")
 
 
 def dump(heap=300, mallocs=2):

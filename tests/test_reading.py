@@ -16,6 +16,8 @@ from dispatchbench.profiles import limits
 from dispatchbench.profiles.matching import stable_name
 from dispatchbench.profiles.reading import read
 
+from .reports import method
+
 TEXT = "main (a.py:1);caf\xe9 (a.py:2) 3\nmain (a.py:1) 4\n"
 STACKS = {("main (a.py:1)", "caf\xe9 (a.py:2)"): 3, ("main (a.py:1)",): 4}
 
@@ -229,6 +231,6 @@ def test_real_recordings_from_two_folders_are_counted_and_matched(cli, base_flag
     document = json.loads(cli("diff", "base", "head", "--format=json")[1])
     assert document.items() >= {**taken, "warnings": []}.items()
     (spin,) = (frame for frame in document["frames"] if "spin" in frame["name"])
-    assert (spin["name"], "status" in spin) == ("Busy.spin (work.py)", False)
+    assert (spin["name"], "status" in spin) == (method("Busy.spin (work.py)"), False)
     if "--subprocesses" in base_flags:
         assert any('a="b";c 7\nd"' in frame["name"] for frame in document["frames"])

@@ -41,7 +41,7 @@ jobs:
           out="$RUNNER_TEMP/dispatchbench"
           read -ra flags <<< "$FLAGS"
           status=0
-          dispatchbench compare "$BASE...HEAD" --out "$out" "${flags[@]}" || status=$?
+          dispatchbench compare "$BASE...HEAD" --repo . --out "$out" "${flags[@]}" || status=$?
           if [ ! -f "$out/summary.md" ]; then
             mkdir -p "$out"
             echo "dispatchbench could not compare these commits. The run's log says why." > "$out/summary.md"

@@ -43,7 +43,12 @@ def resolver_for(
 
 
 def compare_stored(
-    results: Path, base: Target, head: Target, machine: str | None, filters: list[str] | None
+    results: Path,
+    base: Target,
+    head: Target,
+    machine: str | None,
+    filters: list[str] | None,
+    config: Path | None = None,
 ) -> Comparison:
     before, after = asv_store.best_pair(*(_load(results, side, machine) for side in (base, head)))
     ours = replace(before.notes.provenance, name=base.name)
@@ -57,7 +62,7 @@ def compare_stored(
         machine=after.machine,
         times="raw" if raw else "normalised",
         confidence=1 - ALPHA,
-        commands=_commands(ours, theirs, after.notes, ids, filters),
+        commands=_commands(ours, theirs, after.notes, ids, filters, config),
         cases=tuple(cases),
         notices=(*pair_notices(ours, theirs, case_ids=ids), *notices),
     )
@@ -88,9 +93,15 @@ def _asv_flags(notes: Notes, ids: list[str]) -> list[str]:
 
 
 def _commands(
-    base: Provenance, head: Provenance, notes: Notes, ids: list[str], filters: list[str] | None
+    base: Provenance,
+    head: Provenance,
+    notes: Notes,
+    ids: list[str],
+    filters: list[str] | None,
+    config: Path | None,
 ) -> tuple[str, ...]:
     sides = [base.lasting_name, head.lasting_name]
+    sides += ["--config", str(config.absolute())] if config else []
     lines = []
     if repo := base.repo or head.repo:
         lines.append(f"export DISPATCHBENCH_REPO={shlex.quote(repo)}")

@@ -78,7 +78,10 @@ def _begin(conf: Any, args: Namespace) -> Invocation:
         setattr(conf, setting, asv_config.expand(getattr(conf, setting), Path()))
     package, cases = (asv_config.chosen(conf, setting) for setting in ("package", "cases"))
     cases_file = Path(cases).absolute() if cases else None
-    resolver = Resolver.open(None, package, Path(conf.repo), typed_in, cases_file)
+    # If the repository that `init` noted is gone, the installed torch must not stand in for it.
+    is_meant = asv_config.is_from_init(conf) and not os.environ.get("DISPATCHBENCH_REPO")
+    repo = Path(conf.repo).absolute() if is_meant else None
+    resolver = Resolver.open(repo, package, Path(conf.repo), typed_in, cases_file)
     checkout = resolver.checkout
     conf.repo = str(checkout.root) if checkout else conf.repo
     conf.dvcs = CheckoutRepo.dvcs if checkout else NoCheckoutRepo.dvcs

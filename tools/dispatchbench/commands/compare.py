@@ -159,6 +159,7 @@ def _finish(
 
 def _prepare(args: Namespace, choice: Choice) -> tuple[Side, Side, list[str], Path]:
     """What is quick to check comes first."""
+    args = sides.with_library(args)
     resolver = Resolver.open(args.repo, args.package, around=Path(), cases=args.cases)
     base, head = resolver.resolve_pair(args.base, args.head)
     resolver.check_comparable(base, head)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from .. import asv_config
 from ..errors import Exit, InputError
 from ..selection import DEVICES, compile_filter
 from ..storage import check_writable, write_text
@@ -46,7 +47,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="for the commits' order (default: $DISPATCHBENCH_REPO, or the one last measured)",
     )
-    parser.add_argument("--config", type=Path, metavar="FILE", help="default: ./asv.conf.json")
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="default: the nearest asv.conf.json"
+    )
     shared.add_format(parser)
 
 
@@ -66,8 +69,11 @@ def execute(args: Namespace) -> Exit:
     outputs = [(Path(to), render) for to, render in ((args.output, page), (exported, export)) if to]
     if len({path.resolve() for path, _ in outputs}) < len(outputs):
         raise InputError("`-o` and `--export` name the same file.")
-    if not args.results and not args.config and not Path("asv.conf.json").exists():
-        raise InputError(f"Name a folder of results: there is no `asv.conf.json`. {HOW_TO_MEASURE}")
+    if not args.results and not args.config and not asv_config.nearest():
+        raise InputError(
+            "Name a folder of results, or pass `--config FILE`: there is no `asv.conf.json`. "
+            + HOW_TO_MEASURE
+        )
     for path, _ in outputs:
         check_writable(path)
 

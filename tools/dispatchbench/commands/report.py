@@ -33,7 +33,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="keep the summary, profiles and flamegraphs (with --profile: your data folder)",
     )
-    parser.add_argument("--config", type=Path, metavar="FILE", help="default: ./asv.conf.json")
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="default: the nearest asv.conf.json"
+    )
     parser.add_argument("--results", type=Path, metavar="DIR", help="default: as configured")
     parser.add_argument("--machine", metavar="NAME", help="default: the one that ran last")
     shared.add_filter(parser)
@@ -69,7 +71,7 @@ def _compare(args: Namespace) -> tuple[Comparison, Path | None]:
     resolver = resolver_for(results, name, args.repo, args.package, around, args.cases)
     base, head = resolver.resolve_pair(args.base, args.head)
     resolver.check_comparable(base, head)
-    comparison = compare_stored(results, base, head, args.machine, args.bench)
+    comparison = compare_stored(results, base, head, args.machine, args.bench, args.config)
 
     profile = args.profile and comparison.having("slower")
     out = new_run_dir(args.out) if args.out or profile else None

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from .. import asv_config
 from ..errors import InputError
 from ..selection import DEVICES, Choice
 from ..targets.resolve import Resolver
@@ -46,8 +48,17 @@ def add_target(parser: ArgumentParser) -> None:
     add_repository(parser)
 
 
+def with_library(args: Namespace) -> Namespace:
+    """Where no flag names the code under test, what `init` noted for this checkout does."""
+    if args.repo or args.package or os.environ.get("DISPATCHBENCH_REPO"):
+        return args
+    package, cases = asv_config.library_around()
+    return Namespace(**{**vars(args), "package": package, "cases": args.cases or cases})
+
+
 def open_side(args: Namespace) -> Side:
     """The side that the flags of ``add_target`` name."""
+    args = with_library(args)
     if args.target is None:
         if args.repo:
             raise InputError("`--repo` needs `--target`, to say which ref of it to measure.")

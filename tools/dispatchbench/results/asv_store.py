@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from asv.config import Config
 from asv.results import Results
 from asv.util import UserError
 
@@ -31,18 +30,13 @@ class Stored:
 
 
 def results_dir(config: Path | None) -> Path:
-    """Where the asv configuration, by default the current folder's, keeps its results."""
-    try:
-        results: str = Config.load(config).results_dir
-    except UserError as error:
+    """Where the asv configuration, by default the nearest, keeps its results."""
+    if (file := config or asv_config.nearest()) is None:
         raise InputError(
-            f"Cannot tell where asv keeps its results: {code(error)} Run this where "
-            "`asv.conf.json` is, or pass `--config FILE` or `--results DIR`."
-        ) from error
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the asv configuration: {code(error)}.") from error
-    folder = config.parent if config else Path()
-    return folder / asv_config.expand(results, folder)
+            "Cannot tell where asv keeps its results. Run this where `asv.conf.json` is, or pass "
+            "`--config FILE` or `--results DIR`."
+        )
+    return file.parent / asv_config.expand(asv_config.load(file).results_dir, file.parent)
 
 
 def newest_notes(folder: Path) -> Iterator[Notes]:

@@ -96,7 +96,8 @@ def nothing_compared(side: Provenance) -> Notice:
         "no-repository",
         "No repository is named, so no commit is measured: every ref stands for the installed "
         f"{code(side.package)}, and any difference between two refs is noise.",
-        "Set `DISPATCHBENCH_REPO` to a checkout to compare its commits.",
+        "Set `DISPATCHBENCH_REPO` to a checkout to compare its commits. For a library, also "
+        "name its package, with `--package` or `DISPATCHBENCH_PACKAGE`.",
     )
 
 
