@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import os
@@ -10,7 +11,9 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -75,21 +78,33 @@ def _inductor(function: Callable[..., Any]) -> Compiled:
 
 
 def _thunder(function: Callable[..., Any]) -> Compiled:
-    lent = [name for name in _NAMED_TENSOR_METHODS if not hasattr(torch.Tensor, name)]
-    for name in lent:
-        setattr(torch.Tensor, name, _absent_method(name))
-    try:
-        thunder = importlib.import_module("thunder")
-    finally:
-        for name in lent:
-            delattr(torch.Tensor, name)
+    thunder = _import_thunder()
+    if isinstance(thunder, Exception):
+        raise thunder
     compiled = thunder.jit(function)
     return Compiled(compiled, lambda: thunder.cache_misses(compiled))
 
 
-def _absent_method(name: str) -> Callable[..., None]:
+@functools.cache
+def _import_thunder() -> ModuleType | Exception:
+    """Tried once: a second try fails on what the first left behind, which hides the cause."""
+    with contextlib.ExitStack() as lent:
+        for name in _NAMED_TENSOR_METHODS:
+            if not hasattr(torch.Tensor, name):
+                lent.enter_context(patch.object(torch.Tensor, name, _absent(name), create=True))
+        # It also takes `Function.apply.__func__`, and torch 2.14 has moved that method to C++.
+        if not hasattr(torch.autograd.Function.apply, "__func__"):
+            stand_in: Any = classmethod(_absent("apply"))
+            lent.enter_context(patch.object(torch.autograd.Function, "apply", stand_in))
+        try:
+            return importlib.import_module("thunder")
+        except Exception as error:
+            return error
+
+
+def _absent(name: str) -> Callable[..., None]:
     def method(*arguments: object, **keywords: object) -> None:
-        raise NotImplementedError(f"this torch has no Tensor.{name}")
+        raise NotImplementedError(f"this is a stand-in for {name}, lent to Thunder as it loaded")
 
     method.__name__ = name
     return method

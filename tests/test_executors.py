@@ -53,10 +53,10 @@ def test_under_torch_compile_what_is_not_the_steady_state_fails():
 
 def test_thunder_runs_leaves_torch_as_it_was_and_fails_on_a_recompile():
     passes("""
-        before = set(vars(torch.Tensor))
+        before = set(vars(torch.Tensor)), dict(vars(torch.autograd.Function))
         case = CASES["add/subclass/cpu/thunder"]
         loop = prepare(case)
-        assert set(vars(torch.Tensor)) == before
+        assert (set(vars(torch.Tensor)), dict(vars(torch.autograd.Function))) == before
         assert any("/thunder/" in code.co_filename for code in loop.functions())
         with torch.autocast("cpu"), pytest.raises(CompileError, match="compiled again"):
             loop.ns_per_call(10)
@@ -91,8 +91,10 @@ def test_what_is_missing_is_a_reason_to_skip(monkeypatch):
 
 
 def test_a_library_that_breaks_fails_its_cases_and_reaches_no_other(cli, monkeypatch, tmp_path):
-    (tmp_path / "thunder.py").write_text("import torch\ntorch.add = None\nraise OSError('broken')")
+    # A second import would fail in another way.
+    (tmp_path / "thunder.py").write_text("import torch\ndel torch.add\nraise OSError('broken')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    status, out, _ = cli("run", "--quick", "--all", "-b", "^add/tensor/cpu(/th|$)", "--format=json")
+    bench = "^add/tensor/cpu$|^linear(_relu)?/tensor/cpu/thunder"
+    status, out, _ = cli("run", "--quick", "--all", "-b", bench, "--format=json")
     outcomes = [(case["status"], case["reason"]) for case in json.loads(out)["cases"]]
-    assert (status, outcomes) == (3, [("ok", None), ("failed", "OSError: broken")])
+    assert (status, outcomes) == (3, [("ok", None), *[("failed", "OSError: broken")] * 2])
