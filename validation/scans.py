@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ _WORKLOADS = {
     "wrapped_state": "pytree-in-dispatch",
     "shape_in_loop": "repeated-metadata",
 }
-_SCANS, _PAIRS_BETWEEN = 5, 4
+_SCANS, _PAIRS_BETWEEN = 9, 3
 _TOLERANCE, _MOST_SLOWDOWN = 0.25, 5
 
 
@@ -63,17 +64,29 @@ def _estimate(name: str) -> dict[str, Any]:
     return dict(patterns[_WORKLOADS[name]]["estimate"])
 
 
+def _pairs(work: Callable[..., float]) -> list[list[float]]:
+    return [_paired_s(work, partial(work, True)) for _ in range(_PAIRS_BETWEEN)]
+
+
+def _saved_ms(pairs: list[list[float]]) -> float:
+    return statistics.median(slow - fixed for slow, fixed in pairs) * 1000
+
+
 def estimates(repo: Path) -> Iterator[Figure]:
-    """Scans take turns with runs of the slow and the fixed workload, so all meet one machine."""
+    """Each scan is set against the runs on either side of it, since the machine's speed drifts."""
     for name in _WORKLOADS:
-        work, estimated, pairs = _work(name), [], []
+        work = _work(name)
+        estimated, turns = [], [_pairs(work)]
         for _ in range(_SCANS):
             estimated.append(_estimate(name)["saved_s"] * 1000)
-            pairs += [_paired_s(work, partial(work, True)) for _ in range(_PAIRS_BETWEEN)]
-        saved = statistics.median(slow - fixed for slow, fixed in pairs) * 1000
+            turns.append(_pairs(work))
+        around = [_saved_ms(before + after) for before, after in pairwise(turns)]
+        # This way up, since noise can bring a measured saving to zero.
+        shares = [saved / estimate for saved, estimate in zip(around, estimated, strict=True)]
+        error = 1 / statistics.median(shares) - 1
+        pairs = [pair for turn in turns for pair in turn]
         whole = statistics.median(slow for slow, _ in pairs) * 1000
-        error = statistics.median(estimated) / saved - 1
-        yield Figure(f"{name}: the fix saves, ms", f"{saved:.0f} of {whole:.0f}")
+        yield Figure(f"{name}: the fix saves, ms", f"{_saved_ms(pairs):.0f} of {whole:.0f}")
         middle = f"{statistics.median(estimated):.0f} ({span(estimated, '.0f')})"
         yield Figure(f"{name}: estimated, ms", middle)
         yield Figure(f"{name}: the estimate's error", f"{error:+.0%}", abs(error) <= _TOLERANCE)
