@@ -11,6 +11,7 @@ from functools import cache
 from itertools import count
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .statistics import Interval
 
@@ -43,7 +44,8 @@ def _rank(n: int, risk: float) -> int:
     fair coin. The rank goes up by one as soon as the chance of ever having been wrong allows it.
     """
     # By how many values lie below the median: the chance of that, and of no wrong bound so far.
-    chances, rank, spent = np.ones(1), 0, 0.0
+    chances: NDArray[np.floating] = np.ones(1)
+    rank, spent = 0, 0.0
     for _ in range(n):
         chances = np.convolve(chances, [0.5, 0.5])
         allowed = risk * (1 - (1 - _FIRST_SHARE) / (1 + rank / 2))

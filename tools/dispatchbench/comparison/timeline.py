@@ -81,7 +81,9 @@ def _timeline(
                 scale = calibration.setdefault(reference, reference_ns) / reference_ns
             found[case].setdefault(place, {})[run, round(ns, 3)] = ns * scale
 
-    points, values, counts = {}, {}, {}
+    points = {}
+    values: dict[str, Values] = {}
+    counts: dict[str, NDArray[np.int64]] = {}
     for case in sorted(found):
         points[case] = {place: list(runs.values()) for place, runs in found.pop(case).items()}
         values[case], counts[case] = np.full(length, np.nan), np.zeros(length, np.int64)
