@@ -28,7 +28,7 @@ def commands(text):
 def test_the_sources_are_ascii():
     folders = (".ci", ".github", "benchmarks", "docs", "examples", "tests", "tools", "validation")
     files = [*PROJECT.glob("*"), *(f for folder in folders for f in (PROJECT / folder).rglob("*"))]
-    texts = [f for f in files if f.is_file() and f.suffix not in (".png", ".pyc", ".folded")]
+    texts = [f for f in files if f.is_file() and f.suffix not in (".png", ".pyc", ".folded", ".gz")]
     assert len(texts) > 200
     assert [file for file in texts if not file.read_bytes().isascii()] == []
 

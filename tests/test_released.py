@@ -1,0 +1,159 @@
+"""What a release stored still opens whole, and what it offered is still there."""
+
+import gzip
+import json
+import pkgutil
+import shutil
+from pathlib import Path
+
+import pytest
+
+from dispatchbench import asv_config
+from dispatchbench.cli import make_parser
+from dispatchbench.results import calibration, recording, trials
+from validation.torch_repo import commit, git, write
+from validation.workspace import Workspace
+
+from .released.interface import commands, fields, leaves, signature
+
+RELEASE = Path(__file__).with_name("released") / "a37eac1"
+CASE = "add/metres/cpu"
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def assert_holds(new, old, but=()):
+    """Every value of ``old`` is in ``new``, which may have more."""
+    now = leaves(new)
+    then = {path: value for path, value in leaves(old).items() if not set(path) & set(but)}
+    for path, value in then.items():
+        if value in ([], {}):
+            assert now[path] == value, path
+        else:
+            assert now[path] == pytest.approx(value), path
+
+
+@pytest.fixture
+def stored(tmp_path):
+    folder = shutil.copytree(RELEASE, tmp_path / "stored")
+    for packed in folder.rglob("*.gz"):
+        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+        packed.unlink()
+    return folder
+
+
+@pytest.fixture
+def checkout(stored, tmp_path, monkeypatch):
+    """The commits that were measured, with the configuration and the results in their places."""
+    repo = tmp_path / "metres"
+    repo.mkdir()
+    git(repo, "init", "-q", "-b", "main")
+    shutil.copy(stored / "library" / "cases.py", repo)
+    for tag in ("base", "slow"):
+        write(repo / "metres" / "__init__.py", (stored / "library" / f"{tag}.py").read_text())
+        commit(repo, tag)
+    config = read(Path(shutil.copy(stored / "library" / "asv.conf.json", repo)))
+    shutil.copytree(stored / "results", asv_config.expand(config["results_dir"], repo))
+    monkeypatch.chdir(repo)
+    return repo
+
+
+@pytest.mark.parametrize("run", ["compare-time", "compare-instructions"])
+def test_a_saved_comparison_opens_whole(cli, stored, run):
+    saved = read(stored / run / "report.json")
+    status, out, _ = cli("report", stored / run / "report.json", "--format=json")
+    assert status == 1
+    assert_holds(json.loads(out), saved)
+    case = next(case for case in saved["cases"] if case["id"] == CASE)
+    summary = cli("report", stored / run / "report.json")[1]
+    assert f"{round(case['delta_' + saved['unit']]):+,}" in summary
+    assert case["frames"][0]["name"].partition("(")[0].strip() in summary
+
+
+def test_saved_samples_open_whole_and_give_the_saved_change(stored):
+    file = stored / "compare-time" / "samples.json"
+    loaded = trials.load(file)
+    trials.save(Path("again.json"), loaded)
+    assert_holds(read(Path("again.json")), read(file))
+    case = read(file.with_name("report.json"))["cases"][0]
+    changes = sorted(trial.estimate.typical for trial in loaded)
+    assert changes[0] * case["base_ns"] == pytest.approx(case["low_ns"])
+    assert changes[-1] * case["base_ns"] == pytest.approx(case["high_ns"])
+
+
+def test_asvs_results_give_the_same_report_and_history(cli, stored, checkout):
+    status, out, _ = cli("report", "base", "slow", "--repo=.", "--package=metres", "--format=json")
+    assert status == 1
+    assert_holds(json.loads(out), read(stored / "printed" / "report.json"))
+    out = cli("history", "--repo=.", "--format=json")[1]
+    assert_holds(json.loads(out), read(stored / "printed" / "history.json"))
+
+
+def test_asv_adds_to_stored_results_with_the_stored_configuration(checkout, tmp_path, cache):
+    workspace = Workspace(tmp_path / "home", None, cache)
+    workspace.environ["XDG_DATA_HOME"] = str(tmp_path / "data")
+    (machine,) = tmp_path.glob("data/**/results/box")
+    before = read(machine / "reference.calibration")["reference_ns"]
+    assert calibration.load_or_measure(machine, None) == before
+
+    flags = ("--quick", "-b", CASE, "-m", "box")
+    workspace.run("asv", "continuous", "base", "slow", *flags, cwd=checkout, check=True)
+    assert read(machine / "reference.calibration")["reference_ns"] == before
+    workspace.run("asv", "publish", cwd=checkout, check=True)
+    done = workspace.run("dispatchbench", "report", "base", "slow", "--format=json", cwd=checkout)
+    assert (done.returncode, json.loads(done.stdout)["cases"][0]["head_rounds"]) == (1, 12)
+
+
+def test_a_recording_keeps_its_time_and_gives_the_same_diff(cli, stored):
+    files = [stored / "recording" / f"{side}.folded" for side in ("base", "head")]
+    assert recording.load(files[0]).case == CASE
+    out = cli("diff", *files, "--format=json")[1]
+    assert_holds(json.loads(out), read(stored / "printed" / "diff.json"))
+
+
+def test_saved_profiles_open(cli, stored):
+    for file in stored.glob("compare-time/*/*.folded"):
+        samples = sum(int(line.rpartition(" ")[2]) for line in file.read_text().splitlines())
+        assert json.loads(cli("diff", file, file, "--format=json")[1])["base_total"] == samples
+
+
+def test_a_scan_has_the_same_fields_and_counts(cli, stored):
+    """No command reads a scan, so what must last is its form."""
+    old = read(stored / "printed" / "scan.json")
+    flags = ("--benchmark", "--reruns=1", "--format=json")
+    new = json.loads(cli("scan", *flags, stored / "library" / "train.py")[1])
+    assert fields(old) <= fields(new)
+    assert (new["entries"], new["patterns"][0]["id"]) == (old["entries"], "inherited-hook")
+
+
+def test_run_and_list_have_the_same_fields(cli, stored):
+    cli("run", "-b", "^add/subclass/", "--quick", "--out", "run")
+    assert fields(read(stored / "run" / "run.json")) <= fields(read(Path("run/run.json")))
+    listed = json.loads(cli("list", "-b", "^add/subclass/", "--format=json")[1])
+    assert_holds(listed, read(stored / "printed" / "list.json"), but=["skip_reason"])
+
+
+def test_a_new_comparison_has_the_same_fields(cli, stored, checkout):
+    cli("compare", "base", "slow", "-b", "^add/metres/", "--max-time=1", "--out", "../new")
+    for name in ("report.json", "samples.json"):
+        old, new = (read(run / name) for run in (stored / "compare-time", Path("../new")))
+        # test_compare.py has a profiled case. Which flags torch names depends on its build.
+        assert {p for p in fields(old) if not {"frames", "build_flags"} & set(p)} <= fields(new)
+
+
+def test_every_command_takes_every_flag_as_it_did():
+    now = commands(make_parser())
+    for flag, old in read(RELEASE / "flags.json").items():
+        assert set(old.pop("choices")) <= set(now[flag].pop("choices")), flag
+        assert now[flag] == old, flag
+
+
+@pytest.mark.parametrize(("name", "old"), read(RELEASE / "names.json").items())
+def test_a_name_still_imports_and_takes_the_same_arguments(name, old):
+    new = signature(pkgutil.resolve_name(name))
+    for position, parameter in enumerate(old or ()):
+        places = new if parameter.startswith("*") else new[position : position + 1]
+        assert {parameter, f"{parameter}="} & set(places), parameter
+    assert all(added.endswith("=") for added in set(new or ()) - set(old or ()))
