@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import gc
 import os
 import subprocess
@@ -16,6 +15,7 @@ from typing import Any
 
 import torch
 
+from .layout import reset_method_cache
 from .loop import Loop
 
 # CPython has specialised what it can of a new function by then. Its later attempts repeat exactly.
@@ -52,11 +52,8 @@ class Counting:
         self._loops[name].between(int, skip, warm_up=0)
         for function in self._functions[name]:
             function.__code__ = _unspecialised(function.__code__)
-        # Every type gets a new tag, and so new places in CPython's method cache. Two names that
-        # collide there cost hundreds of instructions a call, and now do so in one block only.
-        ctypes.pythonapi.PyType_Modified(ctypes.py_object(object))
-        # The cache keeps short-lived names alive. If it were full, calls would free some by chance.
-        sys._clear_type_cache()
+        # Two names that collide there cost hundreds of instructions a call, in one block only.
+        reset_method_cache()
 
         # callgrind counts calls even while it does not collect, and forgets only what it dumps.
         # So it collects the warm-up too. The mark is all C, so that its own cost never varies.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import hashlib
 import statistics
 import sys
 import textwrap
@@ -54,14 +55,19 @@ class Loop:
         names = dict(namespace or {})
         exec(compile(source, "<dispatchbench>", "exec"), names)
         self.function: FunctionType = names["timed_loop"]
-        self._with_clock = partial(self.function, *variables.values())
-        self._run = partial(self._with_clock, clock)
-        self._around = around
+        self._names, self._clock = list(variables), clock
+        self.bind(variables)
+        self.around = around
         self._synchronise = synchronise
         self._clock_ns = 0.0
         with around():
-            self._elapsed_ns(_FIRST_WARM_UP_CALLS)
+            self.elapsed_ns(_FIRST_WARM_UP_CALLS)
         self._clock_ns = statistics.median(self._run(repeat(None, 0)) for _ in range(25))
+
+    def bind(self, variables: Mapping[str, Any]) -> None:
+        """From now on, run the statement on these values of its locals."""
+        self._with_clock = partial(self.function, *(variables[name] for name in self._names))
+        self._run = partial(self._with_clock, self._clock)
 
     def ns_per_call(self, calls: int, warm_up: int = 3) -> float:
         """Time one block, after untimed calls that refill the CPU's caches.
@@ -72,13 +78,13 @@ class Loop:
 
     def blocks(self, blocks: int, calls: int, warm_up: int) -> list[float]:
         """The same for several blocks, with nothing between them."""
-        with self._around():
-            self._elapsed_ns(warm_up)
-            return [max(self._elapsed_ns(calls), 0.0) / calls for _ in range(blocks)]
+        with self.around():
+            self.elapsed_ns(warm_up)
+            return [max(self.elapsed_ns(calls), 0.0) / calls for _ in range(blocks)]
 
     def between(self, mark: Clock, calls: int, warm_up: int) -> None:
         """One block, with ``mark`` called where the clock would be read."""
-        with self._around():
+        with self.around():
             self._run(repeat(None, warm_up))
             self._with_clock(mark, repeat(None, calls))
 
@@ -89,10 +95,32 @@ class Loop:
 
     def functions(self) -> set[CodeType]:
         """The Python functions that one call enters."""
-        with self._around():
+        with self.around():
             return set(entered_by(partial(self._run, repeat(None, 1)))[1][1:])
 
-    def _elapsed_ns(self, calls: int) -> float:
+    def code_digest(self) -> str:
+        """Two sides agree in this if a call takes the same path through the same bytecode."""
+        digest = hashlib.sha256()
+
+        def note(frame: FrameType, event: str, _argument: object) -> Any:
+            code = frame.f_code
+            if event == "call":
+                constants = [c for c in code.co_consts if not isinstance(c, CodeType | frozenset)]
+                digest.update(code.co_code + ascii([code.co_names, constants]).encode())
+            digest.update(b"%d," % frame.f_lasti)
+            return note
+
+        previous = sys.gettrace()
+        with self.around():
+            sys.settrace(note)
+            try:
+                self._run(repeat(None, 1))
+            finally:
+                sys.settrace(previous)
+        return digest.hexdigest()
+
+    def elapsed_ns(self, calls: int) -> float:
+        """Time one block as a whole. The caller has entered ``around()``."""
         collecting = gc.isenabled()
         gc.disable()
         try:

@@ -21,8 +21,7 @@ from .preparation import prepare
 # asv compares only results of one version. Raise this when a change to the loop, the reference work
 # or an operand moves the values.
 METHOD = 1
-# Rounds of identical code differ by up to 3%. With 12 a side the ratio of the medians is good to
-# 1.5%, so that the plugin's factor of 1.05 is over three standard errors from no change.
+# For `asv run`. Rounds of identical code differ by up to 3%, and the median of 12 is good to 1%.
 ROUNDS = 12
 
 # The median of these is good to about 1%, which is well under the difference between processes.

@@ -29,10 +29,16 @@ class _Scene:
     result: str | None
     namespace: dict[str, Any]
     variables: dict[str, Any]
+    device: str
+
+    def seed(self) -> None:
+        # Seeding every device takes milliseconds, which is longer than the rest of a preparation.
+        on_cpu = self.device == "cpu"
+        (torch.default_generator.manual_seed if on_cpu else torch.manual_seed)(0)
 
     def run(self) -> tuple[Any, list[CodeType]]:
         """Once: its result, and the Python functions that it enters."""
-        torch.manual_seed(0)
+        self.seed()
         names = {**self.namespace, **self.variables}
         if self.result is None:
             return entered_by(partial(eval, self.statement, names))
@@ -46,6 +52,13 @@ def prepare(case: Case) -> Loop:
     importlib.import_module(os.environ.get("DISPATCHBENCH_PACKAGE") or "torch")
     with blaming(case):
         return _prepare(case)
+
+
+def renew_operands(case: Case, loop: Loop) -> None:
+    """Give a prepared eager case new operands, which then lie elsewhere in memory."""
+    torch.default_generator.manual_seed(0)
+    with blaming(case), loop.around():
+        loop.bind(_scene(case).variables)
 
 
 def _prepare(case: Case) -> Loop:
@@ -91,7 +104,7 @@ def _scene(case: Case) -> _Scene:
         for name, value in names.items()
         if name in given or name not in namespace or value is not namespace[name]
     }
-    return _Scene(case.expression, call.result, namespace, variables)
+    return _Scene(case.expression, call.result, namespace, variables, device)
 
 
 def _compiled(scene: _Scene, executor: str) -> tuple[_Scene, Around]:

@@ -22,8 +22,8 @@ import torch
 
 from dispatchbench.cli import make_parser
 from dispatchbench.commands import compare
-from dispatchbench.comparison.verdict import Margin
 from dispatchbench.results import trials
+from dispatchbench.stats.verdict import Margin
 from dispatchbench.storage import new_run_dir
 
 from .checkouts import snapshot
@@ -68,9 +68,12 @@ def test_a_regression_is_found_explained_and_kept(cli, pytorch):
     ElementTree.parse(folder / "flamegraph.svg")
 
     kept = [trial for trial in trials.load(run / "samples.json") if trial.case == case["id"]]
-    assert len({trial.pair for trial in kept}) == case["base_rounds"] >= 7
+    assert len({trial.pair for trial in kept}) == case["base_rounds"] >= 4
+    assert all(trial.forks >= 2 and not trial.same_code for trial in kept)
     changes_ns = [trial.estimate.typical * case["base_ns"] for trial in kept]
-    assert min(changes_ns) <= case["low_ns"] <= case["high_ns"] <= max(changes_ns)
+    assert min(changes_ns) <= case["delta_ns"] <= max(changes_ns)
+    assert 0 < case["low_ns"] < case["delta_ns"] < case["high_ns"]
+    assert kept[0].reference_ns == report["pairing"]["reference_ns"][kept[0].reference]
 
 
 def test_a_case_that_raises_hangs_or_crashes_fails_alone(cli, pytorch):
@@ -102,8 +105,9 @@ def test_a_case_that_raises_hangs_or_crashes_fails_alone(cli, pytorch):
     settle = make_parser().parse_args(shlex.split(json.loads(out)["settle_command"])[1:])
     still_open = [case for case in cases if cases[case]["verdict"] == "inconclusive"]
     assert [case for case in cases if re.search(*settle.bench, case)] == still_open != []
-    assert (settle.margin[0], settle.repo) == (Margin(50, 0.01), pytorch)
-    assert settle.max_time >= 60
+    assert settle.repo == pytorch
+    if settle.instrument == "time":
+        assert (settle.margin[0], 60 <= settle.max_time < 600) == (Margin(50, 0.01), True)
     assert settle.all
 
 

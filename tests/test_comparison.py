@@ -58,6 +58,9 @@ def test_a_new_calibration_between_the_sides_is_no_change():
 def test_sides_that_did_not_take_turns_need_a_larger_change():
     change, notices = compare_one(around(4000), around(4300, run="later"))
     assert (change.verdict, notices) == ("inconclusive", ["measured-apart"])
+    # The correction has left this much, in either order.
+    for base, head in ((4000, 3400), (3400, 4000)):
+        assert compare_one(around(base), around(head, run="later"))[0].verdict == "inconclusive"
     assert compare_one(around(4000), around(6000, run="later"))[0].verdict == "slower"
 
 

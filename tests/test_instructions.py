@@ -17,13 +17,13 @@ from benchmarks import counting
 from benchmarks.catalogue import CASES
 from benchmarks.loop import Loop
 from benchmarks.preparation import prepare as prepare_loop
-from dispatchbench.comparison.counts import THRESHOLD, VARIES, change
-from dispatchbench.comparison.verdict import Margin
-from dispatchbench.measure.valgrind import Counter, Valgrind
+from dispatchbench.instruments.callgrind.rule import THRESHOLD, VARIES, change
+from dispatchbench.instruments.callgrind.valgrind import Counter, Valgrind
 from dispatchbench.profiles import callgrind
 from dispatchbench.profiles.model import Profile
 from dispatchbench.profiles.prices import ALLOCATION_PRICE
 from dispatchbench.results.counts import Count, Trace
+from dispatchbench.stats.verdict import Margin
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
 from validation.torch_repo import write
@@ -143,7 +143,9 @@ def test_the_loop_is_taken_out_and_the_least_block_gives_the_profile():
     ("base", "head", "verdict"),
     [
         ((40_000, 40_010, 40_020), (40_410, 40_410, 40_420), "slower"),
-        ((40_000, 40_010, 40_020), (40_300, 40_300, 40_310), "unchanged"),
+        ((40_000, 40_010, 40_020), (40_250, 40_250, 40_260), "unchanged"),
+        # Another process could read this as over the margin of 1%.
+        ((40_000, 40_010, 40_020), (40_300, 40_300, 40_310), "inconclusive"),
         ((700, 700, 700), (730, 730, 730), "unchanged"),
         ((700, 700, 700), (640, 640, 640), "faster"),
         # Collisions in a cache: in one block, and in most.

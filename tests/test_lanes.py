@@ -5,14 +5,18 @@ import math
 import os
 import random
 import sys
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from dispatchbench.comparison.pairs import Rule
-from dispatchbench.measure.lanes import Lanes, choose_cores
+from dispatchbench.instruments.timing.lanes import Lanes, choose_cores
+from dispatchbench.instruments.timing.rule import UNEVEN, Rule
+from dispatchbench.instruments.timing.schedule import Limits, Schedule
+from dispatchbench.instruments.timing.settling import settle_flags
+from dispatchbench.instruments.timing.visit import Plan
 from dispatchbench.measure.sampling_plan import SamplingPlan, samples_for
-from dispatchbench.measure.schedule import Limits, Schedule
 from dispatchbench.process import WorkerError, WorkerHung
 from dispatchbench.targets.side import CaseInfo
 
@@ -21,20 +25,22 @@ NO_LIMITS = Limits()
 
 
 def info(case):
-    """What follows a slash is the case's executor."""
-    executor = case.partition("/")[2] or "eager"
-    return CaseInfo(case, "", "", None, executor=executor, process=executor)
+    """What follows a slash is the case's executor, or `cuda`."""
+    kind = case.partition("/")[2] or "eager"
+    device, executor = ("cuda", "eager") if kind == "cuda" else ("cpu", kind)
+    return CaseInfo(case, "", "", None, device=device, executor=executor, process=executor)
 
 
 class Machine:
     """Flips between two speeds and interrupts blocks. A pair gives each side a bias of its own.
 
-    ``head`` has, for each case, a function that gives the head's time at the faster speed.
+    ``head`` has, for each case, a function that gives the head's time at the faster speed. The
+    sides run the same code in a case whose name starts with `same`.
     """
 
-    def __init__(self, head, bias=0.002):
-        self.head, self.bias, self.rng = head, bias, random.Random(0)
-        self.now, self.speed, self.timeouts = 0.0, 1.0, {}
+    def __init__(self, head, bias=0.002, threads=False):
+        self.head, self.bias, self.threads, self.rng = head, bias, threads, random.Random(0)
+        self.now, self.timeouts = 0.0, {}
         self.log, self.alive, self.most_alive = [], 0, 0
 
     @contextlib.contextmanager
@@ -43,40 +49,53 @@ class Machine:
         self.alive += 2
         self.most_alive = max(self.most_alive, self.alive)
         try:
-            yield FakeWorker(self, "base"), FakeWorker(self, "head")
+            with tempfile.TemporaryDirectory() as folder:
+                yield FakeWorker(self, "base", folder), FakeWorker(self, "head", folder)
         finally:
             self.alive -= 2
 
     def run(self, limits=NO_LIMITS, seed=1, cores=(None,), watch=lambda: None):
         cases = [case for case in self.head if case != "load"]
         self.schedule = Schedule(cases, Rule(len(cases)), limits, clock=lambda: self.now)
-        infos = {case: info(case) for case in cases}
-        Lanes(self.schedule, self.start_pair, "torch", cores, seed, TIMEOUT_S, infos).run(watch)
+        self.infos, plan = {case: info(case) for case in cases}, Plan(TIMEOUT_S, {"wide": 8000})
+        self.lanes = Lanes(self.schedule, self.start_pair, "torch", cores, seed, plan, self.infos)
+        self.lanes.run(watch)
         return self.schedule.changes
 
 
 class FakeWorker:
-    def __init__(self, machine, side):
-        self.machine, self.side, self.alive = machine, side, True
+    def __init__(self, machine, side, folder):
+        self.machine, self.side, self.alive, self.forks = machine, side, True, 0
+        self.output = Path(folder, side)
         self.factor = 1 + machine.rng.gauss(0, machine.bias)
 
     def send(self, request, **arguments):
         self.request, self.arguments = request, arguments
+        self.forks += arguments.get("fork", False)
         self.machine.log.append((request, self.side, arguments.get("case")))
 
     def receive(self, timeout_s):
-        machine, case = self.machine, self.arguments.get("case", "load")
+        machine, case = self.machine, self.arguments.get("case", self.request)
         if not self.alive:
             raise WorkerError("killed")
         machine.timeouts[self.request, case] = timeout_s
-        ns = machine.head.get(case, lambda worker: 0)(self) if self.side == "head" else 4000
-        if self.request != "turn":
-            return None
-        if machine.rng.random() < 0.02:
-            machine.speed = 2.6 - machine.speed
-        ns *= self.factor * machine.speed
-        noise = (machine.rng.paretovariate(1.5) / 200 for _ in range(self.arguments["blocks"]))
-        return [ns * (1 + each) for each in noise]
+        if self.request == "take_turns":
+            rounds = range(len(self.arguments["turns"]["mine"]) // 2)
+            # Both sides meet one speed in a round.
+            speeds = random.Random(len(machine.log)).choices([1, 1.6], k=len(rounds))
+            noises = (1 + machine.rng.paretovariate(3) / 200 for _ in rounds)
+            times = [self.ns(case) * a * b for a, b in zip(speeds, noises, strict=True)]
+            return [[ns] for ns in times], sum(times)
+        return {
+            "turn": [self.ns(case)],
+            "can_fork": not machine.threads,
+            "round": {"reference": "wide", "ratio": 0.5},
+            "code_digest": case.startswith("same") or self.side,
+        }.get(self.request)
+
+    def ns(self, case):
+        ns = self.machine.head.get(case, lambda worker: 0)(self) if self.side == "head" else 4000
+        return ns * self.factor
 
     def interrupt(self):
         self.alive = False
@@ -106,35 +125,90 @@ def hangs(worker):
     raise WorkerHung("no answer")
 
 
-def test_compiled_cases_get_pairs_of_their_own_and_time_to_compile():
-    cases = ("a", "b", "a/compile", "b/compile", "a/thunder")
+def test_compiled_and_cuda_cases_get_pairs_of_their_own_which_are_never_forked():
+    cases = ("a", "b", "a/compile", "b/compile", "a/thunder", "a/cuda")
     machine = Machine(dict.fromkeys(cases, takes(4000)))
     assert {change.verdict for change in machine.run().values()} == {"unchanged"}
     pairs = {trial.pair: set() for trial in machine.schedule.trials}
     for trial in machine.schedule.trials:
         pairs[trial.pair].add(trial.case)
-    kinds = [{"a", "b"}, {"a/compile", "b/compile"}, {"a/thunder"}]
-    assert list(pairs.values()) == kinds * 5
+        assert trial.forks == (0 if "/" in trial.case else len(trial.totals_ns))
+    kinds = [{"a", "b"}, {"a/compile", "b/compile"}, {"a/thunder"}, {"a/cuda"}]
+    assert list(pairs.values()) == kinds * 6
     assert machine.timeouts["prepare", "a"] == machine.timeouts["turn", "a/compile"] == TIMEOUT_S
     assert machine.timeouts["prepare", "a/compile"] > TIMEOUT_S
 
 
+def test_a_process_with_threads_is_repeated_without_forks():
+    machine = Machine({"slow": takes(5000)}, threads=True)
+    assert machine.run()["slow"].verdict == "slower"
+    assert {(t.forks, len(t.totals_ns) > 1) for t in machine.schedule.trials} == {(0, True)}
+
+
+def test_a_case_that_fails_only_in_a_fork_is_timed_without_and_alone():
+    machine = Machine({"fussy": lambda w: raises(w) if w.forks else 5000, "other": takes(4000)})
+    assert [change.verdict for change in machine.run().values()] == ["slower", "unchanged"]
+    assert machine.lanes.fork_failures == {"fussy": "on head: ValueError: no"}
+    forked = {(trial.case, trial.forks > 0) for trial in machine.schedule.trials}
+    assert forked == {("fussy", False), ("other", True)}
+
+
+def test_a_noisy_case_gets_more_forks():
+    machine = Machine({"calm": takes(4000), "noisy": lambda w: 4000 + 200 * (-1) ** w.forks})
+    machine.run(Limits(most_pairs=1))
+    forks = {trial.case: trial.forks for trial in machine.schedule.trials}
+    assert forks["noisy"] > 4 * forks["calm"]
+
+
 def test_settled_cases_retire_and_open_ones_get_the_time_that_is_left():
-    machine = Machine({"same": takes(4000), "slow": takes(4150), "open": unsteady})
+    machine = Machine({"still": takes(4000), "slow": takes(4150), "open": unsteady})
     changes = machine.run(Limits(deadline=101))
     assert [(c.verdict, c.base_rounds) for c in changes.values()] == [
-        ("unchanged", 5),
-        ("slower", 8),
+        ("unchanged", 6),
+        ("slower", 6),
         ("inconclusive", 25),
     ]
     assert changes["slow"].share == pytest.approx(150 / 4000, abs=0.003)
     assert (machine.most_alive, machine.alive) == (2, 0)
 
 
+def test_ns_are_at_the_calibrated_speed_whatever_the_machine_did():
+    change = Machine({"slow": takes(5000)}).run()["slow"]
+    assert (change.base, change.delta) == (4000, pytest.approx(1000, rel=0.02))
+
+
+@pytest.mark.parametrize(("name", "spare", "pairs"), [("same", 1, 4), ("same", 0, 6), ("x", 1, 6)])
+def test_only_a_spare_case_that_runs_the_same_code_is_left_open(name, spare, pairs):
+    def wobbly(worker):
+        return 4000 + 70 * (-1) ** (worker.machine.now // START_S)
+
+    change = Machine({name: wobbly}, bias=0).run(Limits(most_pairs=6, spare_cases=spare))[name]
+    assert (change.verdict, change.base_rounds) == ("inconclusive", pairs)
+
+
+def test_a_fixed_number_of_pairs_goes_on_after_the_verdict():
+    changes = Machine({"still": takes(4000)}).run(Limits(most_pairs=7, stop_early=False))
+    assert (changes["still"].verdict, changes["still"].base_rounds) == ("unchanged", 7)
+
+
+@pytest.mark.parametrize(
+    ("case", "pair_s", "flags"),
+    [
+        ("open", 0.05, ["--cores=1", "--max-time", "120", "-b", "^(open)$"]),
+        ("open", 60, ["--instrument", "instructions", "-b", "^(open)$"]),
+        ("open/cuda", 60, []),
+    ],
+)
+def test_a_rerun_of_over_ten_minutes_is_never_proposed(case, pair_s, flags):
+    machine = Machine({case: unsteady})
+    machine.run(Limits(most_pairs=6))
+    assert settle_flags(machine.schedule, machine.infos, 3, 6 * pair_s, ["--cores=1"]) == flags
+
+
 def test_a_run_ends_as_soon_as_every_case_is_settled():
     machine = Machine({"same": takes(4000)})
     machine.run(Limits(deadline=1000))
-    assert machine.now == 5 * START_S
+    assert machine.now == 4 * START_S
 
 
 @pytest.mark.parametrize(
@@ -161,26 +235,23 @@ def test_every_order_is_random_balanced_recorded_and_follows_from_the_seed():
         firsts = [side for name, side, _ in machine.log if name == request][::2]
         assert set(firsts) == {"base", "head"}
 
-    turns = [side[0] for name, side, _ in machine.log if name == "turn"]
     for trial in trials:
         assert trial.order.count("b") == trial.order.count("h")
-        # Two turns size the blocks.
-        taken, turns = turns[2 : 2 + 2 * len(trial.order)], turns[2 + 2 * len(trial.order) :]
-        assert "".join(taken) == "".join({"b": "bh", "h": "hb"}[first] for first in trial.order)
+        assert len(trial.order) == len(trial.base_ns) == len(trial.head_ns)
 
 
 def test_a_very_slow_call_gets_few_rounds():
     machine = Machine({"slow": takes(1e8)})
     assert machine.run()["slow"].verdict == "slower"
-    assert {(trial.calls, len(trial.order)) for trial in machine.schedule.trials} == {(1, 4)}
+    assert {(t.calls, len(t.order) / t.forks) for t in machine.schedule.trials} == {(1, 4)}
 
 
 def test_a_cost_paid_once_in_many_calls_is_found():
     def now_and_then(worker):
         return 4000 + 10_000 * (worker.machine.rng.random() < 0.1)
 
-    change = Machine({"uneven": now_and_then}).run(Limits(most_pairs=6, more_by_totals=4))["uneven"]
-    assert change.verdict == "slower"
+    change = Machine({"uneven": now_and_then}).run(Limits(most_pairs=30))["uneven"]
+    assert (change.verdict, change.reason) == ("slower", UNEVEN)
     assert change.share == pytest.approx(0.25, abs=0.07)
 
 

@@ -75,16 +75,16 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
 
     # Each with what shortens it, its status, and words of its output.
     expected = {
+        "dispatchbench init": ([], 0, "asv continuous main...WORKTREE"),
+        # A quick run never fails on a timing, even this one.
+        "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 0, CASE),
+        "dispatchbench report main...WORKTREE --profile": ([], 0, "too few pairs"),
         "dispatchbench compare main...WORKTREE": (["-b", CASE, "--max-time=1"], 0, CASE),
         # test_instructions.py counts for real, which takes a minute.
         "dispatchbench compare main...WORKTREE --instrument instructions": (
             ["-b", "add/subclass/cuda"],
             *((0, "counted on the CPU only") if shutil.which("valgrind") else (2, "")),
         ),
-        "dispatchbench init": ([], 0, "asv continuous main...WORKTREE"),
-        # A quick run never fails on a timing, even this one.
-        "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 0, CASE),
-        "dispatchbench report main...WORKTREE --profile": ([], 0, "too few rounds"),
         "asv run --quick --dry-run": (["-b", CASE], 0, CASE),
         "dispatchbench scan --benchmark train.py": ([], 0, "nothing found"),
     }

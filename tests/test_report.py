@@ -17,11 +17,11 @@ from .reports import CASE, HEAD, codes, report
 
 @pytest.fixture(scope="module")
 def regression(tmp_path_factory, pytorch, cache):
-    """One real comparison, with the fewest rounds that let asv's test pass."""
+    """One real comparison."""
     workspace = Workspace(tmp_path_factory.mktemp("regression"), pytorch, cache)
     untouched = (pytorch, package_dir("torch"))
     before = snapshot(*untouched)
-    done = workspace.run("asv", "continuous", "base", HEAD, "-b", f"^{CASE}$", "-a", "rounds=7")
+    done = workspace.run("asv", "continuous", "base", HEAD, "-b", f"^{CASE}$", "-a", "rounds=6")
     return workspace, done, before == snapshot(*untouched)
 
 
@@ -38,27 +38,67 @@ def test_continuous_flags_the_regression_and_writes_nowhere_else(regression):
     assert untouched
 
 
+def test_continuous_ends_with_the_summary_that_report_gives(regression, compared):
+    printed, again = regression[1].stdout, compared.run("dispatchbench", "report", "base", HEAD)
+    assert again.stdout.startswith("### 1 slower")
+    assert printed.endswith(again.stdout)
+    assert (
+        printed.index("PERFORMANCE DECREASED") < printed.index("--profile") < printed.index("###")
+    )
+
+
+def test_a_factor_given_to_continuous_holds_for_all_three_commands(compared):
+    flags = ("-b", f"^{CASE}$", "--factor", "1000")
+    done = compared.run("asv", "continuous", "base", HEAD, *flags)
+    assert (done.returncode, flagged(done.stdout)) == (0, {})
+    assert "BENCHMARKS NOT SIGNIFICANTLY CHANGED" in done.stdout
+    assert flagged(compared.run("asv", "compare", "base", HEAD).stdout) == {}
+    status, document, cases = report(compared, "base", HEAD)
+    assert (status, cases[CASE]["verdict"], document["pairing"]["factor"]) == (0, "unchanged", 1000)
+
+
+def test_a_run_of_other_cases_adds_to_the_report_which_says_so(compared):
+    compared.run("asv", "continuous", "base", HEAD, "-b", "^dim/tensor/cpu", "-a", "rounds=1")
+    status, document, cases = report(compared, "base", HEAD)
+    assert (status, sorted(cases), codes(document)) == (
+        1,
+        [CASE, "dim/tensor/cpu"],
+        ["several-runs"],
+    )
+
+
+def test_results_copied_without_their_verdicts_are_judged_by_their_rounds(compared):
+    next(compared.results.glob("*/*.comparison")).unlink()
+    status, document, _ = report(compared, "base", HEAD)
+    assert (status, document["pairing"]) == (1, None)
+
+
 def test_report_gives_one_sample_a_round_and_asv_s_own_times(compared):
     status, document, cases = report(compared, "base", HEAD)
     case = cases[CASE]
     assert (status, case["verdict"], case["base_rounds"], case["head_rounds"]) == (
         1,
         "slower",
-        7,
-        7,
+        6,
+        6,
     )
     assert 0 < case["low_ns"] <= case["delta_ns"] <= case["high_ns"]
     assert (codes(document), document["notes"][0]["code"]) == ([], "unknown-build-commit")
     stored = json.loads(
         next(compared.results.glob(f"*/{document['head']['id'][:8]}*.json")).read_text()
     )
-    assert case["head_ns"] == pytest.approx(
-        stored["results"][f"normalised.track_{CASE}"][0][0] * 1e9
+    row = dict(
+        zip(stored["result_columns"], stored["results"][f"normalised.track_{CASE}"], strict=False)
     )
+    (samples,) = row["samples"]
+    assert (len(samples), row["version"]) == (6, "1: torch.add(a, b)")
+    assert min(samples) * 0.9 < case["head_ns"] * 1e-9 < max(samples) * 1.1
 
     # The last of the commands that the summary gives for repeating the run.
     assert report(compared, *shlex.split(document["commands"][-1])[2:])[2] == cases
-    assert report(compared, HEAD, "base")[2][CASE]["verdict"] == "faster"
+    back = report(compared, HEAD, "base")[2][CASE]
+    assert (back["verdict"], back["base_ns"]) == ("faster", case["head_ns"])
+    assert back["low_ns"] < back["delta_ns"] < back["high_ns"] < 0
 
 
 def test_report_remembers_the_repository(compared):
@@ -122,9 +162,13 @@ def test_history_reads_commits_and_builds_as_asv_stored_them(compared):
     (view,) = document["views"]
     eager = view["speedups"][0]
     by_tag = dict(zip((c["tag"] for c in document["commits"]), eager["values"], strict=True))
-    case = report(compared, "base", HEAD)[2][CASE]
+    files = (next(compared.results.glob(f"*/{c['hash'][:8]}*.json")) for c in document["commits"])
+    seconds = {
+        commit["tag"]: json.loads(file.read_text())["results"][f"normalised.track_{CASE}"][0][0]
+        for commit, file in zip(document["commits"], files, strict=True)
+    }
     assert (next(iter(by_tag)), eager["records"][list(by_tag).index("noop")]) == ("base", 2)
-    assert by_tag[HEAD] == pytest.approx(case["base_ns"] / case["head_ns"])
+    assert by_tag[HEAD] == pytest.approx(seconds["base"] / seconds[HEAD])
 
 
 def test_publish(compared):
@@ -140,9 +184,11 @@ def test_publish(compared):
     assert ".split('/');" not in (compared.folder / ".asv" / "html" / "asv.js").read_text()
 
 
-@pytest.mark.parametrize(("suffix", "content"), [("json", "{"), ("json", "[]"), ("notes", "{}")])
+@pytest.mark.parametrize(
+    ("suffix", "content"), [("json", "{"), ("json", "[]"), ("notes", "{}"), ("comparison", "{}")]
+)
 def test_a_damaged_result_is_named(compared, suffix, content):
-    damaged = next(compared.results.glob(f"*/*-dispatchbench-*.{suffix}"))
+    damaged = next(compared.results.glob(f"*/*-*.{suffix}"))
     damaged.write_text(content)
     done = compared.run("dispatchbench", "report", "base", HEAD)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)

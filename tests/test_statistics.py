@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dispatchbench.comparison.statistics import Interval, middle_mean, shift_interval
-from dispatchbench.comparison.verdict import judge
+from dispatchbench.stats.statistics import Interval, middle_mean, shift_interval
+from dispatchbench.stats.verdict import judge
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,9 @@ def test_middle_mean(values, expected):
     [
         (4000, 155, 98, 212, "slower"),
         (4000, -155, -212, -98, "faster"),
-        (4000, 40, 1, 90, "slower"),
-        (4000, 39, 1, 90, "unchanged"),  # real, but under 1%
+        (4000, 40, 21, 90, "slower"),
+        (4000, 40, 19, 90, "unchanged"),  # noise may have carried 0.5% over the floor
+        (4000, 39, 21, 90, "unchanged"),  # real, but under 1%
         (200, 9, 5, 12, "unchanged"),  # real, but under 10 ns
         (4000, 0, -100, 100, "unchanged"),
         (4000, 0, -101, 50, "inconclusive"),

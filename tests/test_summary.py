@@ -9,11 +9,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from dispatchbench.comparison.model import CaseChange, Comparison, Pairing, SharedFrame
-from dispatchbench.comparison.verdict import Margin
 from dispatchbench.notices import Notice
 from dispatchbench.profiles.diff import FrameChange
 from dispatchbench.render.document import COMMENT_LIMIT, to_markdown
 from dispatchbench.render.summary import summary
+from dispatchbench.stats.verdict import Margin
 from dispatchbench.storage import dump_json
 from dispatchbench.text import code
 
@@ -49,7 +49,7 @@ def test_the_summary_leads_with_what_matters_and_folds_the_rest():
         "up to 7.5%",
         "**Warning:** Loud. Fix it.",
         "ValueError: no",
-        "| `add/subclass/cpu` | slower | 4,078 | 4,233 | +155 | +98 to +212 | +3.8% |",
+        "| `add/subclass/cpu` | slower | +3.8% | +2.4% to +5.2% | 4,078 | 4,233 | +155 |",
         "`Tensor.__torch_function__` | 900 | 1,040 | +140 | +80 to +200 |",
     ]
     assert sorted(in_order, key=shown.index) == in_order
@@ -157,7 +157,7 @@ def test_a_paired_summary_gives_the_shared_frame_the_bound_reached_and_the_way_o
         "1 unchanged (within 50 ns),",
         "2 of the 3 slower cases moved together: each runs `<hook>`",
         "That leaves `relu/tensor/cpu`.",
-        "`relu/duck/cpu` lies within -90 to +150 ns",
+        "`relu/duck/cpu` lies within -4.5% to +7.5%",
         PAIRED.settle_command,
     ]
     assert sorted(in_order, key=shown.index) == in_order

@@ -2,7 +2,7 @@
 
     python -m validation.acceptance [PART ...]
 
-It takes about 2 hours on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
+It takes about 3 hours on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
 """
 
 from __future__ import annotations
@@ -15,122 +15,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import psutil
 
-from dispatchbench.comparison.statistics import middle_mean
-from dispatchbench.results.asv_store import newest_notes
-from dispatchbench.results.notes import RoundNote
+from dispatchbench.stats.statistics import middle_mean
 
-from . import counted, history, installs, paired, scans, torch_repo
-from .figures import BASIC, CASE, GUILTY, Figure, other_core, print_table, running, span, tally
-from .workspace import PROJECT, Workspace, flagged
+from . import continuous, counted, history, installs, paired, scans, simulation, torch_repo
+from .figures import Figure, print_table, running, span
+from .workspace import PROJECT, Workspace
 
-# Whether the other core is kept busy, for each of five runs.
-_LOADS = (False, True, False, True, False)
 _TURN_S = 0.02
-
-
-@dataclass(frozen=True)
-class Run:
-    workspace: Workspace
-    seconds: float
-    flagged: dict[str, str]
-    cases: dict[str, Any]
-
-    def with_verdict(self, *verdicts: str) -> list[str]:
-        return [case_id for case_id, case in self.cases.items() if case["verdict"] in verdicts]
-
-
-def _report(workspace: Workspace, head: str, *flags: str) -> dict[str, Any]:
-    done = workspace.run("dispatchbench", "report", "base", head, "--format=json", *flags)
-    if done.returncode > 1:
-        sys.exit(f"The report on {head} failed:\n{done.stderr}")
-    return {case["id"]: case for case in json.loads(done.stdout)["cases"]}
-
-
-def _continuous(repo: Path, head: str, busy: bool, *flags: str) -> Run:
-    """Every run starts with an empty cache, so its time includes preparing both commits."""
-    workspace = Workspace(Path(tempfile.mkdtemp(dir=repo.parent)), repo)
-    if flags:
-        workspace.environ["DISPATCHBENCH_ALL"] = "1"
-    with other_core(busy):
-        start = time.monotonic()
-        done = workspace.run("asv", "continuous", "base", head, *flags)
-        seconds = time.monotonic() - start
-    run = Run(workspace, seconds, flagged(done.stdout), _report(workspace, head))
-    changed = run.with_verdict("slower", "faster")
-    print(f"{head}, {busy=}: {seconds:.0f} s, asv {run.flagged}, report {changed}", file=sys.stderr)
-    return run
-
-
-def verdicts(repo: Path) -> Iterator[Figure]:
-    big, noop = [], []
-    for busy in _LOADS:
-        big.append(_continuous(repo, "slow-hook-big", busy))
-        noop.append(_continuous(repo, "noop", busy))
-
-    found = [
-        r.flagged.get(CASE) == "+" and not any("/tensor/" in c for c in r.flagged) for r in big
-    ]
-    yield tally(f"slow-hook-big: asv flags {CASE} and no plain Tensor", found)
-    yield tally("noop: asv flags nothing", [not run.flagged for run in noop])
-    seconds = [run.seconds for run in big + noop]
-    yield Figure("asv continuous, s", span(seconds, ".0f"), max(seconds) <= 180)
-    yield tally(
-        "slow-hook-big: report says slower", [CASE in r.with_verdict("slower") for r in big]
-    )
-    yield Figure("slow-hook-big: change, ns", span([r.cases[CASE]["delta_ns"] for r in big], ".0f"))
-    yield Figure("slow-hook-big: base, ns", span([r.cases[CASE]["base_ns"] for r in big], ".0f"))
-    quiet = [not run.with_verdict("slower", "faster") for run in noop]
-    yield tally("noop: report has no slower or faster", quiet, is_goal=False)
-    unchanged = [float(len(run.with_verdict("unchanged"))) for run in noop]
-    yield Figure("noop: cases that report calls unchanged", span(unchanged, ".0f"))
-    widths = [
-        (c["high_ns"] - c["low_ns"]) / 2 / c["base_ns"]
-        for r in noop
-        for c in r.cases.values()
-        if c["base_ns"]
-    ]
-    yield Figure("noop: median half-width of an interval", f"{median(widths):.1%}")
-    yield from _drift(noop)
-
-    profiled = [_report(r.workspace, "slow-hook-big", "--profile", "-b", f"^{CASE}") for r in big]
-    firsts = [[frame["name"] for frame in p[CASE].get("frames", [])[:1]] for p in profiled]
-    yield tally("report --profile: the planted function is first", [f == [GUILTY] for f in firsts])
-
-
-def _drift(noop: list[Run]) -> Iterator[Figure]:
-    """What the correction removes and what it leaves, over all the rounds of identical code."""
-    rounds: dict[str, list[RoundNote]] = defaultdict(list)
-    for run in noop:
-        for notes in newest_notes(run.workspace.results):
-            for case_id, case in notes.cases.items():
-                rounds[case_id] += case.rounds
-    raw_gaps, gaps = [], []
-    for notes_of_case in filter(None, rounds.values()):
-        # Sorted by the reference's own time, so that a case's noise does not pick its group.
-        ordered = sorted(notes_of_case, key=lambda note: note.raw_ns / note.ratio)
-        fast, slow = ordered[: len(ordered) // 5], ordered[-(len(ordered) // 5) :]
-        raw_gaps.append(median(n.raw_ns for n in slow) / median(n.raw_ns for n in fast) - 1)
-        gaps.append(median(n.ratio for n in slow) / median(n.ratio for n in fast) - 1)
-    yield Figure("slowest fifth of rounds over fastest, by case: raw", span(raw_gaps, "+.0%"))
-    yield Figure("slowest fifth of rounds over fastest, by case: normalised", span(gaps, "+.0%"))
-
-
-def small_changes(repo: Path) -> Iterator[Figure]:
-    for head, case in (("slow-relu", "relu/tensor/cpu"), ("slow-hook", CASE)):
-        runs = [_continuous(repo, head, busy, *BASIC) for busy in (False, True)]
-        yield tally(f"{head}: asv flags {case}", [case in r.flagged for r in runs], is_goal=False)
-        slower = [case in run.with_verdict("slower") for run in runs]
-        yield tally(f"{head}: report says slower", slower, is_goal=False)
-        yield Figure(f"{head}: change, ns", span([r.cases[case]["delta_ns"] for r in runs], ".0f"))
 
 
 def against_timeit(repo: Path) -> Iterator[Figure]:
@@ -211,11 +108,15 @@ def durations(repo: Path) -> Iterator[Figure]:
 
 
 _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
-    "compare-noop": paired.identical_code,
+    "continuous-slow-hook": continuous.slow_hook,
+    "continuous-slow-hook-tiny": continuous.slow_hook_tiny,
+    "continuous-noop": continuous.identical_code,
+    "continuous-monai": continuous.monai,
+    "speed": continuous.speed,
+    "simulation": simulation.risks,
     "compare-slow-hook": paired.slow_hook,
     "compare-slow-relu": paired.slow_relu,
     "compare-one-case": paired.one_case,
-    "compare-default-set": paired.default_set,
     "compare-routes": paired.on_routes,
     "compare-cuda": paired.on_cuda,
     "instructions": counted.instructions,
@@ -225,8 +126,6 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "scan-slowdown": scans.slowdown,
     "installed": installs.installed,
     "versions": installs.versions,
-    "verdicts": verdicts,
-    "small-changes": small_changes,
     "timeit": against_timeit,
     "one-process": in_one_process,
     "durations": durations,

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from dispatchbench.comparison.counts import THRESHOLD
 from dispatchbench.comparison.model import CaseChange, Comparison
+from dispatchbench.instruments.callgrind.rule import THRESHOLD
 
 from . import torch_repo
 from .figures import CASE, Figure, span, tally

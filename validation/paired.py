@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
-import random
 import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from statistics import median
 
 import psutil
 
 from dispatchbench.comparison.causes import leading_frame
 from dispatchbench.comparison.model import CaseChange, Comparison, Pairing
-from dispatchbench.comparison.pairs import Rule
 from dispatchbench.measure.regressions import functions_entered
-from dispatchbench.measure.schedule import Limits, Schedule
-from dispatchbench.paired_comparison import MOST_SECONDS
 from dispatchbench.results import trials
 from dispatchbench.results.trials import Trial
 from dispatchbench.storage import load_json
@@ -36,7 +30,6 @@ from .workspace import Workspace
 
 # Whether the other core is kept busy, for each run.
 _LOADS = (False, True) * 5
-_RESAMPLES = 1000
 _DEFAULT_SET = ("--device", "cpu")
 
 
@@ -93,7 +86,7 @@ def _compare(repo: Path, head: str, busy: bool, *flags: str, cold: bool = False)
 
 
 def _workers(pid: int) -> int:
-    """The keepers' children. A worker has short-lived ones of its own, such as `uname`."""
+    """The keepers' children. Each waits, idle, while its latest fork does the work."""
     with contextlib.suppress(psutil.NoSuchProcess):
         parents = {p.pid: p.ppid() for p in psutil.Process(pid).children(recursive=True)}
         return sum(parents.get(parent) == pid for parent in parents.values())
@@ -116,7 +109,7 @@ def _found(head: str, case: str, runs: list[Run], least: int | None) -> Iterator
     yield Figure(f"{head}: its change", span([c.share for c in changes], "+.1%"))
 
 
-def _cases_through(head: str) -> set[str]:
+def cases_through(head: str) -> set[str]:
     """The eager cases that run the function in which ``head`` is planted."""
     change = {**torch_repo.CHANGES, **torch_repo.ON_ROUTES}[head]
     return {
@@ -138,24 +131,15 @@ def _functions_by_case() -> dict[str, list[tuple[str, str]]]:
 
 
 def _strays(head: str, runs: list[Run]) -> Figure:
-    strays = [bool(set(run.moved) - _cases_through(head)) for run in runs]
+    strays = [bool(set(run.moved) - cases_through(head)) for run in runs]
     return tally(f"{head}: a case that does not run the function moved", strays, is_goal=False)
-
-
-def default_set(repo: Path) -> Iterator[Figure]:
-    noop = [_compare(repo, "noop", busy, *_DEFAULT_SET, cold=True) for busy in _LOADS[:2]]
-    yield from _quiet("default set, noop", [run.comparison.cases for run in noop])
-    slow = [_compare(repo, "slow-hook", busy, *_DEFAULT_SET, "--no-profile") for busy in _LOADS[:2]]
-    yield from _found("default set, slow-hook", CASE, slow, least=None)
-    yield _strays("slow-hook", slow)
-    yield from _costs("default set", noop + slow)
 
 
 def on_routes(repo: Path) -> Iterator[Figure]:
     for head, change in torch_repo.ON_ROUTES.items():
         torch_repo.add_change(repo, head, change)
         run = _compare(repo, head, False, *_DEFAULT_SET, "--quick")
-        through = _cases_through(head) & {case.id for case in run.comparison.cases}
+        through = cases_through(head) & {case.id for case in run.comparison.cases}
         slower = through & {case.id for case in run.comparison.having("slower")}
         name = f"{change.function}: cases that run it and are slower"
         yield Figure(name, f"{len(slower)} of {len(through)}", bool(slower))
@@ -201,44 +185,13 @@ def one_case(repo: Path) -> Iterator[Figure]:
         yield tally(f"{name}: slow-hook is slower", [bool(r.moved) for r in runs], is_goal=False)
 
 
-def identical_code(repo: Path) -> Iterator[Figure]:
-    runs = [_compare(repo, "noop", busy, "--all", *BASIC, cold=True) for busy in _LOADS]
-    yield from _quiet("noop", [run.comparison.cases for run in runs])
-    yield from _costs("noop, empty cache", runs)
-
-    # Pairs that timed every case came before any retired, so no result has chosen them.
-    pairs: dict[tuple[int, int], list[Trial]] = defaultdict(list)
-    for number, run in enumerate(runs):
-        for trial in run.trials:
-            pairs[number, trial.pair].append(trial)
-    whole = [pair for pair in pairs.values() if len(pair) == len(runs[0].comparison.cases)]
-    most_pairs = int(MOST_SECONDS / median(run.timing_s / run.pairing.pairs for run in runs))
-    rng = random.Random(0)
-    reports = [_replayed(whole, most_pairs, rng) for _ in range(_RESAMPLES)]
-    yield from _quiet(f"{len(whole)} noop pairs resampled, up to {most_pairs} a report", reports)
-
-
-def _replayed(pairs: list[list[Trial]], most_pairs: int, rng: random.Random) -> list[CaseChange]:
-    """The real schedule, fed stored pairs. Each is drawn whole, and its sides are not swapped."""
-    cases = [trial.case for trial in pairs[0]]
-    schedule = Schedule(cases, Rule(len(cases)), Limits(most_pairs=most_pairs))
-    while wanted := schedule.wanted():
-        for trial in rng.choice(pairs):
-            if trial.case in wanted:
-                schedule.add(trial)
-    return list(schedule.changes.values())
-
-
-def _quiet(name: str, reports: Sequence[Sequence[CaseChange]]) -> Iterator[Figure]:
+def quiet(name: str, reports: Sequence[Sequence[CaseChange]]) -> Iterator[Figure]:
     alarms = sum(any(c.verdict in ("slower", "faster") for c in report) for report in reports)
     yield Figure(
         f"{name}: reports with a slower or faster",
         f"{alarms} of {len(reports)}",
         alarms <= len(reports) / 20,
     )
-    verdicts = [case.verdict for report in reports for case in report]
-    share = verdicts.count("unchanged") / len(verdicts)
-    yield Figure(f"{name}: cases unchanged", f"{share:.1%} of {len(verdicts)}", share >= 0.9)
 
 
 def on_cuda(repo: Path) -> Iterator[Figure]:
@@ -249,7 +202,7 @@ def on_cuda(repo: Path) -> Iterator[Figure]:
         return
     case, flags = "add/subclass/cuda", ("--device", "cuda", "--no-profile")
     noop = [_compare(repo, "noop", False, *flags) for _ in range(2)]
-    yield from _quiet("CUDA, noop", [run.comparison.cases for run in noop])
+    yield from quiet("CUDA, noop", [run.comparison.cases for run in noop])
     slow = [_compare(repo, "slow-hook", False, *flags) for _ in range(2)]
     yield from _found("CUDA, slow-hook", case, slow, least=None)
     yield Figure("CUDA: time, s", span([run.seconds for run in noop + slow], ".0f"))

@@ -3,13 +3,18 @@
 All but ``measured`` and ``suite`` runs in the controlling process, which never imports torch.
 """
 
+import sys
 from typing import TYPE_CHECKING
+
+from .base.moved import MovedModules
 
 if TYPE_CHECKING:
     from .scanning import scan
 
 __version__ = "0.1.0"
 __all__ = ["__version__", "scan"]
+
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> object:

@@ -109,6 +109,11 @@ class Worker:
         return self._child.output.parent
 
     @property
+    def output(self) -> Path:
+        """The file in ``scratch`` that takes all that it prints."""
+        return self._child.output
+
+    @property
     def alive(self) -> bool:
         """As of its last reply."""
         return self._death is None
@@ -116,6 +121,12 @@ class Worker:
     def interrupt(self) -> None:
         """Kill it, from any thread. A ``receive`` that is waiting then raises."""
         self._child.keeper.interrupt()
+
+    def give_up(self, timeout_s: float) -> WorkerHung:
+        """Kill it, because it has been silent for this long. Returns the error to raise."""
+        self._child.keeper.wait()
+        self._death = f"no answer in {timeout_s:g} s"
+        return WorkerHung(self._death)
 
     def ask(self, request: str, timeout_s: float | None = None, **arguments: object) -> Any:
         self.send(request, **arguments)
@@ -144,9 +155,7 @@ class Worker:
                 with contextlib.suppress(ValueError):
                     return dict(json.loads(line))
         except TimeoutError:
-            self._child.keeper.wait()
-            self._death = f"no answer in {timeout_s:g} s"
-            raise WorkerHung(self._death) from None
+            raise self.give_up(timeout_s) from None
         except OSError:
             pass
         # The keeper never ran, or was killed too.

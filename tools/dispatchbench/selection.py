@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from .errors import InputError
@@ -38,6 +38,10 @@ class Choice:
             raise InputError(f"`DISPATCHBENCH_ALL` is {code(setting)}, not `1` or `0`.")
         return cls(tuple(patterns or ()), everything or setting == "1", device)
 
+    @classmethod
+    def exactly(cls, ids: Iterable[str]) -> Choice:
+        return cls([f"^{re.escape(case_id)}$" for case_id in ids], everything=True)
+
     @property
     def flags(self) -> list[str]:
         """Those that make the same choice."""
@@ -55,16 +59,21 @@ class Choice:
 
         Failing that, it is searched in the ids with ``or_after`` before them.
         """
-        here = [case.id for case in cases.values() if self.device in (None, case.device)]
-        usual = [case_id for case_id in here if self.everything or cases[case_id].default]
-        chosen = set() if self.patterns else set(usual)
+        chosen = set() if self.patterns else set(self._usual(cases))
         for pattern in self.patterns:
-            searches = ((ids, start) for start in ("", or_after) for ids in (usual, here))
-            found = next(filter(None, (_search(pattern, *search) for search in searches)), None)
-            if found is None:
+            if not (found := self.finds(pattern, cases, or_after)):
                 raise _no_match(pattern, self.device)
             chosen.update(found)
-        return [case_id for case_id in here if case_id in chosen]
+        return [case_id for case_id in cases if case_id in chosen]
+
+    def finds(self, pattern: str, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
+        lists = self._usual(cases), replace(self, everything=True)._usual(cases)
+        searches = (_search(pattern, ids, start) for start in ("", or_after) for ids in lists)
+        return next(filter(None, searches), [])
+
+    def _usual(self, cases: Mapping[str, CaseInfo]) -> list[str]:
+        here = (case for case in cases.values() if self.device in (None, case.device))
+        return [case.id for case in here if self.everything or case.default]
 
 
 def select(ids: Iterable[str], patterns: Sequence[str] | None) -> list[str]:
@@ -79,7 +88,8 @@ def select(ids: Iterable[str], patterns: Sequence[str] | None) -> list[str]:
 
 
 def _search(pattern: str, ids: list[str], start: str = "") -> list[str]:
-    return [case_id for case_id in ids if compile_filter(pattern).search(start + case_id)]
+    search = compile_filter(pattern).search
+    return [case_id for case_id in ids if search(start + case_id)]
 
 
 def _no_match(pattern: str, device: str | None = None) -> InputError:

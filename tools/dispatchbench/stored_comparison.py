@@ -5,16 +5,21 @@ from __future__ import annotations
 import re
 import shlex
 from dataclasses import replace
+from functools import cache, reduce
 from pathlib import Path
 
+from .asv_results import paired_runs
 from .comparison.model import Comparison
 from .comparison.rounds import compare_rounds
-from .comparison.verdict import ALPHA
 from .errors import InputError
+from .notices import Notice
 from .results import asv_store
 from .results.asv_store import Stored
 from .results.notes import Notes
+from .results.pairing import from_one_run
 from .selection import select
+from .stats.bounds import FEWEST_VALUES
+from .stats.verdict import ALPHA, Margin
 from .targets.provenance import Provenance, pair_notices
 from .targets.resolve import Resolver, Target
 from .text import code, some
@@ -51,21 +56,88 @@ def compare_stored(
     config: Path | None = None,
 ) -> Comparison:
     before, after = asv_store.best_pair(*(_load(results, side, machine) for side in (base, head)))
-    ours = replace(before.notes.provenance, name=base.name)
-    theirs = replace(after.notes.provenance, name=head.name)
-    raw = ours.python_build != theirs.python_build
+    return compare_results(results, before, after, (base.name, head.name), filters, config)
+
+
+def compare_results(
+    results: Path,
+    before: Stored,
+    after: Stored,
+    names: tuple[str, str],
+    filters: list[str] | None = None,
+    config: Path | None = None,
+) -> Comparison:
+    """A case that `asv continuous` timed in pairs keeps the verdict that it got there."""
+    ours = replace(before.notes.provenance, name=names[0])
+    theirs = replace(after.notes.provenance, name=names[1])
     ids = select({**before.cases, **after.cases}, filters)
-    cases, notices = compare_rounds(before.cases, after.cases, ids, raw)
-    return Comparison(
+    runs = _paired_runs(results / after.machine, before, after, ids)
+    paired = {case.id: case for run in runs for case in run.cases}
+
+    raw = ours.python_build != theirs.python_build
+    rest, notices = compare_rounds(
+        before.cases, after.cases, [i for i in ids if i not in paired], raw
+    )
+    changes = {**paired, **{case.id: case for case in rest}}
+    stored = Comparison(
         base=ours,
         head=theirs,
         machine=after.machine,
         times="raw" if raw else "normalised",
         confidence=1 - ALPHA,
-        commands=_commands(ours, theirs, after.notes, ids, filters, config),
-        cases=tuple(cases),
+        commands=repeat_commands(ours, theirs, after.notes, ids, filters, config),
+        cases=tuple(changes[case_id] for case_id in ids),
         notices=(*pair_notices(ours, theirs, case_ids=ids), *notices),
     )
+    if not runs:
+        return stored
+
+    latest = runs[-1]
+    from_latest = {case.id for case in latest.cases}
+    if others := [c.id for c in stored.cases if c.id not in from_latest and c.base is not None]:
+        message = f"The figures for {some(others)} are not from the latest `asv continuous`."
+        notices.append(Notice("several-runs", message, "Use `-b` to choose the cases."))
+    return replace(
+        latest,
+        base=ours,
+        head=theirs,
+        commands=stored.commands,
+        cases=stored.cases,
+        notices=(*dict.fromkeys(n for run in runs for n in run.notices), *notices),
+        margin=reduce(Margin.widened, (run.margin for run in runs)),
+    )
+
+
+def _paired_runs(
+    machine_dir: Path, before: Stored, after: Stored, ids: list[str]
+) -> list[Comparison]:
+    """Oldest first, each with only the cases of which it is the latest full measurement."""
+
+    @cache
+    def kept(run_id: str) -> Comparison | None:
+        return paired_runs.load(machine_dir, run_id, Comparison.from_json)
+
+    def is_whole(run_id: str) -> bool:
+        run = kept(run_id)
+        if run is None or run.partial:
+            return False
+        return max(case.base_rounds for case in run.cases) >= FEWEST_VALUES
+
+    taken: dict[str, set[str]] = {}
+    for case_id in ids:
+        ours, theirs = before.cases.get(case_id), after.cases.get(case_id)
+        if ours and theirs and ours.rounds and theirs.rounds and ours.version == theirs.version:
+            ours, theirs = from_one_run(ours, theirs, is_whole)
+            if ours.runs == theirs.runs:
+                taken.setdefault(ours.rounds[-1].run, set()).add(case_id)
+    runs = []
+    for run_id in sorted(taken):
+        if run := kept(run_id):
+            cases = [case for case in run.cases if case.id in taken[run_id]]
+            if run.base.id != before.notes.provenance.id:
+                cases = [case.swapped() for case in cases]
+            runs.append(replace(run, cases=tuple(cases)))
+    return runs
 
 
 def _load(results: Path, target: Target, machine: str | None) -> list[Stored]:
@@ -92,7 +164,7 @@ def _asv_flags(notes: Notes, ids: list[str]) -> list[str]:
     return [flag for flag in notes.flags if flag not in filters]
 
 
-def _commands(
+def repeat_commands(
     base: Provenance,
     head: Provenance,
     notes: Notes,

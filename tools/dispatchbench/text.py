@@ -40,6 +40,14 @@ def by_side(reasons: dict[str, str]) -> str:
     return "; ".join(f"on {side}: {reason}" for side, reason in reasons.items())
 
 
+def for_side(side: str, reason: str) -> str | None:
+    """Undoes ``by_side``: that side's part of a reason, or None if it concerns the other alone."""
+    named = re.fullmatch(
+        r"(?s)(?:on base: (?P<base>.*?))?(?:(?:^|; )on head: (?P<head>.*))?", reason
+    )
+    return named[side] if named else reason
+
+
 def shared_start(a: Sequence[str], b: Sequence[str]) -> Sequence[str]:
     """The letters or the words that both begin with."""
     unlike = (at for at, (ours, theirs) in enumerate(zip(a, b, strict=False)) if ours != theirs)

@@ -65,6 +65,9 @@ class OverlayEnvironment(Environment):
     def create(self) -> None:
         """There is nothing to create."""
 
+    def checkout_project(self, repo: Any, commit_hash: str) -> None:
+        """A stored profile names the overlay's files, so `asv profile` needs no checkout."""
+
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
         self.side = None
         try:

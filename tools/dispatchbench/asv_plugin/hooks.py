@@ -12,7 +12,8 @@ from typing import Any
 
 from asv import commands, runner, util
 from asv.benchmarks import Benchmarks
-from asv.commands import find, publish, run
+from asv.commands import compare, find, publish, run
+from asv.commands.asv_profiling import Profile
 from asv.commands.compare import Compare
 from asv.commands.continuous import Continuous
 from asv.commands.publish import Publish
@@ -25,9 +26,9 @@ from ..results.asv_store import BENCHMARK_PREFIX
 from ..selection import Choice
 from ..storage import check_writable, replacing
 from ..targets.resolve import Resolver
-from . import preflight, rounds, site, spawner, verdicts
-from .environment import NAME, OverlayEnvironment
-from .invocation import Invocation, begin, current
+from . import continuous, discovery, rounds, site, spawner, verdicts
+from .environment import NAME
+from .invocation import Invocation, begin
 from .repo import CheckoutRepo, NoCheckoutRepo
 
 
@@ -35,11 +36,12 @@ from .repo import CheckoutRepo, NoCheckoutRepo
 def install() -> None:
     for command in util.iter_subclasses(commands.Command):
         command.run_from_conf_args = partial(_run_command, command, command.run_from_conf_args)
-    Benchmarks.discover = partial(_discover, Benchmarks.discover)
+    Benchmarks.discover = partial(discovery.discover, Benchmarks.discover)
     Publish.run = partial(site.publish, Publish.run)
     publish.Benchmarks = site.MeasuredBenchmarks
     runner.get_spawner = partial(spawner.choose, runner.get_spawner)
     run.run_benchmarks = find.run_benchmarks = rounds.run_benchmarks
+    compare._is_result_better = partial(verdicts.is_result_better, compare._is_result_better)
     util.write_json = partial(_write_whole, util.write_json)
 
     save = Results.save
@@ -60,12 +62,13 @@ def _write_whole(original: Callable[..., None], path: str, *arguments: Any, **op
 def _run_command(command: type, original: Callable[..., Any], conf: Any, args: Namespace) -> Any:
     try:
         invocation = _begin(conf, args)
+        if command is Profile:
+            _refuse_our_cases(args.benchmark)
         if command in (run.Run, Continuous, find.Find):
             _describe_machine(args.machine)
             check_writable(invocation.results_dir / "benchmarks.json")
-        judge = {Continuous: verdicts.continuous, Compare: verdicts.compare}.get(command)
-        if judge:
-            return judge(invocation, partial(original, conf, args), args)
+        if ours := {Continuous: continuous.continuous, Compare: verdicts.compare}.get(command):
+            return ours(invocation, conf, args, partial(original, conf, args))
         return original(conf, args)
     except Error as error:
         raise util.UserError(str(error)) from error
@@ -97,8 +100,10 @@ def _begin(conf: Any, args: Namespace) -> Invocation:
         # There is no build to parallelise, and a pool would take this state to other processes.
         args.parallel = 1
 
-    bench = getattr(args, "bench", None) or []
-    filters = [bench] if isinstance(bench, str) else [b for b in bench if b != "just-discover"]
+    # `asv find` and `asv profile` take one pattern, and the others a list.
+    bench = getattr(args, "bench", None) or getattr(args, "benchmark", None) or []
+    just_discover = bench == ["just-discover"]
+    filters = [] if just_discover else [bench] if isinstance(bench, str) else bench
     flags = [f"--bench={pattern}" for pattern in filters]
     if quick:
         flags.append("--quick")
@@ -106,13 +111,27 @@ def _begin(conf: Any, args: Namespace) -> Invocation:
         if rounds_given < 1:
             raise InputError(f"`-a rounds={rounds_given}` would measure nothing.")
         flags.append(f"--attribute=rounds={rounds_given}")
+    if hasattr(args, "factor") and (factor := verdicts.given_factor()):
+        flags.append(f"--factor={factor:g}")
     results_dir = Path(conf.results_dir).absolute()
-    invocation = Invocation(resolver, results_dir, quick, Choice.given(filters), flags)
+    invocation = Invocation(
+        resolver, results_dir, quick, Choice.given(filters), flags, just_discover
+    )
     # For an environment that is not ours, whose processes stand in other folders.
     if resolver.cases_file:
         os.environ["DISPATCHBENCH_CASES"] = str(resolver.cases_file)
     begin(invocation)
     return invocation
+
+
+def _refuse_our_cases(benchmark: str | None) -> None:
+    case = (benchmark or "").removeprefix(BENCHMARK_PREFIX)
+    if re.fullmatch(r"\w+/\w+/\w+(/\w+)?", case):
+        raise InputError(
+            "`asv profile` uses cProfile, whose own cost is larger than these calls, and would "
+            "mostly show the reference work. Sample the case with py-spy instead: "
+            f"`dispatchbench record {case} --target REF -o FILE`."
+        )
 
 
 def _describe_machine(name: str | None) -> None:
@@ -122,24 +141,3 @@ def _describe_machine(name: str | None) -> None:
         MachineCollection.load(name)
     except util.UserError:
         MachineCollection.save(name, {**Machine.get_defaults(), "machine": name})
-
-
-def _discover(
-    original: Callable[..., Any],
-    conf: Any,
-    repo: Any,
-    environments: list[Any],
-    commit_hashes: list[str],
-    regex: Any = None,
-    check: bool = False,
-) -> Any:
-    invocation = current()
-    if any(isinstance(env, OverlayEnvironment) for env in environments):
-        commit_hashes = commit_hashes or [repo.get_hash_from_name(conf.branches[0])]
-        case_ids = preflight.check(invocation, commit_hashes)
-    else:
-        case_ids = preflight.check_installed(invocation)
-    regex = [f"^{re.escape(BENCHMARK_PREFIX + case_id)}$" for case_id in case_ids]
-    if not invocation.choice.patterns:
-        regex.append(f"^(?!{re.escape(BENCHMARK_PREFIX)})")  # Any other benchmark in the folder.
-    return original(conf, repo, environments, commit_hashes, regex=regex, check=check)

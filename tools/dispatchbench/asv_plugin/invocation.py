@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import uuid
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from ..notices import Notice
 from ..selection import Choice
 from ..targets.resolve import Resolver, Target
-from ..targets.side import Side, prepare
+from ..targets.side import Preparer, Side
 
 
 @dataclass
@@ -24,12 +25,18 @@ class Invocation:
     choice: Choice
     flags: list[str]
     """Those that a repeat of the command would need."""
+    just_discover: bool = False
+    only_others: bool = False
+    """While asv runs the user's own benchmarks for `asv continuous`, it is shown none of ours."""
+    discovered: tuple[list[Any], list[str], list[str]] | None = None
+    """Every benchmark, the chosen cases' ids, and the patterns for the other benchmarks."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
-    measured: bool = False
-    notices: list[Notice] = field(default_factory=list)
     named: dict[str, Target] = field(default_factory=dict)
     """The targets that the user named, by id."""
-    _sides: dict[str, Side] = field(default_factory=dict)
+
+    @cached_property
+    def preparer(self) -> Preparer:
+        return Preparer(self.resolver)
 
     def remember(self, target: Target) -> str:
         self.named.setdefault(target.id, target)
@@ -40,13 +47,7 @@ class Invocation:
         return self.named.get(target_id) or Target(target_id[:12], target_id, "commit")
 
     def side(self, target_id: str) -> Side:
-        side = self._sides.get(target_id)
-        # In a very long run the cache may have dropped an overlay since its last turn.
-        if side is None or not all(map(Path.exists, side.launcher.pinned.values())):
-            side = self._sides[target_id] = prepare(self.resolver, self.target(target_id))
-        for overlay in side.launcher.pinned.values():
-            overlay.touch()
-        return side
+        return self.preparer.side(self.target(target_id))
 
     def installed_side(self) -> Side:
         return self.side(self.remember(self.resolver.installed()))

@@ -21,6 +21,7 @@ from ..process import Launcher, describe_exit
 from ..results import calibration
 from ..results.asv_store import BENCHMARK_PREFIX
 from ..results.notes import CaseNote, Notes, RoundNote
+from ..targets.provenance import Provenance
 from ..text import count, printable
 from .environment import side_in
 from .invocation import current
@@ -48,13 +49,8 @@ def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> A
     if side is None:
         return run_with_asv(benchmarks, env, results=results, **options)
 
-    invocation.measured = True
     file = _results_file(results)
-    if file not in _notes:
-        earlier = Notes.load(file)
-        cases = earlier.cases if earlier else {}
-        settings = invocation.choice.settings
-        _notes[file] = Notes(side.provenance, invocation.quick, invocation.flags, cases, settings)
+    notes = notes_for(results, side.provenance)
 
     turn = options.pop("run_rounds", None)
     attributes = options.get("extra_params") or {}
@@ -69,9 +65,33 @@ def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> A
         if live:
             results.stderr.clear()
             run_with_asv(live, env, results=results, run_rounds=[number], **options)
-            _note_round(file, results, live, run_id)
+            _note_round(notes, results, live, run_id)
         options["append_samples"] = True
     return results
+
+
+def new_notes(provenance: Provenance) -> Notes:
+    invocation = current()
+    return Notes(provenance, invocation.quick, invocation.flags, {}, invocation.choice.settings)
+
+
+def notes_for(results: Any, provenance: Provenance) -> Notes:
+    """Those that are saved whenever these results are."""
+    file = _results_file(results)
+    if file not in _notes:
+        earlier = Notes.load(file)
+        _notes[file] = replace(new_notes(provenance), cases=earlier.cases if earlier else {})
+    return _notes[file]
+
+
+def add_note(notes: Notes, results: Any, case_id: str, note: CaseNote) -> None:
+    """For a case that has just been put into the results."""
+    name = BENCHMARK_PREFIX + case_id
+    (samples,) = results.get_result_samples(name, [])
+    note = replace(note, version=results.benchmark_version[name])
+    notes.cases[case_id] = notes.cases.get(case_id, CaseNote()).followed_by(
+        note, len(samples or ())
+    )
 
 
 def save_notes(results: Any) -> None:
@@ -86,19 +106,16 @@ def _results_file(results: Any) -> Path:
     return current().results_dir / name
 
 
-def _note_round(file: Path, results: Any, names: Any, run_id: str) -> None:
-    cases = _notes[file].cases
+def _note_round(notes: Notes, results: Any, names: Any, run_id: str) -> None:
     skips: Counter[str] = Counter()
     for name in names:
         if not name.startswith(BENCHMARK_PREFIX) or name not in results.stderr:
             continue
         case_id = name.removeprefix(BENCHMARK_PREFIX)
         note = _outcome(results.stderr[name], results.errcode[name], run_id)
-        note = replace(note, version=results.benchmark_version[name])
-        (samples,) = results.get_result_samples(name, [])
-        cases[case_id] = cases.get(case_id, CaseNote()).followed_by(note, len(samples or ()))
+        add_note(notes, results, case_id, note)
         if not note.rounds:
-            _ended[file].add(name)
+            _ended[_results_file(results)].add(name)
         if note.failed:
             log.error(f"{case_id} failed: {printable(note.failed)}")
         if note.skipped:

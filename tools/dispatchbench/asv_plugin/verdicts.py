@@ -1,94 +1,150 @@
-"""The two asv commands that judge a pair, kept from judging what the results cannot show."""
+"""asv's table, marked by our verdicts, and the `asv compare` that prints it for stored results."""
 
 from __future__ import annotations
 
 import math
-import shlex
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from asv import commands
+from asv.commands.compare import Compare
 from asv.console import log
+from asv.environment import get_environments
+from asv.repo import get_repo
+from asv.results import Results, get_filename
 
+from ..comparison.model import Comparison
 from ..errors import InputError
-from ..notices import Notice
 from ..results import asv_store
-from ..results.pairing import FEWEST_ROUNDS
+from ..results.asv_store import BENCHMARK_PREFIX
+from ..stats.verdict import Margin, large_enough
+from ..stored_comparison import compare_results
 from ..targets.git import UnknownRefError
-from ..targets.installation import python_build
-from ..targets.provenance import pair_notices
-from ..targets.resolve import Target
 from .invocation import Invocation
 
-# For sides that took turns. asv's own 1.1 would hide a microsecond on a subclass call, and
-# `ROUNDS` in the suite says why normalised times can take less.
-FACTOR = 1.05
+
+@dataclass(frozen=True)
+class Table:
+    """The rows of one environment."""
+
+    results: Sequence[Any]
+    """asv's, of base and head."""
+    comparison: Comparison | None
+    benchmarks: Any = None
+    """Those to show, if not all that are stored."""
 
 
-def continuous(invocation: Invocation, run: Callable[[], Any], args: Namespace) -> Any:
-    typed = [args.branch] if args.base is None else [args.base, args.branch]
-    pair = invocation.resolver.resolve_pair(typed[0], None if args.base is None else args.branch)
-    args.base, args.branch = map(invocation.remember, pair)
-    rounds = (args.attribute or {}).get("rounds", FEWEST_ROUNDS)
-    if rounds == 1 or _two_pythons(pair):
-        # asv would judge by the ratio alone, or by times that are on different scales.
-        args.factor = math.inf
-    elif args.interleave_rounds is not False:
-        args.factor = _given_factor("continuous")
-    status = run()
-    if not invocation.measured:
-        return status
+@dataclass(frozen=True)
+class _Judged:
+    """Stands where asv expects one side's samples, and says whether that side is the better."""
 
-    # By now the warnings have scrolled away.
-    _warn(invocation.notices)
-    if rounds == 1:
-        log.warning("One round shows only that the cases work. No timing was judged.")
-    elif rounds < FEWEST_ROUNDS:
-        log.warning(f"Do not trust this verdict: asv's test needs {FEWEST_ROUNDS} rounds or more.")
-    config = ["--config", args.config] if args.config else []
-    log.info(f"For a summary: {shlex.join(['dispatchbench', 'report', *typed, *config])}")
-    return status
+    is_better: bool
 
 
-def compare(invocation: Invocation, run: Callable[[], Any], args: Namespace) -> Any:
+def is_result_better(original: Callable[..., bool], *arguments: Any, **options: Any) -> bool:
+    """Stands in for asv's test, whose third argument is the statistics and samples of one side."""
+    samples = arguments[2] and arguments[2][1]
+    return samples.is_better if isinstance(samples, _Judged) else original(*arguments, **options)
+
+
+def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -> tuple[bool, bool]:
+    """Returns whether any benchmark got slower, and whether any got faster."""
+    hashes, repo = [results.commit_hash for results in tables[0].results], get_repo(conf)
+    worse, better = Compare.print_table(
+        conf,
+        *hashes,
+        # asv would judge a smoke run's single rounds by their ratio alone.
+        factor=math.inf if quick else args.factor,
+        split=args.split,
+        resultset_1=[row for table in tables for row in _rows(table, 0)],
+        resultset_2=[row for table in tables for row in _rows(table, 1)],
+        only_changed=args.only_changed,
+        sort=args.sort,
+        use_stats=args.use_stats,
+        commit_names={commit: repo.get_name_from_hash(commit) for commit in hashes},
+    )
+    return worse, better
+
+
+def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
+    results, better = table.results[side], ("slower", "faster")[side]
+    cases = {BENCHMARK_PREFIX + c.id: c for c in table.comparison.cases} if table.comparison else {}
+    for name in table.benchmarks or results.get_all_result_keys():
+        stored = name in results.get_all_result_keys()
+        params, version = [], None
+        value: Any = [math.nan]
+        statistics = samples = None
+        if stored:
+            params = (table.benchmarks or {}).get(name, {}).get("params")
+            params = results.get_result_params(name) if params is None else params
+            value = results.get_result_value(name, params)
+            statistics = results.get_result_stats(name, params)
+            samples = results.get_result_samples(name, params)
+            version = results.benchmark_version.get(name)
+        if case := cases.get(name):
+            samples = [_Judged(case.verdict == better)]
+            if (ns := (case.base, case.head)[side]) is not None:
+                value, statistics = [ns * 1e-9], None
+            elif table.benchmarks and value != [None]:
+                # This run did not time it, whatever an earlier one stored.
+                value, statistics = [math.nan], None
+        machine = results.params["machine"]
+        yield name, params, value, statistics, samples, version, machine, results.env_name
+
+
+def compare(invocation: Invocation, conf: Any, args: Namespace, asvs: Callable[[], Any]) -> Any:
+    """``asvs`` runs asv's own command, which serves results that are not ours."""
     try:
         pair = invocation.resolver.resolve_pair(args.revision1, args.revision2)
     except UnknownRefError:
-        return run()  # asv also takes the hash of a result whose commit is gone.
+        return asvs()  # asv also takes the hash of a result whose commit is gone.
     invocation.resolver.check_comparable(*pair)
+    folder, named = invocation.results_dir, _environment_names(conf, args.env_spec)
     try:
-        sides = (asv_store.load(invocation.results_dir, side.id, args.machine) for side in pair)
+        sides = [asv_store.load(folder, target.id, args.machine) for target in pair]
+        sides = [[s for s in side if not named or s.environment in named] for side in sides]
+        if not all(sides):
+            return asvs()  # asv has its own words for missing results.
         base, head = asv_store.best_pair(*sides)
-    except InputError:
-        return run()  # asv has its own words for missing results.
-
-    ours, theirs = base.notes.provenance, head.notes.provenance
-    if not args.env_spec:
-        # Left alone, asv would also judge a smoke run's single rounds.
-        args.env_spec = [head.environment]
-        shared = base.cases.keys() & head.cases.keys()
-        if head.notes.quick or ours.python_build != theirs.python_build:
-            args.factor = math.inf
-        elif all(base.cases[case].runs == head.cases[case].runs for case in shared):
-            args.factor = _given_factor("compare")
-    _warn(pair_notices(ours, theirs, case_ids=head.cases))
-    return run()
-
-
-def _two_pythons(pair: tuple[Target, Target]) -> bool:
-    base, head = pair
-    return base.python != head.python and python_build(base.python) != python_build(head.python)
-
-
-def _warn(notices: list[Notice]) -> None:
-    for notice in notices:
+    except InputError as error:
+        log.warning(f"{error} The marks below are asv's own, and not dispatchbench's verdicts.")
+        return asvs()
+    comparison = compare_results(folder, base, head, (pair[0].name, pair[1].name))
+    if factor := given_factor():
+        comparison = _beyond(factor, comparison)
+    for notice in comparison.notices:
         if notice.level == "warning":
             log.warning(str(notice))
+    files = (get_filename(head.machine, invocation.remember(t), head.environment) for t in pair)
+    table = Table([Results.load(str(folder / file)) for file in files], comparison)
+    print_tables(conf, args, [table], head.notes.quick)
+    return 0
 
 
-def _given_factor(command: str) -> Any:
+def _environment_names(conf: Any, given: list[str] | None) -> list[str]:
+    return [*given, *(env.name for env in get_environments(conf, given, False))] if given else []
+
+
+def _beyond(factor: float, comparison: Comparison) -> Comparison:
+    """For the table, in which any other verdict is the same blank."""
+    cases = (
+        case
+        if case.verdict not in ("slower", "faster")
+        or large_enough(case.base or 0, case.delta or 0, Margin(0, 0), factor)
+        else replace(case, verdict="inconclusive")
+        for case in comparison.cases
+    )
+    return replace(comparison, cases=tuple(cases))
+
+
+def given_factor() -> float | None:
     """Parse the command line again, to tell a ``--factor`` of 1.1 from none at all."""
     parser, subparsers = commands.make_argparser()
-    subparsers.choices[command].set_defaults(factor=FACTOR)
-    return parser.parse_args().factor
+    for command in ("continuous", "compare"):
+        subparsers.choices[command].set_defaults(factor=None)
+    factor: float | None = parser.parse_args().factor
+    if factor is not None and not 0 < factor < math.inf:
+        raise InputError(f"`--factor {factor:g}` is not a ratio of two times, such as 1.05.")
+    return factor

@@ -11,40 +11,38 @@ from __future__ import annotations
 import random
 import time
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from .. import counted_comparison as counting
-from ..any_comparison import interrupted, margin_flags
-from ..comparison.counts import THRESHOLD
+from ..base.signals import interruptible, uninterrupted
+from ..comparison import engine
 from ..comparison.model import Comparison
-from ..comparison.units import Unit
-from ..comparison.verdict import DEFAULT_MARGIN, Margin
 from ..errors import Exit, InputError
 from ..explain import with_counts_kept, with_worst_profiled
-from ..measure.lanes import DEFAULT_LANES, choose_cores
-from ..measure.valgrind import BLOCKS, QUICK_BLOCKS, Valgrind
-from ..paired_comparison import (
+from ..instruments.callgrind import instrument as counting
+from ..instruments.callgrind.instrument import Instructions
+from ..instruments.callgrind.rule import THRESHOLD
+from ..instruments.callgrind.valgrind import BLOCKS, QUICK_BLOCKS, Valgrind
+from ..instruments.timing.instrument import (
     MOST_SECONDS,
+    QUICK_PAIRS,
     SECONDS_PER_CASE,
+    TIMEOUT_S,
     Settings,
-    compare_paired,
+    Timing,
 )
-from ..results import counts, trials
+from ..instruments.timing.lanes import DEFAULT_LANES, choose_cores
+from ..render.progress import watching
 from ..selection import Choice
+from ..stats.units import Unit
+from ..stats.verdict import DEFAULT_MARGIN, Margin
 from ..storage import new_run_dir
 from ..targets.resolve import Resolver
-from ..targets.side import Side, prepare
+from ..targets.side import Preparer, Side
 from ..text import code
-from ..threads import in_background
 from . import shared, sides, summaries
-from .progress_bar import watching
 
-# Imports apart, the longest that a sound case keeps silent is while CUDA starts.
-_TIMEOUT_S = 30.0
 _SAMPLES = "samples.json"
 
 
@@ -73,7 +71,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--quick",
         action="store_true",
-        help="stop at the fewest pairs that can show a change, and profile one case",
+        help=f"stop after {QUICK_PAIRS} pairs, so finding large changes only, and profile one case",
     )
     parser.add_argument(
         "--profile",
@@ -94,9 +92,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",
         type=shared.positive_float,
-        default=_TIMEOUT_S,
+        default=TIMEOUT_S,
         metavar="SECONDS",
-        help=f"after which a case has hung (default: {_TIMEOUT_S:g})",
+        help=f"after which a case has hung (default: {TIMEOUT_S:g})",
     )
     parser.add_argument("--seed", type=int, metavar="N", help="of every order (default: random)")
     sides.add_repository(parser)
@@ -104,70 +102,46 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> Exit:
-    with shared.interruptible():
-        return (_time if args.instrument == "time" else _count)(args, sides.choice(args))
+    with interruptible():
+        return _compare(args)
 
 
-def _time(args: Namespace, choice: Choice) -> Exit:
-    settings = _settings(args, choice)
-    base, head, ids, out = _prepare(args, choice)
-    shared.progress("Timing both sides in pairs")
-    with watching() as watch:
-        comparison, measured = compare_paired(base, head, ids, settings, watch)
+def _compare(args: Namespace) -> Exit:
+    """What is quick to check comes first."""
+    choice = sides.choice(args)
+    instrument: Timing | Instructions
+    if args.instrument == "time":
+        instrument = Timing(_settings(args, choice))
+    else:
+        instrument = Instructions(_count_settings(args, choice))
+    args = sides.with_library(args)
+    resolver = Resolver.open(args.repo, args.package, around=Path(), cases=args.cases)
+    base, head = resolver.resolve_pair(args.base, args.head)
+    resolver.check_comparable(base, head)
+    out = new_run_dir(args.out)
 
-    def explain() -> Comparison:
-        wanted = args.profile and not comparison.partial and comparison.having("slower")
-        return _profiled(args, comparison, base, head, out) if wanted else comparison
-
-    return _finish(args, comparison, out, partial(trials.save, out / _SAMPLES, measured), explain)
-
-
-def _count(args: Namespace, choice: Choice) -> Exit:
-    settings = _count_settings(args, choice)
-    base, head, ids, out = _prepare(args, choice)
-    shared.progress("Counting both sides under valgrind, which takes half a minute to start")
-    with watching() as watch:
-        comparison, counted = counting.compare_counted(base, head, ids, settings, watch)
-
-    save = partial(counts.save, out / _SAMPLES, counted)
-    return _finish(args, comparison, out, save, partial(with_counts_kept, comparison, counted, out))
-
-
-def _finish(
-    args: Namespace,
-    comparison: Comparison,
-    out: Path,
-    save_samples: Callable[[], None],
-    explain: Callable[[], Comparison],
-) -> Exit:
+    shared.progress(f"Preparing {code(base.name)} and {code(head.name)}")
+    preparer = Preparer(resolver)
+    with watching(instrument.announcement) as watch:
+        comparison = engine.compare(base, head, choice, instrument, preparer, watch)
     try:
         # Saved before profiling, which takes long enough to be killed in.
-        with shared.uninterrupted():
+        with uninterrupted():
             summaries.save_summary(out, comparison)
-            save_samples()
-        comparison = explain()
+            instrument.save_samples(out / _SAMPLES)
+        if isinstance(instrument, Instructions):
+            comparison = with_counts_kept(comparison, instrument.counts, out)
+        elif args.profile and not comparison.partial and comparison.having("slower"):
+            comparison = _profiled(args, comparison, preparer.side(base), preparer.side(head), out)
         summaries.save_summary(out, comparison)
     except KeyboardInterrupt:
-        comparison = interrupted(comparison)
+        comparison = engine.interrupted(comparison)
         summaries.save_summary(out, comparison)
     finally:
         # A disk that has filled up must not cost the result.
         summaries.show_summary(args.format, comparison)
     shared.progress(f"Saved in {out}")
     return comparison.status
-
-
-def _prepare(args: Namespace, choice: Choice) -> tuple[Side, Side, list[str], Path]:
-    """What is quick to check comes first."""
-    args = sides.with_library(args)
-    resolver = Resolver.open(args.repo, args.package, around=Path(), cases=args.cases)
-    base, head = resolver.resolve_pair(args.base, args.head)
-    resolver.check_comparable(base, head)
-    out = new_run_dir(args.out)
-    shared.progress(f"Preparing {code(base.name)} and {code(head.name)}")
-    both = [in_background(partial(prepare, resolver, target)) for target in (base, head)]
-    ours, theirs = (each.result() for each in both)
-    return ours, theirs, choice.among({**ours.cases, **theirs.cases}), out
 
 
 def _profiled(
@@ -187,7 +161,7 @@ def _profiled(
 
 
 def _flags(args: Namespace) -> list[str]:
-    flags = ["--timeout", f"{args.timeout:g}"] if args.timeout != _TIMEOUT_S else []
+    flags = ["--timeout", f"{args.timeout:g}"] if args.timeout != TIMEOUT_S else []
     return flags + ["--no-profile"] * (not args.profile)
 
 
@@ -213,7 +187,7 @@ def _count_settings(args: Namespace, choice: Choice) -> counting.Settings:
     if given := [flag for flag, value in for_timing.items() if value is not None]:
         raise InputError(f"`{given[0]}` is for timing. Leave it out to count instructions.")
     margin = _margin_in("instructions", args.margin, THRESHOLD)
-    flags = ["--instrument", "instructions", *margin_flags(margin, THRESHOLD, "instructions")]
+    flags = ["--instrument", "instructions", *margin.flags(THRESHOLD, "instructions")]
     return counting.Settings(
         valgrind=Valgrind.find(),
         margin=margin,

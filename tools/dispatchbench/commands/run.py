@@ -12,19 +12,19 @@ from pathlib import Path
 
 from .. import notices
 from ..comparison.overhead import overhead
-from ..comparison.statistics import middle_mean
-from ..comparison.units import Unit
 from ..errors import Exit
-from ..measure import valgrind as counting
+from ..instruments.callgrind import valgrind as counting
+from ..instruments.callgrind.valgrind import Valgrind, uncountable
 from ..measure.sweep import sweep
-from ..measure.valgrind import Valgrind, uncountable
 from ..notices import Notice
 from ..render.overhead import overhead_table
+from ..render.progress import watching
+from ..stats.statistics import middle_mean
+from ..stats.units import Unit
 from ..storage import dump_json, new_run_dir, write_text
 from ..targets.provenance import side_notices
 from ..targets.side import Side
 from . import shared, sides
-from .progress_bar import watching
 
 # Blocks of about a millisecond keep all the cases within one state of the machine.
 _CALLS, _BLOCKS = 200, 200
@@ -123,8 +123,7 @@ def _count(args: Namespace, side: Side, ids: list[str], valgrind: Valgrind) -> _
     blocks = counting.QUICK_BLOCKS if args.quick else counting.BLOCKS
     blocks = (args.nrepreps, args.nrepreps) if args.nrepreps else blocks
     counter = counting.Counter(valgrind, side, ids, calls, blocks)
-    shared.progress("Counting under valgrind, which takes half a minute to start")
-    with watching() as watch:
+    with watching("Counting under valgrind, which takes half a minute to start") as watch:
         counting.count_at_once([counter], watch)
     costs = {case: count.blocks for case, count in counter.counts.items()}
     return _Run("instructions", calls, calls, blocks[1], costs, counter.failures, min)

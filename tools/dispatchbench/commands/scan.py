@@ -11,6 +11,7 @@ import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
 
+from ..base.signals import interruptible
 from ..errors import CaseError, Exit, InputError
 from ..measure.scripts import Script
 from ..notices import Notice
@@ -61,7 +62,7 @@ def execute(args: Namespace) -> Exit:
         )
     times: list[float] = []
     told: list[Notice] = []
-    with shared.interruptible():
+    with interruptible():
         outcome = script.scan(args.benchmark, not args.no_torch_patterns)
         interrupted = outcome.interrupted
         if can_gain(outcome.found):

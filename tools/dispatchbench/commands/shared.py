@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..render.document import Block, to_markdown, to_text
@@ -64,33 +62,3 @@ def show(output_format: str, blocks: Sequence[Block], document: dict[str, Any]) 
         sys.stdout.write(dump_json(document))
     else:
         sys.stdout.write(to_markdown(blocks) if output_format == "markdown" else to_text(blocks))
-
-
-@contextlib.contextmanager
-def _handling(handle: Callable[[], None]) -> Iterator[None]:
-    stops = (signal.SIGINT, signal.SIGTERM)
-    before = {number: signal.signal(number, lambda *_: handle()) for number in stops}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def interruptible() -> contextlib.AbstractContextManager[None]:
-    """SIGTERM, which a cancelled CI job gets, acts as Ctrl-C does."""
-
-    def interrupt() -> None:
-        raise KeyboardInterrupt
-
-    return _handling(interrupt)
-
-
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits for the end of the block."""
-    caught: list[bool] = []
-    with _handling(lambda: caught.append(True)):
-        yield
-    if caught:
-        raise KeyboardInterrupt

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..profiles import noise
 from ..profiles.diff import FrameChange, frame_changes, self_weights
 from ..profiles.model import Profile
-from .statistics import shift_interval
+from ..stats.statistics import shift_interval
 
 # Four processes a side is the least that can reach this level.
 _ALPHA = 0.05

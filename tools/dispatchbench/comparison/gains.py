@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from ..results.scans import Estimate
-from .statistics import middle_mean
+from ..stats.statistics import middle_mean
 
 
 def estimate(saved_ns: Sequence[float], workload_s: Sequence[float]) -> Estimate:

@@ -7,67 +7,17 @@ from typing import Any, Literal, get_args
 
 from .. import notices
 from ..errors import Exit
+from ..instruments.findings import CaseChange, Counting, Pairing
 from ..notices import Notice
 from ..profiles.diff import FrameChange
+from ..stats.units import Unit, with_unit, without_unit
+from ..stats.verdict import DEFAULT_MARGIN, Margin, Verdict
 from ..targets.provenance import Provenance
-from .units import Unit, with_unit, without_unit
-from .verdict import DEFAULT_MARGIN, Margin, Verdict
+
+__all__ = ["CaseChange", "Comparison", "Counting", "Pairing", "SharedFrame"]
 
 _COSTS = {name: f"{name}_{{}}" for name in ("base", "head", "delta", "low", "high")}
 _MARGIN = {"amount": "{}", "share": "share"}
-
-
-@dataclass(frozen=True)
-class CaseChange:
-    """Its costs are per call, in the unit of its comparison."""
-
-    id: str
-    verdict: Verdict
-    base: float | None = None
-    head: float | None = None
-    delta: float | None = None
-    low: float | None = None
-    high: float | None = None
-    base_rounds: int = 0
-    head_rounds: int = 0
-    reason: str | None = None
-    frames: tuple[FrameChange, ...] | None = None
-    bytecodes: tuple[FrameChange, ...] | None = None
-    """Beside counted ``frames``, which are native: the Python functions, in bytecodes per call."""
-
-    @property
-    def share(self) -> float:
-        """The change as a share of the base. Only a measured case has one."""
-        assert self.base is not None
-        assert self.delta is not None
-        return self.delta / self.base
-
-
-@dataclass(frozen=True)
-class Pairing:
-    """How `compare` took its measurements."""
-
-    seed: int
-    pairs: int
-    cores: int
-    pinned: bool
-    seconds: float
-    """From the command's start to the last timing."""
-    profiling_seconds: float = 0.0
-
-
-@dataclass(frozen=True)
-class Counting:
-    """How the instructions were counted."""
-
-    valgrind: str
-    calls: int
-    """In one block."""
-    blocks: int
-    """The most for one case."""
-    threshold: Margin
-    allocation_price: int
-    seconds: float
 
 
 @dataclass(frozen=True)
@@ -93,7 +43,7 @@ class Comparison:
     margin: Margin = DEFAULT_MARGIN
     partial: bool = False
     pairing: Pairing | None = None
-    """None for what asv measured."""
+    """None for instructions, and for sides that were not timed in pairs."""
     settle_command: str | None = None
     shared_frames: tuple[SharedFrame, ...] = ()
     counting: Counting | None = None

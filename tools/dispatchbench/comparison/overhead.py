@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..stats.statistics import middle_mean
+from ..stats.units import Unit, with_unit
 from ..targets.side import CaseInfo
-from .statistics import middle_mean
-from .units import Unit, with_unit
 
 _COSTS = {"cost": "{}", "spread": "spread_{}", "least": "min_{}", "overhead": "overhead_{}"}
 

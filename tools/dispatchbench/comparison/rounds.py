@@ -8,14 +8,14 @@ from statistics import median
 from ..notices import Notice
 from ..results.notes import CaseNote
 from ..results.pairing import from_one_run
+from ..stats.statistics import Interval, shift_interval
+from ..stats.verdict import ALPHA, judge
 from ..text import by_side, count
 from .model import CaseChange
-from .statistics import Interval, shift_interval
-from .verdict import ALPHA, judge
 
-# Rounds that did not take turns may each have met one state of the machine throughout. This covers
-# what the correction leaves between a quiet and a busy state (docs/validation.md).
-APART_ALLOWANCE = 0.10
+# Rounds that did not take turns may each have met one state of the machine throughout. Between a
+# quiet and a busy state the correction has left 15%, which is 18% read the other way round.
+APART_ALLOWANCE = 0.20
 
 
 def compare_rounds(
@@ -31,7 +31,7 @@ def compare_rounds(
 
     notices = []
     if apart := [case_id for case_id, (ours, theirs) in timed.items() if ours.runs != theirs.runs]:
-        widened = f"each interval is widened by {APART_ALLOWANCE:.0%} of the base time at both ends"
+        widened = f"each interval allows for a drift of {APART_ALLOWANCE:.0%} in either direction"
         effect = "they get no verdict" if raw else widened
         message = f"For {count(len(apart), 'case')} the sides did not take turns in one run, so "
         notices.append(Notice("measured-apart", f"{message}{effect}.", "Use `asv continuous`."))
@@ -46,10 +46,10 @@ def _untimed(case_id: str, base: CaseNote | None, head: CaseNote | None) -> Case
     sides = {"base": base, "head": head}
     if failures := {name: side.failed for name, side in sides.items() if side and side.failed}:
         return CaseChange(case_id, "failed", reason=by_side(failures))
-    if base is None or head is None:
-        return CaseChange(case_id, "skipped", reason=f"not run on {'head' if base else 'base'}")
     if skips := {name: side.skipped for name, side in sides.items() if side and side.skipped}:
         return CaseChange(case_id, "skipped", reason=by_side(skips))
+    if base is None or head is None:
+        return CaseChange(case_id, "skipped", reason=f"not run on {'head' if base else 'base'}")
     if base.version != head.version:
         reason = "the sides were measured by different versions of the case"
         return CaseChange(case_id, "skipped", reason=reason)
@@ -70,8 +70,10 @@ def _change(case_id: str, base: CaseNote, head: CaseNote, alpha: float, raw: boo
     if interval:
         # The medians are what asv shows, and their difference can lie just outside.
         low, high = min(interval.low, delta_ns), max(interval.high, delta_ns)
-        allowance = APART_ALLOWANCE * base_ns if apart else 0.0
-        interval = Interval(low - allowance, high + allowance)
+        if apart:
+            low = (base_ns + low) / (1 + APART_ALLOWANCE) - base_ns
+            high = (base_ns + high) * (1 + APART_ALLOWANCE) - base_ns
+        interval = Interval(low, high)
     return CaseChange(
         id=case_id,
         verdict=judge(base_ns, delta_ns, interval),

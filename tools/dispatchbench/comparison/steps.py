@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 from asv.step_detect import solve_potts_approx
 
+from ..stats.verdict import Margin
 from .timeline import Values
-from .verdict import Margin
 
 # In ns. Commits that did not take turns keep several percent of the machine's drift.
 LEAST_STEP = Margin(10.0, 0.05)

@@ -62,6 +62,9 @@ class _Heartbeat:
         self._channel, self._last = channel, time.monotonic()
 
     def find_spec(self, *arguments: object) -> None:
+        self.beat()
+
+    def beat(self) -> None:
         if time.monotonic() - self._last > _HEARTBEAT_S:
             self._last = time.monotonic()
             self._channel.sendall(b"\n")
@@ -172,6 +175,39 @@ class Requests:
     def turn(self, case: str, calls: int, blocks: int) -> Any:
         """The time of a call in each block. One more goes first, to take the caches back."""
         return self._loops[case].blocks(blocks + 1, calls, warm_up=0)[1:]
+
+    def shuffle_heap(self, seed: int) -> None:
+        _suite("layout").shuffle_heap(seed)
+
+    def can_fork(self) -> bool:
+        return bool(_suite("layout").can_fork())
+
+    def new_layout(self, seed: int, fork: bool) -> None:
+        """A fork answers from here on, and gets new physical pages for all that it writes to."""
+        if fork and (child := os.fork()):
+            _send(self._channel, {"exit": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])})
+            os._exit(0)
+        _suite("layout").reset_method_cache()
+        self.shuffle_heap(seed)
+
+    def take_turns(
+        self, case: str, renew: bool, warm_up: int, pipes: dict[str, Any], turns: dict[str, Any]
+    ) -> Any:
+        """What ``turns.take`` returns, or else what became of the other side."""
+        taking, loop = _suite("turns"), self._loops[case]
+        try:
+            with taking.connected(**pipes, heartbeat=_Heartbeat(self._channel).beat) as token:
+                if renew:
+                    _suite("preparation").renew_operands(_case(case), loop)
+                loop.blocks(0, 0, warm_up)
+                return taking.take(loop, token, **turns)
+        except taking.OtherSideStopped:
+            return "stopped"
+        except taking.OtherSideHung:
+            return "hung"
+
+    def code_digest(self, case: str) -> Any:
+        return self._loops[case].code_digest()
 
     def functions(self, case: str) -> list[tuple[str, str]]:
         """The name and the file of each Python function that a call enters."""

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from ..comparison.overhead import Overhead
-from ..comparison.units import Unit
 from ..notices import Notice
+from ..stats.units import Unit
 from ..targets.provenance import Provenance
 from ..text import code, count
 from . import numbers

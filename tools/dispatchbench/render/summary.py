@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
+import shlex
 from collections.abc import Iterator
 
 from ..comparison.model import CaseChange, Comparison, Pairing, SharedFrame
-from ..comparison.pairs import EQUIVALENCE_RISK
-from ..comparison.units import Unit
+from ..instruments.timing.rule import EQUIVALENCE_RISK, TOTALS_MARGINS
+from ..stats.units import Unit
 from ..targets.provenance import Provenance
 from ..text import code, count, some
 from . import counted, numbers
@@ -24,7 +24,7 @@ def summary(comparison: Comparison) -> list[Block]:
     blocks += [notice for notice in comparison.notices if notice.level == "warning"]
     if failed := comparison.having("failed"):
         blocks.append(reasons_table("failed", [(case.id, case.reason) for case in failed]))
-    changed = sorted(comparison.having("slower", "faster"), key=lambda c: -(c.delta or 0))
+    changed = sorted(comparison.having("slower", "faster"), key=lambda case: -case.share)
     if changed:
         blocks.append(_cases_table(changed, comparison.unit))
     blocks += [_moved_together(frame, comparison) for frame in comparison.shared_frames]
@@ -35,8 +35,8 @@ def summary(comparison: Comparison) -> list[Block]:
         blocks.append(Paragraph("Where the time went, as self time in ns per call:"))
         header = ("case", "frame", "base", "head", "change", "interval")
         blocks.append(Table(header, "<<>>>>", [row for c in profiled for row in _frame_rows(c)]))
-    if comparison.settle_command:
-        blocks += [Paragraph(_still_open(comparison)), Commands([comparison.settle_command])]
+    if comparison.pairing and comparison.having("inconclusive"):
+        blocks += _still_open(comparison)
     return [*blocks, Details("Other cases, and how this was measured", _details(comparison))]
 
 
@@ -61,31 +61,46 @@ def _legend(comparison: Comparison) -> str:
     names = f"{code(comparison.head.name)} against {code(comparison.base.name)}"
     if comparison.counting:
         return f"Dispatch cost of {names}, in instructions per call. {counted.NOT_TIME}"
-    unit = "ns" if comparison.pairing else f"{comparison.times} ns"
-    legend = f"Dispatch cost of {names}, in {unit} per call. Positive is slower."
+    speed = " at this machine's calibrated speed" if comparison.times == "normalised" else ""
+    legend = f"Dispatch cost of {names}. Positive is slower. Times are in ns per call{speed}."
     open_cases = comparison.having("inconclusive")
     bounds = [c.high / c.base for c in open_cases if c.high is not None and c.base]
     if not comparison.pairing and bounds and len(bounds) == len(open_cases) and max(bounds) > 0:
         legend += (
             f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}; "
-            "more rounds (asv's `-a rounds=N`) narrow that."
+            "`asv continuous` narrows that."
         )
     return legend
 
 
-def _still_open(comparison: Comparison) -> str:
+def _still_open(comparison: Comparison) -> list[Block]:
     cases = comparison.having("inconclusive")
     bounds = [
         f"{code(case.id)} "
         + (
             "has too few pairs for a bound"
             if case.low is None
-            else f"lies within {numbers.interval(case.low, case.high)} ns"
+            else f"lies within {_interval(case)}"
         )
-        for case in sorted(cases, key=lambda c: -math.inf if c.high is None else -c.high)
+        for case in sorted(cases, key=lambda c: -c.high / c.base if c.high and c.base else 0)
     ]
     more = f"; {len(cases) - _MOST_OPEN} more below" if len(cases) > _MOST_OPEN else ""
-    return f"Inconclusive: {'; '.join(bounds[:_MOST_OPEN])}{more}. This should settle it:"
+    listed, command = (
+        f"Inconclusive: {'; '.join(bounds[:_MOST_OPEN])}{more}.",
+        comparison.settle_command,
+    )
+    if command is None:
+        return [Paragraph(f"{listed} Try a quieter machine, or a wider `--margin` for `compare`.")]
+    way = "This should settle it:"
+    if "--instrument" in shlex.split(command):
+        way = "Ten more minutes of timing would not settle it. Instruction counts need valgrind:"
+    return [Paragraph(f"{listed} {way}"), Commands([command])]
+
+
+def _interval(case: CaseChange) -> str:
+    if case.low is None or case.high is None:
+        return numbers.UNKNOWN
+    return f"{numbers.percent(case.low, case.base)} to {numbers.percent(case.high, case.base)}"
 
 
 def _moved_together(frame: SharedFrame, comparison: Comparison) -> Paragraph:
@@ -104,16 +119,16 @@ def _cases_table(cases: list[CaseChange], unit: Unit) -> Table:
         (
             Name(case.id),
             case.verdict,
+            numbers.percent(case.delta, case.base),
+            _interval(case),
             numbers.whole(case.base),
             numbers.whole(case.head),
             numbers.signed(case.delta),
-            numbers.interval(case.low, case.high),
-            numbers.percent(case.delta, case.base),
         )
         for case in cases
     ]
-    costs = [name if unit == "ns" else f"{name} {unit}" for name in ("base", "head")]
-    return Table(("case", "verdict", *costs, "change", "interval", "%"), "<<>>>>>", rows)
+    costs = [f"{name} {unit}" for name in ("base", "head", "change")]
+    return Table(("case", "verdict", "change", "interval", *costs), "<<>>>>>", rows)
 
 
 def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
@@ -169,14 +184,30 @@ def _asv_method(comparison: Comparison, rounds: list[int]) -> Paragraph:
 def _paired_method(comparison: Comparison, pairing: Pairing, pairs: list[int]) -> Paragraph:
     assert comparison.confidence is not None
     turns = "on one core" if pairing.pinned else "unpinned"
-    return Paragraph(
-        f"Medians of {_span(pairs, 'pair')} of new processes a case, each pair taking turns "
-        f"{turns}: {pairing.seconds:.0f} s on {count(pairing.cores, 'core')} of "
-        f"{code(comparison.machine)}, seed {pairing.seed}. The chance of any false `slower` or "
-        f"`faster` is at most {1 - comparison.confidence:.0%} for the report, and that of a false "
-        f"`unchanged` {EQUIVALENCE_RISK:.0%} for a case. Garbage collection is off, and work that "
-        "comes less often than once in thousands of calls may be missed."
+    forks = f" and were forked {count(pairing.forks, 'time')} in all" if pairing.forks else ""
+    sentences = [
+        f"Each case had {_span(pairs, 'pair')} of new processes, which took turns {turns}{forks}: "
+        f"{pairing.seconds:.0f} s on {count(pairing.cores, 'core')} of {code(comparison.machine)}, "
+        f"seed {pairing.seed}.",
+        "The chance of any false `slower` or `faster` is at most "
+        f"{1 - comparison.confidence:.0%} for the report, and that of a false `unchanged` "
+        f"{EQUIVALENCE_RISK:.0%} for a case.",
+    ]
+    if pairing.factor:
+        sentences.append(f"A ratio within `--factor {pairing.factor:g}` is not reported.")
+    # A run that release a37eac1 saved has raw times, and made no promise about totals.
+    if pairing.reference_ns:
+        works = ", ".join(f"{ns:,.0f} ns ({name})" for name, ns in pairing.reference_ns.items())
+        sentences += [
+            "Intervals are at 95% for each case. `unchanged` holds the typical call to the margin, "
+            f"and the average call to {TOTALS_MARGINS} times the margin.",
+            f"The calibrated speed is the one at which the reference work takes {works}.",
+        ]
+    sentences.append(
+        "Garbage collection is off, and work that comes less often than once in a thousand calls "
+        "may be missed."
     )
+    return Paragraph(" ".join(sentences))
 
 
 def _side(role: str, side: Provenance) -> Paragraph:

@@ -1,28 +1,44 @@
 """The machine's stored time for the reference work, which turns a ratio back into a time."""
 
+import hashlib
+import platform
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..process import Launcher, Worker, WorkerError
-from ..storage import dump_json, load_json, write_text
+from ..storage import cache_dir, dump_json, load_json, write_text
 from ..text import code
 
 # About two seconds, so that the machine is likely to show its faster speed.
 _SWEEPS = 2000
 
 
-def load_or_measure(machine_dir: Path, launcher: Launcher) -> dict[str, float]:
-    """It is kept with the machine's results: they are comparable for as long as it stays."""
-    path = machine_dir / "reference.calibration"
+def load_or_measure(machine_dir: Path | None, launcher: Launcher) -> dict[str, float]:
+    """It is kept with the machine's results: they are comparable for as long as it stays.
+
+    New results take this machine's from the cache, as `compare` does, so that all give the same ns.
+    """
+    path = (machine_dir or _cached_dir(launcher)) / "reference.calibration"
     if not path.exists():
-        with Worker(launcher) as worker:
-            try:
-                measured = worker.ask("calibrate", sweeps=_SWEEPS)
-            except WorkerError as error:
-                raise InputError(f"Cannot time the reference work: {code(error)}.") from error
+        measured = load_or_measure(None, launcher) if machine_dir else _measure(launcher)
         write_text(path, dump_json({"reference_ns": measured}))
     return load_json(
         path,
         "a calibration",
         lambda document: {name: float(ns) for name, ns in document["reference_ns"].items()},
     )
+
+
+def _cached_dir(launcher: Launcher) -> Path:
+    """One home folder may serve several machines, and each Python has its own speed."""
+    key = hashlib.sha256(ascii([platform.node(), launcher.python.resolve()]).encode())
+    return cache_dir() / "calibrations" / key.hexdigest()[:12]
+
+
+def _measure(launcher: Launcher) -> Any:
+    with Worker(launcher) as worker:
+        try:
+            return worker.ask("calibrate", sweeps=_SWEEPS)
+        except WorkerError as error:
+            raise InputError(f"Cannot time the reference work: {code(error)}.") from error

@@ -117,8 +117,8 @@ def pair_notices(
         notices.append(Notice("same-target", message, "Name two different targets."))
     if base.python_build != head.python_build:
         effect = (
-            "The reference work has another speed on each, so normalised times do not compare, and "
-            "asv flags nothing. `dispatchbench report` uses raw times instead, which are noisier."
+            "The reference work has another speed on each, so normalised times do not compare. "
+            "Raw times are used instead, which give a verdict only if the sides took turns."
             if by_asv
             else "Every change includes the difference between them."
         )

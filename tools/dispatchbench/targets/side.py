@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..process import DEFAULT_TIMEOUT_S, Launcher, Worker, WorkerError
 from ..text import code, some
+from ..threads import in_background
 from .git import Tree
 from .installation import build_id, locate
 from .native import native_changes
@@ -43,6 +45,28 @@ class Side:
     launcher: Launcher
     provenance: Provenance
     cases: dict[str, CaseInfo]
+
+
+class Preparer:
+    """Prepares each target once."""
+
+    def __init__(self, resolver: Resolver) -> None:
+        self.resolver = resolver
+        self._sides: dict[tuple[str, str], Side] = {}
+
+    def side(self, target: Target) -> Side:
+        side = self._sides.get(key := (target.id, target.name))
+        # In a very long run the cache may have dropped an overlay since its last use.
+        if side is None or not all(map(Path.exists, side.launcher.pinned.values())):
+            side = self._sides[key] = prepare(self.resolver, target)
+        for overlay in side.launcher.pinned.values():
+            overlay.touch()
+        return side
+
+    def sides(self, *targets: Target) -> list[Side]:
+        """All at once."""
+        running = [in_background(partial(self.side, target)) for target in targets]
+        return [each.result() for each in running]
 
 
 def prepare(resolver: Resolver, target: Target) -> Side:

@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
-from ..profiles.diff import FrameChange, frame_changes
-from ..results.counts import Count
-from .model import CaseChange
-from .statistics import Interval
-from .verdict import Margin, judge
+from ...profiles.diff import FrameChange, frame_changes
+from ...results.counts import Count
+from ...stats.statistics import Interval
+from ...stats.verdict import Margin, judge
+from ..findings import CaseChange
 
 # In instructions. The share is about three times the most that identical code has differed by,
 # across folders' names and selections of cases: see docs/validation.md.
 THRESHOLD = Margin(50.0, 0.01)
+# In instructions. Counts of identical code have differed by this much between two processes, which
+# the blocks of one process cannot show. So every interval is widened by it.
+BETWEEN_PROCESSES = Margin(15.0, 0.003)
 # In instructions. Collisions in CPython's caches add no more to a block than this.
 _COLLISIONS = Margin(1000.0, 0.02)
 VARIES = "its work varies from call to call"
@@ -30,7 +33,8 @@ def change(case: str, base: Count, head: Count, margin: Margin, with_frames: boo
         )
     ours, theirs = _range(base.blocks), _range(head.blocks)
     delta = theirs.low - ours.low
-    interval = Interval(theirs.low - ours.high, theirs.high - ours.low)
+    unseen = BETWEEN_PROCESSES.at(ours.low)
+    interval = Interval(theirs.low - ours.high - unseen, theirs.high - ours.low + unseen)
     verdict = judge(ours.low, delta, interval, margin, THRESHOLD)
     changed = CaseChange(
         case, verdict, ours.low, theirs.low, delta, interval.low, interval.high, 1, 1

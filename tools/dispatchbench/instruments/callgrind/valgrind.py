@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from concurrent import futures
 from dataclasses import dataclass, replace
 
-from ..errors import InputError
-from ..process import DEFAULT_TIMEOUT_S, Worker, WorkerError
-from ..profiles import callgrind
-from ..profiles.model import Profile
-from ..results.counts import Count, Trace
-from ..targets.side import CaseInfo, Side
-from ..text import code, count
-from ..threads import in_background
+from ...errors import InputError
+from ...process import DEFAULT_TIMEOUT_S, Worker, WorkerError
+from ...profiles import callgrind
+from ...profiles.model import Profile
+from ...results.counts import Count, Trace
+from ...targets.side import CaseInfo, Side
+from ...text import code, count
+from ...threads import in_background
+from ..protocol import Watch
 
 CALLS = 10
 # The fewest and the most. A case gets more than the fewest while its blocks disagree.
@@ -45,9 +46,6 @@ _VARIABLES = {
 # Against a native process's silence. A counted block is slower still, but has few calls.
 _SLOWDOWN = 10
 _WATCH_S = 0.25
-
-Watch = Callable[[float, str], None]
-"""Is told the share that is done, and the state in words."""
 
 
 @dataclass(frozen=True)

@@ -5,36 +5,33 @@ from __future__ import annotations
 import os
 import random
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent import futures
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..process import DEFAULT_TIMEOUT_S, WorkerError
-from ..results.trials import Trial
-from ..targets.side import CaseInfo
-from ..threads import in_background
+from ...process import WorkerError
+from ...results.trials import Trial
+from ...targets.side import CaseInfo
+from ...threads import in_background
 from .schedule import Schedule
 from .turns import Asked, Pair
+from .visit import Plan, Visit
 
 # Each lane holds two torch processes, of up to a gigabyte each with CUDA.
 DEFAULT_LANES = 4
-# A round takes about 1.3 ms. A pair's rounds are shared among its cases, so that they take about as
-# long as starting it did. Past the most, what is left of the noise belongs to the processes.
-_ROUNDS_PER_PAIR = 1800
-_FEWEST_ROUNDS, _MOST_ROUNDS = 40, 160
 _WATCH_S = 0.1
 
 StartPair = Callable[[random.Random], AbstractContextManager[tuple[Asked, Asked]]]
 
 
-def choose_cores(most: int) -> list[int | None]:
+def choose_cores(most: int, among: Sequence[int] | None = None) -> list[int | None]:
     """A core for each lane, or None for each where a thread cannot be pinned."""
     if sys.platform != "linux":
         # The system moves processes as it likes, so half of the cores are left free for that.
         return [None] * max(1, min(most, (os.cpu_count() or 1) // 2))
-    allowed = sorted(os.sched_getaffinity(0))
+    allowed = sorted(set(among or os.sched_getaffinity(0)))
     # At random, so that two runs on a large machine do not crowd onto the same cores.
     cores = sorted(random.sample(allowed, min(most, len(allowed))))
     if in_background(partial(_pin, cores[0])).exception():
@@ -55,9 +52,10 @@ class Lanes:
     package: str
     cores: Sequence[int | None]
     seed: int
-    timeout_s: float
-    """A case that gives no answer in this time has hung."""
+    plan: Plan
     cases: Mapping[str, CaseInfo]
+    fork_failures: dict[str, str] = field(default_factory=dict)
+    """Why each of these cases failed in a fork. They are timed without forks from then on."""
     _running: dict[int, Pair] = field(default_factory=dict)
 
     def run(self, watch: Callable[[], None]) -> None:
@@ -96,24 +94,24 @@ class Lanes:
             return
         started = self.schedule.clock()
         try:
-            pair.ask_both("load", DEFAULT_TIMEOUT_S, package=self.package)
+            pair.load(self.package)
         except WorkerError as error:
             self.schedule.fail_start(str(error))
             return
 
-        cases = self.schedule.claim(lambda case: self.cases[case].process)
-        pair.rng.shuffle(cases)
-        # Cases that are known to work go first: an untried one may end the pair.
-        cases.sort(key=lambda case: not self.schedule.estimates[case])
-        rounds = min(max(_ROUNDS_PER_PAIR // max(len(cases), 1), _FEWEST_ROUNDS), _MOST_ROUNDS)
-        for case in cases:
-            if not pair.alive or case not in self.schedule.wanted():
-                continue
-            try:
-                preparing_s = self.cases[case].preparing_s(self.timeout_s)
-                turns = pair.take_turns(case, rounds, self.timeout_s, preparing_s)
-            except WorkerError as error:
-                lost_s = 0.0 if pair.alive else self.schedule.clock() - started
-                self.schedule.fail(case, str(error), lost_s / len(self.cores))
-            else:
-                self.schedule.add(new_trial(case=case, **vars(turns)))
+        cases = self.schedule.claim(self._group)
+        visit = Visit(pair, [self.cases[case] for case in cases], self.plan, self.schedule.clock)
+        may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
+        measured = visit.run(may_fork, started)
+        if not pair.alive:
+            self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
+        for case, cause in visit.failures.items():
+            self.schedule.fail(case, cause)
+        if self.schedule.wanted():
+            self.fork_failures.update(visit.fork_failures)
+        self.schedule.add([new_trial(**fields) for fields in measured])
+
+    def _group(self, case: str) -> Hashable:
+        """Cases share a pair if they may share a process, and forks suit either all or none."""
+        info = self.cases[case]
+        return info.process, info.device, case in self.fork_failures

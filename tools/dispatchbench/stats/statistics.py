@@ -8,6 +8,9 @@ from functools import cache
 
 import numpy as np
 
+# For normal noise: its standard deviation over its median absolute deviation.
+_DEVIATIONS_PER_SIGMA = 1.4826
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -51,3 +54,13 @@ def middle_mean(values: Sequence[float]) -> float:
     ordered = np.sort(values)
     trimmed = (len(ordered) + 1) // 4
     return float(ordered[trimmed : len(ordered) - trimmed].mean())
+
+
+def variance_of_middle_mean(values: Sequence[float]) -> float:
+    """Estimated from the values' own spread, in a way that a wild one does not move. 0 for one."""
+    if len(values) < 2:
+        return 0.0
+    deviations = np.abs(np.subtract(values, np.median(values)))
+    # For few values the median deviation is too small, by about this factor.
+    spread = _DEVIATIONS_PER_SIGMA * np.median(deviations) * len(values) / (len(values) - 0.8)
+    return float(spread**2 / len(values))

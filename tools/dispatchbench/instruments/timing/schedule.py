@@ -6,12 +6,12 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..comparison.model import CaseChange
-from ..comparison.pairs import UNEVEN, Rule, settled
-from ..results.trials import Estimate, Trial
+from ...results.trials import Estimate, Trial
+from ..findings import CaseChange
+from .rule import Rule
 
 # A process that has imported torch once and now cannot is short of something, such as memory.
 _MOST_FAILED_STARTS = 3
@@ -24,14 +24,16 @@ class Limits:
     least_pairs: int = 1
     """An open case gets these even after the deadline."""
     most_pairs: float = math.inf
-    more_by_totals: int = 0
-    """Added to both, for a case that is judged by its totals."""
+    stop_early: bool = True
+    """False gives a case its most pairs even once it is settled."""
+    spare_cases: int = 0
+    """This many may be left open, if they are known not to be findings."""
 
 
 class Schedule:
     def __init__(
         self,
-        cases: list[str],
+        cases: Sequence[str],
         rule: Rule,
         limits: Limits,
         clock: Callable[[], float] = time.monotonic,
@@ -39,9 +41,10 @@ class Schedule:
         self.rule = rule
         self.trials: list[Trial] = []
         self.estimates: dict[str, list[Estimate]] = {case: [] for case in cases}
-        self.changes = {case: rule.change(case, []) for case in cases}
+        self.changes = rule.changes(self.estimates)
+        self._failed: set[str] = set()
         self._pairs_started = 0
-        self._claims: Counter[str] = Counter()
+        self._claims: Counter[Hashable] = Counter()
         self.lost_s = 0.0
         self.clock = clock
         self._limits = limits
@@ -58,23 +61,25 @@ class Schedule:
                 most = min(most, self._limits.least_pairs)
             cases = [
                 case
-                for case, change in self.changes.items()
-                if not (self._over or settled(change))
-                and len(self.estimates[case])
-                < most + self._limits.more_by_totals * (change.reason == UNEVEN)
+                for case in self.changes
+                if not (self._over or self._is_done(case)) and len(self.estimates[case]) < most
             ]
+            quiet = [c for c in cases if self.rule.is_quiet(self.changes[c], self.estimates[c])]
+            # Those with the most noise would take the longest.
+            quiet.sort(key=lambda case: -self.changes[case].bound_share)
+            cases = [case for case in cases if case not in quiet[: self._limits.spare_cases]]
             self._over = not cases
             return cases
 
-    def claim(self, process_of: Callable[[str], str]) -> list[str]:
-        """The wanted cases for one pair: those of the kind of process that has had fewest."""
+    def claim(self, group_of: Callable[[str], Hashable]) -> list[str]:
+        """The wanted cases for one pair: those of the group that has had fewest pairs."""
         with self._lock:
             wanted = self.wanted()
             if not wanted:
                 return []
-            process = min(map(process_of, wanted), key=self._claims.__getitem__)
-            self._claims[process] += 1
-            return [case for case in wanted if process_of(case) == process]
+            group = min(map(group_of, wanted), key=self._claims.__getitem__)
+            self._claims[group] += 1
+            return [case for case in wanted if group_of(case) == group]
 
     @property
     def _deadline(self) -> float:
@@ -87,7 +92,7 @@ class Schedule:
 
     @property
     def cases_settled(self) -> int:
-        return sum(map(settled, self.changes.values()))
+        return sum(map(self.rule.settled, self.changes.values()))
 
     @property
     def share_done(self) -> float:
@@ -102,21 +107,32 @@ class Schedule:
             self._pairs_started += 1
             return self._pairs_started
 
-    def add(self, trial: Trial) -> None:
-        estimate = trial.estimate
+    def add(self, trials: Sequence[Trial]) -> None:
+        """All that one pair measured."""
         with self._lock:
-            if self._accepts(trial.case):
-                self.trials.append(trial)
-                self.estimates[trial.case].append(estimate)
-                self.changes[trial.case] = self.rule.change(trial.case, self.estimates[trial.case])
-                self._failed_starts = 0
+            accepted = [trial for trial in trials if self._accepts(trial.case)]
+            self.trials += accepted
+            self.add_estimates({trial.case: trial.estimate for trial in accepted})
 
-    def fail(self, case: str, cause: str, lost_s: float = 0.0) -> None:
-        """``lost_s`` is given back, so that a fault does not cost other cases their verdicts."""
+    def add_estimates(self, pair: Mapping[str, Estimate]) -> None:
+        with self._lock:
+            for case, estimate in pair.items():
+                self.estimates[case].append(estimate)
+                self._failed_starts = 0
+            # A failed case will never be screened, and no risk need be kept for it.
+            alive = {case: own for case, own in self.estimates.items() if case not in self._failed}
+            self.changes = {**self.changes, **self.rule.changes(alive)}
+
+    def fail(self, case: str, cause: str) -> None:
+        with self._lock:
+            if not self._over and case not in self._failed:
+                self._failed.add(case)
+                self.changes[case] = CaseChange(case, "failed", reason=cause)
+
+    def give_back(self, lost_s: float) -> None:
+        """Move the deadline, so that a fault does not cost other cases their verdicts."""
         with self._lock:
             self.lost_s += lost_s
-            if self._accepts(case):
-                self.changes[case] = CaseChange(case, "failed", reason=cause)
 
     def fail_start(self, cause: str) -> None:
         with self._lock:
@@ -130,5 +146,11 @@ class Schedule:
         with self._lock:
             self._over = True
 
+    def _is_done(self, case: str) -> bool:
+        settled = self._limits.stop_early and self.rule.settled(self.changes[case])
+        return settled or case in self._failed
+
     def _accepts(self, case: str) -> bool:
-        return not self._over and self.changes[case].verdict != "failed"
+        """A verdict stands once it is reached, though another lane may still be timing its case."""
+        full = len(self.estimates[case]) >= self._limits.most_pairs
+        return not (self._over or full or self._is_done(case))

@@ -1,0 +1,223 @@
+"""`asv continuous`, measured by the engine and stored as asv's results."""
+
+from __future__ import annotations
+
+import math
+import random
+import shlex
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from asv.benchmarks import Benchmarks
+from asv.commands.run import Run
+from asv.console import log
+from asv.environment import get_environments
+from asv.machine import Machine
+from asv.repo import get_repo
+from asv.results import Results
+from asv_runner.console import color_print
+
+from ..asv_results import paired_runs, writing
+from ..base.signals import interruptible, uninterrupted
+from ..comparison import engine
+from ..comparison.model import CaseChange, Comparison
+from ..errors import Exit, InputError
+from ..instruments.timing.instrument import TIMEOUT_S, Settings, Timing
+from ..instruments.timing.lanes import DEFAULT_LANES, choose_cores
+from ..instruments.timing.rule import FEWEST_FOR_OTHER_CODE
+from ..render.document import to_markdown
+from ..render.progress import watching
+from ..render.summary import summary
+from ..results.asv_store import BENCHMARK_PREFIX
+from ..results.notes import CaseNote
+from ..selection import Choice
+from ..stats.verdict import DEFAULT_MARGIN, Margin
+from ..stored_comparison import repeat_commands
+from ..targets.resolve import Target
+from ..text import for_side, some
+from . import rounds, verdicts
+from .environment import OverlayEnvironment
+from .invocation import Invocation
+
+# asv's own status for a benchmark that failed.
+_FAILED = 2
+
+
+def continuous(invocation: Invocation, conf: Any, args: Namespace, asvs: Callable[[], Any]) -> Any:
+    """``asvs`` runs asv's own command, which serves environments that asv builds."""
+    started = time.monotonic()
+    typed = [args.branch] if args.base is None else [args.base, args.branch]
+    pair = invocation.resolver.resolve_pair(typed[0], None if args.base is None else args.branch)
+    args.base, args.branch = map(invocation.remember, pair)
+    environments = list(get_environments(conf, args.env_spec))
+    if not environments or not all(isinstance(e, OverlayEnvironment) for e in environments):
+        return asvs()
+
+    machine = Machine.load(machine_name=args.machine)
+    machine.save(conf.results_dir)
+    repo = get_repo(conf)
+    benchmarks = Benchmarks.discover(conf, repo, environments, [args.branch, args.base])
+    benchmarks.save()
+    if not benchmarks:
+        raise InputError("No benchmarks are selected.")
+    ours = [name for name in benchmarks if name.startswith(BENCHMARK_PREFIX)]
+    others = benchmarks.filter_out(ours)
+    failed = bool(others) and _run_others(invocation, conf, args, list(others))
+
+    tables, comparisons = [], []
+    for env in environments:
+        stored = [_results(conf, repo, machine, env, target) for target in pair]
+        comparison = None
+        if ours:
+            timing = Timing(_settings(invocation, args, machine.machine, env, started))
+            comparison = _measure(invocation, pair, ours, timing, args, machine.machine)
+            with uninterrupted():
+                _store(invocation, comparison, timing, stored, benchmarks, args.append_samples)
+            comparisons.append(comparison)
+        tables.append(verdicts.Table(stored, comparison, benchmarks))
+        if comparison and comparison.partial:
+            break
+        started = time.monotonic()
+
+    if not args.use_stats and ours:
+        log.warning(
+            "`--no-stats` does not apply to dispatchbench's cases, which keep their verdicts."
+        )
+    worse, better = verdicts.print_tables(conf, args, tables, invocation.quick)
+    failed |= any(comparison.having("failed") for comparison in comparisons)
+    partial = any(comparison.partial for comparison in comparisons)
+    _print_closing_line(worse, better, failed, partial)
+    if comparisons:
+        _print_summaries(comparisons, typed, args, list(others))
+    return int(Exit.INTERRUPTED) if partial else _FAILED if failed else int(worse)
+
+
+def _run_others(invocation: Invocation, conf: Any, args: Namespace, names: list[str]) -> bool:
+    """A user's own benchmarks are timed and judged by asv. Returns whether one failed."""
+    log.info(f"asv itself measures the benchmarks that are not dispatchbench's: {some(names)}")
+    invocation.only_others = True
+    passed_on = ["attribute", "show_stderr", "machine", "env_spec", "record_samples"]
+    passed_on += ["append_samples", "quick", "interleave_rounds", "launch_method"]
+    options = {name: getattr(args, name) for name in passed_on}
+    return bool(Run.run(conf, range_spec=[args.branch, args.base], **options))
+
+
+def _settings(
+    invocation: Invocation, args: Namespace, machine: str, env: Any, started: float
+) -> Settings:
+    attributes, factor = args.attribute or {}, verdicts.given_factor()
+    timeout_s = attributes.get("timeout", TIMEOUT_S)
+    return Settings(
+        # A change that the factor keeps from being a finding is within the margin.
+        margin=DEFAULT_MARGIN.widened(Margin(0, round((factor or 1) - 1, 9))),
+        max_time_s=None,
+        quick=False,
+        timeout_s=timeout_s,
+        cores=choose_cores(DEFAULT_LANES, attributes.get("cpu_affinity")),
+        seed=random.getrandbits(32),
+        started=started,
+        flags=["--timeout", f"{timeout_s:g}"] * (timeout_s != TIMEOUT_S),
+        run_flags=[],
+        pairs=attributes.get("rounds"),
+        factor=factor,
+        fork=args.launch_method != "spawn",
+        calibration_dir=invocation.results_dir / machine,
+        variables=env.env_vars,
+    )
+
+
+def _measure(
+    invocation: Invocation,
+    pair: tuple[Target, Target],
+    names: list[str],
+    timing: Timing,
+    args: Namespace,
+    machine: str,
+) -> Comparison:
+    cases = Choice.exactly([name.removeprefix(BENCHMARK_PREFIX) for name in names])
+    log.flush()
+    with interruptible(), watching(timing.announcement) as watch:
+        comparison = engine.compare(*pair, cases, timing, invocation.preparer, watch)
+    ids, config = [case.id for case in comparison.cases], args.config and Path(args.config)
+    notes = rounds.new_notes(comparison.head)
+    commands = repeat_commands(comparison.base, comparison.head, notes, ids, None, config)
+    return replace(comparison, machine=machine, commands=commands)
+
+
+def _results(conf: Any, repo: Any, machine: Any, env: Any, target: Target) -> Any:
+    """What asv has stored for a side so far, ready to be added to."""
+    params = {**vars(machine), "python": env.python, **env.requirements}
+    date = repo.get_date(target.id)
+    results = Results(params, env.requirements, target.id, date, env.python, env.name, env.env_vars)
+    results.load_data(conf.results_dir)
+    return results
+
+
+def _store(
+    invocation: Invocation,
+    comparison: Comparison,
+    timing: Timing,
+    stored: list[Any],
+    benchmarks: Any,
+    append: bool,
+) -> None:
+    run_id = paired_runs.new_run_id()
+    # First, so that no stored round ever lacks its verdict.
+    paired_runs.save(invocation.results_dir / comparison.machine, run_id, comparison.to_json())
+    sides = zip(("base", "head"), (comparison.base, comparison.head), stored, strict=True)
+    for side, provenance, results in sides:
+        notes = rounds.notes_for(results, provenance)
+        for case in comparison.cases:
+            if note := _note(case, timing, side, run_id):
+                writing.add(results, benchmarks[BENCHMARK_PREFIX + case.id], note, append)
+                rounds.add_note(notes, results, case.id, note)
+        results.save(str(invocation.results_dir))
+
+
+def _note(case: CaseChange, timing: Timing, side: str, run_id: str) -> CaseNote | None:
+    """None where the run learned nothing of this side, whose earlier result then stays."""
+    if case.verdict in ("failed", "skipped"):
+        reason = for_side(side, case.reason or "")
+        if reason is None:
+            return None
+        return CaseNote(failed=reason) if case.verdict == "failed" else CaseNote(skipped=reason)
+    trials = [trial for trial in timing.trials if trial.case == case.id]
+    return writing.note_of(trials, side, run_id) if trials else None
+
+
+def _print_closing_line(worse: bool, better: bool, failed: bool, partial: bool) -> None:
+    """In asv's own words, which scripts look for. A run with a gap is never called unchanged."""
+    color_print("")
+    if worse or better:
+        color = "red" if worse else "green"
+        color_print("SOME BENCHMARKS HAVE CHANGED SIGNIFICANTLY.", color)
+        color_print(f"PERFORMANCE {'DECREASED' if worse else 'INCREASED'}.", color)
+    if failed:
+        color_print("SOME BENCHMARKS FAILED.", "red")
+    if partial:
+        color_print("THE RUN WAS INTERRUPTED.", "red")
+    if not (worse or better or failed or partial):
+        color_print("BENCHMARKS NOT SIGNIFICANTLY CHANGED.", "green")
+
+
+def _print_summaries(
+    comparisons: list[Comparison], typed: list[str], args: Namespace, others: list[str]
+) -> None:
+    if (args.attribute or {}).get("rounds", math.inf) < FEWEST_FOR_OTHER_CODE:
+        log.warning(
+            f"This run is too short for most verdicts, which need {FEWEST_FOR_OTHER_CODE} rounds."
+        )
+    if others:
+        log.warning("The summary leaves out the benchmarks that are not dispatchbench's.")
+    config = ["--config", args.config] if args.config else []
+    report = ["dispatchbench", "report", *typed, *config]
+    if any(comparison.having("slower") for comparison in comparisons):
+        log.info(f"To add the functions that got slower: {shlex.join([*report, '--profile'])}")
+    log.info(f"The summary to paste follows. To print it again: {shlex.join(report)}")
+    log.flush()
+    for comparison in comparisons:
+        print(f"\n{to_markdown(summary(comparison))}", end="")

@@ -1,0 +1,95 @@
+"""Which benchmarks an asv command runs, and all that can be found wrong before the first timing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from asv.benchmarks import Benchmarks
+from asv.console import log
+
+from ..results.asv_store import BENCHMARK_PREFIX
+from ..selection import Choice
+from ..targets.provenance import nothing_compared, pair_notices, side_notices
+from ..targets.side import CaseInfo, Side
+from ..text import printable
+from .environment import OverlayEnvironment
+from .invocation import Invocation, current
+
+_NOT_OURS = f"^(?!{re.escape(BENCHMARK_PREFIX)})"
+
+
+def discover(
+    original: Callable[..., Any],
+    conf: Any,
+    repo: Any,
+    environments: list[Any],
+    commit_hashes: list[str],
+    regex: Any = None,
+    check: bool = False,
+) -> Any:
+    """Stands in for asv's function. The filters come from the command line, and not ``regex``."""
+    invocation = current()
+    if invocation.discovered is None:
+        if any(isinstance(env, OverlayEnvironment) for env in environments):
+            commit_hashes = commit_hashes or [repo.get_hash_from_name(conf.branches[0])]
+            sides = _prepare(invocation, commit_hashes)
+        else:
+            sides = []
+        found = list(original(conf, repo, environments, commit_hashes, check=check).values())
+        cases = (sides[0] if sides else invocation.installed_side()).cases
+        ids, others = _choose(invocation.choice, cases, lambda r: Benchmarks(conf, found, regex=r))
+        invocation.discovered = found, ids, others
+        _warn(sides, ids)
+
+    found, ids, others = invocation.discovered
+    ours = [f"^{re.escape(BENCHMARK_PREFIX + case_id)}$" for case_id in ids]
+    patterns = others if invocation.only_others else [*ours, *others]
+    # No pattern at all would select everything.
+    selected = Benchmarks(conf, found, regex=[*patterns, "^$"])
+    return selected.filter_out(set(selected)) if invocation.just_discover else selected
+
+
+def _prepare(invocation: Invocation, target_ids: list[str]) -> list[Side]:
+    """The newest target comes first."""
+    targets = [invocation.target(target_id) for target_id in target_ids]
+    for older in targets[1:]:
+        invocation.resolver.check_comparable(older, targets[0])
+    # The commits of a longer range are prepared as their turns come, and one may fail alone.
+    first = targets if len(targets) <= 2 else targets[:1]
+    log.info(f"Preparing {' and '.join(printable(target.name) for target in reversed(first))}")
+    return invocation.preparer.sides(*first)
+
+
+def _choose(
+    choice: Choice, cases: Mapping[str, CaseInfo], matching: Callable[[str], Any]
+) -> tuple[list[str], list[str]]:
+    """The ids of our cases, and the patterns that select the user's own benchmarks."""
+    if not choice.patterns:
+        return choice.among(cases), [_NOT_OURS]
+    others = {p: f"{_NOT_OURS}.*?(?:{_scoped(p)})" for p in choice.patterns}
+    others = {pattern: theirs for pattern, theirs in others.items() if matching(theirs)}
+    ours = [
+        p for p in choice.patterns if p not in others or choice.finds(p, cases, BENCHMARK_PREFIX)
+    ]
+    ids = replace(choice, patterns=ours).among(cases, BENCHMARK_PREFIX) if ours else []
+    return ids, list(others.values())
+
+
+def _scoped(pattern: str) -> str:
+    """A flag such as `(?i)` may stand only at the start of a pattern, unless it is scoped."""
+    return re.sub(r"(?s)^\(\?([aiLmsux]+)\)(.*)", r"(?\1:\2)", pattern)
+
+
+def _warn(sides: list[Side], ids: list[str]) -> None:
+    if not sides:
+        return
+    head = sides[0].provenance
+    if len(sides) == 2:
+        notices = pair_notices(sides[1].provenance, head, by_asv=False, case_ids=ids)
+    else:
+        notices = [nothing_compared(head)] * (head.kind == "installed") + side_notices(head, ids)
+    for notice in notices:
+        (log.warning if notice.level == "warning" else log.info)(str(notice))

@@ -1,0 +1,34 @@
+"""The verdicts of each `asv continuous`, kept beside asv's results under the run's id.
+
+asv's files hold each side's times apart, from which the verdicts of pairs cannot be had again.
+"""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..storage import dump_json, load_json, write_text
+
+# asv passes over any file whose name does not end in `.json`.
+_SUFFIX = ".comparison"
+
+T = TypeVar("T")
+
+
+def new_run_id() -> str:
+    """Later runs sort after earlier ones."""
+    return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
+
+
+def save(machine_dir: Path, run_id: str, comparison: dict[str, Any]) -> None:
+    write_text(machine_dir / f"{run_id}{_SUFFIX}", dump_json(comparison, indent=None))
+
+
+def load(machine_dir: Path, run_id: str, build: Callable[[dict[str, Any]], T]) -> T | None:
+    """None for a run that was not timed in pairs."""
+    path = machine_dir / f"{run_id}{_SUFFIX}"
+    return load_json(path, "the verdicts of a run", build) if path.exists() else None

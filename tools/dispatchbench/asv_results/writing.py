@@ -1,0 +1,35 @@
+"""Storing what pairs measured as `asv run` would have: one normalized sample for each process."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from asv.runner import BenchmarkResult
+
+from ..results.notes import CaseNote, RoundNote
+from ..results.trials import Trial
+
+
+def note_of(trials: Sequence[Trial], side: str, run_id: str) -> CaseNote:
+    """One side of a case, with a round for each pair."""
+    rounds = []
+    for trial in trials:
+        assert trial.base_ratio is not None
+        assert trial.reference_ns is not None
+        ratio, raw_ns = trial.base_ratio, trial.raw_ns(side)
+        if side == "head":
+            ratio = trial.head_ratio or ratio * (1 + trial.estimate.typical)
+        rounds.append(RoundNote(run_id, raw_ns, ratio, trial.reference_ns))
+    return CaseNote(rounds=tuple(rounds), reference=trials[0].reference)
+
+
+def add(results: Any, benchmark: Mapping[str, Any], note: CaseNote, append: bool) -> None:
+    """Put a case into asv's results."""
+    seconds = [each.ratio * each.reference_ns * 1e-9 for each in note.rounds]
+    # asv stores null for a failure and NaN for a skip, and takes any other value from the samples.
+    value = None if note.failed else seconds[0] if seconds else math.nan
+    status = int(bool(note.failed))
+    result = BenchmarkResult([value], [seconds or None], [1 if seconds else None], status, "", None)
+    results.add_result(benchmark, result, record_samples=True, append_samples=append)

@@ -1,0 +1,88 @@
+"""The engine: two targets, their cases and an instrument in, and a comparison out."""
+
+from __future__ import annotations
+
+import platform
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ..instruments.findings import CaseChange
+from ..instruments.protocol import Instrument, Watch
+from ..notices import Notice
+from ..selection import Choice
+from ..targets.provenance import Provenance, pair_notices
+from ..targets.resolve import Target
+from ..targets.side import CaseInfo, Preparer, Side
+from ..text import by_side
+from .model import Comparison
+
+
+def compare(
+    base: Target,
+    head: Target,
+    cases: Choice,
+    instrument: Instrument,
+    preparer: Preparer,
+    watch: Watch = lambda share_done, state: None,
+) -> Comparison:
+    """Ctrl-C ends the measuring, and the comparison is then ``partial``."""
+    preparer.resolver.check_comparable(base, head)
+    ours, theirs = preparer.sides(base, head)
+    ids = cases.among({**ours.cases, **theirs.cases})
+    return compare_prepared(ours, theirs, ids, instrument, watch)
+
+
+def compare_prepared(
+    base: Side, head: Side, ids: Sequence[str], instrument: Instrument, watch: Watch
+) -> Comparison:
+    skips = {case: skip_reason(base, head, case, instrument.why_unfit) for case in ids}
+    measured = instrument.measure(base, head, [case for case in ids if not skips[case]], watch)
+    pair = base.provenance, head.provenance
+    command, settle = command_for(*pair), measured.settle_flags
+    comparison = Comparison(
+        *pair,
+        machine=platform.node(),
+        times=measured.times,
+        confidence=measured.confidence,
+        commands=(shlex.join([*command, *measured.flags]),),
+        cases=tuple(
+            measured.changes.get(case) or CaseChange(case, "skipped", reason=skips[case])
+            for case in ids
+        ),
+        notices=(*pair_notices(*pair, by_asv=False, case_ids=measured.changes), *measured.notices),
+        margin=measured.margin,
+        pairing=measured.pairing,
+        counting=measured.counting,
+        settle_command=shlex.join([*command, *settle]) if settle else None,
+    )
+    return interrupted(comparison) if measured.interrupted else comparison
+
+
+def skip_reason(
+    base: Side, head: Side, case: str, unfit: Callable[[CaseInfo], str | None] = lambda info: None
+) -> str | None:
+    """``unfit`` gives the instrument's own reason."""
+    sides = {"base": base.cases.get(case), "head": head.cases.get(case)}
+    reasons = {
+        name: unfit(info) or info.skip_reason if info else "no such case"
+        for name, info in sides.items()
+    }
+    return by_side({name: reason for name, reason in reasons.items() if reason}) or None
+
+
+def interrupted(comparison: Comparison) -> Comparison:
+    if comparison.partial:
+        return comparison
+    message = "The run was interrupted, so this is partial."
+    notice = Notice("partial", message, "The verdicts that it reached hold.")
+    return replace(comparison, partial=True, notices=(notice, *comparison.notices))
+
+
+def command_for(base: Provenance, head: Provenance) -> list[str]:
+    command = ["dispatchbench", "compare", base.lasting_name, head.lasting_name]
+    if repo := base.repo or head.repo:
+        command += ["--repo", repo]
+    if head.package != "torch":
+        command += ["--package", head.package]
+    return [*command, "--cases", head.cases_file] if head.cases_file else command

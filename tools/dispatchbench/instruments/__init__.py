@@ -1,0 +1,1 @@
+"""The ways to measure two sides. Each folder implements ``protocol.Instrument``."""

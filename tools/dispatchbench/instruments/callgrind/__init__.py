@@ -1,0 +1,1 @@
+"""Counting the instructions of both sides under valgrind."""

@@ -1,0 +1,1 @@
+"""Timing both sides in pairs of processes that take turns on one core."""

@@ -1,0 +1,191 @@
+"""Timing as an instrument."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from ...notices import Notice
+from ...process import worker_pair
+from ...results import calibration, trials
+from ...results.trials import Trial
+from ...stats.verdict import DEFAULT_MARGIN, PAIRED_ALPHA, Margin
+from ...targets.side import CaseInfo, Side
+from ...text import code, count, some
+from ..findings import Pairing
+from ..protocol import Measurement, Watch
+from .lanes import Lanes
+from .rule import SAME_CODE, UNEVEN, Rule
+from .schedule import Limits, Schedule
+from .settling import settle_flags
+from .visit import Plan
+
+SECONDS_PER_CASE, MOST_SECONDS = 30, 120
+# Imports apart, the longest that a sound case keeps silent is while CUDA starts.
+TIMEOUT_S = 30.0
+# Enough to confirm a change of about 5% on a noisy machine.
+QUICK_PAIRS = 6
+# The last few noisy cases take as long as all the rest. Unless the user has set the time, a run
+# leaves this share of its cases open, if all that is left to learn is whether they are unchanged.
+_SPARE_SHARE = 0.05
+# For starting Python before the clock is first read, ending the pairs, and writing the files.
+_WRAP_UP_S = 2
+
+
+@dataclass(frozen=True)
+class Settings:
+    margin: Margin
+    max_time_s: float | None
+    """None for the default, which gives way until a verdict is possible."""
+    quick: bool
+    timeout_s: float
+    cores: Sequence[int | None]
+    seed: int
+    started: float
+    """When the command did, on ``time.monotonic``."""
+    flags: Sequence[str]
+    """Those that every suggested command keeps, the margin apart."""
+    run_flags: Sequence[str]
+    """Those that chose this run's cases and length."""
+    pairs: int | None = None
+    """Exactly this many for every case, whatever they show and however long they take."""
+    factor: float | None = None
+    fork: bool = True
+    calibration_dir: Path | None = None
+    """Holds the machine speed at which to give times. The default is this machine's, as cached."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Added to the environment of both sides."""
+
+
+def default_max_time_s(cases: int) -> float:
+    return min(SECONDS_PER_CASE * cases, MOST_SECONDS)
+
+
+class Timing:
+    announcement = "Timing both sides in pairs"
+
+    def __init__(self, settings: Settings) -> None:
+        self.trials: list[Trial] = []
+        self._settings = settings
+
+    def why_unfit(self, case: CaseInfo) -> str | None:
+        return None
+
+    def save_samples(self, path: Path) -> None:
+        trials.save(path, self.trials)
+
+    def measure(self, base: Side, head: Side, cases: Sequence[str], watch: Watch) -> Measurement:
+        settings = self._settings
+        rule = Rule(max(len(cases), 1), settings.margin, settings.factor)
+        schedule = Schedule(cases, rule, self._limits(rule))
+        ours, theirs = (replace(s.launcher, variables=settings.variables) for s in (base, head))
+        start_pair, plan = partial(worker_pair, ours, theirs), self._plan(base, head)
+        package = head.provenance.package
+        lanes = Lanes(
+            schedule, start_pair, package, settings.cores, settings.seed, plan, head.cases
+        )
+        prepared, interrupted = time.monotonic(), False
+        try:
+            lanes.run(lambda: watch(schedule.share_done, _state(schedule)))
+        except KeyboardInterrupt:
+            interrupted = True
+        ended = time.monotonic()
+
+        self.trials = schedule.trials
+        pinned = None not in settings.cores
+        spent_s = prepared - settings.started, ended - prepared
+        return Measurement(
+            changes=schedule.changes,
+            margin=settings.margin,
+            flags=[*settings.flags, *settings.margin.flags(DEFAULT_MARGIN), *settings.run_flags],
+            notices=_notices(schedule, lanes.fork_failures, pinned),
+            interrupted=interrupted,
+            times="normalised",
+            confidence=1 - PAIRED_ALPHA,
+            pairing=Pairing(
+                seed=settings.seed,
+                pairs=schedule.pairs_measured,
+                cores=len(settings.cores),
+                pinned=pinned,
+                seconds=ended - settings.started,
+                forks=_forks(self.trials),
+                reference_ns=dict(plan.reference_ns),
+                factor=settings.factor,
+            ),
+            settle_flags=settle_flags(schedule, head.cases, *spent_s, settings.flags),
+        )
+
+    def _plan(self, base: Side, head: Side) -> Plan:
+        settings, ours, theirs = self._settings, base.provenance, head.provenance
+        plan = Plan(
+            timeout_s=settings.timeout_s,
+            reference_ns=calibration.load_or_measure(settings.calibration_dir, base.launcher),
+            margin=settings.margin,
+            same_python=ours.python_build == theirs.python_build,
+            # Two environments with one build of torch may differ in any other binary.
+            same_binaries=(ours.build_id, ours.executable) == (theirs.build_id, theirs.executable),
+            fork=settings.fork,
+        )
+        # One pair can show only that the cases work.
+        return replace(plan, most_repeats=1) if settings.pairs == 1 else plan
+
+    def _limits(self, rule: Rule) -> Limits:
+        settings = self._settings
+        if settings.pairs:
+            return Limits(most_pairs=settings.pairs, stop_early=False)
+        seconds = settings.max_time_s or default_max_time_s(rule.cases)
+        return Limits(
+            deadline=settings.started + seconds - _WRAP_UP_S,
+            least_pairs=1 if settings.max_time_s else QUICK_PAIRS,
+            most_pairs=QUICK_PAIRS if settings.quick else math.inf,
+            spare_cases=0 if settings.max_time_s else int(_SPARE_SHARE * rule.cases),
+        )
+
+
+def _forks(measured: Sequence[Trial]) -> int:
+    """A pair's noisiest case was timed in every one of its forks."""
+    by_forks = sorted(measured, key=lambda trial: trial.forks)
+    return sum({trial.pair: trial.forks for trial in by_forks}.values())
+
+
+def _state(schedule: Schedule) -> str:
+    return (
+        f"{schedule.cases_settled} of {count(len(schedule.changes), 'case')} settled "
+        f"after {count(schedule.pairs_measured, 'pair')}"
+    )
+
+
+def _notices(schedule: Schedule, fork_failures: Mapping[str, str], pinned: bool) -> list[Notice]:
+    notices, changes = [], schedule.changes.values()
+    if not pinned:
+        message = (
+            "This system cannot pin a process to a core, so the two sides may have run on "
+            "different ones. The verdicts hold, but take more pairs."
+        )
+        notices.append(Notice("not-pinned", message, "Allow more time with `--max-time`."))
+    if uneven := [change.id for change in changes if change.reason == UNEVEN]:
+        message = (
+            f"In {some(uneven)} the total time moved unlike the typical call, so the figures come "
+            "from totals, which are noisier."
+        )
+        remedy = "Look for work done once in many calls, or quieten the machine."
+        notices.append(Notice("uneven-calls", message, remedy))
+    if same := [c.id for c in changes if (c.verdict, c.reason) == ("inconclusive", SAME_CODE)]:
+        message = (
+            f"The time of {some(same)} moved a little, although both sides run the same code "
+            "there. Memory layout alone can do that, so it is not reported as a change."
+        )
+        notices.append(Notice("same-code", message, "Check it with `--instrument instructions`."))
+    for case, cause in fork_failures.items():
+        if schedule.changes[case].verdict != "failed":
+            message = (
+                f"{code(case)} failed in a forked process, so it was timed without forks: "
+                f"{code(cause)}."
+            )
+            remedy = "If a fork should not matter to it, it may be failing only now and then."
+            notices.append(Notice("failed-in-fork", message, remedy))
+    return notices

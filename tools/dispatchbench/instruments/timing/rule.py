@@ -1,0 +1,255 @@
+"""Verdicts from the pairs that the cases have had so far, and whether they need more.
+
+A case's first pairs only screen it. Whether it moved is then tested on its later pairs alone, and
+the suspects of the screening share most of the report's risk. So the number of suspects sets how
+many pairs a finding takes, and the number of cases does not.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist, fmean, median
+
+from ...results.trials import Estimate
+from ...stats.bounds import FEWEST_VALUES, center_bounds
+from ...stats.statistics import Interval, middle_mean, variance_of_middle_mean
+from ...stats.verdict import (
+    DEFAULT_MARGIN,
+    PAIRED_ALPHA,
+    PROMISED_SHARE_OF_FLOOR,
+    TIMING_FLOOR,
+    Margin,
+    Verdict,
+    judge,
+    large_enough,
+)
+from ..findings import CaseChange
+
+SCREENING_PAIRS = 2
+# The chance that a case which moved by the margin or more is ever shown to lie within it.
+EQUIVALENCE_RISK = 0.05
+# Totals hold every interruption, and are about this many times as noisy as the typical call. So
+# `unchanged` holds them to this many times the margin.
+TOTALS_MARGINS = 5
+# The most that memory layout has moved a call whose code is the same: see docs/validation.md.
+LAYOUT_SHARE = 0.05
+
+UNEVEN = "judged by total time, which differs from the typical call's"
+NOISY_TOTALS = "its total time is not yet bounded closely enough"
+SAME_CODE = "both sides run the same code, so this small difference may come from memory layout"
+
+# Most cases have a standard deviation of 0.4 to 0.6% between pairs. Closer agreement is luck.
+_LEAST_PAIR_NOISE = 0.004
+# If a case had two layouts of different speeds, four pairs would all draw the same one too often.
+FEWEST_FOR_OTHER_CODE = 6
+_SHARE_FOR_SUSPECTS = 0.85
+# A finding takes a few more pairs than the fewest, so the first looks get less of its risk.
+_PATIENCE = 3
+# The interval of a finding is a two-sided one of 95%.
+_INTERVAL_RISK = 0.025
+_MOST_GROWTH = 20
+# For the pairs that only screen, and the risk that the three tests share.
+_EXTRA_PAIRS = 2
+
+
+@dataclass(frozen=True)
+class _Series:
+    """A case's logarithms of head's time over base's, one a pair."""
+
+    base_ns: float
+    logs: Sequence[float]
+    least_variance: float
+    """What the noise within a pair gives one of them. The noise between pairs comes on top."""
+
+    @classmethod
+    def of(cls, pairs: Sequence[Estimate], by_totals: bool) -> _Series:
+        within = median(p.mean_variance if by_totals else p.typical_variance for p in pairs)
+        return cls(
+            median(pair.base_ns for pair in pairs),
+            [math.log1p(pair.mean if by_totals else pair.typical) for pair in pairs],
+            max(within, _LEAST_PAIR_NOISE**2),
+        )
+
+    def in_ns(self, log: float) -> float:
+        # A bound from few wild pairs can be too large for a float.
+        return self.base_ns * math.expm1(min(log, 50.0))
+
+    @property
+    def delta_ns(self) -> float:
+        return self.in_ns(middle_mean(self.logs))
+
+    def interval(self, risk: float, *also: float) -> Interval | None:
+        """In ns, from all the pairs, and stretched to hold the estimate and ``also``."""
+        bounds = center_bounds(self.logs, risk, self.least_variance)
+        if bounds is None:
+            return None
+        ends = (self.in_ns(bounds.low), self.in_ns(bounds.high), self.delta_ns, *also)
+        return Interval(min(ends), max(ends))
+
+    def confirms(self, verdict: Verdict, risk: float) -> bool:
+        """Whether the pairs that came after the screening show a change in this direction."""
+        screening, fresh = self.logs[:SCREENING_PAIRS], self.logs[SCREENING_PAIRS:]
+        bounds = center_bounds(fresh, risk, self.least_variance, screening, _PATIENCE)
+        return bounds is not None and (bounds.low > 0 if verdict == "slower" else bounds.high < 0)
+
+
+@dataclass(frozen=True)
+class Rule:
+    cases: int
+    """How many share the report's chance of a false finding."""
+    margin: Margin = DEFAULT_MARGIN
+    factor: float | None = None
+    """A smaller ratio of the two times is never a finding."""
+
+    fewest_pairs = FEWEST_VALUES
+    """With fewer, no case has a verdict."""
+
+    def changes(self, pairs: Mapping[str, Sequence[Estimate]]) -> dict[str, CaseChange]:
+        """A suspect that is confirmed hands its risk on to the others, as in Holm's procedure."""
+        suspicions = {case: self._suspicion(own) for case, own in pairs.items()}
+        # Until a case has been screened, its part of the risk is kept for it.
+        waiting = {c for c, own in pairs.items() if suspicions[c] or len(own) < SCREENING_PAIRS}
+        changes: dict[str, CaseChange] = {}
+        again = set(pairs)
+        while again:
+            for case in again:
+                changes[case] = self.change(case, pairs[case], len(waiting))
+            confirmed = {
+                case
+                for case in waiting
+                if changes[case].verdict == suspicions[case] and changes[case].reason != UNEVEN
+            }
+            waiting -= confirmed
+            again = set(waiting) if confirmed else set()
+        return {case: changes[case] for case in pairs}
+
+    def change(
+        self, case: str, pairs: Sequence[Estimate], suspects: int | None = None
+    ) -> CaseChange:
+        """By the typical call. Totals can add a finding or withhold one of the other verdicts, but
+        never undo a `slower`."""
+        if not pairs:
+            return CaseChange(case, "inconclusive", reason="not measured")
+        # Two directions of two measures for every case share what the suspects do not get.
+        risk = (1 - _SHARE_FOR_SUSPECTS) * PAIRED_ALPHA / (4 * self.cases)
+        risks: dict[Verdict, float] = {"slower": risk, "faster": risk}
+        by_totals = _Series.of(pairs, by_totals=True)
+        totals = replace(self._judged(case, by_totals, risks), reason=UNEVEN)
+        if suspicion := self._suspicion(pairs):
+            risks[suspicion] += _SHARE_FOR_SUSPECTS * PAIRED_ALPHA / (suspects or self.cases)
+        typical = self._judged(case, _Series.of(pairs, by_totals=False), risks)
+
+        seen = by_totals.interval(EQUIVALENCE_RISK)
+        if seen is None:
+            return typical
+        if self._totals_decide(typical, totals, seen):
+            return totals
+        if all(pair.same_code for pair in pairs):
+            typical = self._allowing_for_layout(typical)
+        elif typical.verdict == "unchanged" and len(pairs) < FEWEST_FOR_OTHER_CODE:
+            return replace(typical, verdict="inconclusive", low=None, high=None)
+        most_ns = TOTALS_MARGINS * self.margin.at(by_totals.base_ns)
+        if typical.verdict == "unchanged" and max(seen.high, -seen.low) > most_ns:
+            return replace(typical, verdict="inconclusive", reason=NOISY_TOTALS)
+        return typical
+
+    def settled(self, change: CaseChange) -> bool:
+        """A case within the margin stays open while more pairs could yet show it to have moved."""
+        if change.reason == SAME_CODE:
+            return True
+        if change.verdict != "unchanged":
+            return change.verdict != "inconclusive"
+        return not self._is_large(change)
+
+    def is_quiet(self, change: CaseChange, pairs: Sequence[Estimate]) -> bool:
+        """Whether both sides run the same code, and it is bounded too closely to be a finding."""
+        bounded = change.reason != UNEVEN and change.bound_share <= LAYOUT_SHARE
+        return bounded and all(pair.same_code for pair in pairs)
+
+    def can_settle(self, change: CaseChange) -> bool:
+        """A margin below the floor leaves a gap, in which a change never gets a verdict."""
+        if change.base is None or change.delta is None:
+            return True
+        return not self.margin.at(change.base) <= abs(change.delta) < TIMING_FLOOR.at(change.base)
+
+    def pairs_to_settle(self, pairs: Sequence[Estimate]) -> int:
+        """About how many pairs a new run would need, if it met the same change and noise."""
+        least = 2 * max(len(pairs), self.fewest_pairs)
+        if not pairs:
+            return least
+        change = self.change("", pairs)
+        series = _Series.of(pairs, by_totals=change.reason in (UNEVEN, NOISY_TOTALS))
+        margin_ns, size_ns = self.margin.at(series.base_ns), abs(series.delta_ns)
+        if change.reason == NOISY_TOTALS:
+            to_clear_ns = TOTALS_MARGINS * margin_ns - size_ns
+        elif self._is_large(change):
+            to_clear_ns = size_ns - PROMISED_SHARE_OF_FLOOR * TIMING_FLOOR.at(series.base_ns)
+        else:
+            to_clear_ns = margin_ns - size_ns
+        if to_clear_ns <= 0:
+            return _MOST_GROWTH * least
+        # Beyond what a single look would need: one standard error for the many looks, one to make
+        # it likely and not an even chance, and one because the change and the noise are estimates.
+        errors = 3 - NormalDist().inv_cdf(PAIRED_ALPHA / self.cases)
+        variance = max(len(pairs) * variance_of_middle_mean(series.logs), series.least_variance)
+        needed = _EXTRA_PAIRS * variance * (errors * series.base_ns / to_clear_ns) ** 2
+        return min(max(least, math.ceil(needed)), _MOST_GROWTH * least)
+
+    def _suspicion(self, pairs: Sequence[Estimate]) -> Verdict | None:
+        if len(pairs) < SCREENING_PAIRS:
+            return None
+        screening = _Series.of(pairs[:SCREENING_PAIRS], by_totals=False)
+        delta_ns = screening.in_ns(fmean(screening.logs))
+        if not large_enough(screening.base_ns, delta_ns, TIMING_FLOOR, self.factor):
+            return None
+        return "slower" if delta_ns > 0 else "faster"
+
+    def _judged(self, case: str, series: _Series, risks: Mapping[Verdict, float]) -> CaseChange:
+        base_ns, delta_ns = series.base_ns, series.delta_ns
+        interval = series.interval(_INTERVAL_RISK)
+        verdict = judge(base_ns, delta_ns, interval, self.margin, factor=self.factor)
+        if verdict not in risks or not series.confirms(verdict, risks[verdict]):
+            # These bounds are the case's own, with no allowance for the other cases, so they may
+            # not claim a direction. Stretched to zero, both hold together at the one risk.
+            interval = series.interval(EQUIVALENCE_RISK, 0.0)
+            verdict = judge(base_ns, delta_ns, interval, self.margin)
+        low, high = (interval.low, interval.high) if interval else (None, None)
+        pairs = len(series.logs)
+        return CaseChange(
+            case, verdict, base_ns, base_ns + delta_ns, delta_ns, low, high, pairs, pairs
+        )
+
+    def _totals_decide(self, typical: CaseChange, totals: CaseChange, seen: Interval) -> bool:
+        """They do if they moved unlike the typical call, as occasional work makes them do."""
+        assert typical.base is not None
+        assert typical.delta is not None
+        assert totals.delta is not None
+        missed_ns = totals.delta - typical.delta
+        # Beside a large change, the totals' own bias passes the margin and tells nothing new.
+        least_ns = max(self.margin.at(typical.base), abs(typical.delta) / 2)
+        if seen.low <= typical.delta <= seen.high or abs(missed_ns) <= least_ns:
+            return False
+        if typical.verdict == "slower":
+            return totals.verdict == "slower" and missed_ns > 0
+        return typical.verdict != "faster" or missed_ns > 0
+
+    def _allowing_for_layout(self, change: CaseChange) -> CaseChange:
+        """With the same code on both sides, a small change is no finding even if it recurs."""
+        if change.low is None or change.high is None or abs(change.share) > LAYOUT_SHARE:
+            return change
+        assert change.base is not None
+        assert change.delta is not None
+        if change.verdict == "inconclusive" or not self._is_large(change):
+            return change
+        interval = Interval(min(change.low, 0.0), max(change.high, 0.0))
+        verdict = judge(change.base, change.delta, interval, self.margin)
+        return replace(
+            change, verdict=verdict, low=interval.low, high=interval.high, reason=SAME_CODE
+        )
+
+    def _is_large(self, change: CaseChange) -> bool:
+        assert change.base is not None
+        assert change.delta is not None
+        return large_enough(change.base, change.delta, TIMING_FLOOR, self.factor)

@@ -1,0 +1,201 @@
+"""The parts of the validation that run `asv continuous`."""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from dispatchbench.comparison.model import CaseChange, Comparison
+from dispatchbench.instruments.timing.rule import SAME_CODE
+from dispatchbench.results.asv_store import newest_notes
+from dispatchbench.results.notes import RoundNote
+
+from . import simulation
+from .figures import CASE, Figure, other_core, span, tally
+from .paired import cases_through, quiet
+from .workspace import PROJECT, Workspace, flagged
+
+# Whether the other core is kept busy, for each run.
+_LOADS = (False, True) * 5
+_RELEASE = "a37eac1"
+_MONAI = ("5fb767ce1", "225fda490")
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: Workspace
+    seconds: float
+    comparison: Comparison
+    """As `dispatchbench report` gives it afterwards."""
+    agreed: bool
+    """Whether asv's table and status, `asv compare` and `report` all said the same."""
+
+    def case(self, case_id: str) -> CaseChange:
+        return next(case for case in self.comparison.cases if case.id == case_id)
+
+    def having(self, *verdicts: str) -> list[str]:
+        return [case.id for case in self.comparison.cases if case.verdict in verdicts]
+
+
+def _workspace(repo: Path, beside: Path) -> Workspace:
+    """All share one cache, so only the first run on a commit prepares it."""
+    return Workspace(Path(tempfile.mkdtemp(dir=beside)), repo, beside / "cache")
+
+
+def _timed(
+    workspace: Workspace, busy: bool, *command: str | Path
+) -> tuple[float, subprocess.CompletedProcess[str]]:
+    with other_core(busy):
+        start = time.monotonic()
+        done = workspace.run(*command)
+        seconds = time.monotonic() - start
+    if done.returncode > 1:
+        sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
+    return seconds, done
+
+
+def _continuous(workspace: Workspace, base: str, head: str, busy: bool, *flags: str) -> Run:
+    seconds, done = _timed(workspace, busy, "asv", "continuous", base, head, *flags)
+    report = workspace.run("dispatchbench", "report", base, head, "--format=json")
+    comparison = Comparison.from_json(json.loads(report.stdout))
+    marks = {c.id: "+-"[c.verdict == "faster"] for c in comparison.having("slower", "faster")}
+    again = flagged(workspace.run("asv", "compare", base, head).stdout)
+    agreed = flagged(done.stdout) == again == marks and done.returncode == report.returncode
+    run = Run(workspace, seconds, comparison, agreed)
+    print(
+        f"{head}, {busy=}: {seconds:.0f} s, {len(marks)} moved, open {run.having('inconclusive')}",
+        file=sys.stderr,
+    )
+    return run
+
+
+def _runs(repo: Path, head: str, loads: tuple[bool, ...] = _LOADS) -> list[Run]:
+    return [_continuous(_workspace(repo, repo.parent), "base", head, busy) for busy in loads]
+
+
+def _common(name: str, runs: list[Run]) -> Iterator[Figure]:
+    yield tally(f"{name}: continuous, asv compare and report agree", [r.agreed for r in runs])
+    for load, some in (("quiet", runs[::2]), ("busy", runs[1::2])):
+        seconds = [run.seconds for run in some]
+        yield Figure(f"{name}: s, {load}", f"{span(seconds, '.0f')}, median {median(seconds):.0f}")
+
+
+def _planted(repo: Path, head: str, least: int) -> Iterator[Figure]:
+    runs = _runs(repo, head)
+    changes = [run.case(CASE) for run in runs]
+    yield tally(f"{head}: {CASE} is slower", [c.verdict == "slower" for c in changes], least=least)
+    yield Figure(f"{head}: its change", span([c.share for c in changes], "+.1%"))
+    yield Figure(f"{head}: its change, ns", span([c.delta or 0 for c in changes], "+.0f"))
+    yield Figure(f"{head}: its base, ns", span([c.base or 0 for c in changes], ".0f"))
+    yield Figure(f"{head}: its pairs", span([c.base_rounds for c in changes], ".0f"))
+    strays = [bool(set(run.having("slower", "faster")) - cases_through(head)) for run in runs]
+    yield tally(f"{head}: a case that does not run the function moved", strays, is_goal=False)
+    yield from _common(head, runs)
+
+
+def slow_hook(repo: Path) -> Iterator[Figure]:
+    return _planted(repo, "slow-hook", least=10)
+
+
+def slow_hook_tiny(repo: Path) -> Iterator[Figure]:
+    return _planted(repo, "slow-hook-tiny", least=8)
+
+
+def identical_code(repo: Path) -> Iterator[Figure]:
+    runs = _runs(repo, "noop", 2 * _LOADS)
+    yield from quiet("noop", [run.comparison.cases for run in runs])
+    unchanged = [float(len(run.having("unchanged"))) for run in runs]
+    yield Figure("noop: cases unchanged, of 63", span(unchanged, ".0f"), min(unchanged) >= 60)
+    held = [
+        c for run in runs for c in run.comparison.having("inconclusive") if c.reason == SAME_CODE
+    ]
+    yield Figure("noop: findings that only the same-code check withheld", str(len(held)))
+    yield from _common("noop", runs)
+    yield from _drift(runs)
+
+
+def _drift(noop: list[Run]) -> Iterator[Figure]:
+    """What the correction removes and what it leaves, over all the rounds of identical code."""
+    rounds: dict[str, list[RoundNote]] = defaultdict(list)
+    for run in noop:
+        for notes in newest_notes(run.workspace.results):
+            for case_id, case in notes.cases.items():
+                rounds[case_id] += case.rounds
+    raw_gaps, gaps = [], []
+    for notes_of_case in filter(None, rounds.values()):
+        # Sorted by the reference's own time, so that a case's noise does not pick its group.
+        ordered = sorted(notes_of_case, key=lambda note: note.raw_ns / note.ratio)
+        fast, slow = ordered[: len(ordered) // 5], ordered[-(len(ordered) // 5) :]
+        raw_gaps.append(median(n.raw_ns for n in slow) / median(n.raw_ns for n in fast) - 1)
+        gaps.append(median(n.ratio for n in slow) / median(n.ratio for n in fast) - 1)
+    yield Figure("slowest fifth of rounds over fastest, by case: raw", span(raw_gaps, "+.0%"))
+    yield Figure("slowest fifth of rounds over fastest, by case: normalised", span(gaps, "+.0%"))
+
+
+def monai(repo: Path) -> Iterator[Figure]:
+    """Needs a clone of Project-MONAI/MONAI, named in ``VALIDATION_MONAI``."""
+    if not (clone := os.environ.get("VALIDATION_MONAI")):
+        yield Figure("MONAI", "NOT measured: set VALIDATION_MONAI to a clone")
+        return
+    runs = []
+    for busy in _LOADS:
+        workspace = _workspace(Path(clone), repo.parent)
+        cases = Path(__file__).with_name("monai_cases.py")
+        workspace.environ.update(DISPATCHBENCH_PACKAGE="monai", DISPATCHBENCH_CASES=str(cases))
+        runs.append(_continuous(workspace, *_MONAI, busy, "-b", "/meta/"))
+    for call in ("add", "construct", "shape"):
+        changes = [run.case(f"{call}/meta/cpu") for run in runs]
+        if call == "shape":
+            moved = sum(map(simulation.is_finding, changes))
+            yield Figure("MONAI: shape is flagged", f"{moved} of {len(runs)}", moved == 0)
+            verdicts = [f"{c.verdict}{' (same code)' * (c.reason == SAME_CODE)}" for c in changes]
+            counts = (f"{verdicts.count(each)} {each}" for each in sorted(set(verdicts)))
+            yield Figure("MONAI: shape's verdicts", ", ".join(counts))
+        else:
+            yield tally(f"MONAI: {call} is faster", [c.verdict == "faster" for c in changes])
+        yield Figure(f"MONAI: {call}'s change", span([c.share for c in changes], "+.1%"))
+    yield from _common("MONAI", runs)
+
+
+def speed(repo: Path) -> Iterator[Figure]:
+    """The release, `compare` and `asv continuous`, one after another in random order."""
+    release = _release(repo.parent / "release")
+    for head in ("noop", "slow-hook"):
+        # Both versions find the commits prepared, and this machine calibrated.
+        _workspace(repo, repo.parent).run("dispatchbench", "compare", "base", head, "--max-time=1")
+        seconds: dict[str, list[float]] = defaultdict(list)
+        for busy in _LOADS[:2]:
+            for name in random.sample([_RELEASE, "compare", "asv continuous"], 3):
+                workspace = _workspace(repo, repo.parent)
+                command = [sys.executable, "-m", "dispatchbench", "compare", "base", head]
+                command.append("--no-profile")
+                if name == _RELEASE:
+                    workspace.environ["PYTHONPATH"] = str(release)
+                elif name == "asv continuous":
+                    command = ["asv", "continuous", "base", head]
+                seconds[name].append(_timed(workspace, busy, *command)[0])
+        for name, (calm, loaded) in seconds.items():
+            yield Figure(f"{head}: {name}, s quiet and busy", f"{calm:.0f} and {loaded:.0f}")
+        for ours, theirs, most in (("compare", _RELEASE, 0.4), ("asv continuous", "compare", 1.3)):
+            ratio = sum(seconds[ours]) / sum(seconds[theirs])
+            yield Figure(f"{head}: {ours} over {theirs}", f"{ratio:.2f}", ratio <= most)
+
+
+def _release(folder: Path) -> Path:
+    """A folder from which the release can be imported."""
+    archive = folder.with_suffix(".tar")
+    subprocess.run(["git", "archive", "-o", archive, _RELEASE], cwd=PROJECT, check=True)
+    shutil.unpack_archive(archive, folder)
+    (folder / "benchmarks").rename(folder / "tools" / "dispatchbench" / "suite")
+    return folder / "tools"
