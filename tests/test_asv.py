@@ -39,6 +39,12 @@ def test_a_broken_case_fails_the_smoke_run_and_the_report_says_why(workspace):
     assert cuda["head_rounds"] == 2 or "CUDA" in cuda["reason"]
 
 
+def test_a_case_that_fails_on_the_base_alone_is_no_speed_up(workspace):
+    done = workspace.run("asv", "continuous", "broken", "base", "--quick", "-b", CASE)
+    assert (done.returncode, "PERFORMANCE" in done.stdout) == (2, False)
+    assert "on base: RuntimeError: planted failure" in done.stdout
+
+
 def test_a_case_that_raises_hangs_or_crashes_fails_alone(workspace):
     workspace.environ.update(DISPATCHBENCH_ALL="1", DISPATCHBENCH_DEVICE="cpu")
     chosen = "^relu/(subclass|subclass_super|duck|wrapper)/[a-z]+$"

@@ -186,6 +186,18 @@ def test_only_a_spare_case_that_runs_the_same_code_is_left_open(name, spare, pai
     assert (change.verdict, change.base_rounds) == ("inconclusive", pairs)
 
 
+def test_a_change_at_the_floor_gets_a_limited_number_of_pairs_and_a_larger_one_does_not():
+    def near_the_floor(worker):
+        return 4046 + 24 * (-1) ** (worker.machine.now // START_S)
+
+    machine = Machine({"floor": near_the_floor, "open": unsteady}, bias=0)
+    changes = machine.run(Limits(most_pairs=12, most_within_margin=8))
+    assert [(c.verdict, c.base_rounds) for c in changes.values()] == [
+        ("unchanged", 8),
+        ("inconclusive", 12),
+    ]
+
+
 def test_a_fixed_number_of_pairs_goes_on_after_the_verdict():
     changes = Machine({"still": takes(4000)}).run(Limits(most_pairs=7, stop_early=False))
     assert (changes["still"].verdict, changes["still"].base_rounds) == ("unchanged", 7)

@@ -1,6 +1,7 @@
 """One real `asv continuous` that finds a regression, and all that is made from its results."""
 
 import json
+import re
 import shlex
 import shutil
 from xml.etree import ElementTree
@@ -42,6 +43,8 @@ def test_continuous_ends_with_the_summary_that_report_gives(regression, compared
     printed, again = regression[1].stdout, compared.run("dispatchbench", "report", "base", HEAD)
     assert again.stdout.startswith("### 1 slower")
     assert printed.endswith(again.stdout)
+    (offered,) = re.findall("To print it again: (.*)", printed)
+    assert compared.run(*shlex.split(offered)).stdout == again.stdout
     assert (
         printed.index("PERFORMANCE DECREASED") < printed.index("--profile") < printed.index("###")
     )

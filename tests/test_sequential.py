@@ -106,7 +106,13 @@ def test_identical_code_seldom_has_a_finding_under_the_real_stopping_rule(noise)
 
 @pytest.mark.parametrize(
     ("truth", "wrong", "most"),
-    [((0.0201,), "unchanged", 10), ((0, 0.101), "unchanged", 10), ((0.0049,), "slower", 5)],
+    [
+        ((0.0201,), "unchanged", 10),
+        ((0, 0.0201), "unchanged", 10),
+        ((0.008, 0.022), "unchanged", 10),
+        ((0, 0.101, True), "unchanged", 10),
+        ((0.0049,), "slower", 5),
+    ],
 )
 def test_the_stated_risks_hold_just_past_each_limit(truth, wrong, most):
     rng, noise = np.random.default_rng(9), simulation.NOISES["one build"]
@@ -241,6 +247,11 @@ def test_totals_never_erase_a_slowdown_of_the_typical_call(totals_ns):
     for pairs in (3, 10):
         case = Rule(1).change("case", estimates([198, 202] * pairs, totals_ns * pairs))
         assert case.verdict == "slower"
+
+
+def test_totals_do_not_settle_a_slowdown_that_is_not_yet_confirmed():
+    change = Rule(63).change("case", estimates([160, 192, 144, 176], [16, 0, 24, 8]), suspects=5)
+    assert (change.verdict, round(change.delta)) == ("inconclusive", 168)
 
 
 def test_a_cost_that_only_moved_into_rare_calls_is_not_faster():

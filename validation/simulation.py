@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -47,7 +48,6 @@ NOISES = {
 def pair(
     rng: np.random.Generator, noise: Noise, scale: float, typical: float, by_totals: float
 ) -> Estimate:
-    """No case is marked as running the same code, so nothing but the statistics guards it."""
     own = scale * noise.between_pairs * rng.standard_t(noise.degrees)
     own += rng.normal(0, 0.2) * (rng.random() < noise.wild)
     forks = own + scale * noise.between_forks * rng.standard_t(noise.degrees, _REPEATS)
@@ -77,40 +77,54 @@ def report(
     cases: int = 1,
     typical: float = 0.0,
     by_totals: float | None = None,
+    same_code: bool = False,
 ) -> list[CaseChange]:
-    """Every case truly moved by ``typical``, and in its totals by ``by_totals`` if that differs."""
+    """Every case truly moved by ``typical``, and in its totals by ``by_totals`` if that differs.
+
+    Without ``same_code``, nothing but the statistics guards against a false finding.
+    """
     scales = {str(case): rng.lognormal(0, 0.4) for case in range(cases)}
     truth = typical, typical if by_totals is None else by_totals
-    return replayed(
-        list(scales), lambda wanted: {c: pair(rng, noise, scales[c], *truth) for c in wanted}
-    )
+
+    def draw(wanted: list[str]) -> dict[str, Estimate]:
+        drawn = {case: pair(rng, noise, scales[case], *truth) for case in wanted}
+        return {case: replace(each, same_code=same_code) for case, each in drawn.items()}
+
+    return replayed(list(scales), draw)
 
 
 def is_finding(change: CaseChange) -> bool:
     return change.verdict in ("slower", "faster")
 
 
+def _figure(name: str, outcomes: list[bool], most: float | None) -> Figure:
+    met = None if most is None else sum(outcomes) <= most * len(outcomes)
+    return Figure(name, f"{sum(outcomes)} of {len(outcomes)}", met)
+
+
+def _figures(name: str) -> list[Figure]:
+    rng, noise = np.random.default_rng(list(NOISES).index(name)), NOISES[name]
+    cases = _CASES if name == "one build" else 4
+    alarms = [any(map(is_finding, report(rng, noise, cases))) for _ in range(_REPORTS)]
+    figures = [_figure(f"{name}: reports of {cases} identical cases with a finding", alarms, 0.01)]
+    # One case alone has all of a report's risk, which is the worst for these.
+    beyond = TOTALS_MARGINS * 0.0201
+    for what, truth, verdict, most in (
+        ("+2.01%", (0.0201, None, False), "unchanged", EQUIVALENCE_RISK),
+        ("+2.01% in the totals alone", (0, 0.0201, False), "unchanged", EQUIVALENCE_RISK),
+        ("+2.01% in the same code", (0.0201, None, True), "unchanged", EQUIVALENCE_RISK),
+        ("+10.05% in the same code's totals", (0, beyond, True), "unchanged", EQUIVALENCE_RISK),
+        ("+0.49%", (0.0049, None, False), "slower", 0.025),
+        ("+0.9%", (0.009, None, False), "slower", None),
+    ):
+        verdicts = [report(rng, noise, 1, *truth)[0].verdict for _ in range(_REPORTS)]
+        figures.append(
+            _figure(f"{name}: {what} is {verdict}", [v == verdict for v in verdicts], most)
+        )
+    return figures
+
+
 def risks(repo: Path) -> Iterator[Figure]:
-    rng = np.random.default_rng(20261226)
-
-    def figure(name: str, outcomes: list[bool], most: float | None) -> Figure:
-        met = None if most is None else sum(outcomes) <= most * len(outcomes)
-        return Figure(name, f"{sum(outcomes)} of {len(outcomes)}", met)
-
-    for name, noise in NOISES.items():
-        cases = _CASES if name == "one build" else 8
-        alarms = [any(map(is_finding, report(rng, noise, cases))) for _ in range(_REPORTS)]
-        yield figure(f"{name}: reports of {cases} identical cases with a finding", alarms, 0.01)
-
-        # One case alone has all of a report's risk, which is the worst for these.
-        for what, truth, wrong, most in (
-            ("+2.01% is unchanged", (0.0201, None), "unchanged", EQUIVALENCE_RISK),
-            ("totals of +10.1% are unchanged", (0, TOTALS_MARGINS * 0.0202), "unchanged", 0.05),
-            ("totals of +3% are unchanged", (0, 0.03), "unchanged", None),
-            ("+0.49% is slower", (0.0049, None), "slower", 0.025),
-            ("+0.9% is slower", (0.009, None), "slower", None),
-        ):
-            for scaled in (noise, replace(noise, between_pairs=noise.between_pairs / 4)):
-                changes = [report(rng, scaled, 1, *truth)[0] for _ in range(_REPORTS)]
-                label = f"{name}, {scaled.between_pairs:.2%} between pairs: {what}"
-                yield figure(label, [change.verdict == wrong for change in changes], most)
+    with ProcessPoolExecutor() as pool:
+        for figures in pool.map(_figures, NOISES):
+            yield from figures

@@ -55,6 +55,9 @@ def continuous(invocation: Invocation, conf: Any, args: Namespace, asvs: Callabl
     args.base, args.branch = map(invocation.remember, pair)
     environments = list(get_environments(conf, args.env_spec))
     if not environments or not all(isinstance(e, OverlayEnvironment) for e in environments):
+        log.warning("asv itself measures and judges in this environment, and not dispatchbench.")
+        if (args.attribute or {}).get("rounds") == 1:
+            args.factor = math.inf  # It would judge single rounds by their ratio alone.
         return asvs()
 
     machine = Machine.load(machine_name=args.machine)
@@ -66,9 +69,11 @@ def continuous(invocation: Invocation, conf: Any, args: Namespace, asvs: Callabl
         raise InputError("No benchmarks are selected.")
     ours = [name for name in benchmarks if name.startswith(BENCHMARK_PREFIX)]
     others = benchmarks.filter_out(ours)
+    paused = time.monotonic()
     failed = bool(others) and _run_others(invocation, conf, args, list(others))
+    started += time.monotonic() - paused
 
-    tables, comparisons = [], []
+    tables, comparisons = [], {}
     for env in environments:
         stored = [_results(conf, repo, machine, env, target) for target in pair]
         comparison = None
@@ -76,8 +81,10 @@ def continuous(invocation: Invocation, conf: Any, args: Namespace, asvs: Callabl
             timing = Timing(_settings(invocation, args, machine.machine, env, started))
             comparison = _measure(invocation, pair, ours, timing, args, machine.machine)
             with uninterrupted():
-                _store(invocation, comparison, timing, stored, benchmarks, args.append_samples)
-            comparisons.append(comparison)
+                file = _store(
+                    invocation, comparison, timing, stored, benchmarks, args.append_samples
+                )
+            comparisons[file] = comparison
         tables.append(verdicts.Table(stored, comparison, benchmarks))
         if comparison and comparison.partial:
             break
@@ -88,8 +95,8 @@ def continuous(invocation: Invocation, conf: Any, args: Namespace, asvs: Callabl
             "`--no-stats` does not apply to dispatchbench's cases, which keep their verdicts."
         )
     worse, better = verdicts.print_tables(conf, args, tables, invocation.quick)
-    failed |= any(comparison.having("failed") for comparison in comparisons)
-    partial = any(comparison.partial for comparison in comparisons)
+    failed |= any(comparison.having("failed") for comparison in comparisons.values())
+    partial = any(comparison.partial for comparison in comparisons.values())
     _print_closing_line(worse, better, failed, partial)
     if comparisons:
         _print_summaries(comparisons, typed, args, list(others))
@@ -164,10 +171,13 @@ def _store(
     stored: list[Any],
     benchmarks: Any,
     append: bool,
-) -> None:
+) -> Path:
+    """Returns the file that holds the verdicts."""
     run_id = paired_runs.new_run_id()
     # First, so that no stored round ever lacks its verdict.
-    paired_runs.save(invocation.results_dir / comparison.machine, run_id, comparison.to_json())
+    file = paired_runs.save(
+        invocation.results_dir / comparison.machine, run_id, comparison.to_json()
+    )
     sides = zip(("base", "head"), (comparison.base, comparison.head), stored, strict=True)
     for side, provenance, results in sides:
         notes = rounds.notes_for(results, provenance)
@@ -176,6 +186,7 @@ def _store(
                 writing.add(results, benchmarks[BENCHMARK_PREFIX + case.id], note, append)
                 rounds.add_note(notes, results, case.id, note)
         results.save(str(invocation.results_dir))
+    return file
 
 
 def _note(case: CaseChange, timing: Timing, side: str, run_id: str) -> CaseNote | None:
@@ -205,19 +216,25 @@ def _print_closing_line(worse: bool, better: bool, failed: bool, partial: bool) 
 
 
 def _print_summaries(
-    comparisons: list[Comparison], typed: list[str], args: Namespace, others: list[str]
+    comparisons: dict[Path, Comparison], typed: list[str], args: Namespace, others: list[str]
 ) -> None:
     if (args.attribute or {}).get("rounds", math.inf) < FEWEST_FOR_OTHER_CODE:
         log.warning(
-            f"This run is too short for most verdicts, which need {FEWEST_FOR_OTHER_CODE} rounds."
+            f"This run is too short: most verdicts need {FEWEST_FOR_OTHER_CODE} rounds (pairs)."
         )
     if others:
         log.warning("The summary leaves out the benchmarks that are not dispatchbench's.")
-    config = ["--config", args.config] if args.config else []
-    report = ["dispatchbench", "report", *typed, *config]
-    if any(comparison.having("slower") for comparison in comparisons):
-        log.info(f"To add the functions that got slower: {shlex.join([*report, '--profile'])}")
-    log.info(f"The summary to paste follows. To print it again: {shlex.join(report)}")
-    log.flush()
-    for comparison in comparisons:
+    if len(comparisons) > 1:
+        log.warning(
+            "Given the two sides, `asv compare` and `report` show the last environment only."
+        )
+    if any(comparison.having("slower") for comparison in comparisons.values()):
+        report = ["dispatchbench", "report", *typed, "--profile"]
+        report += ["--config", args.config] if args.config else []
+        report += ["--machine", args.machine] if args.machine else []
+        log.info(f"To add the functions that got slower: {shlex.join(report)}")
+    for file, comparison in comparisons.items():
+        again = shlex.join(["dispatchbench", "report", str(file)])
+        log.info(f"The summary to paste follows. To print it again: {again}")
+        log.flush()
         print(f"\n{to_markdown(summary(comparison))}", end="")

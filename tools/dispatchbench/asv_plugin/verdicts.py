@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import math
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -52,20 +54,31 @@ def is_result_better(original: Callable[..., bool], *arguments: Any, **options: 
 def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -> tuple[bool, bool]:
     """Returns whether any benchmark got slower, and whether any got faster."""
     hashes, repo = [results.commit_hash for results in tables[0].results], get_repo(conf)
-    worse, better = Compare.print_table(
-        conf,
-        *hashes,
-        # asv would judge a smoke run's single rounds by their ratio alone.
-        factor=math.inf if quick else args.factor,
-        split=args.split,
-        resultset_1=[row for table in tables for row in _rows(table, 0)],
-        resultset_2=[row for table in tables for row in _rows(table, 1)],
-        only_changed=args.only_changed,
-        sort=args.sort,
-        use_stats=args.use_stats,
-        commit_names={commit: repo.get_name_from_hash(commit) for commit in hashes},
-    )
-    return worse, better
+
+    def print_table(shown: Callable[[str], bool]) -> Any:
+        rows = [[r for t in tables for r in _rows(t, side) if shown(r[0])] for side in (0, 1)]
+        if not all(rows):
+            return False, False
+        return Compare.print_table(
+            conf,
+            *hashes,
+            # asv would judge a smoke run's single rounds by their ratio alone.
+            factor=math.inf if quick else args.factor,
+            split=args.split,
+            resultset_1=rows[0],
+            resultset_2=rows[1],
+            only_changed=args.only_changed,
+            sort=args.sort,
+            use_stats=args.use_stats,
+            commit_names={commit: repo.get_name_from_hash(commit) for commit in hashes},
+        )
+
+    print_table(lambda name: True)
+    # asv counts a case that fails on one side as a change, so it is asked about the rest alone.
+    with contextlib.redirect_stdout(io.StringIO()):
+        worse, better = print_table(lambda name: not name.startswith(BENCHMARK_PREFIX))
+    ours = {c.verdict for table in tables if table.comparison for c in table.comparison.cases}
+    return worse or "slower" in ours, better or "faster" in ours
 
 
 def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
@@ -87,7 +100,7 @@ def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
             samples = [_Judged(case.verdict == better)]
             if (ns := (case.base, case.head)[side]) is not None:
                 value, statistics = [ns * 1e-9], None
-            elif table.benchmarks and value != [None]:
+            elif table.benchmarks and not (case.verdict == "failed" and value == [None]):
                 # This run did not time it, whatever an earlier one stored.
                 value, statistics = [math.nan], None
         machine = results.params["machine"]

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from ..storage import dump_json, load_json, write_text
 
 # asv passes over any file whose name does not end in `.json`.
-_SUFFIX = ".comparison"
+SUFFIX = ".comparison"
 
 T = TypeVar("T")
 
@@ -24,11 +24,13 @@ def new_run_id() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
 
 
-def save(machine_dir: Path, run_id: str, comparison: dict[str, Any]) -> None:
-    write_text(machine_dir / f"{run_id}{_SUFFIX}", dump_json(comparison, indent=None))
+def save(machine_dir: Path, run_id: str, comparison: dict[str, Any]) -> Path:
+    path = machine_dir / f"{run_id}{SUFFIX}"
+    write_text(path, dump_json(comparison, indent=None))
+    return path
 
 
 def load(machine_dir: Path, run_id: str, build: Callable[[dict[str, Any]], T]) -> T | None:
     """None for a run that was not timed in pairs."""
-    path = machine_dir / f"{run_id}{_SUFFIX}"
+    path = machine_dir / f"{run_id}{SUFFIX}"
     return load_json(path, "the verdicts of a run", build) if path.exists() else None

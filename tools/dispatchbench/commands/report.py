@@ -10,6 +10,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
+from ..asv_results import paired_runs
 from ..comparison.model import Comparison
 from ..errors import Exit, InputError
 from ..storage import load_json, new_run_dir
@@ -18,7 +19,7 @@ from . import shared, sides, summaries
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "base", metavar="BASE", help="or A...B for both sides, or a saved FILE.json"
+        "base", metavar="BASE", help="or A...B for both sides, or the file of a saved run"
     )
     parser.add_argument("head", metavar="HEAD", nargs="?")
     parser.add_argument(
@@ -44,7 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> Exit:
-    if args.head is None and args.base.endswith(".json"):
+    if args.head is None and args.base.endswith((".json", paired_runs.SUFFIX)):
         if args.profile or args.bench:
             raise InputError("A saved run is shown as it is: `--profile` and `-b` need BASE HEAD.")
         comparison = load_json(Path(args.base), "a saved report", Comparison.from_json)

@@ -93,7 +93,7 @@ def _still_open(comparison: Comparison) -> list[Block]:
         return [Paragraph(f"{listed} Try a quieter machine, or a wider `--margin` for `compare`.")]
     way = "This should settle it:"
     if "--instrument" in shlex.split(command):
-        way = "Ten more minutes of timing would not settle it. Instruction counts need valgrind:"
+        way = "Ten minutes of timing would not settle it. Count instructions with valgrind instead:"
     return [Paragraph(f"{listed} {way}"), Commands([command])]
 
 
@@ -199,12 +199,13 @@ def _paired_method(comparison: Comparison, pairing: Pairing, pairs: list[int]) -
     if pairing.reference_ns:
         works = ", ".join(f"{ns:,.0f} ns ({name})" for name, ns in pairing.reference_ns.items())
         sentences += [
-            "Intervals are at 95% for each case. `unchanged` holds the typical call to the margin, "
-            f"and the average call to {TOTALS_MARGINS} times the margin.",
+            "Intervals are at 95% for each case. `unchanged` holds both the typical and the "
+            "average call to the margin, but the average only to "
+            f"{TOTALS_MARGINS} times the margin where both sides run the same code.",
             f"The calibrated speed is the one at which the reference work takes {works}.",
         ]
     sentences.append(
-        "Garbage collection is off, and work that comes less often than once in a thousand calls "
+        "Garbage collection is off, and work that comes less often than once in a hundred calls "
         "may be missed."
     )
     return Paragraph(" ".join(sentences))

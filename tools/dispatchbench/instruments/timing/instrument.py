@@ -32,6 +32,8 @@ QUICK_PAIRS = 6
 # The last few noisy cases take as long as all the rest. Unless the user has set the time, a run
 # leaves this share of its cases open, if all that is left to learn is whether they are unchanged.
 _SPARE_SHARE = 0.05
+# Nor does it give more pairs than this to a change near the floor, which no number may settle.
+_MOST_WITHIN_MARGIN = 14
 # For starting Python before the clock is first read, ending the pairs, and writing the files.
 _WRAP_UP_S = 2
 
@@ -143,6 +145,7 @@ class Timing:
             least_pairs=1 if settings.max_time_s else QUICK_PAIRS,
             most_pairs=QUICK_PAIRS if settings.quick else math.inf,
             spare_cases=0 if settings.max_time_s else int(_SPARE_SHARE * rule.cases),
+            most_within_margin=math.inf if settings.max_time_s else _MOST_WITHIN_MARGIN,
         )
 
 
@@ -176,8 +179,8 @@ def _notices(schedule: Schedule, fork_failures: Mapping[str, str], pinned: bool)
         notices.append(Notice("uneven-calls", message, remedy))
     if same := [c.id for c in changes if (c.verdict, c.reason) == ("inconclusive", SAME_CODE)]:
         message = (
-            f"The time of {some(same)} moved a little, although both sides run the same code "
-            "there. Memory layout alone can do that, so it is not reported as a change."
+            f"The time of {some(same)} moved a little, although both sides run the same "
+            "bytecode there. That can come from different data, or from memory layout alone."
         )
         notices.append(Notice("same-code", message, "Check it with `--instrument instructions`."))
     for case, cause in fork_failures.items():

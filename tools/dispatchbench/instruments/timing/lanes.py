@@ -15,6 +15,7 @@ from ...process import WorkerError
 from ...results.trials import Trial
 from ...targets.side import CaseInfo
 from ...threads import in_background
+from .rule import NOISY_TOTALS
 from .schedule import Schedule
 from .turns import Asked, Pair
 from .visit import Plan, Visit
@@ -102,7 +103,8 @@ class Lanes:
         cases = self.schedule.claim(self._group)
         visit = Visit(pair, [self.cases[case] for case in cases], self.plan, self.schedule.clock)
         may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
-        measured = visit.run(may_fork, started)
+        noisy = {case for case in cases if self.schedule.changes[case].reason == NOISY_TOTALS}
+        measured = visit.run(may_fork, started, noisy)
         if not pair.alive:
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
         for case, cause in visit.failures.items():

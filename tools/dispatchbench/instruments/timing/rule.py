@@ -30,15 +30,15 @@ from ..findings import CaseChange
 SCREENING_PAIRS = 2
 # The chance that a case which moved by the margin or more is ever shown to lie within it.
 EQUIVALENCE_RISK = 0.05
-# Totals hold every interruption, and are about this many times as noisy as the typical call. So
-# `unchanged` holds them to this many times the margin.
+# Totals are several times as noisy as the typical call. Where both sides run the same code, and
+# so only other data could add occasional work, `unchanged` holds them to this many margins.
 TOTALS_MARGINS = 5
 # The most that memory layout has moved a call whose code is the same: see docs/validation.md.
 LAYOUT_SHARE = 0.05
 
 UNEVEN = "judged by total time, which differs from the typical call's"
 NOISY_TOTALS = "its total time is not yet bounded closely enough"
-SAME_CODE = "both sides run the same code, so this small difference may come from memory layout"
+SAME_CODE = "both sides run the same bytecode, so this small change may come from memory layout"
 
 # Most cases have a standard deviation of 0.4 to 0.6% between pairs. Closer agreement is luck.
 _LEAST_PAIR_NOISE = 0.004
@@ -106,15 +106,20 @@ class Rule:
     fewest_pairs = FEWEST_VALUES
     """With fewer, no case has a verdict."""
 
-    def changes(self, pairs: Mapping[str, Sequence[Estimate]]) -> dict[str, CaseChange]:
-        """A suspect that is confirmed hands its risk on to the others, as in Holm's procedure."""
+    def changes(
+        self, pairs: Mapping[str, Sequence[Estimate]], standing: Mapping[str, CaseChange] = {}
+    ) -> dict[str, CaseChange]:
+        """A suspect that is confirmed hands its risk on to the others, as in Holm's procedure.
+
+        The ``standing`` verdicts are not judged again.
+        """
         suspicions = {case: self._suspicion(own) for case, own in pairs.items()}
         # Until a case has been screened, its part of the risk is kept for it.
         waiting = {c for c, own in pairs.items() if suspicions[c] or len(own) < SCREENING_PAIRS}
-        changes: dict[str, CaseChange] = {}
+        changes = dict(standing)
         again = set(pairs)
         while again:
-            for case in again:
+            for case in again - standing.keys():
                 changes[case] = self.change(case, pairs[case], len(waiting))
             confirmed = {
                 case
@@ -144,16 +149,20 @@ class Rule:
         seen = by_totals.interval(EQUIVALENCE_RISK)
         if seen is None:
             return typical
+        change = typical
         if self._totals_decide(typical, totals, seen):
-            return totals
-        if all(pair.same_code for pair in pairs):
-            typical = self._allowing_for_layout(typical)
-        elif typical.verdict == "unchanged" and len(pairs) < FEWEST_FOR_OTHER_CODE:
-            return replace(typical, verdict="inconclusive", low=None, high=None)
-        most_ns = TOTALS_MARGINS * self.margin.at(by_totals.base_ns)
-        if typical.verdict == "unchanged" and max(seen.high, -seen.low) > most_ns:
-            return replace(typical, verdict="inconclusive", reason=NOISY_TOTALS)
-        return typical
+            change = totals
+        elif _same_code(pairs):
+            change = self._allowing_for_layout(change)
+        too_few = len(pairs) < FEWEST_FOR_OTHER_CODE and not _same_code(pairs)
+        if change.verdict == "unchanged" and too_few:
+            return replace(change, verdict="inconclusive", low=None, high=None)
+        most_ns = self._totals_margin_ns(pairs, by_totals.base_ns)
+        if change.verdict == "unchanged" and max(seen.high, -seen.low) > most_ns:
+            # The interval that is shown is the one that keeps the case open.
+            low, high = min(seen.low, change.low or 0.0), max(seen.high, change.high or 0.0)
+            return replace(change, verdict="inconclusive", low=low, high=high, reason=NOISY_TOTALS)
+        return change
 
     def settled(self, change: CaseChange) -> bool:
         """A case within the margin stays open while more pairs could yet show it to have moved."""
@@ -166,7 +175,10 @@ class Rule:
     def is_quiet(self, change: CaseChange, pairs: Sequence[Estimate]) -> bool:
         """Whether both sides run the same code, and it is bounded too closely to be a finding."""
         bounded = change.reason != UNEVEN and change.bound_share <= LAYOUT_SHARE
-        return bounded and all(pair.same_code for pair in pairs)
+        return bounded and _same_code(pairs)
+
+    def is_typically_within_margin(self, change: CaseChange) -> bool:
+        return change.verdict == "unchanged" or change.reason == NOISY_TOTALS
 
     def can_settle(self, change: CaseChange) -> bool:
         """A margin below the floor leaves a gap, in which a change never gets a verdict."""
@@ -183,7 +195,7 @@ class Rule:
         series = _Series.of(pairs, by_totals=change.reason in (UNEVEN, NOISY_TOTALS))
         margin_ns, size_ns = self.margin.at(series.base_ns), abs(series.delta_ns)
         if change.reason == NOISY_TOTALS:
-            to_clear_ns = TOTALS_MARGINS * margin_ns - size_ns
+            to_clear_ns = self._totals_margin_ns(pairs, series.base_ns) - size_ns
         elif self._is_large(change):
             to_clear_ns = size_ns - PROMISED_SHARE_OF_FLOOR * TIMING_FLOOR.at(series.base_ns)
         else:
@@ -231,9 +243,10 @@ class Rule:
         least_ns = max(self.margin.at(typical.base), abs(typical.delta) / 2)
         if seen.low <= typical.delta <= seen.high or abs(missed_ns) <= least_ns:
             return False
-        if typical.verdict == "slower":
-            return totals.verdict == "slower" and missed_ns > 0
-        return typical.verdict != "faster" or missed_ns > 0
+        if missed_ns < 0:
+            # Lower totals never hide a change in the typical call, confirmed yet or not.
+            return not self._is_large(typical)
+        return typical.verdict != "slower" or totals.verdict == "slower"
 
     def _allowing_for_layout(self, change: CaseChange) -> CaseChange:
         """With the same code on both sides, a small change is no finding even if it recurs."""
@@ -249,7 +262,14 @@ class Rule:
             change, verdict=verdict, low=interval.low, high=interval.high, reason=SAME_CODE
         )
 
+    def _totals_margin_ns(self, pairs: Sequence[Estimate], base_ns: float) -> float:
+        return self.margin.at(base_ns) * (TOTALS_MARGINS if _same_code(pairs) else 1)
+
     def _is_large(self, change: CaseChange) -> bool:
         assert change.base is not None
         assert change.delta is not None
         return large_enough(change.base, change.delta, TIMING_FLOOR, self.factor)
+
+
+def _same_code(pairs: Sequence[Estimate]) -> bool:
+    return all(pair.same_code for pair in pairs)

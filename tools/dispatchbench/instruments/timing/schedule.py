@@ -28,6 +28,8 @@ class Limits:
     """False gives a case its most pairs even once it is settled."""
     spare_cases: int = 0
     """This many may be left open, if they are known not to be findings."""
+    most_within_margin: float = math.inf
+    """The most pairs for a case whose typical call is known to lie within the margin."""
 
 
 class Schedule:
@@ -62,7 +64,8 @@ class Schedule:
             cases = [
                 case
                 for case in self.changes
-                if not (self._over or self._is_done(case)) and len(self.estimates[case]) < most
+                if not (self._over or self._is_done(case))
+                and len(self.estimates[case]) < min(most, self._most_pairs(case))
             ]
             quiet = [c for c in cases if self.rule.is_quiet(self.changes[c], self.estimates[c])]
             # Those with the most noise would take the longest.
@@ -119,9 +122,8 @@ class Schedule:
             for case, estimate in pair.items():
                 self.estimates[case].append(estimate)
                 self._failed_starts = 0
-            # A failed case will never be screened, and no risk need be kept for it.
-            alive = {case: own for case, own in self.estimates.items() if case not in self._failed}
-            self.changes = {**self.changes, **self.rule.changes(alive)}
+            standing = {case: self.changes[case] for case in self.changes if self._is_done(case)}
+            self.changes = self.rule.changes(self.estimates, standing)
 
     def fail(self, case: str, cause: str) -> None:
         with self._lock:
@@ -145,6 +147,10 @@ class Schedule:
         """Nothing counts after this, so the pairs that are still running may be killed."""
         with self._lock:
             self._over = True
+
+    def _most_pairs(self, case: str) -> float:
+        within = self.rule.is_typically_within_margin(self.changes[case])
+        return self._limits.most_within_margin if within else math.inf
 
     def _is_done(self, case: str) -> bool:
         settled = self._limits.stop_early and self.rule.settled(self.changes[case])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import stdev
 from typing import Any
@@ -68,14 +68,19 @@ class Visit:
         # New operands would be compiled for again, and CUDA does not survive a fork.
         self._renew = all((case.device, case.executor) == ("cpu", "eager") for case in cases)
 
-    def run(self, may_fork: bool, started: float) -> list[dict[str, Any]]:
-        """The measured fields of each case's ``Trial``. A pair that dies gives none."""
+    def run(
+        self, may_fork: bool, started: float, noisy: Container[str] = ()
+    ) -> list[dict[str, Any]]:
+        """The measured fields of each case's ``Trial``. A pair that dies gives none.
+
+        The ``noisy`` cases get every repeat, whatever their spread.
+        """
         for case in self._working():
             with self._failing_alone(case):
                 self._prepare(case)
         prepared = self._clock()
         for done in range(1, self._plan.most_repeats + 1):
-            self._repeat(may_fork)
+            self._repeat(may_fork, noisy)
             too_long = self._clock() - prepared > _REPEATS_PER_START * (prepared - started)
             if too_long and done >= _FEWEST_REPEATS:
                 break
@@ -114,9 +119,10 @@ class Visit:
             warm_up=min(_WARM_UP_CALLS, int(_MOST_WARM_UP_NS / slower_ns)),
         )
 
-    def _repeat(self, may_fork: bool) -> None:
+    def _repeat(self, may_fork: bool, noisy: Container[str]) -> None:
         pair, timeout_s = self._pair, self._plan.timeout_s
-        for number, case in enumerate(filter(self._needs_repeat, self._working())):
+        cases = (case for case in self._working() if case.id in noisy or self._needs_repeat(case))
+        for number, case in enumerate(cases):
             with self._failing_alone(case):
                 if number == 0 and self._renew:
                     fork = may_fork and all(pair.ask_both("can_fork", timeout_s).values())
