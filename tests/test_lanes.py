@@ -188,7 +188,7 @@ def test_only_a_spare_case_that_runs_the_same_code_is_left_open(name, spare, pai
 
 def test_a_change_at_the_floor_gets_a_limited_number_of_pairs_and_a_larger_one_does_not():
     def near_the_floor(worker):
-        return 4046 + 24 * (-1) ** (worker.machine.now // START_S)
+        return 4052 + 24 * (-1) ** (worker.machine.now // START_S)
 
     machine = Machine({"floor": near_the_floor, "open": unsteady}, bias=0)
     changes = machine.run(Limits(most_pairs=12, most_within_margin=8))
