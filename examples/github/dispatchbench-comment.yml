@@ -23,7 +23,7 @@ jobs:
     timeout-minutes: 5
     steps:
       - uses: actions/download-artifact@v4
-        # A run that failed to install has none, and the comment then says so.
+        # A run that failed to install has no artifact, and the comment then says so.
         continue-on-error: true
         with:
           name: dispatchbench
@@ -52,7 +52,7 @@ jobs:
             cat "$summary" >> "$body"
           fi
 
-          # GitHub says whose commit this is. A pull request that has moved on gets a later run.
+          # Ask GitHub which pull requests end at this commit. One with newer commits gets its own run.
           gh api --method GET "$repo/pulls" -f state=open -f head="$HEAD_NAME" |
             jq '.[] | select(.head.sha == env.HEAD_SHA) | .number' |
             while read -r number; do

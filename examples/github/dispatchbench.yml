@@ -13,7 +13,7 @@ concurrency:
   cancel-in-progress: true
 
 env:
-  # Set these three.
+  # Set these three variables. docs/set-up-ci.md in dispatchbench describes them.
   DISPATCHBENCH: git+https://github.com/OWNER/dispatchbench@COMMIT
   TORCH: torch==2.13.0
   FLAGS: --package torch
@@ -25,7 +25,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # The merge base needs the history.
+          # Finding the merge base needs the full history.
           fetch-depth: 0
           ref: ${{ github.event.pull_request.head.sha }}
           persist-credentials: false
