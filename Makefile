@@ -3,12 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint programs unit smoke demo validate install
+.PHONY: test check fast lint programs unit smoke demo validate install
 
 # These take one core each, or none. The tests take both.
 test: $(INSTALLED)
 	$(MAKE) --jobs 3 --output-sync --no-print-directory smoke lint programs
 	$(MAKE) --no-print-directory unit
+
+# The quick part of `test`, to run while editing.
+check: $(INSTALLED)
+	$(MAKE) --jobs 2 --output-sync --no-print-directory lint fast
+
+fast: $(INSTALLED)
+	$(BIN)/pytest --quiet --numprocesses 2 -m "not slow"
 
 install: $(INSTALLED)
 

@@ -25,7 +25,7 @@ class Round:
 
 
 def reference_name(case: Case) -> str:
-    """Follows from the catalogue alone, so that both sides of a comparison choose alike."""
+    """Follows from the catalog alone, so that both sides of a comparison choose alike."""
     if case.hooks is None:
         return "wide"
     if not case.hooks:

@@ -14,7 +14,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any, TypeVar
 
-from . import api, catalogue
+from . import api, catalog
 from .api import Call, Operand
 from .case import Case
 
@@ -35,7 +35,7 @@ class CasesFileError(Exception):
 def all_cases() -> dict[str, Case]:
     """The built-in cases, and then the file's."""
     file = os.environ.get("DISPATCHBENCH_CASES")
-    return _with_file(file) if file else catalogue.CASES
+    return _with_file(file) if file else catalog.CASES
 
 
 @contextlib.contextmanager
@@ -46,7 +46,7 @@ def blaming(case: Case) -> Iterator[None]:
     except Exception as error:
         if case.source_digest is None:
             raise
-        row = case.operand if case.call.name in catalogue.CALLS else case.call
+        row = case.operand if case.call.name in catalog.CALLS else case.call
         raise _located(error, row._file, row._line) from error
 
 
@@ -55,12 +55,12 @@ def _with_file(file: str) -> dict[str, Case]:
     with open(file, "rb") as stream:
         source = stream.read()
     names = _run(file, source)
-    calls = _rows(file, names, "CALLS", Call, catalogue.CALLS)
-    operands = _rows(file, names, "OPERANDS", Operand, catalogue.OPERANDS)
+    calls = _rows(file, names, "CALLS", Call, catalog.CALLS)
+    operands = _rows(file, names, "OPERANDS", Operand, catalog.OPERANDS)
     if not calls and not operands:
         raise CasesFileError(f"{file} has no `OPERANDS = [...]` and no `CALLS = [...]`")
 
-    every_call, every_operand = {**catalogue.CALLS, **calls}, {**catalogue.OPERANDS, **operands}
+    every_call, every_operand = {**catalog.CALLS, **calls}, {**catalog.OPERANDS, **operands}
     meetings = [
         (call, _named(name, every_operand, "operand", call))
         for call in calls.values()
@@ -73,11 +73,11 @@ def _with_file(file: str) -> dict[str, Case]:
     own = [
         case
         for call, operand in meetings
-        for case in catalogue.make_cases(call, operand, default=True, source_digest=digest)
+        for case in catalog.make_cases(call, operand, default=True, source_digest=digest)
     ]
     # The plain cases that overhead is counted from join the default set too.
-    plain = [replace(catalogue.CASES[i], default=True) for i in _built_in_plain_ids(own)]
-    return catalogue.by_id([*catalogue.CASES.values(), *plain, *own])
+    plain = [replace(catalog.CASES[i], default=True) for i in _built_in_plain_ids(own)]
+    return catalog.by_id([*catalog.CASES.values(), *plain, *own])
 
 
 def _helpers(file: str) -> Iterator[bytes]:
@@ -92,7 +92,7 @@ def _helpers(file: str) -> Iterator[bytes]:
 
 
 def _built_in_plain_ids(cases: list[Case]) -> list[str]:
-    return [case.plain_id for case in cases if case.plain_id in catalogue.CASES]
+    return [case.plain_id for case in cases if case.plain_id in catalog.CASES]
 
 
 def _run(file: str, source: bytes) -> dict[str, Any]:

@@ -16,7 +16,7 @@ import torch
 
 from . import devices, executors, route
 from .case import Case
-from .catalogue import OPERANDS
+from .catalog import OPERANDS
 from .loop import Around, Loop, entered_by
 from .own_cases import blaming
 

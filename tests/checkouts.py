@@ -7,7 +7,7 @@ import venv
 from validation.torch_repo import commit, git, write
 from validation.workspace import PROJECT
 
-EXAMPLE = PROJECT / "examples" / "metres"
+EXAMPLE = PROJECT / "examples" / "meters"
 
 
 def snapshot(*folders):
@@ -25,10 +25,10 @@ def library(folder, layout="src"):
     """The example as a repository, with its hook slowed by an uncommitted edit."""
     shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns("__pycache__"))
     if layout == "flat":
-        (folder / "src" / "metres").rename(folder / "metres")
+        (folder / "src" / "meters").rename(folder / "meters")
     git(folder, "init", "-q", "-b", "main")
     commit(folder, "base")
-    (source,) = folder.glob("**/metres/__init__.py")
+    (source,) = folder.glob("**/meters/__init__.py")
     slow = "        for _ in range(5000): pass\n        if func is"
     source.write_text(source.read_text().replace("        if func is", slow))
     return folder

@@ -1,13 +1,18 @@
+import gzip
+import json
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
+from dispatchbench.asv_results import asv_config
 from dispatchbench.cli import main
 from validation import torch_repo
 from validation.browser import CHROMIUM
-from validation.torch_repo import Change
+from validation.torch_repo import Change, commit, git, write
 from validation.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -16,6 +21,7 @@ settings.load_profile("seeded")
 # The tests start hundreds of processes, in each of which NumPy's idle threads would spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+RELEASE = Path(__file__).with_name("released") / "a37eac1"
 HOOK = ("_tensor.py", "Tensor.__torch_function__")
 # What relu does first, by its operand's type.
 FAULTS = (
@@ -23,6 +29,22 @@ FAULTS = (
     "'Wrapper': lambda: 1 / 0}"
     ".get(type(input).__name__, lambda: os.write(1, b'{\"exit\": 1}\\n'))()"
 )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"pytorch", "browser"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
+@pytest.fixture(autouse=True)
+def _only_slow_tests_start_workers(request, monkeypatch):
+    def refuse(*arguments):
+        pytest.fail("This test starts a measured process, so mark it `slow`.")
+
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr("dispatchbench.workers.worker.Supervisor", refuse)
 
 
 @pytest.fixture(scope="session")
@@ -72,6 +94,32 @@ def cli(capsys):
     return run
 
 
+@pytest.fixture
+def stored(tmp_path):
+    """An unpacked copy of the files that the release stored."""
+    folder = shutil.copytree(RELEASE, tmp_path / "stored")
+    for packed in folder.rglob("*.gz"):
+        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+        packed.unlink()
+    return folder
+
+
+@pytest.fixture
+def checkout(stored, tmp_path, monkeypatch):
+    """The commits that were measured, with the configuration and the results in their places."""
+    repo = tmp_path / "metres"
+    repo.mkdir()
+    git(repo, "init", "-q", "-b", "main")
+    shutil.copy(stored / "library" / "cases.py", repo)
+    for tag in ("base", "slow"):
+        write(repo / "metres" / "__init__.py", (stored / "library" / f"{tag}.py").read_text())
+        commit(repo, tag)
+    config = json.loads(Path(shutil.copy(stored / "library" / "asv.conf.json", repo)).read_text())
+    shutil.copytree(stored / "results", asv_config.expand(config["results_dir"], repo))
+    monkeypatch.chdir(repo)
+    return repo
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not CHROMIUM:
@@ -94,10 +142,10 @@ def page(browser):
 
 @pytest.fixture
 def quick_replay(monkeypatch):
-    monkeypatch.setattr("dispatchbench.measured.probe.replay.SECONDS", 0.01)
+    monkeypatch.setattr("dispatchbench.child.probe.replay.SECONDS", 0.01)
 
 
 @pytest.fixture
 def no_older_tensors(monkeypatch):
     """Those that other tests have left in this process could keep the profiler off."""
-    monkeypatch.setattr("dispatchbench.measured.probe.clashes.made_already", lambda torch: None)
+    monkeypatch.setattr("dispatchbench.child.probe.clashes.made_already", lambda torch: None)

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from dispatchbench.asv_plugin import hooks
-from dispatchbench.errors import InputError
-from dispatchbench.storage import write_text
+from dispatchbench.base.errors import InputError
+from dispatchbench.base.storage import write_text
 from validation.torch_repo import git
 from validation.workspace import PROJECT, Workspace
 
@@ -21,7 +21,7 @@ from .reports import method
 
 ACCENTED = "d\xe9j\xe0 vu"
 ASCII_ONLY = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-OWN = ("--package", "metres", "--cases", "cases.py", "-b", "add/metres/cpu", "--quick")
+OWN = ("--package", "meters", "--cases", "cases.py", "-b", "add/meters/cpu", "--quick")
 
 
 @pytest.fixture
@@ -38,13 +38,14 @@ def no_room():
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
 
+@pytest.mark.slow
 def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     tmp_path, cache, closed_pipe
 ):
     home = tmp_path / ACCENTED
     repo, workspace = library(home / "lib"), Workspace(home, None, cache)
     workspace.environ.update(ASCII_ONLY, TMPDIR=str(home))
-    manual = (PROJECT / "docs" / "own-cases.md").read_text()
+    manual = (PROJECT / "docs" / "measure-your-library.md").read_text()
     (command,) = re.findall(r"^dispatchbench compare .*", manual, re.MULTILINE)
     git(repo, "branch", "caf\xe9")
     words = command.replace("main", "caf\xe9").split()
@@ -53,20 +54,21 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
 
     document = json.loads((home / "out" / "report.json").read_text())
     slower = [case for case in document["cases"] if case["verdict"] == "slower"]
-    assert {f"{call}/metres/cpu" for call in ("add", "mul", "shape")} <= {c["id"] for c in slower}
+    assert {f"{call}/meters/cpu" for call in ("add", "mul", "shape")} <= {c["id"] for c in slower}
     (profiled,) = (case for case in slower if "frames" in case)
-    assert profiled["frames"][0]["name"] == method("Metres.__torch_function__ (metres/__init__.py)")
+    assert profiled["frames"][0]["name"] == method("Meters.__torch_function__ (meters/__init__.py)")
     assert document["warnings"] == []
     summary = (home / "out" / "summary.md").read_text(encoding="utf-8")
-    assert f"--package metres --cases '{repo / 'cases.py'}'" in summary
+    assert f"--package meters --cases '{repo / 'cases.py'}'" in summary
     assert list(home.glob("out/*/flamegraph.svg"))
 
     done = workspace.run("dispatchbench", "report", home / "out" / "report.json")
     assert done.returncode == 1
-    assert method("Metres.__torch_function__") in done.stdout
+    assert method("Meters.__torch_function__") in done.stdout
     assert r"d\xe9j\xe0 vu" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_cache_with_accents_serves_asv_in_an_ascii_locale(tmp_path, cache):
     home = tmp_path / ACCENTED
     repo, workspace = library(home / "lib"), Workspace(home, None)
@@ -103,7 +105,7 @@ def test_an_output_folder_that_is_read_only_or_full_is_noticed_first(workspace, 
 def test_asv_notices_first_that_it_could_not_keep_its_results(workspace):
     (workspace.folder / ".asv").symlink_to("/proc")
     done = workspace.run("asv", "continuous", "base", "noop", stderr=subprocess.STDOUT)
-    assert (done.returncode, "Cannot write" in done.stdout) == (1, True)
+    assert (done.returncode, "Cannot write" in done.stdout) == (2, True)
     assert "Discovering" not in done.stdout
 
 

@@ -1,22 +1,20 @@
 """What a release stored still opens whole, and what it offered is still there."""
 
-import gzip
+import importlib
 import json
 import pkgutil
-import shutil
 from pathlib import Path
 
 import pytest
 
-from dispatchbench import asv_config
 from dispatchbench.cli import make_parser
-from dispatchbench.results import calibration, recording, trials
-from validation.torch_repo import commit, git, write
+from dispatchbench.instruments.pyspy import recording
+from dispatchbench.instruments.timing import calibration, trials
 from validation.workspace import Workspace
 
+from .conftest import RELEASE
 from .released.interface import commands, fields, leaves, signature
 
-RELEASE = Path(__file__).with_name("released") / "a37eac1"
 CASE = "add/metres/cpu"
 
 
@@ -33,31 +31,6 @@ def assert_holds(new, old, but=()):
             assert now[path] == value, path
         else:
             assert now[path] == pytest.approx(value), path
-
-
-@pytest.fixture
-def stored(tmp_path):
-    folder = shutil.copytree(RELEASE, tmp_path / "stored")
-    for packed in folder.rglob("*.gz"):
-        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
-        packed.unlink()
-    return folder
-
-
-@pytest.fixture
-def checkout(stored, tmp_path, monkeypatch):
-    """The commits that were measured, with the configuration and the results in their places."""
-    repo = tmp_path / "metres"
-    repo.mkdir()
-    git(repo, "init", "-q", "-b", "main")
-    shutil.copy(stored / "library" / "cases.py", repo)
-    for tag in ("base", "slow"):
-        write(repo / "metres" / "__init__.py", (stored / "library" / f"{tag}.py").read_text())
-        commit(repo, tag)
-    config = read(Path(shutil.copy(stored / "library" / "asv.conf.json", repo)))
-    shutil.copytree(stored / "results", asv_config.expand(config["results_dir"], repo))
-    monkeypatch.chdir(repo)
-    return repo
 
 
 @pytest.mark.parametrize("run", ["compare-time", "compare-instructions"])
@@ -91,6 +64,7 @@ def test_asvs_results_give_the_same_report_and_history(cli, stored, checkout):
     assert_holds(json.loads(out), read(stored / "printed" / "history.json"))
 
 
+@pytest.mark.slow
 def test_asv_adds_to_stored_results_with_the_stored_configuration(checkout, tmp_path, cache):
     workspace = Workspace(tmp_path / "home", None, cache)
     workspace.environ["XDG_DATA_HOME"] = str(tmp_path / "data")
@@ -119,6 +93,7 @@ def test_saved_profiles_open(cli, stored):
         assert json.loads(cli("diff", file, file, "--format=json")[1])["base_total"] == samples
 
 
+@pytest.mark.slow
 def test_a_scan_has_the_same_fields_and_counts(cli, stored):
     """No command reads a scan, so what must last is its form."""
     old = read(stored / "printed" / "scan.json")
@@ -128,6 +103,7 @@ def test_a_scan_has_the_same_fields_and_counts(cli, stored):
     assert (new["entries"], new["patterns"][0]["id"]) == (old["entries"], "inherited-hook")
 
 
+@pytest.mark.slow
 def test_run_and_list_have_the_same_fields(cli, stored):
     cli("run", "-b", "^add/subclass/", "--quick", "--out", "run")
     assert fields(read(stored / "run" / "run.json")) <= fields(read(Path("run/run.json")))
@@ -135,6 +111,7 @@ def test_run_and_list_have_the_same_fields(cli, stored):
     assert_holds(listed, read(stored / "printed" / "list.json"), but=["skip_reason"])
 
 
+@pytest.mark.slow
 def test_a_new_comparison_has_the_same_fields(cli, stored, checkout):
     cli("compare", "base", "slow", "-b", "^add/metres/", "--max-time=1", "--out", "../new")
     for name in ("report.json", "samples.json"):
@@ -157,3 +134,10 @@ def test_a_name_still_imports_and_takes_the_same_arguments(name, old):
         places = new if parameter.startswith("*") else new[position : position + 1]
         assert {parameter, f"{parameter}="} & set(places), parameter
     assert all(added.endswith("=") for added in set(new or ()) - set(old or ()))
+
+
+def test_every_module_still_imports():
+    for name in (RELEASE / "modules.txt").read_text().split():
+        importlib.import_module(name)
+    old = importlib.import_module("dispatchbench.errors")
+    assert old is importlib.import_module("dispatchbench.base.errors")

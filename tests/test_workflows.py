@@ -71,10 +71,11 @@ def test_a_forks_code_never_runs_with_the_right_to_write():
         assert not any("${{" in step.get("run", "") for step in steps(file).values())
 
 
+@pytest.mark.slow
 def test_the_compare_step_uses_the_merge_base_and_writes_the_job_summary(tmp_path, cache):
     repo, workspace = library(tmp_path / "lib"), Workspace(tmp_path / "runner", None, cache)
     git(repo, "checkout", "-q", "--detach")
-    source = repo / "src" / "metres" / "__init__.py"
+    source = repo / "src" / "meters" / "__init__.py"
     source.write_text(source.read_text().replace("range(5000)", "None"))
     commit(repo, "head")
     # The base branch has moved on, to something that cannot even be imported.
@@ -83,17 +84,18 @@ def test_the_compare_step_uses_the_merge_base_and_writes_the_job_summary(tmp_pat
     commit(repo, "later")
     git(repo, "checkout", "-q", "head")
     page = tmp_path / "page.md"
-    flags = "--package metres --cases cases.py -b add/metres/cpu --quick --no-profile"
+    flags = "--package meters --cases cases.py -b add/meters/cpu --quick --no-profile"
     variables = {"FLAGS": flags, "GITHUB_STEP_SUMMARY": str(page)}
 
     assert run_step(workspace, COMPARE, "Compare", repo, BASE="gone", **variables).returncode == 2
     assert "could not compare" in page.read_text()
     shutil.rmtree(workspace.folder / "dispatchbench")
     assert run_step(workspace, COMPARE, "Compare", repo, BASE="main", **variables).returncode == 3
-    assert re.search(r"on head: .*TypeError.*add/metres/cpu", page.read_text())
+    assert re.search(r"on head: .*TypeError.*add/meters/cpu", page.read_text())
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")
+@pytest.mark.slow
 def test_the_comment_step_keeps_one_comment_of_its_own_up_to_date(tmp_path):
     workspace, state = Workspace(tmp_path, None), tmp_path / "github.json"
     write(tmp_path / "bin" / "gh", f"#!{sys.executable}\n{GH}")

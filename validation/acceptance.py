@@ -56,7 +56,7 @@ def _run_over_timeit(workspace: Workspace, calls: int, blocks: int) -> float:
             # `run` says "Timing" once the cases are warm, just before its first block.
             next(line for line in ours.stderr if line.startswith(b"Timing"))
             start = time.time()
-            _take_turns(ours, theirs)
+            _alternate(ours, theirs)
             end = time.time()
             ns: float = json.loads(ours.communicate()[0])["cases"][0]["ns"]
     rows = [line.split() for line in log.read_text().splitlines()[:-1]]
@@ -65,7 +65,7 @@ def _run_over_timeit(workspace: Workspace, calls: int, blocks: int) -> float:
     )
 
 
-def _take_turns(ours: subprocess.Popen[bytes], theirs: subprocess.Popen[bytes]) -> None:
+def _alternate(ours: subprocess.Popen[bytes], theirs: subprocess.Popen[bytes]) -> None:
     """Left to the scheduler, the one that sleeps between blocks would cut into the other's."""
     families = [
         [p, *p.children(recursive=True)] for p in map(psutil.Process, (ours.pid, theirs.pid))
@@ -80,7 +80,7 @@ def _take_turns(ours: subprocess.Popen[bytes], theirs: subprocess.Popen[bytes]) 
 
 def in_one_process(repo: Path) -> Iterator[Figure]:
     """The loop behind `run` against timeit, without the difference between two processes."""
-    from benchmarks.catalogue import CASES
+    from benchmarks.catalog import CASES
     from benchmarks.preparation import prepare
 
     from .bare_timeit import blocks_ns

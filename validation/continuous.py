@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from dispatchbench.asv_results.notes import RoundNote
+from dispatchbench.asv_results.store import newest_notes
 from dispatchbench.comparison.model import CaseChange, Comparison
 from dispatchbench.instruments.timing.rule import SAME_CODE
-from dispatchbench.results.asv_store import newest_notes
-from dispatchbench.results.notes import RoundNote
 
 from . import simulation
 from .figures import CASE, Figure, other_core, span, tally

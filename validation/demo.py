@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from dispatchbench.errors import Exit
+from dispatchbench.base.errors import Exit
 
 from . import torch_repo
 from .workspace import PROJECT, Workspace

@@ -127,7 +127,7 @@ def versions(repo: Path) -> Iterator[Figure]:
         document = _json(workspace, "run", "--all", "--quick", "--target", target)
         for device in ("cpu", "cuda"):
             ran = [c["status"] for c in document["cases"] if c["id"].split("/")[2] == device]
-            name = f"torch {document['target']['torch']}: the catalogue on {device}"
+            name = f"torch {document['target']['torch']}: the catalog on {device}"
             yield Figure(name, _tallied(ran), "failed" not in ran)
     verdicts = list(_verdicts(_json(workspace, "compare", *pair, "--no-profile")).values())
     yield Figure(

@@ -15,12 +15,12 @@ from pathlib import Path
 
 import psutil
 
+from dispatchbench.base.json_files import load_json
 from dispatchbench.comparison.causes import leading_frame
 from dispatchbench.comparison.model import CaseChange, Comparison, Pairing
-from dispatchbench.measure.regressions import functions_entered
-from dispatchbench.results import trials
-from dispatchbench.results.trials import Trial
-from dispatchbench.storage import load_json
+from dispatchbench.instruments.pyspy.both_sides import functions_entered
+from dispatchbench.instruments.timing import trials
+from dispatchbench.instruments.timing.trials import Trial
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dispatchbench.instruments.findings import CaseChange
+from dispatchbench.instruments.results import CaseChange
 from dispatchbench.instruments.timing.rule import EQUIVALENCE_RISK, TOTALS_MARGINS, Rule
 from dispatchbench.instruments.timing.schedule import Limits, Schedule
-from dispatchbench.results.trials import Estimate
+from dispatchbench.instruments.timing.trials import Estimate
 from dispatchbench.stats.statistics import middle_mean, variance_of_middle_mean
 
 from .figures import Figure

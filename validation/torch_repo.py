@@ -19,7 +19,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dispatchbench.process import package_dir
+from dispatchbench.base.storage import package_dir
 
 
 class Change(NamedTuple):

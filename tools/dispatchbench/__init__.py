@@ -1,6 +1,6 @@
 """Measure PyTorch's dispatch overhead, and find what changed it.
 
-All but ``measured`` and ``suite`` runs in the controlling process, which never imports torch.
+All but ``child`` and ``suite`` runs in the controlling process, which never imports torch.
 """
 
 import sys
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from .base.moved import MovedModules
 
 if TYPE_CHECKING:
-    from .scanning import scan
+    from .workload.context_manager import scan
 
 __version__ = "0.1.0"
 __all__ = ["__version__", "scan"]
@@ -21,6 +21,6 @@ def __getattr__(name: str) -> object:
     """Every command imports this module, and few need what `scan` does."""
     if name != "scan":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .scanning import scan
+    from .workload.context_manager import scan
 
     return scan

@@ -1,10 +1,7 @@
 """The ``dispatchbench`` command."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
-import io
 import os
 import signal
 import sys
@@ -12,8 +9,8 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from . import __version__
-from .errors import Error, Exit
-from .text import code
+from .base.errors import Error, Exit, crash_message, describe_os_error
+from .base.text import escape_unencodable_output
 
 _COMMANDS = {
     "compare": "compare",
@@ -54,11 +51,10 @@ def make_parser(only: str = "") -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    escape_unencodable_output()
     argv = sys.argv[1:] if argv is None else argv
-    args = make_parser(*argv[:1]).parse_args(argv)
     try:
+        args = make_parser(*argv[:1]).parse_args(argv)
         status = args.execute(args)
         sys.stdout.flush()
     except Error as error:
@@ -72,8 +68,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except OSError as error:
         _discard_if_stuck(sys.stdout)
-        where = f": {code(error.filename)}" if error.filename else ""
-        print(f"dispatchbench: {error.strerror or error}{where}.", file=sys.stderr)
+        print(f"dispatchbench: {describe_os_error(error)}", file=sys.stderr)
+        return Exit.BAD_INPUT
+    except Exception as error:
+        print(crash_message(error), file=sys.stderr)
         return Exit.BAD_INPUT
     return int(status)
 

@@ -1,9 +1,6 @@
 """`asv continuous`, measured by the engine and stored as asv's results."""
 
-from __future__ import annotations
-
 import math
-import random
 import shlex
 import time
 from argparse import Namespace
@@ -22,23 +19,24 @@ from asv.results import Results
 from asv_runner.console import color_print
 
 from ..asv_results import paired_runs, writing
+from ..asv_results.notes import CaseNote
+from ..base.case_id import BENCHMARK_PREFIX, case_of
+from ..base.errors import Exit, InputError
 from ..base.signals import interruptible, uninterrupted
+from ..base.text import for_side, some
 from ..comparison import engine
 from ..comparison.model import CaseChange, Comparison
-from ..errors import Exit, InputError
-from ..instruments.timing.instrument import TIMEOUT_S, Settings, Timing
-from ..instruments.timing.lanes import DEFAULT_LANES, choose_cores
+from ..comparison.stored import repeat_commands
+from ..comparison.summary import summary
+from ..instruments.protocol import TIMEOUT_S, Options
+from ..instruments.timing.instrument import Settings, Timing
 from ..instruments.timing.rule import FEWEST_FOR_OTHER_CODE
-from ..render.document import to_markdown
+from ..instruments.timing.runner import DEFAULT_CORES, choose_cores
+from ..render.formats.markdown import to_markdown
 from ..render.progress import watching
-from ..render.summary import summary
-from ..results.asv_store import BENCHMARK_PREFIX
-from ..results.notes import CaseNote
-from ..selection import Choice
 from ..stats.verdict import DEFAULT_MARGIN, Margin
-from ..stored_comparison import repeat_commands
 from ..targets.resolve import Target
-from ..text import for_side, some
+from ..targets.selection import Choice
 from . import rounds, verdicts
 from .environment import OverlayEnvironment
 from .invocation import Invocation
@@ -67,7 +65,7 @@ def continuous(invocation: Invocation, conf: Any, args: Namespace, asvs: Callabl
     benchmarks.save()
     if not benchmarks:
         raise InputError("No benchmarks are selected.")
-    ours = [name for name in benchmarks if name.startswith(BENCHMARK_PREFIX)]
+    ours = [name for name in benchmarks if case_of(name)]
     others = benchmarks.filter_out(ours)
     paused = time.monotonic()
     failed = bool(others) and _run_others(invocation, conf, args, list(others))
@@ -117,18 +115,12 @@ def _settings(
     invocation: Invocation, args: Namespace, machine: str, env: Any, started: float
 ) -> Settings:
     attributes, factor = args.attribute or {}, verdicts.given_factor()
-    timeout_s = attributes.get("timeout", TIMEOUT_S)
-    return Settings(
-        # A change that the factor keeps from being a finding is within the margin.
-        margin=DEFAULT_MARGIN.widened(Margin(0, round((factor or 1) - 1, 9))),
-        max_time_s=None,
-        quick=False,
-        timeout_s=timeout_s,
-        cores=choose_cores(DEFAULT_LANES, attributes.get("cpu_affinity")),
-        seed=random.getrandbits(32),
+    # A change that the factor keeps from being a finding is within the margin.
+    margin = DEFAULT_MARGIN.widened(Margin(0, round((factor or 1) - 1, 9)))
+    return replace(
+        Settings.from_options(Options(margin, timeout_s=attributes.get("timeout", TIMEOUT_S))),
+        cores=choose_cores(DEFAULT_CORES, attributes.get("cpu_affinity")),
         started=started,
-        flags=["--timeout", f"{timeout_s:g}"] * (timeout_s != TIMEOUT_S),
-        run_flags=[],
         pairs=attributes.get("rounds"),
         factor=factor,
         fork=args.launch_method != "spawn",
@@ -145,7 +137,7 @@ def _measure(
     args: Namespace,
     machine: str,
 ) -> Comparison:
-    cases = Choice.exactly([name.removeprefix(BENCHMARK_PREFIX) for name in names])
+    cases = Choice.exactly(filter(None, map(case_of, names)))
     log.flush()
     with interruptible(), watching(timing.announcement) as watch:
         comparison = engine.compare(*pair, cases, timing, invocation.preparer, watch)

@@ -1,7 +1,5 @@
 """Which benchmarks an asv command runs, and all that can be found wrong before the first timing."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,11 +8,11 @@ from typing import Any
 from asv.benchmarks import Benchmarks
 from asv.console import log
 
-from ..results.asv_store import BENCHMARK_PREFIX
-from ..selection import Choice
+from ..base.case_id import BENCHMARK_PREFIX
+from ..base.text import printable
 from ..targets.provenance import nothing_compared, pair_notices, side_notices
+from ..targets.selection import Choice
 from ..targets.side import CaseInfo, Side
-from ..text import printable
 from .environment import OverlayEnvironment
 from .invocation import Invocation, current
 

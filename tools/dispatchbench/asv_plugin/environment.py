@@ -1,7 +1,5 @@
 """asv's environment. "Installing" a commit selects its overlay; nothing is built."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path
@@ -11,7 +9,7 @@ from asv import util
 from asv.console import log
 from asv.environment import Environment, ExistingEnvironment
 
-from ..errors import InputError
+from ..base.errors import InputError
 from ..targets.installation import build_id, locate
 from ..targets.side import Side
 from .invocation import current

@@ -1,9 +1,6 @@
 """The places where the plugin wraps asv: each command, discovery, running, saving, publishing."""
 
-from __future__ import annotations
-
 import os
-import re
 from argparse import Namespace
 from collections.abc import Callable
 from functools import cache, partial
@@ -17,15 +14,17 @@ from asv.commands.asv_profiling import Profile
 from asv.commands.compare import Compare
 from asv.commands.continuous import Continuous
 from asv.commands.publish import Publish
+from asv.console import log
 from asv.machine import Machine, MachineCollection
 from asv.results import Results
 
-from .. import asv_config
-from ..errors import Error, InputError
-from ..results.asv_store import BENCHMARK_PREFIX
-from ..selection import Choice
-from ..storage import check_writable, replacing
+from ..asv_results import asv_config
+from ..base.case_id import ID_PATTERN, case_of
+from ..base.errors import Error, Exit, InputError, crash_message, describe_os_error
+from ..base.storage import check_writable, replacing
+from ..base.text import escape_unencodable_output
 from ..targets.resolve import Resolver
+from ..targets.selection import Choice
 from . import continuous, discovery, rounds, site, spawner, verdicts
 from .environment import NAME
 from .invocation import Invocation, begin
@@ -60,6 +59,7 @@ def _write_whole(original: Callable[..., None], path: str, *arguments: Any, **op
 
 
 def _run_command(command: type, original: Callable[..., Any], conf: Any, args: Namespace) -> Any:
+    escape_unencodable_output()
     try:
         invocation = _begin(conf, args)
         if command is Profile:
@@ -70,17 +70,27 @@ def _run_command(command: type, original: Callable[..., Any], conf: Any, args: N
         if ours := {Continuous: continuous.continuous, Compare: verdicts.compare}.get(command):
             return ours(invocation, conf, args, partial(original, conf, args))
         return original(conf, args)
+    # asv exits 1 on any error, but 1 from `asv continuous` must mean that a case is slower.
     except Error as error:
-        raise util.UserError(str(error)) from error
+        log.error(str(error))
+    except util.UserError as error:
+        if command is not Continuous:
+            raise
+        log.error(str(error))
+    except OSError as error:
+        log.error(describe_os_error(error))
+    except Exception as error:
+        log.error(crash_message(error))
+    return int(Exit.BAD_INPUT)
 
 
 def _begin(conf: Any, args: Namespace) -> Invocation:
+    asv_config.check(conf, Path(args.config or asv_config.NAME))
     # With --config, asv has left the user's folder, which only the shell's variable still names.
     typed_in = Path(os.environ.get("PWD", ".") if args.config else ".")
     for setting in ("benchmark_dir", "results_dir", "html_dir", "env_dir"):
         setattr(conf, setting, asv_config.expand(getattr(conf, setting), Path()))
-    package, cases = (asv_config.chosen(conf, setting) for setting in ("package", "cases"))
-    cases_file = Path(cases).absolute() if cases else None
+    package, cases_file = asv_config.library(conf, Path.cwd())
     # If the repository that `init` noted is gone, the installed torch must not stand in for it.
     is_meant = asv_config.is_from_init(conf) and not os.environ.get("DISPATCHBENCH_REPO")
     repo = Path(conf.repo).absolute() if is_meant else None
@@ -125,8 +135,8 @@ def _begin(conf: Any, args: Namespace) -> Invocation:
 
 
 def _refuse_our_cases(benchmark: str | None) -> None:
-    case = (benchmark or "").removeprefix(BENCHMARK_PREFIX)
-    if re.fullmatch(r"\w+/\w+/\w+(/\w+)?", case):
+    case = case_of(benchmark or "") or benchmark or ""
+    if ID_PATTERN.fullmatch(case):
         raise InputError(
             "`asv profile` uses cProfile, whose own cost is larger than these calls, and would "
             "mostly show the reference work. Sample the case with py-spy instead: "

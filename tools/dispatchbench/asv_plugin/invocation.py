@@ -4,16 +4,14 @@ asv builds its repository and environments many times over from the configuratio
 find this through ``current``.
 """
 
-from __future__ import annotations
-
 import uuid
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..selection import Choice
 from ..targets.resolve import Resolver, Target
+from ..targets.selection import Choice
 from ..targets.side import Preparer, Side
 
 

@@ -1,7 +1,5 @@
 """asv's view of the repository, in which WORKTREE and environments are commits too."""
 
-from __future__ import annotations
-
 import shlex
 import time
 from typing import Any
@@ -10,9 +8,9 @@ from asv.plugins.git import Git
 from asv.repo import NoSuchNameError, Repo
 from asv.results import iter_results
 
-from ..errors import InputError
+from ..base.errors import InputError
+from ..base.text import code
 from ..targets.git import UnknownRefError
-from ..text import code
 from .invocation import current
 
 

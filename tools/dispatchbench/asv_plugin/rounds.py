@@ -1,7 +1,5 @@
 """Running asv's rounds so that each is independent evidence, and noting what asv forgets."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -17,12 +15,13 @@ from asv.console import log
 from asv.results import get_filename
 from asv.runner import run_benchmarks as run_with_asv
 
-from ..process import Launcher, describe_exit
-from ..results import calibration
-from ..results.asv_store import BENCHMARK_PREFIX
-from ..results.notes import CaseNote, Notes, RoundNote
+from ..asv_results.notes import CaseNote, Notes, RoundNote
+from ..base.case_id import BENCHMARK_PREFIX, case_of
+from ..base.text import count, printable
+from ..instruments.timing import calibration
 from ..targets.provenance import Provenance
-from ..text import count, printable
+from ..workers.launcher import Launcher
+from ..workers.worker import describe_exit
 from .environment import side_in
 from .invocation import current
 
@@ -109,9 +108,8 @@ def _results_file(results: Any) -> Path:
 def _note_round(notes: Notes, results: Any, names: Any, run_id: str) -> None:
     skips: Counter[str] = Counter()
     for name in names:
-        if not name.startswith(BENCHMARK_PREFIX) or name not in results.stderr:
+        if not (case_id := case_of(name)) or name not in results.stderr:
             continue
-        case_id = name.removeprefix(BENCHMARK_PREFIX)
         note = _outcome(results.stderr[name], results.errcode[name], run_id)
         add_note(notes, results, case_id, note)
         if not note.rounds:

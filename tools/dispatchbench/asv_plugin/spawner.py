@@ -4,9 +4,6 @@ A fork of a process that holds torch costs more than timing a case does. And wha
 a first `__torch_dispatch__` call, which takes over a second, each fork would import again.
 """
 
-from __future__ import annotations
-
-import contextlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,9 +13,11 @@ from typing import Any
 from asv import util
 from asv.runner import Spawner
 
-from ..process import Launcher, Worker, WorkerError, WorkerHung
-from ..results.asv_store import BENCHMARK_PREFIX
+from ..base.case_id import case_of
 from ..targets.side import CaseInfo
+from ..workers.launcher import Launcher
+from ..workers.pool import WorkerPool
+from ..workers.worker import Worker, WorkerError, WorkerHung
 from .environment import side_in
 
 
@@ -44,36 +43,37 @@ class _InWorkers(Spawner):
     ) -> None:
         super().__init__(env, folder)
         self._launcher, self._cases, self._start_asvs = launcher, cases, start_asvs
-        self._workers: dict[str, Worker] = {}
-        self._running = contextlib.ExitStack()
+        self._pool = WorkerPool({case.id: case.process for case in cases.values()}, self._start)
 
     def run(
         self, name: str, params_str: str, profile_path: str, result_file_name: str, **more: Any
     ) -> Any:
-        """The benchmark's output and its exit status."""
-        case = self._cases.get(name.removeprefix(BENCHMARK_PREFIX))
-        if case is None:
+        """Return the benchmark's output and its exit status."""
+        if (case := case_of(name)) is None or case not in self._cases:
             return self._asvs.run(name, params_str, profile_path, result_file_name, **more)
-        worker = self._workers.get(case.process)
-        if worker is None or not worker.alive:
-            # asv imports the whole suite, and a cases file with it if one is named.
-            cases_file = self._launcher.cases_file if case.needs_cases_file else None
-            launcher = replace(self._launcher, cases_file=cases_file)
-            worker = self._workers[case.process] = self._running.enter_context(Worker(launcher))
         arguments = [self.benchmark_dir, name, params_str, profile_path, result_file_name]
-        try:
-            return worker.ask("asv_benchmark", more["timeout"], arguments=arguments)
-        except WorkerHung:
-            return "", util.TIMEOUT_RETCODE
-        except WorkerError as error:
-            return f"\ndispatchbench: {json.dumps({'failed': str(error)})}", 1
+
+        def run_in(worker: Worker, case: str) -> Any:
+            try:
+                return worker.ask("asv_benchmark", more["timeout"], arguments=arguments)
+            except WorkerHung:
+                return "", util.TIMEOUT_RETCODE
+            except WorkerError as error:
+                return f"\ndispatchbench: {json.dumps({'failed': str(error)})}", 1
+
+        return self._pool.run(case, run_in)
 
     def close(self) -> None:
-        self._running.close()
+        self._pool.close()
+
+    def _start(self, group: str) -> Worker:
+        # asv imports the whole suite, which loads the cases file if one is named.
+        needed = any(c.needs_cases_file for c in self._cases.values() if c.process == group)
+        return Worker(self._launcher if needed else replace(self._launcher, cases_file=None))
 
     @cached_property
     def _asvs(self) -> Any:
         """For a benchmark of the user's own that lies in the suite's folder."""
         spawner = self._start_asvs()
-        self._running.callback(spawner.close)
+        self._pool.callback(spawner.close)
         return spawner

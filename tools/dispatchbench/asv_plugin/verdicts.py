@@ -1,7 +1,5 @@
 """asv's table, marked by our verdicts, and the `asv compare` that prints it for stored results."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import math
@@ -17,12 +15,12 @@ from asv.environment import get_environments
 from asv.repo import get_repo
 from asv.results import Results, get_filename
 
+from ..asv_results import store
+from ..base.case_id import BENCHMARK_PREFIX, case_of
+from ..base.errors import InputError
 from ..comparison.model import Comparison
-from ..errors import InputError
-from ..results import asv_store
-from ..results.asv_store import BENCHMARK_PREFIX
+from ..comparison.stored import compare_results
 from ..stats.verdict import Margin, large_enough
-from ..stored_comparison import compare_results
 from ..targets.git import UnknownRefError
 from .invocation import Invocation
 
@@ -76,7 +74,7 @@ def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -
     print_table(lambda name: True)
     # asv counts a case that fails on one side as a change, so it is asked about the rest alone.
     with contextlib.redirect_stdout(io.StringIO()):
-        worse, better = print_table(lambda name: not name.startswith(BENCHMARK_PREFIX))
+        worse, better = print_table(lambda name: not case_of(name))
     ours = {c.verdict for table in tables if table.comparison for c in table.comparison.cases}
     return worse or "slower" in ours, better or "faster" in ours
 
@@ -110,17 +108,16 @@ def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
 def compare(invocation: Invocation, conf: Any, args: Namespace, asvs: Callable[[], Any]) -> Any:
     """``asvs`` runs asv's own command, which serves results that are not ours."""
     try:
-        pair = invocation.resolver.resolve_pair(args.revision1, args.revision2)
+        pair = invocation.resolver.comparable_pair(args.revision1, args.revision2)
     except UnknownRefError:
         return asvs()  # asv also takes the hash of a result whose commit is gone.
-    invocation.resolver.check_comparable(*pair)
     folder, named = invocation.results_dir, _environment_names(conf, args.env_spec)
     try:
-        sides = [asv_store.load(folder, target.id, args.machine) for target in pair]
+        sides = [store.load(folder, target.id, args.machine) for target in pair]
         sides = [[s for s in side if not named or s.environment in named] for side in sides]
         if not all(sides):
             return asvs()  # asv has its own words for missing results.
-        base, head = asv_store.best_pair(*sides)
+        base, head = store.best_pair(*sides)
     except InputError as error:
         log.warning(f"{error} The marks below are asv's own, and not dispatchbench's verdicts.")
         return asvs()

@@ -1,1 +1,1 @@
-"""Writing the files that asv keeps."""
+"""Reading and writing asv's configuration, its results, and our files beside them."""

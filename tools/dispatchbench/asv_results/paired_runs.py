@@ -3,15 +3,14 @@
 asv's files hold each side's times apart, from which the verdicts of pairs cannot be had again.
 """
 
-from __future__ import annotations
-
 import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..storage import dump_json, load_json, write_text
+from ..base.json_files import dump_json, load_json
+from ..base.storage import write_text
 
 # asv passes over any file whose name does not end in `.json`.
 SUFFIX = ".comparison"

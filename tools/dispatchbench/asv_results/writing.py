@@ -1,15 +1,13 @@
 """Storing what pairs measured as `asv run` would have: one normalized sample for each process."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from asv.runner import BenchmarkResult
 
-from ..results.notes import CaseNote, RoundNote
-from ..results.trials import Trial
+from ..instruments.timing.trials import Trial
+from .notes import CaseNote, RoundNote
 
 
 def note_of(trials: Sequence[Trial], side: str, run_id: str) -> CaseNote:

@@ -5,8 +5,6 @@ Examples:
   dispatchbench diff --base base-*.folded --head head-*.folded --focus __torch_function__
 """
 
-from __future__ import annotations
-
 import gc
 import os
 from argparse import ArgumentParser, Namespace
@@ -14,21 +12,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..errors import Exit, InputError
-from ..notices import Notice
-from ..profiles import folded
+from ..base.errors import Exit, InputError
+from ..base.notices import Notice
+from ..base.storage import check_writable, write_text
+from ..instruments.pyspy import recording
 from ..profiles.alignment import aligned
 from ..profiles.difference import MEASURES, Difference, Scale, difference, normalized
+from ..profiles.flamegraph import flamegraph
 from ..profiles.matching import stable_name
 from ..profiles.model import Reading
+from ..profiles.readers import folded
 from ..profiles.reading import STDIN, read
+from ..profiles.table import frames_report, unit_words
 from ..profiles.tree import call_tree
-from ..render.flamegraph import flamegraph
-from ..render.frames import frames_report, unit_words
-from ..results import recording
-from ..selection import compile_filter
-from ..storage import check_writable, write_text
-from . import shared
+from ..targets.selection import compile_filter
+from . import flags
 
 _TOP = 15
 _SIDES = ("base", "head")
@@ -51,7 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     for side in _SIDES:
         scale.add_argument(
             f"--{side}-ns",
-            type=shared.positive_float,
+            type=flags.positive_float,
             metavar="NS",
             help=f"the {side}'s unprofiled time per call",
         )
@@ -73,13 +71,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     output = parser.add_argument_group("output")
     output.add_argument("--sort", choices=MEASURES, default="self", help="the change to rank by")
     output.add_argument(
-        "--top", type=shared.positive_int, default=_TOP, metavar="N", help=f"default: {_TOP} rows"
+        "--top", type=flags.positive_int, default=_TOP, metavar="N", help=f"default: {_TOP} rows"
     )
     output.add_argument("--svg", type=Path, metavar="FILE", help="draw the differential flamegraph")
     output.add_argument(
         "--folded", type=Path, metavar="FILE", help="write two columns for flamegraph.pl or inferno"
     )
-    shared.add_format(parser)
+    flags.add_format(parser)
 
 
 def execute(args: Namespace) -> Exit:
@@ -112,10 +110,7 @@ def _diff(args: Namespace) -> Exit:
         write_text(args.svg, _picture(result, base_files, head_files, args))
     if args.folded:
         write_text(args.folded, folded.two_columns(result.base, result.head))
-    if args.format == "json":
-        shared.show(args.format, [], result.to_json())
-    else:
-        shared.show(args.format, frames_report(result, args.sort, args.top), {})
+    flags.show(args.format, frames_report(result, args.sort, args.top), result.to_json())
     return Exit.OK
 
 

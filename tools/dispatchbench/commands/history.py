@@ -5,18 +5,16 @@ Examples:
   dispatchbench history box1/results box2/results --range v2.12.0..main -b subclass -o page.html
 """
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .. import asv_config
-from ..errors import Exit, InputError
-from ..selection import DEVICES, compile_filter
-from ..storage import check_writable, write_text
-from ..targets.resolve import Resolver
-from ..text import code
-from . import shared
+from ..asv_results import asv_config
+from ..base.errors import Exit, InputError
+from ..base.storage import check_writable, write_text
+from ..base.text import code
+from ..render.progress import progress
+from ..targets.selection import DEVICES, compile_filter
+from . import flags, target_flags
 
 _EXPORT = "pytorch-v3"
 
@@ -34,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--base", metavar="COMMIT", help="default: the oldest in the range")
     parser.add_argument("--machine", metavar="NAME", help="default: each one, apart")
     parser.add_argument("--device", choices=DEVICES, help="default: each one, apart")
-    shared.add_filter(parser)
+    flags.add_filter(parser)
     parser.add_argument(
         "--export",
         nargs=2,
@@ -50,16 +48,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="default: the nearest asv.conf.json"
     )
-    shared.add_format(parser)
+    flags.add_format(parser)
 
 
 def execute(args: Namespace) -> Exit:
     # Importing asv takes a quarter of a second, which other commands need not pay.
-    from ..render.history import history_table
-    from ..render.history_page import page
-    from ..render.pytorch_v3 import export
-    from ..results import asv_store
-    from ..stored_history import HOW_TO_MEASURE, Filters, build
+    from ..history.build import HOW_TO_MEASURE, Filters, build
+    from ..history.page import page
+    from ..history.pytorch_v3 import export
+    from ..history.table import history_table
 
     form, exported = args.export or (_EXPORT, None)
     if form != _EXPORT:
@@ -78,12 +75,12 @@ def execute(args: Namespace) -> Exit:
         check_writable(path)
 
     history = build(
-        args.results or [asv_store.results_dir(args.config)],
-        Resolver.open(args.repo, None, around=Path()).checkout,
+        args.results or [asv_config.results_dir(args.config)],
+        target_flags.resolver(args, configured=False).checkout,
         Filters(args.range, args.base, args.machine, args.device, args.bench or ()),
     )
     for path, render in outputs:
         write_text(path, render(history))
-        shared.progress(f"Wrote {code(path)}")
-    shared.show(args.format, history_table(history), history.to_json())
+        progress(f"Wrote {code(path)}")
+    flags.show(args.format, history_table(history), history.to_json())
     return Exit.OK

@@ -4,7 +4,7 @@ It overwrites nothing. asv's results then go to your data folder, and not into t
 
 Examples:
   dispatchbench init
-  dispatchbench init --package metres --cases cases.py
+  dispatchbench init --package meters --cases cases.py
 """
 
 import json
@@ -13,12 +13,11 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .. import asv_config
-from ..errors import Exit, InputError
-from ..storage import write_text
-from ..targets.resolve import Resolver
-from ..text import code
-from . import sides
+from ..asv_results import asv_config
+from ..base.errors import Exit, InputError
+from ..base.storage import write_text
+from ..base.text import code
+from . import target_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,11 +28,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FILE",
         help=f"default: {asv_config.NAME} at the top of the checkout",
     )
-    sides.add_repository(parser)
+    target_flags.add_repository(parser)
 
 
 def execute(args: Namespace) -> Exit:
-    resolver = Resolver.open(args.repo, args.package, around=Path(), cases=args.cases)
+    resolver = target_flags.resolver(args, configured=False)
     if resolver.checkout is None:
         raise InputError(
             f"This folder is in no git checkout of {code(resolver.package)}. Run this in one, or "

@@ -6,19 +6,19 @@ Example: dispatchbench list --all -b subclass
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from ..errors import Exit
-from ..render.document import Name, Table
-from . import shared, sides
+from ..base.errors import Exit
+from ..render.blocks import Name, Table
+from . import flags, target_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    sides.add_choice(parser)
-    sides.add_target(parser)
-    shared.add_format(parser)
+    target_flags.add_choice(parser)
+    target_flags.add_target(parser)
+    flags.add_format(parser)
 
 
 def execute(args: Namespace) -> Exit:
-    choice, side = sides.choice(args), sides.open_side(args)
+    choice, side = target_flags.choice(args), target_flags.open_side(args)
     cases = [side.cases[case_id] for case_id in choice.among(side.cases)]
     rows = [
         (
@@ -29,5 +29,5 @@ def execute(args: Namespace) -> Exit:
         for case in cases
     ]
     table = Table(("case", "call", ""), "<<<", rows, header_in_text=False)
-    shared.show(args.format, [table], {"warnings": [], "cases": list(map(asdict, cases))})
+    flags.show(args.format, [table], {"warnings": [], "cases": list(map(asdict, cases))})
     return Exit.OK

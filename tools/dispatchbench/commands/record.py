@@ -7,15 +7,16 @@ import difflib
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..errors import CaseError, Exit, InputError
-from ..measure import pyspy
-from ..process import Worker, WorkerError
-from ..profiles import folded
-from ..results import recording
-from ..storage import check_writable
+from ..base.case_id import american
+from ..base.errors import CaseError, Exit, InputError
+from ..base.storage import check_writable
+from ..base.text import code, count, some
+from ..instruments.pyspy import recorder, recording
+from ..profiles.readers import folded
+from ..render.progress import progress
 from ..targets.provenance import side_notices
-from ..text import code, count, some
-from . import shared, sides
+from ..workers.worker import Worker, WorkerError
+from . import flags, target_flags
 
 _SECONDS = 5
 # About half a second, without py-spy attached.
@@ -26,22 +27,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("case", metavar="CASE", help="an id from `dispatchbench list --all`")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
     parser.add_argument(
-        "-d", "--duration", type=shared.positive_int, metavar="SECONDS", help=f"default: {_SECONDS}"
+        "-d", "--duration", type=flags.positive_int, metavar="SECONDS", help=f"default: {_SECONDS}"
     )
     parser.add_argument(
         "--rate",
-        type=shared.positive_int,
+        type=flags.positive_int,
         metavar="HZ",
-        help=f"default: {pyspy.RATE_HZ}, or {pyspy.NATIVE_RATE_HZ} with --native",
+        help=f"default: {recorder.RATE_HZ}, or {recorder.NATIVE_RATE_HZ} with --native",
     )
     parser.add_argument("--native", action="store_true", help="add C++ frames (not on macOS)")
     parser.add_argument("--quick", action="store_true", help="default to one second")
-    sides.add_target(parser)
+    target_flags.add_target(parser)
 
 
 def execute(args: Namespace) -> Exit:
-    side = sides.open_side(args)
-    case = side.cases.get(args.case)
+    side = target_flags.open_side(args)
+    respelled = {american(case.id): case for case in side.cases.values()}
+    case = side.cases.get(args.case) or respelled.get(args.case)
     if case is None:
         near = difflib.get_close_matches(args.case, side.cases)
         hint = (
@@ -52,21 +54,21 @@ def execute(args: Namespace) -> Exit:
         raise InputError(f"{code(case.id)} cannot run here: {case.skip_reason}.")
     check_writable(args.output)
     for notice in side_notices(side.provenance, [case.id]):
-        shared.progress(f"{notice.level}: {notice}")
+        progress(f"{notice.level}: {notice}")
 
     seconds = args.duration or (1 if args.quick else _SECONDS)
-    rate_hz = args.rate or (pyspy.NATIVE_RATE_HZ if args.native else pyspy.RATE_HZ)
+    rate_hz = args.rate or (recorder.NATIVE_RATE_HZ if args.native else recorder.RATE_HZ)
     with Worker(side.launcher) as worker:
         try:
             worker.ask("prepare", case=case.id)
             measured = worker.ask("round", case=case.id, blocks=_TIMED_BLOCKS)
-            profile = pyspy.record(worker, case.id, seconds, rate_hz, args.native)
+            profile = recorder.record(worker, case.id, seconds, rate_hz, args.native)
         except WorkerError as error:
             raise CaseError(f"{code(case.id)} failed: {code(error)}.") from error
 
     timing = recording.Timing(case=case.id, provenance=side.provenance, **measured)
     recording.save(args.output, folded.dumps(profile), timing)
-    shared.progress(
+    progress(
         f"Wrote {count(int(profile.total), 'sample')} to {code(args.output)}. "
         f"Unprofiled, a call takes {timing.raw_ns:,.0f} ns."
     )

@@ -5,16 +5,19 @@ Examples:
   dispatchbench report saved/report.json
 """
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
-from ..asv_results import paired_runs
+from ..asv_results import asv_config, paired_runs
+from ..base.errors import Exit, InputError
+from ..base.json_files import load_json
+from ..base.storage import new_run_dir
 from ..comparison.model import Comparison
-from ..errors import Exit, InputError
-from ..storage import load_json, new_run_dir
-from . import shared, sides, summaries
+from ..comparison.profiling import with_profiles
+from ..comparison.stored import compare_stored, last_measured
+from ..comparison.summary import save_summary, summary
+from ..render.progress import progress
+from . import flags, target_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,9 +42,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--results", type=Path, metavar="DIR", help="default: as configured")
     parser.add_argument("--machine", metavar="NAME", help="default: the one that ran last")
-    shared.add_filter(parser)
-    sides.add_repository(parser)
-    shared.add_format(parser, default="markdown")
+    flags.add_filter(parser)
+    target_flags.add_repository(parser)
+    flags.add_format(parser, default="markdown")
 
 
 def execute(args: Namespace) -> Exit:
@@ -54,28 +57,26 @@ def execute(args: Namespace) -> Exit:
         comparison, out = _compare(args)
 
     if out:
-        summaries.save_summary(out, comparison)
-        shared.progress(f"Saved in {out}")
-    summaries.show_summary(args.format, comparison)
+        save_summary(out, comparison)
+        progress(f"Saved in {out}")
+    flags.show(args.format, summary(comparison), comparison.to_json())
     return comparison.status
 
 
 def _compare(args: Namespace) -> tuple[Comparison, Path | None]:
-    # Importing asv takes a quarter of a second, which other commands need not pay.
-    from ..explain import with_profiles
-    from ..results import asv_store
-    from ..stored_comparison import compare_stored, resolver_for
-
-    results = args.results or asv_store.results_dir(args.config)
+    results = args.results or asv_config.results_dir(args.config)
     around = args.config.parent if args.config else Path()
-    name = args.head or args.base
-    resolver = resolver_for(results, name, args.repo, args.package, around, args.cases)
-    base, head = resolver.resolve_pair(args.base, args.head)
-    resolver.check_comparable(base, head)
+    resolver = target_flags.resolver(args, configured=False, around=around)
+    # If no repository is named, use the one that the head was last measured from.
+    last = None if resolver.checkout else last_measured(results, args.head or args.base)
+    if last and last.repo:
+        args.repo, args.package = Path(last.repo), args.package or last.package
+        resolver = target_flags.resolver(args, configured=False)
+    base, head = resolver.comparable_pair(args.base, args.head)
     comparison = compare_stored(results, base, head, args.machine, args.bench, args.config)
 
     profile = args.profile and comparison.having("slower")
     out = new_run_dir(args.out) if args.out or profile else None
     if profile and out:
-        comparison = with_profiles(comparison, resolver, (base, head), out, shared.progress)
+        comparison = with_profiles(comparison, resolver, (base, head), out, progress)
     return comparison, out

@@ -11,14 +11,15 @@ import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
 
+from ..base.errors import CaseError, Exit, InputError
+from ..base.notices import Notice
 from ..base.signals import interruptible
-from ..errors import CaseError, Exit, InputError
-from ..measure.scripts import Script
-from ..notices import Notice
-from ..render.scan import scan_report
-from ..scanned import RERUNS, can_gain, no_speedup, scan_of
-from ..text import code, count
-from . import shared
+from ..base.text import code, count
+from ..render.progress import progress
+from ..workload.advice import RERUNS, can_gain, no_speedup, scan_of
+from ..workload.report import scan_report
+from ..workload.scripts import Script
+from . import flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--reruns",
-        type=shared.whole_number,
+        type=flags.whole_number,
         metavar="N",
         help=f"how often --benchmark runs it again; 0 gives no speedup (default: {RERUNS})",
     )
@@ -45,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="the interpreter to run it with, which needs only torch (default: this one)",
     )
-    shared.add_format(parser)
+    flags.add_format(parser)
     # One argument, or argparse would take a `--` after the script's name for its own.
     parser.add_argument("command", nargs=REMAINDER, metavar="SCRIPT [ARGS]")
 
@@ -56,7 +57,7 @@ def execute(args: Namespace) -> Exit:
         raise InputError("`--reruns` needs `--benchmark`.")
     reruns = RERUNS if args.reruns is None else args.reruns
     if args.benchmark and reruns:
-        shared.progress(
+        progress(
             f"If a pattern matches, --benchmark will run the script again, "
             f"{count(reruns, 'time')}, to time it without the scan. --reruns 0 avoids that."
         )
@@ -76,7 +77,7 @@ def execute(args: Namespace) -> Exit:
                 told.append(no_speedup(cause))
 
     scan = scan_of(outcome.found, script.command, outcome.traceback, times, told)
-    shared.show(args.format, scan_report(scan), scan.to_json())
+    flags.show(args.format, scan_report(scan), scan.to_json())
     if interrupted:
         return Exit.INTERRUPTED
     return Exit.CASE_FAILED if outcome.traceback else Exit.OK
@@ -98,7 +99,7 @@ def _command(words: list[str]) -> list[str]:
 def _rerun(script: Script, reruns: int, times: list[float]) -> str | None:
     """Adds to ``times``. Returns why they are of no use, if so."""
     for number in range(1, reruns + 1):
-        shared.progress(f"Running the script without the scan, {number} of {reruns}")
+        progress(f"Running the script without the scan, {number} of {reruns}")
         try:
             outcome = script.time()
         except CaseError as error:

@@ -1,1 +1,1 @@
-"""From samples to verdicts. Nothing here knows a clock, torch or an output format."""
+"""The engine, the `Comparison` that it returns, and the pull-request summary."""

@@ -1,10 +1,9 @@
 """Which slower cases to profile, and which of the rest their frames account for."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from ..base.case_id import CaseId
 from ..profiles.matching import is_frame_of
 from .model import CaseChange, SharedFrame
 
@@ -16,12 +15,12 @@ def worst(slower: Sequence[CaseChange], most: int) -> list[CaseChange]:
     """Cases whose intervals overlap are tied.
 
     A tie goes to the case least like those already taken, which may have another cause, and then
-    to the first in the catalogue, which is the simplest.
+    to the first in the catalog, which is the simplest.
     """
     left, taken = list(slower), list[CaseChange]()
 
     def likeness(case: CaseChange) -> int:
-        return sum(len(set(case.id.split("/")) & set(other.id.split("/"))) for other in taken)
+        return sum(len({*CaseId.parse(case.id)} & {*CaseId.parse(other.id)}) for other in taken)
 
     while left and len(taken) < most:
         surely_ns = max(case.low or 0.0 for case in left)

@@ -1,20 +1,18 @@
 """The engine: two targets, their cases and an instrument in, and a comparison out."""
 
-from __future__ import annotations
-
 import platform
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..instruments.findings import CaseChange
+from ..base.notices import Notice
+from ..base.text import by_side
 from ..instruments.protocol import Instrument, Watch
-from ..notices import Notice
-from ..selection import Choice
+from ..instruments.results import CaseChange
 from ..targets.provenance import Provenance, pair_notices
 from ..targets.resolve import Target
+from ..targets.selection import Choice
 from ..targets.side import CaseInfo, Preparer, Side
-from ..text import by_side
 from .model import Comparison
 
 
@@ -54,6 +52,8 @@ def compare_prepared(
         margin=measured.margin,
         pairing=measured.pairing,
         counting=measured.counting,
+        unit=instrument.unit,
+        method=measured.method,
         settle_command=shlex.join([*command, *settle]) if settle else None,
     )
     return interrupted(comparison) if measured.interrupted else comparison

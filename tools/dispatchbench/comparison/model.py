@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, get_args
+import re
+from dataclasses import asdict, dataclass, replace
+from typing import Annotated, Any, Literal
 
-from .. import notices
-from ..errors import Exit
-from ..instruments.findings import CaseChange, Counting, Pairing
-from ..notices import Notice
-from ..profiles.diff import FrameChange
-from ..stats.units import Unit, with_unit, without_unit
+import msgspec
+
+from ..base import notices
+from ..base.errors import Exit
+from ..base.json_files import Finite
+from ..base.notices import Notice
+from ..base.units import Unit, with_unit, without_unit
+from ..instruments.results import CaseChange, Counting, Pairing
 from ..stats.verdict import DEFAULT_MARGIN, Margin, Verdict
 from ..targets.provenance import Provenance
 
@@ -35,7 +38,7 @@ class Comparison:
     head: Provenance
     machine: str
     times: Literal["normalised", "raw"] | None
-    confidence: float | None
+    confidence: Finite | None
     """The chance that a timing of identical code has no `slower` or `faster`."""
     commands: tuple[str, ...]
     cases: tuple[CaseChange, ...]
@@ -48,10 +51,13 @@ class Comparison:
     shared_frames: tuple[SharedFrame, ...] = ()
     counting: Counting | None = None
     """None for times."""
+    unit: Annotated[Unit, msgspec.Meta(pattern=r"\A[a-z_]+\Z")] = "ns"
+    method: str | None = None
+    """How it was measured, from an instrument that has neither ``pairing`` nor ``counting``."""
 
-    @property
-    def unit(self) -> Unit:
-        return "instructions" if self.counting else "ns"
+    def __post_init__(self) -> None:
+        if self.counting:
+            object.__setattr__(self, "unit", "instructions")
 
     def having(self, *verdicts: Verdict) -> list[CaseChange]:
         return [case for case in self.cases if case.verdict in verdicts]
@@ -78,39 +84,47 @@ class Comparison:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Comparison:
-        counting, margin = document.get("counting"), document.get("margin")
-        unit: Unit = "instructions" if counting else "ns"
-        if counting:
-            threshold = _margin_from_json(counting["threshold"], unit)
-            counting = Counting(**{**counting, "threshold": threshold})
-        return cls(
-            base=Provenance.from_json(document["base"]),
-            head=Provenance.from_json(document["head"]),
-            machine=document["machine"],
-            times=document["times"],
-            confidence=None if counting else float(document["confidence"]),
-            commands=tuple(document["commands"]),
-            cases=tuple(_case_from_json(case, unit) for case in document["cases"]),
-            notices=notices.from_json(document),
-            margin=_margin_from_json(margin, unit) if margin else DEFAULT_MARGIN,
-            partial=bool(document.get("partial")),
-            pairing=Pairing(**document["pairing"]) if document.get("pairing") else None,
-            settle_command=document.get("settle_command"),
-            shared_frames=tuple(SharedFrame(**each) for each in document.get("shared_frames", ())),
-            counting=counting,
-        )
+        """Raise an error that names the field if the document is damaged."""
+        stored = msgspec.convert(document, _Stored)
+        unit = "instructions" if stored.counting else stored.unit
+        fields = {**document, "notices": stored.warnings}
+        fields["notices"] += [replace(notice, level="note") for notice in stored.notes]
+        fields["cases"] = [without_unit(case, _COSTS, unit) for case in stored.cases]
+        if stored.margin is not None:
+            fields["margin"] = without_unit(stored.margin, _MARGIN, unit)
+        if stored.counting and isinstance(threshold := stored.counting.get("threshold"), dict):
+            threshold = without_unit(threshold, _MARGIN, unit)
+            fields["counting"] = {**stored.counting, "threshold": threshold}
+        try:
+            comparison = msgspec.convert(fields, cls)
+            comparison._check_complete()
+        except (msgspec.ValidationError, ValueError) as error:
+            # Name the field as the file does, with its unit.
+            cause = re.sub(rf"(cases\[\d+\]\.({'|'.join(_COSTS)}))`", rf"\1_{unit}`", str(error))
+            cause = re.sub(r"\bamount`", f"{unit}`", cause)
+            raise ValueError(f"{cause} (its unit is {unit})") from error
+        return comparison
+
+    def _check_complete(self) -> None:
+        """Check the fields that may be null only when others are."""
+        if self.confidence is None and self.unit == "ns":
+            raise ValueError("Expected a number - at `$.confidence`")
+        for index, case in enumerate(self.cases):
+            needed = ["low", "high"] * ((case.low, case.high) != (None, None))
+            timed = (case.base, case.head, case.delta) != (None, None, None)
+            if needed or timed or case.verdict in ("slower", "faster", "unchanged"):
+                needed += ["base", "head", "delta"]
+            for name in needed:
+                if getattr(case, name) is None or (name == "base" and case.base == 0):
+                    raise ValueError(f"Expected a cost - at `$.cases[{index}].{name}`")
 
 
-def _margin_from_json(fields: dict[str, Any], unit: Unit) -> Margin:
-    return Margin(**without_unit(fields, _MARGIN, unit))
+class _Stored(msgspec.Struct):
+    """The fields whose form in JSON differs from their form in a ``Comparison``."""
 
-
-def _case_from_json(fields: dict[str, Any], unit: Unit) -> CaseChange:
-    if fields["verdict"] not in get_args(Verdict):
-        raise ValueError(f"unknown verdict {fields['verdict']!r}")
-    frames: dict[str, Any] = {
-        name: tuple(FrameChange(**frame) for frame in fields[name])
-        for name in ("frames", "bytecodes")
-        if name in fields
-    }
-    return CaseChange(**{**without_unit(fields, _COSTS, unit), **frames})
+    warnings: list[Notice]
+    notes: list[Notice]
+    cases: list[dict[str, Any]]
+    unit: Unit = "ns"
+    margin: dict[str, Any] | None = None
+    counting: dict[str, Any] | None = None

@@ -1,15 +1,13 @@
 """Each case's cost, and its overhead over the same call on a plain Tensor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from ..base.units import Unit, with_unit
 from ..stats.statistics import middle_mean
-from ..stats.units import Unit, with_unit
 from ..targets.side import CaseInfo
 
 _COSTS = {"cost": "{}", "spread": "spread_{}", "least": "min_{}", "overhead": "overhead_{}"}

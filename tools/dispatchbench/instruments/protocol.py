@@ -1,49 +1,110 @@
-"""What the engine needs of an instrument."""
+"""What an instrument must provide, and what it is given."""
 
-from __future__ import annotations
-
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import ClassVar, Literal
 
-from ..notices import Notice
+from ..base.errors import InputError
+from ..base.notices import Notice
+from ..base.units import Unit
+from ..profiles.model import Profile
 from ..stats.verdict import Margin
 from ..targets.side import CaseInfo, Side
-from .findings import CaseChange, Counting, Pairing
+from .results import CaseChange, Counting, Pairing
+
+# Apart from imports, the longest wait for a working case's reply is while CUDA starts.
+TIMEOUT_S = 30.0
 
 Watch = Callable[[float, str], None]
-"""Is told the share that is done, and the state in words."""
+"""A progress callback, which takes the fraction that is done and a description of the state."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's flags for a measurement. None stands for the instrument's own default."""
+
+    margin: Margin | None = None
+    quick: bool = False
+    timeout_s: float = TIMEOUT_S
+    profile: bool = True
+    native: bool = False
+    max_time_s: float | None = None
+    cores: int | None = None
+    seed: int | None = None
+    case_flags: Sequence[str] = ()
+    """The flags that chose the cases."""
+
+    @property
+    def common_flags(self) -> list[str]:
+        flags = ["--timeout", f"{self.timeout_s:g}"] * (self.timeout_s != TIMEOUT_S)
+        return flags + ["--no-profile"] * (not self.profile)
 
 
 @dataclass(frozen=True)
 class Measurement:
+    """What an instrument found on two sides."""
+
     changes: Mapping[str, CaseChange]
-    """For every case that the instrument was given."""
+    """One for every case that the instrument was given."""
     margin: Margin
     flags: Sequence[str]
-    """Those of `compare` that repeat it."""
-    notices: Sequence[Notice]
-    interrupted: bool
+    """The flags of `compare` that repeat this measurement."""
+    notices: Sequence[Notice] = ()
+    interrupted: bool = False
+    method: str | None = None
+    """A paragraph for the summary on how it measured, unless ``pairing`` or ``counting`` says."""
     times: Literal["normalised"] | None = None
     confidence: float | None = None
     pairing: Pairing | None = None
     counting: Counting | None = None
     settle_flags: Sequence[str] = ()
-    """Those of a run of `compare` that should settle the inconclusive cases, if one would."""
+    """The flags of a `compare` that should give the inconclusive cases a verdict, if any would."""
 
 
-class Instrument(Protocol):
-    """Serves one comparison, and keeps its samples afterwards."""
+@dataclass(frozen=True)
+class Costs:
+    """What an instrument found on one side, for `run`."""
 
-    @property
-    def announcement(self) -> str:
-        """What it is about to do, for the user to read."""
+    requested_calls: int
+    calls: int
+    blocks: int
+    per_call: Mapping[str, Sequence[float]]
+    """For each case, the cost of a call in each of its blocks."""
+    failures: Mapping[str, str]
+    estimate: Callable[[Sequence[float]], float]
+    """Reduces a case's blocks to one cost."""
+
+
+class Instrument(ABC):
+    """A way to measure a call's cost. An instance serves one run, and then holds its samples."""
+
+    unit: ClassVar[Unit]
+    announcement: ClassVar[str] = "Measuring both sides"
+    """Printed when the measuring starts."""
+    profiles: Mapping[str, tuple[Profile, Profile]] = {}
+    """The base and head profiles of cases, if measuring yields any. `compare` saves them."""
+
+    @classmethod
+    @abstractmethod
+    def from_options(cls, options: Options) -> "Instrument":
+        """Raise ``InputError`` if an option does not apply, or the instrument cannot work here."""
+
+    @abstractmethod
+    def measure(self, base: Side, head: Side, cases: Sequence[str], watch: Watch) -> Measurement:
+        """Compare the two sides. On Ctrl-C, return early with what has been measured."""
+
+    @abstractmethod
+    def save_samples(self, path: Path) -> None:
+        """Write the raw samples of ``measure`` as JSON."""
+
+    def measure_one(
+        self, side: Side, cases: Sequence[str], calls: int | None, blocks: int | None
+    ) -> Costs:
+        """Measure one side in ``blocks`` blocks of ``calls`` calls, or by its own defaults."""
+        raise InputError("This instrument works only with `dispatchbench compare`.")
 
     def why_unfit(self, case: CaseInfo) -> str | None:
-        """The reason, if it cannot measure this case."""
-
-    def measure(self, base: Side, head: Side, cases: Sequence[str], watch: Watch) -> Measurement:
-        """Ctrl-C ends it early, with what has been measured."""
-
-    def save_samples(self, path: Path) -> None: ...
+        """Return the reason if this instrument cannot measure the case."""
+        return None

@@ -1,1 +1,1 @@
-"""Folded stacks: reading them, matching their frames, and taking their difference."""
+"""Reading profiles, matching their frames, taking their difference, and drawing it."""

@@ -3,15 +3,13 @@
 A name is changed only when nothing else could be meant, and a notice says that it was.
 """
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..notices import Notice
-from ..text import code, count, shared_start, some
-from .matching import function_and_place, is_absolute
+from ..base.notices import Notice
+from ..base.text import code, count, function_and_place, shared_start, some
+from .matching import is_absolute
 from .model import Profile
 
 _LINE = re.compile(r":-?\d+$")

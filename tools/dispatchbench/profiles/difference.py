@@ -1,7 +1,5 @@
 """The difference between two sides' recordings: on one scale, filtered, and with its noise."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict
@@ -9,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .. import notices
-from ..errors import InputError
-from ..notices import Notice
-from ..text import code
+from ..base import notices
+from ..base.errors import InputError
+from ..base.notices import Notice
+from ..base.text import code
 from . import noise
-from .diff import FrameChange, frame_changes, inclusive_weights, self_weights
+from .frames import FrameChange, frame_changes, inclusive_weights, is_finding, self_weights
 from .model import Profile, Reading, Stack
 
 Unit = Literal["samples", "ns", "normalized"]
@@ -39,7 +37,7 @@ class Row:
     """How far each change could be off by chance. None if that is unknown."""
 
     def within_noise(self, measure: Measure) -> bool:
-        return self.errors is not None and abs(self.changes[measure]) <= self.errors[measure]
+        return bool(self.errors and not is_finding(self.changes[measure], self.errors[measure]))
 
     def to_json(self) -> dict[str, object]:
         fields = self.frame.to_json()

@@ -1,7 +1,7 @@
-"""The most that a profile's file may hold. docs/diff.md lists these."""
+"""The most that a profile's file may hold. docs/reference.md lists these."""
 
-from ..errors import InputError
-from ..text import code
+from ..base.errors import InputError
+from ..base.text import code
 
 MIB = 2**20
 BYTES = 1024 * MIB

@@ -1,8 +1,8 @@
 """The name under which a frame is the same in two recordings, as far as it alone can tell."""
 
-from __future__ import annotations
-
 import re
+
+from ..base.text import function_and_place
 
 _LINE_NUMBER = re.compile(r":-?\d+(?=\)$)")
 # perf's `file.c:12` and async-profiler's `Class.method:12`. Any other `name:1` may be anything.
@@ -42,20 +42,6 @@ def stable_name(frame: str, lines: bool = False) -> str:
     if is_absolute(place) and (installed := _INSTALLED.match(place)):
         place = place[installed.end() :]
     return f"{function} ({place})"
-
-
-def function_and_place(frame: str) -> tuple[str, str]:
-    """The two parts of `function (file:line)`. Either may hold brackets. No place gives ""."""
-    if frame.endswith(")"):
-        depth, at = 0, len(frame)
-        while (opening := frame.rfind("(", 0, at)) > 0:
-            depth += frame.count(")", opening, at) - 1
-            at = opening
-            if depth <= 0:
-                return (
-                    (frame[: at - 1], frame[at + 1 : -1]) if frame[at - 1] == " " else (frame, "")
-                )
-    return frame, ""
 
 
 def is_absolute(path: str) -> bool:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
 
-from ..errors import InputError
-from ..notices import Notice
-from ..text import code
+from ..base.errors import InputError
+from ..base.notices import Notice
+from ..base.text import code
 
 Stack = tuple[str, ...]
 """Frame names, from the root to the leaf."""

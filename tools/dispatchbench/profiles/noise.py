@@ -1,7 +1,5 @@
 """How far a frame's change could be off by chance."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

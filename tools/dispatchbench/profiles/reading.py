@@ -1,7 +1,5 @@
 """From a file as the user has it to a profile: pipes, gzip, encodings, and telling its format."""
 
-from __future__ import annotations
-
 import contextlib
 import gzip
 import io
@@ -11,17 +9,19 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import IO, Any
 
-from ..errors import InputError
-from ..text import code
-from . import folded, limits, speedscope
+from ..base.discovery import modules_in
+from ..base.errors import InputError
+from ..base.text import code
+from . import limits, readers
 from .model import Reading
+from .readers import folded
 
 STDIN = "-"
 _GZIP = b"\x1f\x8b"
 _START_BYTES = 4096
-_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{\s*")')
 _MARKUP = re.compile(r"\s*<(\?xml\s|svg\s|svg>\s*[<\n]|!doctype\s|!--|html[\s>])", re.IGNORECASE)
 _BINARIES = {
     b"\x89PNG": "a picture",
@@ -45,15 +45,14 @@ def read(source: str, rename: Callable[[str], str] = str) -> Reading:
     """``rename`` is applied along the way, so that what it drops is never held in memory."""
     try:
         with _opened(source) as stream:
-            encoding, is_json = _identify(source, stream.read(_START_BYTES))
+            encoding, reader = _identify(source, stream.read(_START_BYTES))
             # A first pass is many times quicker than parsing, and so refuses a gzip bomb at once.
             stream.seek(0)
-            _check_limits(source, stream, is_json)
+            _check_limits(source, stream, reader.LINE_BY_LINE)
             stream.seek(0)
             with io.TextIOWrapper(stream, encoding, "backslashreplace") as text:
-                if is_json:
-                    return speedscope.parse(text.read(), source, rename)
-                return folded.parse(text, source, rename)
+                reading: Reading = reader.read(text, source, rename)
+                return reading
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{code(source)} is a damaged gzip file: {code(error)}.") from error
     except OSError as error:
@@ -81,10 +80,13 @@ def _opened(source: str) -> Iterator[Any]:
         yield stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")) if packed else stream
 
 
-def _identify(source: str, start: bytes) -> tuple[str, bool]:
-    """The encoding, and whether it is JSON."""
+def _identify(source: str, start: bytes) -> tuple[str, ModuleType]:
+    """Return the file's encoding, and the reader for its format."""
     encoding = json.detect_encoding(start)
     text = start.decode(encoding, "replace")
+    reader = max(modules_in(readers).values(), key=lambda each: each.confidence(text))
+    if reader.confidence(text):
+        return encoding, reader
     kind = next((kind for magic, kind in _BINARIES.items() if start.startswith(magic)), None)
     if kind is None and _MARKUP.match(text):
         kind = "an SVG" if "<svg" in text.lower() else "an XML or HTML file"
@@ -93,17 +95,17 @@ def _identify(source: str, start: bytes) -> tuple[str, bool]:
             f"{code(source)} is {kind}, not a folded profile. Pass the text that "
             "`py-spy record -f raw` writes, or fold your profiler's output first."
         )
-    return encoding, bool(_JSON.match(text))
+    return encoding, folded
 
 
-def _check_limits(source: str, stream: IO[bytes], is_json: bool) -> None:
-    most = limits.JSON_BYTES if is_json else limits.BYTES
+def _check_limits(source: str, stream: IO[bytes], line_by_line: bool) -> None:
+    most = limits.BYTES if line_by_line else limits.JSON_BYTES
     size = lines = line_bytes = 0
     while chunk := stream.read(limits.MIB):
         size += len(chunk)
         if size > most:
             raise limits.exceeded(source, f"holds more than {most // limits.MIB:,} MiB of text")
-        if is_json:
+        if not line_by_line:
             continue
         end = b"\n" if b"\n" in chunk else b"\r"
         first = chunk.find(end)

@@ -1,7 +1,5 @@
 """Splitting a stack at its semicolons, some of which belong to a name: nothing is escaped."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Callable

@@ -1,1 +1,1 @@
-"""Results as text, Markdown and SVG. Renderers lay out; they decide nothing."""
+"""Tables, numbers, names and output formats, for every command."""

@@ -1,13 +1,10 @@
 """Shortening long frame names, which are nearly always C++, so that they stay distinct."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from ..profiles.matching import function_and_place
-from ..text import shared_start
+from ..base.text import function_and_place, shared_start
 
 _WIDTH = 100
 _EXCERPT = 36

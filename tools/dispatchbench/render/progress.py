@@ -1,7 +1,5 @@
 """Showing how far a run has come: a bar on a terminal, and now and then a line elsewhere."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 import time
@@ -24,7 +22,7 @@ def watching(announcement: str = "Measuring") -> Iterator[Callable[[float, str],
     def watch(share_done: float, state: str) -> None:
         nonlocal last_line, bar
         if bar is None:
-            print(announcement, file=sys.stderr, flush=True)
+            progress(announcement)
             last_line = time.monotonic()
             # With `disable=None` it draws only on a terminal.
             bar = shown.enter_context(
@@ -35,7 +33,11 @@ def watching(announcement: str = "Measuring") -> Iterator[Callable[[float, str],
             bar.set_description_str(state)
         elif time.monotonic() - last_line >= _LINE_EVERY_S:
             last_line = time.monotonic()
-            print(state, file=sys.stderr, flush=True)
+            progress(state)
 
     with contextlib.ExitStack() as shown:
         yield watch
+
+
+def progress(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

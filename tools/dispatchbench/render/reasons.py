@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..text import code
-from .document import Name, Table
+from ..base.text import code
+from .blocks import Name, Table
 
 # An exception's message can hold a whole tensor. The JSON keeps all of it.
 _MOST_CHARACTERS = 300

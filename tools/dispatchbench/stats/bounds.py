@@ -10,8 +10,6 @@ The t tests are exact for normal noise and cautious for heavier tails. Each look
 its own part of their risk, so the parts add up to no more than the whole.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from statistics import fmean

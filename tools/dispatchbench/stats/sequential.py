@@ -4,8 +4,6 @@ This is a sign test with a moving boundary. It assumes only that the values are 
 wild values, skew and a change of spread along the way cannot make it wrong.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from itertools import count

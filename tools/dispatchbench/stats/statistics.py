@@ -1,7 +1,5 @@
 """Estimates and intervals, as pure functions of arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache

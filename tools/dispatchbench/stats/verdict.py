@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from ..base.json_files import Finite
+from ..base.units import Unit
 from .statistics import Interval
-from .units import Unit
 
 Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "skipped", "failed"]
 
@@ -18,8 +19,8 @@ PAIRED_ALPHA, ALPHA = 0.01, 0.05
 class Margin:
     """The size of a change: the larger of an amount, and a share of the case's own cost."""
 
-    amount: float
-    share: float
+    amount: Finite
+    share: Finite
 
     def parts(self, unit: Unit = "ns") -> list[str]:
         amount, share = f"{self.amount:g} {unit}", f"{100 * self.share:g}%"

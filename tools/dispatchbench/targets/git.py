@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InputError
-from ..text import code
+from ..base.errors import InputError
+from ..base.text import code
 
 SYMLINK = "120000"
 SUBMODULE = "160000"

@@ -1,16 +1,15 @@
 """What an interpreter has installed, found without importing it."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from ..errors import InputError
-from ..process import Launcher, Worker, WorkerError
-from ..text import code
+from ..base.errors import InputError
+from ..base.text import code
+from ..workers.launcher import Launcher
+from ..workers.worker import Worker, WorkerError
 
 # A shared library's build id and section sizes lie in its first pages.
 _HEADER_BYTES = 65_536

@@ -1,7 +1,5 @@
 """A commit's files laid over the installed package, which lends only what its build made."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os
@@ -12,10 +10,10 @@ from collections import defaultdict
 from itertools import accumulate
 from pathlib import Path, PurePosixPath
 
-from ..errors import InputError
-from ..process import bytecode_dir
-from ..storage import cache_dir
-from ..text import code
+from ..base.errors import InputError
+from ..base.storage import cache_dir
+from ..base.text import code
+from ..workers.launcher import bytecode_dir
 from .git import SUBMODULE, SYMLINK, Checkout, Tree, blob_id
 from .installation import Installation
 from .native import is_native
@@ -42,7 +40,7 @@ def package_prefix(tree: Tree, package: str) -> str | None:
     return next((prefix for prefix in prefixes if f"{prefix}__init__.py" in tree), None)
 
 
-def lay(checkout: Checkout, tree: Tree, prefix: str, installed: Installation) -> Path:
+def create_overlay(checkout: Checkout, tree: Tree, prefix: str, installed: Installation) -> Path:
     """The folder that holds the overlaid package, checked file by file against ``tree``."""
     own = {
         path.removeprefix(prefix): entry
@@ -178,3 +176,6 @@ def _prune(overlays: Path) -> None:
 def _remove(overlay: Path) -> None:
     shutil.rmtree(overlay, ignore_errors=True)
     shutil.rmtree(bytecode_dir() / overlay.relative_to(overlay.anchor), ignore_errors=True)
+
+
+lay = create_overlay  # Its name in release a37eac1.

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from ..notices import Notice
-from ..text import code, some
+import msgspec
+
+from ..base.case_id import CaseId
+from ..base.notices import Notice
+from ..base.text import code, some
 
 # For each library that built-in cases use, the word in their ids.
 _IN_THE_CATALOGUE = {"torchao": "quantised", "thunder": "thunder"}
+
+Kind = Literal["commit", "worktree", "environment", "installed"]
 
 
 @dataclass(frozen=True)
 class Provenance:
     name: str
     id: str
-    kind: str
+    kind: Kind
     package: str
     repo: str | None
     executable: str
@@ -44,8 +49,7 @@ class Provenance:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Provenance:
-        mismatch = fields["native_mismatch"]
-        return cls(**{**fields, "native_mismatch": None if mismatch is None else tuple(mismatch)})
+        return msgspec.convert(fields, cls)
 
 
 def side_notices(side: Provenance, case_ids: Collection[str] = ()) -> list[Notice]:
@@ -63,13 +67,13 @@ def _launch_notices(sides: list[Provenance], case_ids: Iterable[str]) -> list[No
 
 
 def _on_cuda(case_ids: Iterable[str]) -> bool:
-    return any(case_id.split("/")[2:3] == ["cuda"] for case_id in case_ids)
+    return any(CaseId.parse(case_id).device == "cuda" for case_id in case_ids)
 
 
 def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
     if side.package != "torch":
         word = _IN_THE_CATALOGUE.get(side.package)
-        if side.cases_file or any(word in case_id.split("/") for case_id in case_ids):
+        if side.cases_file or any(word in CaseId.parse(case_id) for case_id in case_ids):
             return []
         message = (
             f"No case uses a type from {code(side.package)}, so this shows only what importing it "

@@ -8,18 +8,16 @@ import shutil
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-from ..errors import InputError
-from ..text import code, some
+from ..base.errors import InputError
+from ..base.text import code, some
 from .git import SUBMODULE, Checkout, Tree
 from .installation import build_id, locate
 from .native import is_native, native_changes
 from .overlay import package_prefix, possible_prefixes
+from .provenance import Kind
 
 WORKTREE = "WORKTREE"
-
-Kind = Literal["commit", "worktree", "environment", "installed"]
 
 
 @dataclass(frozen=True)
@@ -129,6 +127,12 @@ class Resolver:
                 "If the clone is shallow, run `git fetch --unshallow`."
             )
         return Target(fork[:12], fork, "commit"), head
+
+    def comparable_pair(self, first: str, second: str | None) -> tuple[Target, Target]:
+        """Do ``resolve_pair`` and ``check_comparable``, as every comparing command must."""
+        pair = self.resolve_pair(first, second)
+        self.check_comparable(*pair)
+        return pair
 
     def tree(self, target: Target) -> tuple[Tree, str]:
         """An overlaid target's files, and the package's folder among them."""

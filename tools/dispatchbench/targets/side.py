@@ -1,20 +1,20 @@
 """A target made ready to measure, with proof that it imports the intended files."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..process import DEFAULT_TIMEOUT_S, Launcher, Worker, WorkerError
-from ..text import code, some
-from ..threads import in_background
+from ..base.errors import InputError
+from ..base.text import code, some
+from ..base.threads import in_background
+from ..workers.launcher import DEFAULT_TIMEOUT_S, Launcher
+from ..workers.worker import Worker, WorkerError
 from .git import Tree
 from .installation import build_id, locate
 from .native import native_changes
-from .overlay import lay
+from .overlay import create_overlay
 from .provenance import Provenance
 from .resolve import Resolver, Target
 
@@ -45,6 +45,11 @@ class Side:
     launcher: Launcher
     provenance: Provenance
     cases: dict[str, CaseInfo]
+
+    def process_groups(self, cases: Iterable[str]) -> dict[str, str]:
+        """Map each case to the group that it may share a process with, one group after another."""
+        groups = {case: self.cases[case].process for case in cases}
+        return dict(sorted(groups.items(), key=lambda item: item[1]))
 
 
 class Preparer:
@@ -77,7 +82,7 @@ def prepare(resolver: Resolver, target: Target) -> Side:
     launcher = Launcher(target.python, package=package, cases_file=resolver.cases_file)
     if checkout and target.overlaid:
         tree, prefix = resolver.tree(target)
-        overlay = lay(checkout, tree, prefix, locate(target.python, package))
+        overlay = create_overlay(checkout, tree, prefix, locate(target.python, package))
         launcher = replace(launcher, pinned={package: overlay})
 
     with Worker(launcher) as worker:
@@ -136,7 +141,7 @@ def _import_error(target: Target, package: str, cause: WorkerError) -> InputErro
 
 
 def _prove(target: Target, files: dict[str, str], home: Path) -> None:
-    """``lay`` has checked the overlay's content, so it remains to check that it was imported."""
+    """``create_overlay`` has checked the overlay's content, so it remains to check that it was imported."""
     strays = sorted(file for file in files.values() if not Path(file).is_relative_to(home))
     if strays or home.name not in files:
         raise InputError(

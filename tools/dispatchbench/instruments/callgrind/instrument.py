@@ -7,16 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...notices import Notice
-from ...profiles.prices import ALLOCATION_PRICE
-from ...results import counts
+from ...base.errors import InputError
+from ...base.notices import Notice
+from ...base.text import by_side, some
+from ...render.progress import watching
 from ...stats.verdict import Margin
 from ...targets.side import CaseInfo, Side
-from ...text import by_side, some
-from ..findings import CaseChange, Counting
-from ..protocol import Measurement, Watch
-from . import rule
-from .valgrind import CALLS, Counter, Valgrind, count_at_once, uncountable
+from ..protocol import Costs, Instrument, Measurement, Options, Watch
+from ..results import CaseChange, Counting
+from . import counts, rule
+from .prices import ALLOCATION_PRICE
+from .valgrind import BLOCKS, CALLS, QUICK_BLOCKS, Counter, Valgrind, count_at_once, uncountable
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,46 @@ class Settings:
     """Those that repeat the run."""
 
 
-class Instructions:
+class Instructions(Instrument):
+    unit = "instructions"
     announcement = "Counting both sides under valgrind, which takes half a minute to start"
 
     def __init__(self, settings: Settings) -> None:
         self.counts: counts.Counts = {}
         self._settings = settings
+
+    @classmethod
+    def from_options(cls, options: Options) -> Instructions:
+        timing = {
+            "--max-time": options.max_time_s,
+            "--cores": options.cores,
+            "--seed": options.seed,
+        }
+        if given := [flag for flag, value in timing.items() if value is not None]:
+            raise InputError(f"`{given[0]}` is for timing. Leave it out to count instructions.")
+        margin = options.margin or rule.THRESHOLD
+        flags = ["--instrument", "instructions", *margin.flags(rule.THRESHOLD, cls.unit)]
+        settings = Settings(
+            valgrind=Valgrind.find(),
+            margin=margin,
+            blocks=QUICK_BLOCKS if options.quick else BLOCKS,
+            with_frames=options.profile,
+            timeout_s=options.timeout_s,
+            started=time.monotonic(),
+            flags=[*flags, *options.common_flags, *options.case_flags]
+            + ["--quick"] * options.quick,
+        )
+        return cls(settings)
+
+    def measure_one(
+        self, side: Side, cases: Sequence[str], calls: int | None, blocks: int | None
+    ) -> Costs:
+        calls, limits = calls or CALLS, (blocks, blocks) if blocks else self._settings.blocks
+        counter = Counter(self._settings.valgrind, side, cases, calls, limits)
+        with watching("Counting under valgrind, which takes half a minute to start") as watch:
+            count_at_once([counter], watch)
+        per_call = {case: count.blocks for case, count in counter.counts.items()}
+        return Costs(calls, calls, limits[1], per_call, counter.failures, min)
 
     def why_unfit(self, case: CaseInfo) -> str | None:
         return uncountable(case)
@@ -61,6 +96,11 @@ class Instructions:
 
         self.counts = {name: counter.counts for name, counter in counters.items()}
         changes = {case: _change(case, counters, settings) for case in cases}
+        self.profiles = {
+            case: (self.counts["base"][case].profile, self.counts["head"][case].profile)
+            for case, change in changes.items()
+            if change.frames is not None
+        }
         return Measurement(
             changes=changes,
             margin=settings.margin,

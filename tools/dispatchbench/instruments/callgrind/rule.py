@@ -1,16 +1,14 @@
 """A verdict, and the functions behind it, from two sides' instruction counts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
-from ...profiles.diff import FrameChange, frame_changes
-from ...results.counts import Count
+from ...profiles.frames import FrameChange, frame_changes, is_finding
 from ...stats.statistics import Interval
 from ...stats.verdict import Margin, judge
-from ..findings import CaseChange
+from ..results import CaseChange
+from .counts import Count
 
 # In instructions. The share is about three times the most that identical code has differed by,
 # across folders' names and selections of cases: see docs/validation.md.
@@ -62,4 +60,6 @@ def _range(blocks: Sequence[float]) -> Interval:
 
 def _marked(frames: list[FrameChange], whole: float) -> tuple[FrameChange, ...]:
     least = _LEAST_SHARE_OF_CHANGE * whole
-    return tuple(replace(frame, finding=abs(frame.self_change) > least) for frame in frames)
+    return tuple(
+        replace(frame, finding=is_finding(frame.self_change, 0, least)) for frame in frames
+    )

@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import shutil
 import subprocess
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent import futures
 from dataclasses import dataclass, replace
+from functools import partial
 
-from ...errors import InputError
-from ...process import DEFAULT_TIMEOUT_S, Worker, WorkerError
-from ...profiles import callgrind
+from ...base.errors import InputError
+from ...base.text import code, count
+from ...base.threads import in_background
 from ...profiles.model import Profile
-from ...results.counts import Count, Trace
 from ...targets.side import CaseInfo, Side
-from ...text import code, count
-from ...threads import in_background
+from ...workers.launcher import DEFAULT_TIMEOUT_S
+from ...workers.pool import WorkerPool
+from ...workers.worker import Worker, WorkerError
 from ..protocol import Watch
+from . import parsing
+from .counts import Count, Trace
 
 CALLS = 10
 # The fewest and the most. A case gets more than the fewest while its blocks disagree.
@@ -33,7 +36,7 @@ _OPTIONS = (
     "--collect-atstart=no",
     "--read-inline-info=no",
     f"--callgrind-out-file=../{_DUMP}",
-    *callgrind.OPTIONS,
+    *parsing.OPTIONS,
 )
 _VARIABLES = {
     "PYTHONHASHSEED": "0",
@@ -78,6 +81,10 @@ def uncountable(case: CaseInfo) -> str | None:
     return None
 
 
+class _Stopped(Exception):
+    """Another thread has called ``Counter.stop``."""
+
+
 class Counter:
     """One side's work. Another thread may read how far it has come, and stop it."""
 
@@ -97,6 +104,7 @@ class Counter:
         self._calls, self._blocks, self._timeout_s = calls, blocks, timeout_s
         self._traces: dict[str, Trace] = {}
         self._worker: Worker | None = None
+        self._empty_block: Profile | None = None
         self._stopped = False
 
     @property
@@ -104,62 +112,39 @@ class Counter:
         return (len(self.counts) + len(self.failures)) / max(len(self._cases), 1)
 
     def run(self) -> None:
-        """A failure ends only its own case. One that kills the process costs another start."""
-        infos = [self._side.cases[case] for case in self._cases]
-        for process in dict.fromkeys(info.process for info in infos):
-            group = [info.id for info in infos if info.process == process]
-            for step, done in ((self._try_out, self._traces), (self._count, self.counts)):
-                while not self._stopped and (left := self._left(group, done)):
-                    step(left)
+        """A failure ends only its own case. If it kills the process, another one is started."""
+        groups = self._side.process_groups(self._cases)
+        with contextlib.suppress(_Stopped):
+            WorkerPool(groups, self._start_native, failures=self.failures).run_each(self._try_out)
+            pool = WorkerPool(groups, self._start_valgrind, self._prepare, self.failures)
+            pool.run_each(partial(self._count, pool))
         self.state = "done"
 
     def stop(self) -> None:
-        self._stopped = True
+        # The pool keeps the old dictionary, so killing the worker is not recorded as a failure.
+        self._stopped, self.failures = True, dict(self.failures)
         if self._worker:
             self._worker.interrupt()
 
-    def _left(self, cases: list[str], done: Container[str] = ()) -> list[str]:
-        return [case for case in cases if case not in done and case not in self.failures]
+    def _try_out(self, worker: Worker, case: str) -> None:
+        """Run a case without valgrind. That finds most failures early, and caches the bytecode."""
+        worker.ask("prepare", case=case)
+        stacks, varies = worker.ask("bytecodes", case=case)
+        self._traces[case] = Trace(Profile.of((tuple(s), number) for s, number in stacks), varies)
 
-    def _try_out(self, cases: list[str]) -> None:
-        """At full speed. That finds most failures, and leaves valgrind no source to compile."""
-        self.state = "trying the cases out"
-        with self._started(self._timeout_s) as worker:
-            if not worker.ask("can_count"):
-                raise InputError(
-                    f"The torch of {code(self._side.provenance.name)} was built without valgrind's "
-                    "hooks. Build it with `USE_VALGRIND=1`, or leave out `--instrument`."
-                )
-            for case in cases:
-                with self._failing_alone(case):
-                    worker.ask("prepare", case=case)
-                    stacks, varies = worker.ask("bytecodes", case=case)
-                    bytecodes = Profile.of((tuple(stack), number) for stack, number in stacks)
-                    self._traces[case] = Trace(bytecodes, varies)
-                if not worker.alive:
-                    return
+    def _prepare(self, worker: Worker, case: str) -> None:
+        self.state = "preparing the cases under valgrind"
+        worker.ask("prepare", case=case)
 
-    def _count(self, cases: list[str]) -> None:
-        self.state = "importing torch under valgrind"
-        with self._started(
-            _SLOWDOWN * self._timeout_s, self._valgrind.program, *_OPTIONS
-        ) as worker:
-            self.state = f"preparing {count(len(cases), 'case')} under valgrind"
-            for case in cases:
-                with self._failing_alone(case):
-                    worker.ask("prepare", case=case)
-                if not worker.alive:
-                    return
-            cases = self._left(cases)
-            worker.ask("start_counting", cases=cases, vgdb=self._valgrind.vgdb)
-            empty = self._block(worker, None)
-            for case in cases:
-                self.state = f"{len(self.counts)} of {count(len(self._cases), 'case')} counted"
-                with self._failing_alone(case):
-                    blocks = self._enough_blocks(worker, case)
-                    self.counts[case] = Count.of(blocks, empty, self._calls, self._traces[case])
-                if not worker.alive:
-                    return
+    def _count(self, pool: WorkerPool[Worker], worker: Worker, case: str) -> None:
+        if self._empty_block is None:
+            cases = pool.unfinished(self._side.cases[case].process)
+            with self._failing_the_run(under_valgrind=True):
+                worker.ask("start_counting", cases=cases, vgdb=self._valgrind.vgdb)
+                self._empty_block = self._block(worker, None)
+        self.state = f"{len(self.counts)} of {count(len(self._cases), 'case')} counted"
+        blocks = self._enough_blocks(worker, case)
+        self.counts[case] = Count.of(blocks, self._empty_block, self._calls, self._traces[case])
 
     def _enough_blocks(self, worker: Worker, case: str) -> list[Profile]:
         fewest, most = self._blocks
@@ -175,7 +160,7 @@ class Counter:
         worker.ask("count", case=case, calls=self._calls, skip=skip)
         dumps = sorted(worker.scratch.glob(f"{_DUMP}.*"), key=lambda dump: int(dump.suffix[1:]))
         try:
-            return callgrind.parse(dumps[-1].read_text(encoding="utf-8", errors="replace"))
+            return parsing.parse(dumps[-1].read_text(encoding="utf-8", errors="replace"))
         except (IndexError, OSError, ValueError) as error:
             raise WorkerError(
                 f"its counts cannot be read from {worker.scratch}: {error}"
@@ -185,33 +170,47 @@ class Counter:
                 dump.unlink(missing_ok=True)
 
     @contextlib.contextmanager
+    def _start_native(self, group: str) -> Iterator[Worker]:
+        self.state = "checking that the cases run"
+        with self._started(self._timeout_s) as worker:
+            with self._failing_the_run(under_valgrind=False):
+                can_count = worker.ask("can_count")
+            if not can_count:
+                raise InputError(
+                    f"The torch of {code(self._side.provenance.name)} was built without valgrind's "
+                    "hooks. Build it with `USE_VALGRIND=1`, or leave out `--instrument`."
+                )
+            yield worker
+
+    def _start_valgrind(self, group: str) -> contextlib.AbstractContextManager[Worker]:
+        self.state, self._empty_block = "importing torch under valgrind", None
+        return self._started(_SLOWDOWN * self._timeout_s, self._valgrind.program, *_OPTIONS)
+
+    @contextlib.contextmanager
     def _started(self, timeout_s: float, *wrapper: str) -> Iterator[Worker]:
-        """A failure that is no case's is the whole run's."""
         launcher = replace(
             self._side.launcher, variables=_VARIABLES, timeout_s=timeout_s, wrapper=wrapper
         )
         with Worker(launcher) as worker:
             self._worker = worker
             if self._stopped:
-                worker.interrupt()
-            try:
+                raise _Stopped
+            with self._failing_the_run(under_valgrind=bool(wrapper)):
                 worker.ask("load", DEFAULT_TIMEOUT_S, package=launcher.package)
-                yield worker
-            except WorkerError as error:
-                message = f"Cannot count on {code(self._side.provenance.name)}: {code(error)}."
-                hint = (
-                    f" A torch that is built for AVX-512 alone, or by a much newer compiler, may "
-                    f"be beyond valgrind {code(self._valgrind.version)}."
-                )
-                raise InputError(message + hint * bool(wrapper)) from error
+            yield worker
 
     @contextlib.contextmanager
-    def _failing_alone(self, case: str) -> Iterator[None]:
+    def _failing_the_run(self, under_valgrind: bool) -> Iterator[None]:
+        """Wraps work that belongs to no single case."""
         try:
             yield
         except WorkerError as error:
-            if not self._stopped:
-                self.failures[case] = str(error)
+            message = f"Cannot count on {code(self._side.provenance.name)}: {code(error)}."
+            hint = (
+                f" valgrind {code(self._valgrind.version)} may be unable to run a torch that was "
+                "built only for AVX-512, or by a much newer compiler."
+            )
+            raise InputError(message + hint * under_valgrind) from error
 
 
 def count_at_once(counters: Collection[Counter], watch: Watch) -> None:

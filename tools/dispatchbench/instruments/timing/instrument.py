@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 import math
+import random
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from ...notices import Notice
-from ...process import worker_pair
-from ...results import calibration, trials
-from ...results.trials import Trial
+from ...base.notices import Notice
+from ...base.text import code, count, some
+from ...render.progress import progress
+from ...stats.statistics import middle_mean
 from ...stats.verdict import DEFAULT_MARGIN, PAIRED_ALPHA, Margin
-from ...targets.side import CaseInfo, Side
-from ...text import code, count, some
-from ..findings import Pairing
-from ..protocol import Measurement, Watch
-from .lanes import Lanes
+from ...targets.side import Side
+from ...workers.worker import worker_pair
+from ..protocol import Costs, Instrument, Measurement, Options, Watch
+from ..results import Pairing
+from . import calibration, sweep, trials
+from .pair_measurement import Plan
+from .rerun import settle_flags
 from .rule import SAME_CODE, UNEVEN, Rule
+from .runner import DEFAULT_CORES, PairRunner, choose_cores
 from .schedule import Limits, Schedule
-from .settling import settle_flags
-from .visit import Plan
+from .trials import Trial
 
 SECONDS_PER_CASE, MOST_SECONDS = 30, 120
-# Imports apart, the longest that a sound case keeps silent is while CUDA starts.
-TIMEOUT_S = 30.0
 # Enough to confirm a change of about 5% on a noisy machine.
 QUICK_PAIRS = 6
 # The last few noisy cases take as long as all the rest. Unless the user has set the time, a run
@@ -62,20 +63,48 @@ class Settings:
     variables: Mapping[str, str] = field(default_factory=dict)
     """Added to the environment of both sides."""
 
+    @classmethod
+    def from_options(cls, options: Options) -> Settings:
+        flags = ["--cores", str(options.cores)] if options.cores else []
+        run_flags = [*options.case_flags] + ["--quick"] * options.quick
+        run_flags += ["--max-time", f"{options.max_time_s:g}"] if options.max_time_s else []
+        return cls(
+            margin=options.margin or DEFAULT_MARGIN,
+            max_time_s=options.max_time_s,
+            quick=options.quick,
+            timeout_s=options.timeout_s,
+            cores=choose_cores(options.cores or DEFAULT_CORES),
+            seed=random.getrandbits(32) if options.seed is None else options.seed,
+            started=time.monotonic(),
+            flags=flags + options.common_flags + ["--native"] * options.native,
+            run_flags=run_flags,
+        )
+
 
 def default_max_time_s(cases: int) -> float:
     return min(SECONDS_PER_CASE * cases, MOST_SECONDS)
 
 
-class Timing:
-    announcement = "Timing both sides in pairs"
+class Timing(Instrument):
+    unit = "ns"
+    announcement = "Timing both sides in process pairs"
 
     def __init__(self, settings: Settings) -> None:
         self.trials: list[Trial] = []
         self._settings = settings
 
-    def why_unfit(self, case: CaseInfo) -> str | None:
-        return None
+    @classmethod
+    def from_options(cls, options: Options) -> Timing:
+        return cls(Settings.from_options(options))
+
+    def measure_one(
+        self, side: Side, cases: Sequence[str], calls: int | None, blocks: int | None
+    ) -> Costs:
+        defaults = sweep.QUICK_SIZE if self._settings.quick else sweep.DEFAULT_SIZE
+        requested, blocks = calls or defaults[0], blocks or defaults[1]
+        calls = max(requested, sweep.FEWEST_CALLS)
+        swept = sweep.sweep(side.launcher, side.process_groups(cases), calls, blocks, progress)
+        return Costs(requested, calls, blocks, swept.times_ns, swept.failures, middle_mean)
 
     def save_samples(self, path: Path) -> None:
         trials.save(path, self.trials)
@@ -87,7 +116,7 @@ class Timing:
         ours, theirs = (replace(s.launcher, variables=settings.variables) for s in (base, head))
         start_pair, plan = partial(worker_pair, ours, theirs), self._plan(base, head)
         package = head.provenance.package
-        lanes = Lanes(
+        lanes = PairRunner(
             schedule, start_pair, package, settings.cores, settings.seed, plan, head.cases
         )
         prepared, interrupted = time.monotonic(), False

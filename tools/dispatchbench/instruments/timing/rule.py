@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, median
 
-from ...results.trials import Estimate
 from ...stats.bounds import FEWEST_VALUES, center_bounds
 from ...stats.statistics import Interval, middle_mean, variance_of_middle_mean
 from ...stats.verdict import (
@@ -25,7 +24,8 @@ from ...stats.verdict import (
     judge,
     large_enough,
 )
-from ..findings import CaseChange
+from ..results import CaseChange
+from .trials import Estimate
 
 SCREENING_PAIRS = 2
 # The chance that a case which moved by the margin or more is ever shown to lie within it.

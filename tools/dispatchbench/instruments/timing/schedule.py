@@ -1,7 +1,5 @@
 """Which cases the next pair should time, and when to stop. All the lanes share one schedule."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time
@@ -9,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...results.trials import Estimate, Trial
-from ..findings import CaseChange
+from ..results import CaseChange
 from .rule import Rule
+from .trials import Estimate, Trial
 
 # A process that has imported torch once and now cannot is short of something, such as memory.
 _MOST_FAILED_STARTS = 3

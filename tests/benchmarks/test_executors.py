@@ -1,0 +1,104 @@
+"""The compiled and the optional cases. Each test has a process of its own, as those cases do."""
+
+import json
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import torch
+
+from benchmarks.catalog import CASES
+from validation.workspace import PROJECT
+
+PRELUDE = """
+from dataclasses import replace
+import pytest, torch
+from benchmarks import makers
+from benchmarks.catalog import CASES
+from benchmarks.executors import CompileError
+from benchmarks.preparation import prepare
+"""
+
+
+def passes(script):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+    done = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+# `make smoke` runs each of these cases once on the CPU.
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+def test_every_compiled_and_optional_case_runs_on_cuda(cli):
+    status, out, _ = cli("run", "--quick", "--device=cuda", "-b", "compile|thunder|quantised")
+    assert (status, "add/tensor/cuda/compile" in out) == (0, True)
+
+
+@pytest.mark.slow
+def test_under_torch_compile_what_is_not_the_steady_state_fails():
+    passes("""
+        case = CASES["linear/tensor/cpu/compile"]
+        loop = prepare(case)
+        assert loop.ns_per_call(10) > 0
+        with torch.no_grad(), pytest.raises(CompileError, match="compiled again"):
+            loop.ns_per_call(10)
+
+        with torch.compiler.set_stance("force_eager"):
+            with pytest.raises(CompileError, match="nothing was compiled"):
+                prepare(case)
+        with pytest.raises(torch._dynamo.exc.Unsupported):
+            prepare(CASES["add/wrapper/cpu/compile"])
+    """)
+
+
+@pytest.mark.slow
+def test_thunder_runs_leaves_torch_as_it_was_and_fails_on_a_recompile():
+    passes("""
+        before = set(vars(torch.Tensor)), dict(vars(torch.autograd.Function))
+        case = CASES["add/subclass/cpu/thunder"]
+        loop = prepare(case)
+        assert (set(vars(torch.Tensor)), dict(vars(torch.autograd.Function))) == before
+        assert any("/thunder/" in code.co_filename for code in loop.functions())
+        with torch.autocast("cpu"), pytest.raises(CompileError, match="compiled again"):
+            loop.ns_per_call(10)
+        with pytest.raises(ValueError, match="unexpected type"):
+            prepare(CASES["add/duck/cpu/thunder"])
+    """)
+
+
+@pytest.mark.slow
+def test_torchao_must_really_quantise_and_changes_no_setting():
+    passes("""
+        prepare(CASES["linear/quantised/cpu"])
+        assert torch.get_float32_matmul_precision() == "highest"
+        for call in ("add", "relu"):
+            case = CASES[f"{call}/quantised/cpu"]
+            with pytest.raises(NotImplementedError):
+                prepare(replace(case, call=replace(case.call, shape=(16, 16))))
+
+        import torchao.quantization
+        torchao.quantization.quantize_ = lambda layer, config: None
+        with pytest.raises(TypeError, match="left the weight unquantised"):
+            prepare(CASES["linear/quantised/cpu"])
+    """)
+
+
+def test_what_is_missing_is_a_reason_to_skip(monkeypatch):
+    for package in ("torchao", "thunder"):
+        monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert CASES["linear/quantised/cpu"].skip_reason == "torchao is not installed"
+    assert CASES["add/tensor/cpu/thunder"].skip_reason == "lightning-thunder is not installed"
+    assert "C++ compiler" in CASES["add/tensor/cpu/compile"].skip_reason
+
+
+@pytest.mark.slow
+def test_a_library_that_breaks_fails_its_cases_and_reaches_no_other(cli, monkeypatch, tmp_path):
+    # A second import would fail in another way.
+    (tmp_path / "thunder.py").write_text("import torch\ndel torch.add\nraise OSError('broken')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    bench = "^add/tensor/cpu$|^linear(_relu)?/tensor/cpu/thunder"
+    status, out, _ = cli("run", "--quick", "--all", "-b", bench, "--format=json")
+    outcomes = [(case["status"], case["reason"]) for case in json.loads(out)["cases"]]
+    assert (status, outcomes) == (3, [("ok", None), *[("failed", "OSError: broken")] * 2])

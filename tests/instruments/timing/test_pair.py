@@ -1,0 +1,147 @@
+"""Real pairs of processes: taking turns, forking, and what a fault in a turn does."""
+
+import json
+import os
+import random
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from benchmarks import alternation, layout
+from benchmarks.loop import Loop
+from dispatchbench.base.text import by_side, for_side
+from dispatchbench.instruments.timing.pair import Pair, Sizes
+from dispatchbench.workers.launcher import Launcher
+from dispatchbench.workers.worker import WorkerError, WorkerHung, worker_pair
+
+CASES = """
+import os, threading, time
+from dispatchbench.suite.api import Call
+
+PID = os.getpid()
+FAULTS = {"raises": lambda: 1 / 0, "dies": os.abort, "hangs": lambda: time.sleep(1e6)}
+
+def in_a_fork(fault):
+    if os.getpid() != PID and os.getcwd().endswith("0"):
+        FAULTS[fault]()
+
+CALLS = [Call(fault, f"in_a_fork({fault!r}) or a + b", operands=["tensor"]) for fault in FAULTS]
+CALLS += [
+    Call(
+        "thread",
+        "a + b",
+        setup="threading.Thread(target=time.sleep, args=[1e6], daemon=True).start()",
+        operands=["tensor"],
+    )
+]
+"""
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks again")
+
+
+@pytest.fixture
+def launcher():
+    Path("cases.py").write_text(CASES)
+    return Launcher(Path(sys.executable), cases_file=Path("cases.py").absolute())
+
+
+def test_two_sides_alternate_in_the_order_given_and_never_overlap():
+    events, order = [], "bhhbhbbh"
+    for name in "bh":
+        os.mkfifo(name)
+
+    def side(name, other):
+        loop = Loop("note(name)", {"note": events.append, "name": name})
+        ready.wait()
+        with alternation.connected(name, other, 30, lambda: None) as token:
+            return alternation.take(
+                loop, token, [turn == name for turn in order], calls=2, blocks=1
+            )
+
+    ready = threading.Barrier(2, action=events.clear)
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(side, "bh", "hb"))
+    assert "".join(events) == "".join(4 * turn for turn in order)
+    assert [len(times) for times, _ in results] == [4, 4]
+
+
+def test_time_that_the_call_itself_waits_is_in_the_total():
+    loop = Loop("sleep(0.0002)", {"sleep": __import__("time").sleep})
+    assert alternation._turn(loop, calls=5, blocks=1)[1] >= 10 * 200_000
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("fault", "error", "cause"),
+    [
+        ("raises", WorkerError, "ZeroDivisionError"),
+        ("dies", WorkerError, "signal 6"),
+        ("hangs", WorkerHung, "no answer in 2 s"),
+    ],
+)
+@pytest.mark.slow
+def test_a_fault_in_a_forks_turn_names_its_own_side_alone(launcher, fault, error, cause):
+    case, sizes = f"{fault}/tensor/cpu", Sizes(rounds=4, blocks=1, calls=1, warm_up=0)
+    with worker_pair(launcher, launcher, random.Random(0)) as workers:
+        pair = Pair(dict(zip(("base", "head"), workers, strict=True)), random.Random(0))
+        pair.load("torch")
+        pair.ask_both("prepare", 60, case=case)
+        assert len(pair.alternate(case, sizes, True, 30).base_ns) == 4
+        before = pair.ask_both("pid", 30)
+        pair.ask_both("new_layout", 30, seed=1, fork=True)
+        assert set(before.values()).isdisjoint(pair.ask_both("pid", 30).values())
+
+        faulty = next(s for s, worker in pair.workers.items() if worker.output.name == "output-0")
+        with pytest.raises(error, match=f"^on {faulty}: [^;]*{cause}[^;]*$"):
+            pair.alternate(case, sizes, True, 2)
+        assert pair.alive == (fault == "raises")
+        if pair.alive:
+            pair.ask_both("prepare", 60, case="add/tensor/cpu")
+            assert len(pair.alternate("add/tensor/cpu", sizes, True, 30).head_ns) == 4
+
+
+@linux_only
+@pytest.mark.slow
+def test_a_case_that_starts_a_thread_is_never_forked(cli, launcher):
+    flags = ("--cases", launcher.cases_file, "-b", "^thread/tensor/cpu", "--max-time=0.1")
+    assert cli("compare", "a", "b", *flags, "--out", "out")[0] == 0
+    trial = json.loads(Path("out/samples.json").read_text())["trials"][0]
+    assert (trial["forks"], len(trial["totals_ns"]) > 1, trial["same_code"]) == (0, True, True)
+
+
+def test_a_shuffle_scatters_the_objects_that_come_next():
+    def gaps(seed):
+        layout.shuffle_heap(seed)
+        names = [f"name{number}" for number in range(20)]
+        return tuple(id(name) - id(names[0]) for name in names)
+
+    drawn = [gaps(seed) for seed in range(5)]
+    assert len(set(drawn)) == 5
+    assert all(list(each) != sorted(each) for each in drawn)
+
+
+def test_the_codes_digest_follows_the_bytecode_and_the_path_and_not_the_line_numbers():
+    def digest(source, argument=0):
+        names = {}
+        exec(source, names)
+        return Loop("f(x)", {"f": names["f"], "x": argument}).code_digest()
+
+    source = "def f(x):\n    if x:\n        return abs(1)\n    return abs(2)"
+    assert digest(source) == digest(f"\n\n{source}")
+    others = (
+        digest(source, 1),
+        digest(source.replace("2", "3")),
+        digest(source.replace("abs", "id")),
+    )
+    assert len({digest(source), *others}) == 4
+
+
+@pytest.mark.parametrize(
+    "reasons",
+    [{"base": "a"}, {"head": "b; c"}, {"base": "a\nb", "head": "c"}, {"base": "a", "head": "a"}],
+)
+def test_a_reason_can_be_given_back_to_its_sides(reasons):
+    back = {side: for_side(side, by_side(reasons)) for side in ("base", "head")}
+    assert back == {"base": None, "head": None, **reasons}

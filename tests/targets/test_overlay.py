@@ -1,0 +1,253 @@
+"""What an overlay holds and what a process then imports, on a package small enough to read."""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from dispatchbench.base.errors import InputError
+from dispatchbench.targets import overlay
+from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.installation import Installation
+from dispatchbench.targets.resolve import Resolver
+from dispatchbench.workers.launcher import Launcher
+from validation.torch_repo import commit, git, write
+from validation.workspace import PROJECT
+
+from ..checkouts import snapshot
+
+SOURCES = {
+    "__init__.py": "ORIGIN = 'base'",
+    "kernel.jinja": "base",
+    "lib/libshm/core.cpp": "",
+    "nn/__init__.py": "",
+}
+BUILT = {
+    **dict.fromkeys(SOURCES, "ORIGIN = 'installed'"),
+    "_C.so": "",
+    "lib/libtorch.so": "",
+    "version.py": "",
+    "nn/generated.py": "",
+    "nn/deleted.py": "",
+    "gone/__init__.py": "",
+    "deleted.jinja": "",
+}
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repo = tmp_path / "repo"
+    for name, text in SOURCES.items():
+        write(repo / "torch" / name, text)
+    write(repo / ".gitignore", "generated.py\n")
+    write(repo / ".gitattributes", "*.jinja export-ignore\n")
+    git(repo, "init", "-q", "-b", "main")
+    commit(repo, "base")
+    return repo
+
+
+@pytest.fixture
+def wheel(tmp_path):
+    for name, text in BUILT.items():
+        write(tmp_path / "site" / "torch" / name, text)
+    return tmp_path / "site" / "torch"
+
+
+def create_overlay(repo, name, *installed):
+    resolver = Resolver(Checkout.open(repo), "torch")
+    tree, prefix = resolver.tree(resolver.resolve(name))
+    return overlay.create_overlay(
+        resolver.checkout, tree, prefix, Installation("torch", "1", installed)
+    )
+
+
+def files(folder):
+    walk = os.walk(folder / "torch", followlinks=True)
+    return {
+        Path(parent, name).relative_to(folder / "torch").as_posix(): Path(parent, name).read_text()
+        for parent, _, names in walk
+        for name in names
+    }
+
+
+def test_the_wheel_lends_only_what_its_build_made(repo, wheel):
+    laid = create_overlay(repo, "base", wheel)
+    held = files(laid)
+    assert BUILT.keys() - held.keys() == {"nn/deleted.py", "gone/__init__.py", "deleted.jinja"}
+    assert (held["__init__.py"], held["kernel.jinja"]) == ("ORIGIN = 'base'", "base")
+    assert (laid / "torch" / "lib").readlink() == wheel / "lib"
+
+
+def test_libraries_beside_the_package_are_lent_too(repo, wheel):
+    write(wheel.with_name("torch.libs") / "libgomp.so", "")
+    assert (create_overlay(repo, "base", wheel) / "torch.libs" / "libgomp.so").exists()
+
+
+def test_an_in_tree_build_leaks_nothing_of_the_head_into_the_base(repo):
+    write(repo / "torch" / "added.py", "")
+    write(repo / "torch" / "added.yaml", "")
+    commit(repo, "head")
+    for name in ("_C.so", "lib/libtorch.so", "version.py", "not_yet_added.py"):
+        write(repo / "torch" / name, "")
+    assert files(create_overlay(repo, "base", repo / "torch")).keys() == {
+        *SOURCES,
+        "_C.so",
+        "lib/libtorch.so",
+        "version.py",
+    }
+
+
+def test_binaries_installed_apart_from_editable_sources_are_found(repo, wheel):
+    laid = create_overlay(repo, "base", repo / "torch", wheel)
+    assert (laid / "torch" / "_C.so").readlink() == wheel / "_C.so"
+    assert (laid / "torch" / "lib").readlink() == wheel / "lib"
+
+
+def test_a_folder_linked_into_the_checkout_is_lent(repo, wheel):
+    (repo / "torch" / "share").symlink_to(wheel / "nn")
+    assert "share/deleted.py" in files(create_overlay(repo, "base", repo / "torch"))
+
+
+def test_a_bare_repository_will_do(repo, wheel, tmp_path):
+    git(tmp_path, "clone", "-q", "--bare", str(repo), "bare")
+    assert (
+        files(create_overlay(tmp_path / "bare", "base", wheel))["__init__.py"] == "ORIGIN = 'base'"
+    )
+
+
+def test_worktree_is_the_edits_and_the_checkout_is_not_written_to(repo, wheel):
+    write(repo / "torch" / "__init__.py", "edited")
+    write(repo / "torch" / "new \u00e9.py", "new")
+    write(repo / "torch" / "generated.py", "ignored")
+    (repo / "torch" / "nn" / "__init__.py").unlink()
+    # Unchanged but touched, which tempts git to refresh its index.
+    os.utime(repo / "torch" / "kernel.jinja", (0, 0))
+    before = snapshot(repo, wheel)
+    held = files(create_overlay(repo, "WORKTREE", wheel))
+    assert (held["__init__.py"], held["new \u00e9.py"]) == ("edited", "new")
+    assert not {"nn/__init__.py", "generated.py"} & held.keys()
+    assert snapshot(repo, wheel) == before
+
+
+def test_a_damaged_overlay_is_made_again(repo, wheel):
+    (create_overlay(repo, "base", wheel) / "torch" / "__init__.py").write_text("damaged")
+    assert files(create_overlay(repo, "base", wheel))["__init__.py"] == "ORIGIN = 'base'"
+
+
+def test_old_overlays_are_dropped_without_harm_to_what_they_link_to(repo, wheel, monkeypatch):
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", "own-cache")
+    laid = []
+    for number in range(13):
+        write(repo / "torch" / "__init__.py", str(number))
+        laid.append(create_overlay(repo, "WORKTREE", wheel))
+        os.utime(laid[-1], (number, number))
+    assert [folder.exists() for folder in laid] == [False] * 3 + [True] * 10
+    assert files(wheel.parent) == BUILT
+
+
+def test_the_cache_is_bounded_however_new_its_overlays_are(repo, wheel, monkeypatch):
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", "own-cache")
+    for number in range(33):
+        write(repo / "torch" / "__init__.py", str(number))
+        last = create_overlay(repo, "WORKTREE", wheel)
+    assert (len(list(last.parent.iterdir())), last.exists()) == (30, True)
+
+
+LAY = """
+import os, signal, sys, time
+from pathlib import Path
+from dispatchbench.targets import overlay
+from tests.targets.test_overlay import create_overlay
+made, in_new_folder = [], overlay._in_new_folder
+def midway(file):
+    made.append(file)
+    if len(made) == 2:
+        print("midway", flush=True)
+        input()
+    return in_new_folder(file)
+overlay._in_new_folder = midway
+print(create_overlay(Path(sys.argv[1]), "base", Path(sys.argv[2])))
+"""
+
+
+def preparing(repo, wheel):
+    """A process that has laid one file of the commit, and waits for a line to go on."""
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    command = [sys.executable, "-c", LAY, repo, wheel]
+    process = subprocess.Popen(command, cwd=PROJECT, text=True, **pipes)
+    assert process.stdout.readline() == "midway\n"
+    return process
+
+
+@pytest.mark.slow
+def test_two_runs_that_prepare_one_commit_at_once_share_it(repo, wheel, monkeypatch, tmp_path):
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", str(tmp_path / "own-cache"))
+    first, second = preparing(repo, wheel), preparing(repo, wheel)
+    laid = Path(first.communicate("\n")[0].strip())
+    in_use = (laid / "torch" / "__init__.py").stat().st_ino
+    assert second.communicate("\n")[0].strip() == str(laid)
+    assert (laid / "torch" / "__init__.py").stat().st_ino == in_use
+    assert list(laid.parent.iterdir()) == [laid]
+
+
+@pytest.mark.slow
+def test_a_run_that_is_killed_while_it_prepares_can_be_repeated(repo, wheel, monkeypatch, tmp_path):
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", str(tmp_path / "own-cache"))
+    with preparing(repo, wheel) as process:
+        process.kill()
+    (leftover,) = (tmp_path / "own-cache" / "overlays").iterdir()
+    os.utime(leftover, (0, 0))
+    laid = create_overlay(repo, "base", wheel)
+    assert (laid / "torch" / "nn" / "__init__.py").exists()
+    assert list(laid.parent.iterdir()) == [laid]
+
+
+def test_a_cache_that_cannot_be_written_is_named(repo, wheel, monkeypatch):
+    Path("a-file").touch()
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", "a-file")
+    with pytest.raises(InputError, match="DISPATCHBENCH_CACHE"):
+        create_overlay(repo, "base", wheel)
+
+
+EDITABLE_HOOK = """
+import sys
+from importlib.util import spec_from_file_location
+FILES = {{"torch": {0!r} + "/__init__.py", "torch.gone": {0!r} + "/gone/__init__.py"}}
+class Finder:
+    def find_spec(self, name, path=None, target=None):
+        return spec_from_file_location(name, FILES[name]) if name in FILES else None
+sys.meta_path.insert(0, Finder())
+"""
+
+
+@pytest.mark.slow
+def test_an_overlay_beats_an_editable_install_and_the_current_folder(repo, wheel, tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    site = next((tmp_path / "env").glob("lib/python*/site-packages"))
+    write(site / "hook.py", EDITABLE_HOOK.format(str(wheel)))
+    write(site / "hook.pth", "import hook\n")
+    write(
+        tmp_path / "show.py",
+        "import importlib.util, torch, asv_runner\n"
+        "print(torch.ORIGIN, importlib.util.find_spec('torch.gone') is not None)",
+    )
+
+    def imported(pinned):
+        launcher = Launcher(tmp_path / "env" / "bin" / "python", pinned)
+        command = launcher.command([str(tmp_path / "show.py")])
+        environ = launcher.environ({**os.environ, "PYTHONPATH": "."})
+        return subprocess.check_output(command, env=environ, cwd=wheel.parent, text=True).split()
+
+    before = snapshot(tmp_path / "env", wheel)
+    assert imported({}) == ["installed", "True"]
+    assert imported({"torch": create_overlay(repo, "base", wheel)}) == ["base", "False"]
+    assert snapshot(tmp_path / "env", wheel) == before
+
+
+def test_only_absolute_search_paths_are_kept_and_only_for_our_own_interpreter():
+    environ = {"PYTHONPATH": os.pathsep.join([".", "", "/opt/modules"])}
+    assert Launcher(Path(sys.executable)).environ(environ)["PYTHONPATH"] == "/opt/modules"
+    assert "PYTHONPATH" not in Launcher(Path("/other/bin/python")).environ(environ)

@@ -1,0 +1,200 @@
+"""Names, the pairs that may be compared, and the proof of what is imported."""
+
+import os
+import venv
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from dispatchbench.base.errors import InputError
+from dispatchbench.base.storage import package_dir
+from dispatchbench.targets import side as sides
+from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.installation import Installation
+from dispatchbench.targets.native import is_native
+from dispatchbench.targets.provenance import side_notices
+from dispatchbench.targets.resolve import Resolver
+from validation.torch_repo import commit, git, write
+
+from ..checkouts import clone, environment
+
+
+@pytest.fixture
+def resolver(pytorch):
+    return Resolver(Checkout.open(pytorch), "torch")
+
+
+def test_three_dots_mean_the_merge_base(resolver):
+    base, head = resolver.resolve_pair("native...noop", None)
+    assert (base, head) == resolver.resolve_pair("base", "noop")
+    resolver.check_comparable(base, head)
+
+
+def test_one_name_means_its_parent_against_it(resolver):
+    assert resolver.resolve_pair("day5", None) == resolver.resolve_pair("day4", "day5")
+    assert resolver.resolve_pair("WORKTREE", None)[0] == resolver.resolve("HEAD")
+
+
+@pytest.mark.parametrize("name", ["nope", "--all", "^base", "base:torch", "", "a b"])
+def test_an_unknown_ref(resolver, name):
+    with pytest.raises(InputError, match="is not a branch, tag or commit"):
+        resolver.resolve(name)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "words"),
+    [
+        (
+            "native",
+            "noop",
+            ["python_arg_parser.cpp", "merge base, `native...noop`", "own environment"],
+        ),
+        ("base", "native-yaml", ["native_functions.yaml", "merge base already", "own environment"]),
+    ],
+)
+def test_native_differences_are_refused_with_the_way_out(resolver, base, head, words):
+    with pytest.raises(InputError) as refusal:
+        resolver.check_comparable(*resolver.resolve_pair(base, head))
+    assert all(word in str(refusal.value) for word in words)
+
+
+def test_worktree_changes_identity_with_its_edits_and_native_ones_are_refused(pytorch, tmp_path):
+    repo = clone(pytorch, tmp_path / "clone")
+    resolver = Resolver(Checkout.open(repo / "torch"), "torch")
+    clean = resolver.resolve("WORKTREE")
+    write(repo / "notes.txt", "outside the package")
+    assert resolver.resolve("WORKTREE") == clean
+    write(repo / "c10" / "new.h", "")
+    assert resolver.resolve("WORKTREE") != clean
+    with pytest.raises(InputError, match=r"c10/new\.h"):
+        resolver.check_comparable(*resolver.resolve_pair("main...WORKTREE", None))
+
+
+@pytest.mark.parametrize(
+    ("path", "package", "native"),
+    [
+        ("third_party/fmt", "torch", True),
+        ("torchgen/gen.py", "torch", True),
+        ("tools/autograd/derivatives.yaml", "torch", True),
+        ("torch/headeronly/macros.h", "torch", True),
+        ("CMakeLists.txt", "torch", True),
+        ("torch/library.h", "torch", True),
+        ("torch/_inductor/codegen/prefix.h", "torch", False),
+        ("aten/src/README.md", "torch", False),
+        ("test/cpp/CMakeLists.txt", "torch", False),
+        ("torch/_inductor/codegen/runtime.cpp", "torch", False),
+        ("torch/nativert/__init__.py", "torch", False),
+        ("lib/csrc/op.cu", "lib", True),
+        ("lib/op.py", "lib", False),
+    ],
+)
+def test_what_the_binaries_are_made_from(path, package, native):
+    assert is_native(path, package) is native
+
+
+def test_a_repository_without_the_package(pytorch):
+    resolver = Resolver(Checkout.open(pytorch), "torchao")
+    with pytest.raises(InputError, match="has no package `torchao`"):
+        resolver.tree(resolver.resolve("base"))
+
+
+def test_the_checkout_that_one_stands_in_is_used_only_if_it_has_the_package(pytorch):
+    assert Resolver.open(None, None, around=pytorch / "tools").checkout.root == pytorch.resolve()
+    assert Resolver.open(None, "torchao", around=pytorch).checkout is None
+
+
+def test_a_mistyped_path_is_not_taken_for_the_installed_torch():
+    with pytest.raises(InputError, match="neither a Python interpreter"):
+        Resolver(None, "torch").resolve("./no-such-env")
+
+
+def test_two_environments_of_one_build_are_refused(resolver, tmp_path):
+    pair = resolver.resolve_pair(*(str(environment(tmp_path / name)) for name in "ab"))
+    with pytest.raises(InputError, match="one build and not two sides"):
+        resolver.check_comparable(*pair)
+
+
+def test_two_builds_with_one_version_number_are_told_apart(tmp_path):
+    for name in "ab":
+        write(tmp_path / name / "_C.so", name)
+    assert len({Installation("torch", "2.13", (tmp_path / n,)).build_id for n in "ab"}) == 2
+
+
+def test_environments_that_cannot_run_torch(resolver, tmp_path):
+    venv.create(tmp_path / "empty", symlinks=True)
+    write(tmp_path / "broken-site" / "torch" / "__init__.py", "raise OSError('libcudart is gone')")
+    environment(tmp_path / "broken", tmp_path / "broken-site")
+    for name, cause in (
+        ("empty", "torch is not installed for"),
+        ("./broken", "fails to import .* libcudart is gone"),
+        ("/usr/bin/false", "does not work as a Python"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            sides.prepare(resolver, resolver.resolve(name))
+
+
+def test_the_proof_catches_a_torch_that_was_imported_before_the_overlay(resolver, tmp_path):
+    env = environment(tmp_path / "env")
+    write(next(env.glob("lib/python*/site-packages")) / "eager.pth", "import torch\n")
+    target = replace(resolver.resolve("base"), python=env / "bin" / "python")
+    with pytest.raises(InputError, match="would not be what is measured"):
+        sides.prepare(resolver, target)
+
+
+def test_binaries_from_other_sources_warn_and_from_unknown_ones_get_a_note(
+    resolver, pytorch, tmp_path
+):
+    side = sides.prepare(resolver, resolver.resolve("base")).provenance
+    assert [(n.code, n.level) for n in side_notices(side)] == [("unknown-build-commit", "note")]
+
+    # A tracked version.py takes the place of the wheel's, and so can name any build commit.
+    repo = clone(pytorch, tmp_path / "clone")
+    installed = Path(package_dir("torch"), "version.py").read_text()
+    resolver = Resolver(Checkout.open(repo), "torch")
+    for built_from, codes in (("noop", []), ("native", ["stale-binaries"])):
+        named = git(repo, "rev-parse", built_from)
+        write(repo / "torch" / "version.py", f"{installed}\ngit_version = {named!r}\n")
+        side = sides.prepare(resolver, resolver.resolve("WORKTREE")).provenance
+        assert [notice.code for notice in side_notices(side)] == codes
+
+
+@pytest.mark.slow
+def test_a_library_need_not_be_installed_and_is_imported_where_the_timing_is(tmp_path, cli):
+    breaks_relu = "import torch\ntorch.nn.functional.relu = None\n"
+    write(tmp_path / "lib" / "src" / "mylib" / "__init__.py", breaks_relu)
+    git(tmp_path / "lib", "init", "-q", "-b", "main")
+    commit(tmp_path / "lib", "base")
+    target = ("--repo", "lib", "--package", "mylib", "--target", "base")
+    status, out, _ = cli("run", "--quick", "-b", "relu/tensor/cpu", *target)
+    assert (status, "not callable" in out, "No case uses a type from `mylib`" in out) == (
+        3,
+        True,
+        True,
+    )
+
+
+@pytest.mark.slow
+def test_an_environment_is_another_target_once_its_sources_change(tmp_path):
+    write(tmp_path / "site" / "torch" / "__init__.py", "")
+    env = str(environment(tmp_path / "env", tmp_path / "site"))
+    before = Resolver(None, "torch").resolve(env)
+    assert Resolver(None, "torch").resolve(env) == before
+    os.utime(tmp_path / "site" / "torch" / "__init__.py", (0, 0))
+    assert Resolver(None, "torch").resolve(env) != before
+
+
+def test_submodules_count_as_git_status_counts_them(tmp_path):
+    repo, module = tmp_path / "repo", tmp_path / "repo" / "third_party" / "fmt"
+    write(repo / "torch" / "__init__.py", "")
+    write(repo / ".gitmodules", '[submodule "fmt"]\npath = third_party/fmt\nignore = dirty\n')
+    for folder in (module, repo, repo / "third_party" / "left-behind"):
+        write(folder / "file", "")
+        git(folder, "init", "-q", "-b", "main")
+        commit(folder, "base")
+    resolver = Resolver(Checkout.open(repo), "torch")
+    write(module / "file", "touched by the build")
+    resolver.check_comparable(*resolver.resolve_pair("HEAD", "WORKTREE"))
+    commit(module, "moved")
+    with pytest.raises(InputError, match="git submodule update"):
+        resolver.check_comparable(*resolver.resolve_pair("HEAD", "WORKTREE"))

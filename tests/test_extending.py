@@ -1,0 +1,78 @@
+"""The steps in docs/architecture.md for a new instrument, output format and profile reader."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from dispatchbench.instruments.registry import INSTRUMENTS
+from dispatchbench.profiles import readers
+from dispatchbench.render import formats
+
+from .checkouts import library
+
+CASE = "add/meters/cpu"
+CSV_FORMAT = """
+def render(blocks, data):
+    return "".join(f"{frame['name']},{frame['head_self']}\\n" for frame in data["frames"])
+"""
+PAIRS_READER = """
+import json
+from ..model import Profile, Reading
+
+LINE_BY_LINE = False
+
+def confidence(start):
+    return 1 if start.startswith('{"pairs"') else 0
+
+def read(text, source, rename):
+    profile = Profile.of(((rename(name),), n) for name, n in json.load(text)["pairs"])
+    return Reading(source, profile, profile.total)
+"""
+
+
+@pytest.fixture
+def add_module(monkeypatch, tmp_path):
+    """Make a file appear in one of the package's folders."""
+    added = []
+
+    def add(package, name, source):
+        (folder := tmp_path / name).mkdir()
+        (folder / f"{name}.py").write_text(source)
+        monkeypatch.setattr(package, "__path__", [*package.__path__, str(folder)])
+        added.append(f"{package.__name__}.{name}")
+
+    yield add
+    for name in added:
+        del sys.modules[name]
+
+
+def test_an_output_format_is_one_file(cli, add_module):
+    add_module(formats, "csv", CSV_FORMAT)
+    Path("a").write_text("f 7\n")
+    assert cli("diff", "a", "a", "--format=csv")[:2] == (0, "f,7\n")
+
+
+def test_a_profile_reader_is_one_file(cli, add_module):
+    add_module(readers, "pairs", PAIRS_READER)
+    Path("a").write_text("f 7\n")
+    Path("b").write_text('{"pairs": [["f", 9]]}')
+    (frame,) = json.loads(cli("diff", "a", "b", "--format=json")[1])["frames"]
+    assert (frame["name"], frame["base_self"], frame["head_self"]) == ("f", 7, 9)
+
+
+@pytest.mark.slow
+def test_an_instrument_is_one_folder_and_one_line(cli, monkeypatch, tmp_path):
+    monkeypatch.setitem(INSTRUMENTS, "lines", "tests.instruments.lines:Lines")
+    own = ("--repo", library(tmp_path / "lib"), "--package=meters", "--cases=lib/cases.py")
+    flags = ("--instrument=lines", "-b", "^add/(meters|tensor)/cpu", "--margin=3lines", "--out=run")
+    status, summary, _ = cli("compare", "main", "WORKTREE", *own, *flags)
+
+    assert status == 1
+    assert "1 slower, 0 faster, 1 unchanged (within 3 lines)" in summary
+    assert "in lines per call" in summary
+    assert "The lines of Python that one call runs" in summary
+    cases = {case["id"]: case for case in json.loads(Path("run/report.json").read_text())["cases"]}
+    assert cases[CASE]["delta_lines"] >= 5000
+    assert cli("report", "run/report.json")[:2] == (1, summary)

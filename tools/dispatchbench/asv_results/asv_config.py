@@ -1,0 +1,128 @@
+"""The ``asv.conf.json`` that `init` writes, which holds no path of one machine."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..base.errors import InputError
+from ..base.json_files import reading
+from ..base.storage import data_dir, package_dir
+from ..base.text import code
+
+NAME = "asv.conf.json"
+_SUITE, _DATA = "{suite}", "{data}"
+_OURS = "dispatchbench"
+
+
+class _Library(msgspec.Struct, frozen=True):
+    package: str = ""
+    cases: str = ""
+
+
+class _Fields(msgspec.Struct):
+    repo: str
+    branches: list[str | None]
+    benchmark_dir: str
+    results_dir: str
+    html_dir: str
+    env_dir: str
+    dispatchbench: _Library = _Library()
+
+
+def initial(folder: Path, repo: Path, package: str, cases: Path | None) -> dict[str, Any]:
+    """For a file in ``folder``."""
+
+    def relative(path: Path) -> str:
+        return os.path.relpath(path.resolve(), folder.resolve())
+
+    return {
+        "version": 1,
+        "project": package,
+        "repo": relative(repo),
+        "branches": ["HEAD"],
+        "plugins": [".dispatchbench.asv_plugin"],
+        "environment_type": "dispatchbench",
+        "launch_method": "forkserver",
+        "benchmark_dir": _SUITE,
+        **{f"{kind}_dir": f"{_DATA}/{package}/{kind}" for kind in ("results", "html", "env")},
+        _OURS: {"package": package, **({"cases": relative(cases)} if cases else {})},
+    }
+
+
+def nearest() -> Path | None:
+    """The file in this folder, or in one above it within the same checkout."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        for file in (folder / NAME, folder / f"{NAME}c"):
+            if file.exists():
+                return file
+        if (folder / ".git").exists():
+            break
+    return None
+
+
+def load(file: Path) -> Any:
+    # Importing asv takes a quarter of a second, which most commands need not pay.
+    from asv.config import Config
+    from asv.util import UserError
+
+    with reading(file, "a configuration of asv's"):
+        try:
+            conf = Config.load(file)
+        except UserError as error:
+            raise InputError(f"Cannot use {code(file)}: {code(error)}.") from error
+    check(conf, file)
+    return conf
+
+
+def check(conf: object, file: Path) -> None:
+    """Raise an error that names the field, if one that we depend on has the wrong type."""
+    with reading(file, "a configuration of asv's"):
+        msgspec.convert(conf, _Fields, from_attributes=True)
+
+
+def expand(path: str, folder: Path) -> str:
+    """Fill in `{suite}` and `{data}`. Each ``folder`` with a configuration has its own data."""
+    if path == _SUITE:
+        return str(package_dir("dispatchbench.suite"))
+    if not path.startswith(_DATA):
+        return path
+    home = folder.resolve()
+    key = hashlib.sha256(os.fsencode(home)).hexdigest()[:8]
+    return str(data_dir() / "asv" / f"{home.name}-{key}") + path.removeprefix(_DATA)
+
+
+def results_dir(config: Path | None) -> Path:
+    """Where the asv configuration, by default the nearest, keeps its results."""
+    if (file := config or nearest()) is None:
+        raise InputError(
+            "Cannot tell where asv keeps its results. Run this where `asv.conf.json` is, or pass "
+            "`--config FILE` or `--results DIR`."
+        )
+    return file.parent / expand(load(file).results_dir, file.parent)
+
+
+def library_around() -> tuple[str | None, Path | None]:
+    """Return the ``library`` of the configuration that `init` wrote for the current checkout."""
+    file = nearest()
+    # Another project's own configuration is ignored, even if it is damaged.
+    if file is None or f'"{_OURS}":'.encode() not in file.read_bytes():
+        return None, None
+    return library(load(file), file.parent)
+
+
+def library(conf: object, folder: Path) -> tuple[str | None, Path | None]:
+    """Return the configured package and cases file, unless an environment variable overrides it."""
+    package, cases = (
+        None
+        if os.environ.get(f"DISPATCHBENCH_{name.upper()}")
+        else getattr(conf, _OURS, {}).get(name)
+        for name in ("package", "cases")
+    )
+    return package, folder / cases if cases else None
+
+
+def is_from_init(conf: object) -> bool:
+    return hasattr(conf, _OURS)

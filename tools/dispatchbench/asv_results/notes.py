@@ -1,0 +1,89 @@
+"""What asv does not store about a result: its origin, raw times, and why a case has no time.
+
+They lie beside asv's file, under a suffix that asv passes over.
+"""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..base.json_files import Finite, Positive, dump_json, load_json
+from ..base.storage import write_text
+from ..targets.provenance import Provenance
+
+SUFFIX = ".notes"
+# Enough for one base to be compared with ten heads, and each pair still be reported.
+_KEPT_RUNS = 10
+
+
+@dataclass(frozen=True)
+class RoundNote:
+    run: str
+    """Shared by the rounds of commits that took turns in one asv command."""
+    raw_ns: Finite
+    ratio: Positive
+    reference_ns: Positive
+    """The calibration figure. asv's sample is the ratio times this."""
+
+
+@dataclass(frozen=True)
+class CaseNote:
+    version: str = ""
+    rounds: tuple[RoundNote, ...] = ()
+    """One for each sample in asv's file."""
+    earlier: tuple[RoundNote, ...] = ()
+    """The rounds of earlier runs, which asv has since replaced. Oldest first."""
+    skipped: str | None = None
+    failed: str | None = None
+    reference: str | None = None
+    """The width of the reference work."""
+
+    @property
+    def runs(self) -> set[str]:
+        return {note.run for note in self.rounds}
+
+    def followed_by(self, new: CaseNote, samples_in_asv: int) -> CaseNote:
+        rounds = (self.earlier + self.rounds if self.version == new.version else ()) + new.rounds
+        cut = max(len(rounds) - samples_in_asv, 0)
+        kept = list(dict.fromkeys(note.run for note in rounds[:cut]))[-_KEPT_RUNS:]
+        earlier = tuple(note for note in rounds[:cut] if note.run in kept)
+        return replace(new, rounds=rounds[cut:], earlier=earlier)
+
+
+@dataclass
+class Notes:
+    provenance: Provenance
+    quick: bool
+    flags: list[str]
+    """Those of the last asv command that decided what was measured."""
+    cases: dict[str, CaseNote] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    """The environment variables that chose its cases."""
+
+    def save(self, results_file: Path) -> None:
+        write_text(results_file.with_suffix(SUFFIX), dump_json(asdict(self), indent=None))
+
+    @classmethod
+    def load(cls, results_file: Path) -> Notes | None:
+        path = results_file.with_suffix(SUFFIX)
+        return load_json(path, "a notes file", cls._from_json) if path.exists() else None
+
+    @classmethod
+    def _from_json(cls, document: dict[str, Any]) -> Notes:
+        msgspec.convert(document, _RequiredInNotes)
+        return msgspec.convert(document, cls)
+
+
+class _RequiredInCase(msgspec.Struct):
+    """These have defaults in the records above, but a file that lacks one has lost samples."""
+
+    rounds: object
+    earlier: object
+
+
+class _RequiredInNotes(msgspec.Struct):
+    cases: dict[str, _RequiredInCase]

@@ -1,0 +1,84 @@
+"""The one reader of asv's result files. `report` and `history` both build on what it returns."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from ..base.case_id import CaseId, case_of
+from ..base.json_files import Finite, Positive, reading
+from .notes import Notes
+
+
+class Row(msgspec.Struct, frozen=True):
+    """One of our benchmarks. They have no parameters, so each of asv's lists has one item."""
+
+    result: tuple[float | None] | None = None
+    version: str | None = None
+    started_at: Finite | None = None
+    samples: tuple[list[Positive] | None] | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        """asv stores None for a failure, and NaN for a skip."""
+        return self.result[0] if self.result else None
+
+    @property
+    def sample_seconds(self) -> list[float]:
+        return (self.samples and self.samples[0]) or []
+
+
+class _Params(msgspec.Struct):
+    machine: str
+    python: str
+    arch: str = "unknown"
+
+
+class Header(msgspec.Struct):
+    version: Literal[2]
+    commit_hash: str
+    env_name: str
+    date: Finite
+    params: _Params
+
+
+class _Table(msgspec.Struct):
+    result_columns: list[str]
+    results: dict[str, list[Any] | None]
+
+
+@dataclass(frozen=True)
+class AsvResults:
+    header: Header
+    rows: dict[str, Row]
+    """By case id. The user's own benchmarks are left out."""
+    notes: Notes | None
+
+
+def read(path: Path) -> AsvResults:
+    """Read a result file, and the notes file beside it."""
+    notes = Notes.load(path)
+    with reading(path, "one of asv's results"):
+        # asv writes NaN, which msgspec's own parser refuses.
+        document = json.loads(path.read_bytes())
+        header, table = msgspec.convert(document, Header), msgspec.convert(document, _Table)
+        rows = {
+            case: _row(case, dict(zip(table.result_columns, values or (), strict=False)))
+            for name, values in table.results.items()
+            if (case := case_of(name))
+        }
+    return AsvResults(header, rows, notes)
+
+
+def _row(case: str, columns: dict[str, Any]) -> Row:
+    CaseId.parse(case)
+    try:
+        row = msgspec.convert(columns, Row)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"in the results of {case}: {error}") from error
+    if row.seconds is not None and (row.seconds <= 0 or math.isinf(row.seconds)):
+        raise ValueError(f"the result of {case} is not a time")
+    return row

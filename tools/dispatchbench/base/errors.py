@@ -1,0 +1,42 @@
+"""The errors that end a command with a message instead of a traceback, and the exit statuses."""
+
+import traceback
+from enum import IntEnum
+
+from .text import code
+
+
+class Exit(IntEnum):
+    OK = 0
+    REGRESSION = 1
+    BAD_INPUT = 2
+    CASE_FAILED = 3
+    INTERRUPTED = 130
+
+
+class Error(Exception):
+    """The message names the cause, and says what to do next."""
+
+    status = Exit.BAD_INPUT
+
+
+class InputError(Error):
+    """The command cannot be carried out as it was given."""
+
+
+class CaseError(Error):
+    """A case failed to run."""
+
+    status = Exit.CASE_FAILED
+
+
+def crash_message(error: Exception) -> str:
+    """Describe an unexpected exception. It must exit with 2, because Python's 1 means "slower"."""
+    return (
+        f"{''.join(traceback.format_exception(error))}"
+        "This is an unexpected error, so there is no verdict. Please report it with this traceback."
+    )
+
+
+def describe_os_error(error: OSError) -> str:
+    return f"{error.strerror or error}{f': {code(error.filename)}' if error.filename else ''}."

@@ -1,0 +1,58 @@
+"""Writing our JSON files, and decoding them into typed records with msgspec."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, TypedDict, TypeVar
+
+import msgspec
+
+from .errors import InputError
+from .text import code
+
+SCHEMA = 1
+
+T = TypeVar("T")
+# Decoding checks these bounds, which keep NaN, infinity and overflow out of later arithmetic.
+Finite = Annotated[float, msgspec.Meta(gt=-1e100, lt=1e100)]
+Positive = Annotated[float, msgspec.Meta(gt=1e-100, lt=1e100)]
+_DAMAGE = (msgspec.MsgspecError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class _Versioned(TypedDict):
+    schema: int
+
+
+def dump_json(document: dict[str, Any], indent: int | None = 2) -> str:
+    return json.dumps({"schema": SCHEMA, **document}, indent=indent, allow_nan=False) + "\n"
+
+
+def load_record(path: Path, what: str, kind: type[T]) -> T:
+    """Decode one of our files as ``kind``. Errors describe the expected file as ``what``."""
+    return load_json(path, what, lambda document: msgspec.convert(document, kind))
+
+
+def load_json(path: Path, what: str, build: Callable[[dict[str, Any]], T], **options: Any) -> T:
+    """Like ``load_record``, for a file whose record ``build`` makes from the parsed JSON."""
+    with reading(path, what):
+        # msgspec's own parser refuses the surrogates that stand for non-UTF-8 bytes in a path.
+        document = json.loads(path.read_bytes(), **options)
+        if (schema := msgspec.convert(document, _Versioned)["schema"]) > SCHEMA:
+            raise InputError(
+                f"{code(path)} has schema {schema}, but this version of dispatchbench reads only "
+                f"up to schema {SCHEMA}. Upgrade dispatchbench."
+            )
+        return build(document)
+
+
+@contextlib.contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Turn any failure to read or decode a file into an error that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {code(path)}: {error.strerror}.") from error
+    except _DAMAGE as error:
+        cause = f"no field {error}" if isinstance(error, KeyError) else str(error).replace("`", "'")
+        raise InputError(f"{code(path)} is damaged or is not {what}: {code(cause)}.") from error

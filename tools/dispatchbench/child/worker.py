@@ -1,0 +1,286 @@
+"""Answer the controlling process's requests, one JSON line each way, until it hangs up.
+
+    python launch.py FOLDERS worker.py SUITE_DIR SOCKET_FD
+
+Each method of ``Requests`` is a request. torch is imported only by those that need it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import importlib.metadata
+import importlib.util
+import io
+import json
+import os
+import platform
+import re
+import runpy
+import select
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+_SUITE = "dispatchbench_suite"
+_PR_SET_PTRACER = 0x59616D61
+_HEARTBEAT_S = 0.5
+# Long enough for the time between blocks to be under 1% of a profile.
+_SPIN_BLOCK_NS = 20_000_000
+# After other cases have run, this many calls bring even a short block to its steady time.
+_SWEEP_WARM_UP_CALLS = 30
+# torch lists these among its build settings, but they say what was built and not how.
+_NO_FLAGS = ("COMMIT_SHA", "TORCH_VERSION")
+
+
+def _suite(module: str) -> Any:
+    """A module of the suite, under a name that no checkout or environment can shadow."""
+    if _SUITE not in sys.modules:
+        spec = ModuleSpec(_SUITE, None, is_package=True)
+        spec.submodule_search_locations = [sys.argv[1]]
+        sys.modules[_SUITE] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{_SUITE}.{module}")
+
+
+def _case(case_id: str) -> Any:
+    """A built-in case must not meet what a cases file does as it loads."""
+    return _suite("catalog").CASES.get(case_id) or _suite("own_cases").all_cases()[case_id]
+
+
+class _Heartbeat:
+    """An import hook that finds nothing, and sends a blank line now and then.
+
+    A case's first call can compile thousands of modules, which must not be taken for a hang.
+    """
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel, self._last = channel, time.monotonic()
+
+    def find_spec(self, *arguments: object) -> None:
+        self.beat()
+
+    def beat(self) -> None:
+        if time.monotonic() - self._last > _HEARTBEAT_S:
+            self._last = time.monotonic()
+            self._channel.sendall(b"\n")
+
+
+@contextlib.contextmanager
+def _importing(channel: socket.socket) -> Iterator[None]:
+    # Looking for garbage takes a fifth of the time that importing torch does.
+    gc.disable()
+    heartbeat: Any = _Heartbeat(channel)
+    sys.meta_path.insert(0, heartbeat)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(heartbeat)
+        gc.freeze()
+        gc.enable()
+
+
+def _send(channel: socket.socket, reply: dict[str, Any]) -> None:
+    channel.sendall(json.dumps(reply).encode() + b"\n")
+
+
+class Requests:
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._loops: dict[str, Any] = {}
+        self._counting: Any = None
+
+    def locate(self, package: str) -> dict[str, Any]:
+        """Where the package is installed, without importing it."""
+        spec = importlib.util.find_spec(package)
+        try:
+            version = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            version = None
+        folders = list(spec.submodule_search_locations or []) if spec and spec.origin else []
+        if spec and spec.origin and folders:
+            folders.insert(0, os.path.dirname(spec.origin))
+        return {"folders": list(dict.fromkeys(map(os.path.realpath, folders))), "version": version}
+
+    def pid(self) -> int:
+        return os.getpid()
+
+    def python_build(self) -> str:
+        return sys.version
+
+    def load(self, package: str) -> dict[str, Any]:
+        """Import torch and the package, and say which files that took."""
+        with _importing(self._channel):
+            import torch
+
+            importlib.import_module(package)
+        files = {
+            name: vars(module).get("__file__")
+            for name, module in list(sys.modules.items())
+            if name.partition(".")[0] == package and hasattr(module, "__dict__")
+        }
+        return {
+            # torch gives some stand-in modules, such as torch.ops, a made-up relative file name.
+            "files": {name: file for name, file in files.items() if file and os.path.isabs(file)},
+            "python": platform.python_version(),
+            "python_build": sys.version,
+            "platform": platform.platform(),
+            "torch": str(torch.__version__),
+            "torch_commit": getattr(torch.version, "git_version", None),
+            "cuda": torch.version.cuda,
+        }
+
+    def build_flags(self) -> dict[str, str]:
+        import torch
+
+        shown = torch.__config__.show()
+        settings = shown.partition("Build settings: ")[2]
+        flags = dict(re.findall(r"(\w+)= *(.*?)(?:, (?=\w+=)|,? *$)", settings.strip()))
+        for name in _NO_FLAGS:
+            flags.pop(name, None)
+        compilers = re.findall(r"^ *- ((?:GCC|clang|MSVC) .*)", shown, re.MULTILINE)
+        return {**flags, "compiler": ", ".join(compilers)}
+
+    def devices(self) -> Any:
+        return _suite("devices").describe()
+
+    def cases(self, with_own: bool) -> list[dict[str, Any]]:
+        with _importing(self._channel):
+            cases = _suite("own_cases").all_cases() if with_own else _suite("catalog").CASES
+        return [
+            {
+                "id": case.id,
+                "expression": case.expression,
+                "plain_id": case.plain_id,
+                "skip_reason": case.skip_reason,
+                "default": case.default,
+                "device": case.device,
+                "executor": case.executor,
+                "process": case.process,
+            }
+            for case in cases.values()
+        ]
+
+    def prepare(self, case: str) -> None:
+        with _importing(self._channel):
+            self._loops[case] = _suite("preparation").prepare(_case(case))
+
+    def block(self, case: str, calls: int) -> Any:
+        return self._loops[case].ns_per_call(calls, _SWEEP_WARM_UP_CALLS)
+
+    def time_blocks(self, case: str, calls: int, blocks: int) -> Any:
+        """The time of a call in each block. One more goes first, to take the caches back."""
+        return self._loops[case].blocks(blocks + 1, calls, warm_up=0)[1:]
+
+    def shuffle_heap(self, seed: int) -> None:
+        _suite("layout").shuffle_heap(seed)
+
+    def can_fork(self) -> bool:
+        return bool(_suite("layout").can_fork())
+
+    def new_layout(self, seed: int, fork: bool) -> None:
+        """A fork answers from here on, and gets new physical pages for all that it writes to."""
+        if fork and (child := os.fork()):
+            _send(self._channel, {"exit": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])})
+            os._exit(0)
+        _suite("layout").reset_method_cache()
+        self.shuffle_heap(seed)
+
+    def alternate(
+        self, case: str, renew: bool, warm_up: int, pipes: dict[str, Any], turns: dict[str, Any]
+    ) -> Any:
+        """What ``turns.take`` returns, or else what became of the other side."""
+        taking, loop = _suite("alternation"), self._loops[case]
+        try:
+            with taking.connected(**pipes, heartbeat=_Heartbeat(self._channel).beat) as token:
+                if renew:
+                    _suite("preparation").renew_operands(_case(case), loop)
+                loop.blocks(0, 0, warm_up)
+                return taking.take(loop, token, **turns)
+        except taking.OtherSideStopped:
+            return "stopped"
+        except taking.OtherSideHung:
+            return "hung"
+
+    def code_digest(self, case: str) -> Any:
+        return self._loops[case].code_digest()
+
+    def functions(self, case: str) -> list[tuple[str, str]]:
+        """The name and the file of each Python function that a call enters."""
+        codes = self._loops[case].functions()
+        return sorted((getattr(c, "co_qualname", c.co_name), c.co_filename) for c in codes)
+
+    def measure_with(self, script: str, case: str) -> Any:
+        """Call ``measure(loop)`` in an instrument's own script, with a prepared case's loop."""
+        return runpy.run_path(script)["measure"](self._loops[case])
+
+    def can_count(self) -> bool:
+        return bool(_suite("counting").has_hooks())
+
+    def bytecodes(self, case: str) -> Any:
+        return _suite("counting").bytecodes(self._loops[case])
+
+    def start_counting(self, cases: list[str], vgdb: str) -> None:
+        loops = {case: self._loops[case] for case in cases}
+        self._counting = _suite("counting").Counting(loops, vgdb)
+
+    def count(self, case: str | None, calls: int, skip: int) -> None:
+        self._counting.block(case, calls, skip)
+
+    def calibrate(self, sweeps: int) -> Any:
+        return _suite("drift").calibrate(sweeps)
+
+    def round(self, case: str, blocks: int) -> Any:
+        return vars(_suite("drift").measure_round(_case(case), self._loops[case], blocks))
+
+    def asv_benchmark(self, arguments: list[str]) -> tuple[str, int]:
+        """Run one as asv's fork server does, but in this process: its output and its status."""
+        output, status = io.StringIO(), 0
+        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+            try:
+                with _importing(self._channel):
+                    importlib.import_module("asv_runner.run")._run(arguments)
+            except Exception:
+                traceback.print_exc()
+                status = 1
+        return output.getvalue(), status
+
+    def allow_profiler(self, parent: int) -> None:
+        """Under Yama only an ancestor may attach, so allow the children of py-spy's ``parent``."""
+        if sys.platform == "linux":
+            arguments = map(ctypes.c_ulong, (parent, 0, 0, 0))
+            ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *arguments)
+
+    def spin(self, case: str) -> None:
+        """Run the hot loop until the next request comes. It replies at its start too."""
+        loop = self._loops[case]
+        calls = loop.calls_in(_SPIN_BLOCK_NS)
+        # The next request waits for this, and so is not read into a buffer, unseen by `select`.
+        _send(self._channel, {"result": None})
+        while not select.select([self._channel], [], [], 0)[0]:
+            loop.ns_per_call(calls)
+
+    def stop(self) -> None:
+        """Does nothing, and so ends a ``spin``."""
+
+
+def main() -> None:
+    channel = socket.socket(fileno=int(sys.argv[2]))
+    channel.set_inheritable(False)
+    requests = Requests(channel)
+    for line in channel.makefile("rb"):
+        name, arguments = json.loads(line)
+        try:
+            reply = {"result": getattr(requests, name)(**arguments)}
+        except Exception as error:
+            reply = {"error": getattr(error, "told", None) or f"{type(error).__name__}: {error}"}
+        _send(channel, reply)
+
+
+if __name__ == "__main__":
+    main()

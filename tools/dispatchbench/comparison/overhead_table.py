@@ -1,0 +1,54 @@
+"""The table of ``dispatchbench run``."""
+
+from collections import Counter
+
+from ..base.notices import Notice
+from ..base.text import code, count
+from ..base.units import Unit
+from ..render import numbers
+from ..render.blocks import Block, Name, Paragraph, Table
+from ..render.reasons import reasons_table
+from ..targets.provenance import Provenance
+from .overhead import Overhead
+from .summary import describe_build
+
+_SOURCE = {
+    "ns": "Raw times, from",
+    "instructions": "Instructions are not time. Each count is the least of up to",
+}
+
+
+def overhead_table(
+    side: Provenance,
+    rows: list[Overhead],
+    calls: int,
+    blocks: int,
+    notices: list[Notice],
+    unit: Unit = "ns",
+) -> list[Block]:
+    what = "" if side.kind == "installed" else f"{code(side.name)} on "
+    document: list[Block] = [Paragraph(f"{what}{describe_build(side)}"), *notices]
+    if timed := [row for row in rows if row.status == "ok"]:
+        header = ("case", f"{unit}/call", "spread", f"overhead {unit}", "ratio")
+        document.append(Table(header, "<>>>>", list(map(_cells, timed))))
+        document.append(
+            Paragraph(
+                f"{_SOURCE.get(unit, 'From')} {count(blocks, 'block')} of {count(calls, 'call')}. "
+                "The spread is half the interquartile range. Overhead is over a plain Tensor."
+            )
+        )
+    if failed := [(row.id, row.reason) for row in rows if row.status == "failed"]:
+        document.append(reasons_table("failed", failed))
+    for reason, number in Counter(row.reason for row in rows if row.status == "skipped").items():
+        document.append(Paragraph(f"Skipped {count(number, 'case')}: {reason}."))
+    return document
+
+
+def _cells(row: Overhead) -> tuple[str, ...]:
+    return (
+        Name(row.id),
+        numbers.whole(row.cost),
+        numbers.UNKNOWN if row.spread is None else f"+/-{numbers.whole(row.spread)}",
+        numbers.signed(row.overhead),
+        numbers.UNKNOWN if row.overhead_ratio is None else f"{row.overhead_ratio:.2f}x",
+    )

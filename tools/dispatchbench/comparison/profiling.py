@@ -1,0 +1,145 @@
+"""Adding profiles to a comparison: the frames behind each slower case, and their files."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from ..base.errors import InputError
+from ..base.notices import Notice
+from ..base.storage import write_text
+from ..base.text import some
+from ..instruments.pyspy import frames
+from ..instruments.pyspy.both_sides import Recordings, functions_entered, record_both
+from ..instruments.pyspy.recorder import RATE_HZ
+from ..instruments.pyspy.sampling_plan import SamplingPlan, samples_for
+from ..profiles.flamegraph import flamegraph
+from ..profiles.matching import stable_name
+from ..profiles.model import Profile
+from ..profiles.readers import folded
+from ..profiles.tree import call_tree
+from ..targets.resolve import Resolver, Target
+from ..targets.side import Side, prepare
+from . import causes
+from .model import CaseChange, Comparison
+
+_MOST_PROFILED = 3
+# What follows the recordings takes up to 10 s more, which makes a minute.
+_RECORDING_S = 50
+
+
+def with_profiles(
+    comparison: Comparison,
+    resolver: Resolver,
+    targets: tuple[Target, Target],
+    out: Path,
+    progress: Callable[[str], None],
+) -> Comparison:
+    plan = SamplingPlan({case.id: RATE_HZ for case in comparison.having("slower")})
+    try:
+        if comparison.head.cases_file and not resolver.cases_file:
+            resolver.use_cases_file(Path(comparison.head.cases_file))
+        base, head = (prepare(resolver, target) for target in targets)
+        for now, then in ((base, comparison.base), (head, comparison.head)):
+            if (now.provenance.build_id, now.provenance.python_build) != (
+                then.build_id,
+                then.python_build,
+            ):
+                raise InputError("The installed binaries are no longer the ones that were timed.")
+        if unknown := [case for case in plan.samples if case not in head.cases]:
+            raise InputError(f"There is no longer a case {some(unknown)}. Is `--cases` missing?")
+    except InputError as error:
+        message = f"There are timings but no profiles. {error}"
+        recordings = Recordings(
+            notices=[Notice("no-profiles", message, "Run `asv continuous` again.")]
+        )
+    else:
+        recordings = record_both(base, head, plan, progress)
+
+    *set_up, report = comparison.commands
+    comparison = _with_recordings(comparison, recordings, out)
+    return replace(comparison, commands=(*set_up, f"{report} --profile"))
+
+
+def with_worst_profiled(
+    comparison: Comparison,
+    sides: tuple[Side, Side],
+    out: Path,
+    progress: Callable[[str], None],
+    native: bool,
+    quick: bool,
+) -> Comparison:
+    """Profile the worst few slower cases, and say which others moved with them."""
+    chosen = causes.worst(comparison.having("slower"), 1 if native or quick else _MOST_PROFILED)
+    plan = SamplingPlan({case.id: samples_for(case.share) for case in chosen}, _RECORDING_S)
+    recordings = record_both(*sides, plan, progress, native)
+    comparison = _with_recordings(comparison, recordings, out)
+
+    slower = comparison.having("slower")
+    unexplained = [case.id for case in slower if not causes.leading_frame(case)]
+    entered = functions_entered(sides[1], unexplained) if 0 < len(unexplained) < len(slower) else {}
+    shared = causes.shared_frames(slower, entered)
+    covered = {case for frame in shared for case in frame.cases}
+    notices = comparison.notices
+    left_out = [case.id for case in slower if case.frames is None and case.id not in covered]
+    if left_out and not recordings.notices:
+        message = f"Only the worst cases are profiled, which leaves out {some(left_out)}."
+        notices += (Notice("not-profiled", message, "Choose others with `-b`.", "note"),)
+    return replace(comparison, shared_frames=shared, notices=notices)
+
+
+def with_profiles_saved(
+    comparison: Comparison, profiles: Mapping[str, tuple[Profile, Profile]], out: Path
+) -> Comparison:
+    """Write the profiles that an instrument took while measuring, with their flamegraphs."""
+    notices = list(comparison.notices)
+    for case in comparison.cases:
+        if case.id in profiles:
+            base, head = profiles[case.id]
+            files = {"base.folded": folded.dumps(base), "head.folded": folded.dumps(head)}
+            notices += _keep(out, case, {**files, **_picture(comparison, case, base, head)})
+    return replace(comparison, notices=tuple(dict.fromkeys(notices)))
+
+
+def _keep(out: Path, case: CaseChange, files: dict[str, str]) -> list[Notice]:
+    try:
+        for name, text in files.items():
+            write_text(out / case.id.replace("/", "-") / name, text)
+    except InputError as error:
+        remedy = "Choose another `--out` to keep the profiles."
+        return [Notice("profiles-not-saved", str(error), remedy)]
+    return []
+
+
+def _picture(
+    comparison: Comparison, case: CaseChange, base: Profile, head: Profile
+) -> dict[str, str]:
+    unit, names = f"{comparison.unit} per call", (comparison.base.name, comparison.head.name)
+    return {"flamegraph.svg": flamegraph(call_tree(base, head), unit, case.id, *names)}
+
+
+def _with_recordings(comparison: Comparison, recordings: Recordings, out: Path) -> Comparison:
+    cases, notices = [], [*comparison.notices, *recordings.notices]
+    for case in comparison.cases:
+        if recordings.complete(case.id):
+            case, files = _explained(case, comparison, recordings)
+            notices += _keep(out, case, files)
+        cases.append(case)
+    return replace(comparison, cases=tuple(cases), notices=tuple(notices))
+
+
+def _explained(
+    case: CaseChange, comparison: Comparison, recordings: Recordings
+) -> tuple[CaseChange, dict[str, str]]:
+    """The case with its frames, and the text of each of its files."""
+    assert case.base is not None
+    assert case.head is not None
+    recorded = {"base": recordings.base[case.id], "head": recordings.head[case.id]}
+    files = {
+        f"{side}-{number}.folded": folded.dumps(profile)
+        for side, profiles in recorded.items()
+        for number, profile in enumerate(profiles, 1)
+    }
+    base, head = ([profile.renamed(stable_name) for profile in side] for side in recorded.values())
+    pooled = frames.pooled(base, case.base), frames.pooled(head, case.head)
+    files.update(_picture(comparison, case, *pooled))
+    return replace(case, frames=frames.explain(base, head, case.base, case.head)), files

@@ -1,0 +1,167 @@
+"""From the results that asv stored for two targets to their comparison."""
+
+import shlex
+from dataclasses import replace
+from functools import cache, reduce
+from pathlib import Path
+
+from ..asv_results import paired_runs, store
+from ..asv_results.notes import Notes
+from ..asv_results.shared_runs import from_one_run
+from ..asv_results.store import Stored
+from ..base.errors import InputError
+from ..base.notices import Notice
+from ..base.text import code, some
+from ..stats.bounds import FEWEST_VALUES
+from ..stats.verdict import ALPHA, Margin
+from ..targets.provenance import Provenance, pair_notices
+from ..targets.resolve import Target
+from ..targets.selection import matches, select
+from .model import Comparison
+from .unpaired import compare_rounds
+
+
+def last_measured(results: Path, head_name: str) -> Provenance | None:
+    """Return the latest measured side that has this name, or whose hash starts with it."""
+    name = head_name.rpartition("...")[2] or "HEAD"
+    sides = (notes.provenance for notes in store.newest_notes(results))
+    found = (s for s in sides if s.name == name or (len(name) >= 7 and s.id.startswith(name)))
+    return next(found, None)
+
+
+def compare_stored(
+    results: Path,
+    base: Target,
+    head: Target,
+    machine: str | None,
+    filters: list[str] | None,
+    config: Path | None = None,
+) -> Comparison:
+    before, after = store.best_pair(*(_load(results, side, machine) for side in (base, head)))
+    return compare_results(results, before, after, (base.name, head.name), filters, config)
+
+
+def compare_results(
+    results: Path,
+    before: Stored,
+    after: Stored,
+    names: tuple[str, str],
+    filters: list[str] | None = None,
+    config: Path | None = None,
+) -> Comparison:
+    """A case that `asv continuous` timed in pairs keeps the verdict that it got there."""
+    ours = replace(before.notes.provenance, name=names[0])
+    theirs = replace(after.notes.provenance, name=names[1])
+    ids = select({**before.cases, **after.cases}, filters)
+    runs = _paired_runs(results / after.machine, before, after, ids)
+    paired = {case.id: case for run in runs for case in run.cases}
+
+    raw = ours.python_build != theirs.python_build
+    rest, notices = compare_rounds(
+        before.cases, after.cases, [i for i in ids if i not in paired], raw
+    )
+    changes = {**paired, **{case.id: case for case in rest}}
+    stored = Comparison(
+        base=ours,
+        head=theirs,
+        machine=after.machine,
+        times="raw" if raw else "normalised",
+        confidence=1 - ALPHA,
+        commands=repeat_commands(ours, theirs, after.notes, ids, filters, config),
+        cases=tuple(changes[case_id] for case_id in ids),
+        notices=(*pair_notices(ours, theirs, case_ids=ids), *notices),
+    )
+    if not runs:
+        return stored
+
+    latest = runs[-1]
+    from_latest = {case.id for case in latest.cases}
+    if others := [c.id for c in stored.cases if c.id not in from_latest and c.base is not None]:
+        message = f"The figures for {some(others)} are not from the latest `asv continuous`."
+        notices.append(Notice("several-runs", message, "Use `-b` to choose the cases."))
+    return replace(
+        latest,
+        base=ours,
+        head=theirs,
+        commands=stored.commands,
+        cases=stored.cases,
+        notices=(*dict.fromkeys(n for run in runs for n in run.notices), *notices),
+        margin=reduce(Margin.widened, (run.margin for run in runs)),
+    )
+
+
+def _paired_runs(
+    machine_dir: Path, before: Stored, after: Stored, ids: list[str]
+) -> list[Comparison]:
+    """Oldest first, each with only the cases of which it is the latest full measurement."""
+
+    @cache
+    def kept(run_id: str) -> Comparison | None:
+        return paired_runs.load(machine_dir, run_id, Comparison.from_json)
+
+    def is_whole(run_id: str) -> bool:
+        run = kept(run_id)
+        if run is None or run.partial:
+            return False
+        return any(case.base_rounds >= FEWEST_VALUES for case in run.cases)
+
+    taken: dict[str, set[str]] = {}
+    for case_id in ids:
+        ours, theirs = before.cases.get(case_id), after.cases.get(case_id)
+        if ours and theirs and ours.rounds and theirs.rounds and ours.version == theirs.version:
+            ours, theirs = from_one_run(ours, theirs, is_whole)
+            if ours.runs == theirs.runs:
+                taken.setdefault(ours.rounds[-1].run, set()).add(case_id)
+    runs = []
+    for run_id in sorted(taken):
+        if run := kept(run_id):
+            cases = [case for case in run.cases if case.id in taken[run_id]]
+            if run.base.id != before.notes.provenance.id:
+                cases = [case.swapped() for case in cases]
+            runs.append(replace(run, cases=tuple(cases)))
+    return runs
+
+
+def _load(results: Path, target: Target, machine: str | None) -> list[Stored]:
+    if stored := store.load(results, target.id, machine):
+        return stored
+    measured = list(dict.fromkeys(notes.provenance.name for notes in store.newest_notes(results)))
+    on_machine = f" for the machine {code(machine)}" if machine else ""
+    message = f"There are no results for {code(target.name)} in {code(results)}{on_machine}."
+    if target.name in measured and not machine:
+        message += " It has changed since it was measured, or came from another repository."
+    elif measured:
+        message += f" The latest results are for {some(measured, 6)}."
+    raise InputError(f"{message} Run `asv continuous` on the two sides first.")
+
+
+def _asv_flags(notes: Notes, ids: list[str]) -> list[str]:
+    """The last run's flags, less its filters if earlier runs left cases that they would miss."""
+    filters = [flag for flag in notes.flags if flag.startswith("--bench=")]
+    patterns = [flag.removeprefix("--bench=") for flag in filters]
+    if all(any(matches(pattern, case_id) for pattern in patterns) for case_id in ids):
+        return notes.flags
+    return [flag for flag in notes.flags if flag not in filters]
+
+
+def repeat_commands(
+    base: Provenance,
+    head: Provenance,
+    notes: Notes,
+    ids: list[str],
+    filters: list[str] | None,
+    config: Path | None,
+) -> tuple[str, ...]:
+    sides = [base.lasting_name, head.lasting_name]
+    sides += ["--config", str(config.absolute())] if config else []
+    lines = []
+    if repo := base.repo or head.repo:
+        lines.append(f"export DISPATCHBENCH_REPO={shlex.quote(repo)}")
+    if head.package != "torch":
+        lines.append(f"export DISPATCHBENCH_PACKAGE={shlex.quote(head.package)}")
+    settings = {"DISPATCHBENCH_CASES": head.cases_file, **notes.settings}
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in settings.items() if value]
+    report_flags = [f"--bench={pattern}" for pattern in filters or ()]
+    lines.append(shlex.join(["asv", "continuous", *sides, *_asv_flags(notes, ids)]))
+    lines.append(shlex.join(["dispatchbench", "report", *sides, *report_flags]))
+    return tuple(lines)

@@ -1,0 +1,214 @@
+"""The pull-request summary."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..base.json_files import dump_json
+from ..base.storage import write_text
+from ..base.text import code, count, some
+from ..base.units import Unit
+from ..instruments.callgrind import description
+from ..instruments.timing.description import paired_method
+from ..render import numbers
+from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, Table
+from ..render.formats.markdown import to_markdown
+from ..render.names import shortened
+from ..render.reasons import reasons_table
+from ..targets.provenance import Provenance
+from .model import CaseChange, Comparison, SharedFrame
+
+_MOST_FRAMES = 4
+_MOST_OPEN = 3
+
+
+def summary(comparison: Comparison) -> list[Block]:
+    blocks: list[Block] = [Heading(_headline(comparison)), Paragraph(_legend(comparison))]
+    blocks += [notice for notice in comparison.notices if notice.level == "warning"]
+    if failed := comparison.having("failed"):
+        blocks.append(reasons_table("failed", [(case.id, case.reason) for case in failed]))
+    changed = sorted(comparison.having("slower", "faster"), key=lambda case: -case.share)
+    if changed:
+        blocks.append(_cases_table(changed, comparison.unit))
+    blocks += [_moved_together(frame, comparison) for frame in comparison.shared_frames]
+    profiled = [case for case in changed if case.frames is not None]
+    if comparison.counting:
+        blocks += description.explanation(profiled)
+    elif profiled:
+        blocks.append(
+            Paragraph(f"The functions whose self cost changed, in {comparison.unit} per call:")
+        )
+        header = ("case", "frame", "base", "head", "change", "interval")
+        blocks.append(Table(header, "<<>>>>", [row for c in profiled for row in _frame_rows(c)]))
+    if comparison.pairing and comparison.having("inconclusive"):
+        blocks += _still_open(comparison)
+    return [*blocks, Details("Other cases, and how this was measured", _details(comparison))]
+
+
+def _headline(comparison: Comparison) -> str:
+    slower, faster, unchanged, inconclusive, failed, skipped = (
+        len(comparison.having(verdict))
+        for verdict in ("slower", "faster", "unchanged", "inconclusive", "failed", "skipped")
+    )
+    if skipped == len(comparison.cases):
+        return f"Nothing was measured: {count(skipped, 'case')} skipped"
+    bound = (
+        f" (within {' or '.join(comparison.margin.parts(comparison.unit))})" if unchanged else ""
+    )
+    return (
+        f"{'Partial: ' if comparison.partial else ''}"
+        f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
+        f"{inconclusive} inconclusive, {failed} failed"
+    )
+
+
+def _legend(comparison: Comparison) -> str:
+    names = f"{code(comparison.head.name)} against {code(comparison.base.name)}"
+    if comparison.unit != "ns":
+        caveat = description.NOT_TIME if comparison.counting else "`slower` means more of them."
+        return f"Dispatch cost of {names}, in {comparison.unit} per call. {caveat}"
+    speed = " at this machine's calibrated speed" if comparison.times == "normalised" else ""
+    legend = f"Dispatch cost of {names}. Positive is slower. Times are in ns per call{speed}."
+    open_cases = comparison.having("inconclusive")
+    bounds = [c.high / c.base for c in open_cases if c.high is not None and c.base]
+    if not comparison.pairing and bounds and len(bounds) == len(open_cases) and max(bounds) > 0:
+        legend += (
+            f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}; "
+            "`asv continuous` narrows that."
+        )
+    return legend
+
+
+def _still_open(comparison: Comparison) -> list[Block]:
+    cases = comparison.having("inconclusive")
+    bounds = [
+        f"{code(case.id)} "
+        + (
+            "has too few pairs for a bound"
+            if case.low is None
+            else f"lies within {_interval(case)}"
+        )
+        for case in sorted(cases, key=lambda c: -c.high / c.base if c.high and c.base else 0)
+    ]
+    more = f"; {len(cases) - _MOST_OPEN} more below" if len(cases) > _MOST_OPEN else ""
+    listed, command = (
+        f"Inconclusive: {'; '.join(bounds[:_MOST_OPEN])}{more}.",
+        comparison.settle_command,
+    )
+    if command is None:
+        return [Paragraph(f"{listed} Try a quieter machine, or a wider `--margin` for `compare`.")]
+    way = "This should settle it:"
+    if "--instrument" in shlex.split(command):
+        way = "Ten minutes of timing would not settle it. Count instructions with valgrind instead:"
+    return [Paragraph(f"{listed} {way}"), Commands([command])]
+
+
+def _interval(case: CaseChange) -> str:
+    if case.low is None or case.high is None:
+        return numbers.UNKNOWN
+    return f"{numbers.percent(case.low, case.base)} to {numbers.percent(case.high, case.base)}"
+
+
+def _moved_together(frame: SharedFrame, comparison: Comparison) -> Paragraph:
+    slower = comparison.having("slower")
+    others = [case.id for case in slower if case.id not in frame.cases]
+    how_many = f"{len(frame.cases)} of the" if others else "All"
+    return Paragraph(
+        f"{how_many} {len(slower)} slower cases moved together: each runs {code(frame.name)}, "
+        f"the frame that grew most in {some(frame.profiled)}."
+        + (f" That leaves {some(others)}." if others else "")
+    )
+
+
+def _cases_table(cases: list[CaseChange], unit: Unit) -> Table:
+    rows = [
+        (
+            Name(case.id),
+            case.verdict,
+            numbers.percent(case.delta, case.base),
+            _interval(case),
+            numbers.whole(case.base),
+            numbers.whole(case.head),
+            numbers.signed(case.delta),
+        )
+        for case in cases
+    ]
+    costs = [f"{name} {unit}" for name in ("base", "head", "change")]
+    return Table(("case", "verdict", "change", "interval", *costs), "<<>>>>>", rows)
+
+
+def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
+    findings = [frame for frame in case.frames or () if frame.finding][:_MOST_FRAMES]
+    names = shortened(frame.name for frame in findings)
+    if not findings:
+        yield (Name(case.id), "no frame stands out from the noise", "", "", "", "")
+    for number, frame in enumerate(findings):
+        yield (
+            "" if number else Name(case.id),
+            Name(names[frame.name]),
+            numbers.whole(frame.base_self),
+            numbers.whole(frame.head_self),
+            numbers.signed(frame.self_change),
+            numbers.interval(frame.low, frame.high),
+        )
+
+
+def _details(comparison: Comparison) -> list[Block]:
+    blocks: list[Block] = []
+    if others := comparison.having("inconclusive", "unchanged"):
+        blocks.append(_cases_table(others, comparison.unit))
+    if skipped := comparison.having("skipped"):
+        blocks.append(reasons_table("skipped", [(case.id, case.reason) for case in skipped]))
+    blocks += [_side("Base", comparison.base), _side("Head", comparison.head)]
+    rounds = sorted({n for c in comparison.cases for n in (c.base_rounds, c.head_rounds)} - {0})
+    if comparison.counting:
+        blocks.append(description.method(comparison.counting))
+    elif comparison.method:
+        blocks.append(Paragraph(comparison.method))
+    elif rounds and comparison.pairing and comparison.confidence:
+        span = _span(rounds, "pair")
+        blocks.append(
+            paired_method(comparison.pairing, span, comparison.machine, comparison.confidence)
+        )
+    elif rounds and comparison.confidence:
+        blocks.append(_asv_method(comparison, rounds))
+    blocks += [notice for notice in comparison.notices if notice.level == "note"]
+    return [*blocks, Paragraph("To repeat it:"), Commands(comparison.commands)]
+
+
+def _span(ascending: list[int], noun: str) -> str:
+    return (f"{ascending[0]} to " if len(ascending) > 1 else "") + count(ascending[-1], noun)
+
+
+def _asv_method(comparison: Comparison, rounds: list[int]) -> Paragraph:
+    corrected = (
+        " Normalised times are corrected for the machine's drift against reference work."
+        if comparison.times == "normalised"
+        else ""
+    )
+    return Paragraph(
+        f"Medians of {_span(rounds, 'round')} a side on {code(comparison.machine)}, each in a new "
+        f"process. The cases' intervals hold together at {comparison.confidence:.0%}.{corrected}"
+    )
+
+
+def _side(role: str, side: Provenance) -> Paragraph:
+    source = {
+        "commit": f"commit {code(side.id[:12])} over the binaries of",
+        "worktree": "the working tree over the binaries of",
+        "environment": f"{code(side.executable)} with",
+        "installed": "the installed",
+    }[side.kind]
+    return Paragraph(f"{role}: {code(side.name)}, {source} {describe_build(side)}.")
+
+
+def describe_build(side: Provenance) -> str:
+    cuda = f"CUDA {code(side.cuda)}" if side.cuda else "no CUDA"
+    if side.gpu:
+        cuda += f" on {code(side.gpu)}, driver {code(side.gpu_driver or 'unknown')}"
+    return f"torch {code(side.torch)} ({cuda}), Python {code(side.python)}, {code(side.platform)}"
+
+
+def save_summary(out: Path, comparison: Comparison) -> None:
+    write_text(out / "report.json", dump_json(comparison.to_json()))
+    write_text(out / "summary.md", to_markdown(summary(comparison)))

@@ -1,0 +1,1 @@
+"""`history`: speedups and steps over commits, with their table and page."""

@@ -1,0 +1,72 @@
+"""A finished history, and its JSON form."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..base import notices
+from ..base.notices import Notice
+from .ancestry import Commit
+from .steps import Step
+from .timeline import Timeline
+from .trends import Line
+
+
+@dataclass(frozen=True)
+class View:
+    """All that is said of one timeline."""
+
+    timeline: Timeline
+    chosen: list[str]
+    """The cases that the filter took. The timeline also has those that they are set against."""
+    base: int | None
+    """The base commit's place. None if no eager case ran."""
+    speedups: list[Line]
+    overheads: list[Line]
+    steps: list[Step]
+
+
+@dataclass(frozen=True)
+class History:
+    commits: list[Commit]
+    views: list[View]
+    given_base: int | None
+    notices: list[Notice]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **notices.to_json(self.notices),
+            "commits": list(map(asdict, self.commits)),
+            "views": list(map(self._view, self.views)),
+            "steps": [self._step(view, step) for view in self.views for step in view.steps],
+        }
+
+    def _view(self, view: View) -> dict[str, Any]:
+        return {
+            **view.timeline.setting._asdict(),
+            "base": None if view.base is None else self.commits[view.base].hash,
+            "speedups": list(map(_line, view.speedups)),
+            "overhead_ns": [_line(e) for e in view.overheads if e.trend.kind == "difference"],
+            "overhead_ratios": [_line(e) for e in view.overheads if e.trend.kind == "ratio"],
+        }
+
+    def _step(self, view: View, step: Step) -> dict[str, Any]:
+        return {
+            "case": step.case,
+            "commit": self.commits[step.place].hash,
+            "subject": self.commits[step.place].subject,
+            "previous_commit": self.commits[step.previous].hash,
+            "before_ns": step.before_ns,
+            "after_ns": step.after_ns,
+            **view.timeline.setting._asdict(),
+        }
+
+
+def _line(line: Line) -> dict[str, Any]:
+    return {
+        "name": line.trend.name,
+        "formula": line.trend.formula,
+        "values": [None if math.isnan(value) else value for value in line.values.tolist()],
+        "cases": line.cases,
+        "records": line.records,
+    }

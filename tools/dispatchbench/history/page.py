@@ -1,0 +1,49 @@
+"""The history as one HTML file that needs no network. ``history.js`` draws it, with plotly."""
+
+import json
+import math
+from dataclasses import asdict
+from importlib import resources
+from string import Template
+from typing import Any
+
+from ..base.storage import package_dir
+from ..base.text import printable
+from .model import History, View
+
+
+def page(history: History) -> str:
+    data = {
+        "commits": [
+            {"label": printable(commit.label), "subject": printable(commit.subject or "")}
+            for commit in history.commits
+        ],
+        "base": history.given_base,
+        "views": list(map(_view, history.views)),
+        "notices": [{"level": each.level, "text": str(each)} for each in history.notices],
+    }
+    files = resources.files(__package__)
+    return Template(files.joinpath("history.html").read_text("ascii")).substitute(
+        # With no `<` in it, no text can end the element that holds it.
+        data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        plotly=(package_dir("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+        script=files.joinpath("history.js").read_text("ascii"),
+    )
+
+
+def _view(view: View) -> dict[str, Any]:
+    timeline = view.timeline
+    lines = view.speedups + view.overheads
+    cases = sorted({case for line in lines for pair in line.trend.pairs for case in pair[:2]})
+    return {
+        **timeline.setting._asdict(),
+        "chosen": view.chosen,
+        "speedups": [asdict(line.trend) for line in view.speedups],
+        "overheads": [asdict(line.trend) for line in view.overheads],
+        "steps": list(map(asdict, view.steps)),
+        "ns": {
+            case: [None if math.isnan(ns) else ns for ns in timeline.ns[case].round(2).tolist()]
+            for case in cases
+        },
+        "records": {case: timeline.records[case].tolist() for case in cases},
+    }

@@ -1,0 +1,47 @@
+"""A history's records in the form that PyTorch's benchmark database takes."""
+
+import json
+from typing import Any
+
+from ..base.case_id import CaseId
+from .model import History, View
+
+
+def export(history: History) -> str:
+    entries = (
+        _entry(view, case, history.commits[place].hash, times_ns)
+        for view in history.views
+        for case in view.chosen
+        for place, times_ns in sorted(view.timeline.points[case].items())
+    )
+    return "[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n"
+
+
+def _entry(view: View, case: str, commit: str, times_ns: list[float]) -> dict[str, Any]:
+    call, operand, device, executor = CaseId.parse(case)
+    setting = view.timeline.setting
+    return {
+        "benchmark": {
+            "name": "dispatchbench",
+            "mode": "training" if call == "backward" else "inference",
+            "dtype": "int8" if operand == "quantised" else "float32",
+            "extra_info": {
+                "device": device,
+                "arch": view.timeline.arch,
+                # The database takes a missing one for true.
+                "compile": executor != "eager",
+                "commit": commit,
+                "machine": setting.machine,
+                "python": setting.python,
+            },
+        },
+        "model": {
+            # Its dashboards tell executors apart by `compile` alone, which knows only two.
+            "name": f"{call}/{operand}" + f"/{executor}" * (executor not in ("eager", "compile")),
+            "type": "micro-benchmark",
+            "backend": executor,
+            "origins": [setting.package],
+        },
+        # Its means keep two decimals, which would leave nothing of a time in seconds.
+        "metric": {"name": "time (ns)", "benchmark_values": [round(ns, 2) for ns in times_ns]},
+    }

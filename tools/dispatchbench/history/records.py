@@ -1,0 +1,135 @@
+"""Every result that asv stored, reduced to one record for each run of a case."""
+
+import gc
+import math
+import multiprocessing
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from operator import attrgetter
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from ..asv_results.notes import CaseNote
+from ..asv_results.reading import Row, read
+from ..base.errors import InputError
+from ..targets.provenance import Provenance
+
+_NO_RESULTS = ("machine.json", "benchmarks.json")
+# Starting the processes takes as long as reading this much, with its notes.
+_BYTES_FOR_A_POOL = 5_000_000
+_MOST_READERS = 4
+
+
+class Record(NamedTuple):
+    case: str
+    run: str
+    ns: float
+    """The median of its rounds."""
+    version: str
+    measured_ms: float
+    reference: str | None = None
+    reference_ns: float | None = None
+    """The width of reference work, and the stored time for it that made ``ns``."""
+
+
+@dataclass(frozen=True)
+class ResultsFile:
+    commit: str | None
+    """None for uncommitted edits, and for a build that does not say what it was built from."""
+    date_ms: float
+    measured_ms: float
+    machine: str
+    python: str
+    arch: str
+    records: list[Record]
+    package: str = "torch"
+    python_build: str | None = None
+    overlay_build: str | None = None
+    """The binaries that the commit was laid over, unless it had its own."""
+    gpu: str | None = None
+    repo: str | None = None
+    quick: bool = False
+
+
+def find(folders: Iterable[Path]) -> list[Path]:
+    """A folder may be asv's whole results, or one machine's."""
+    paths: list[Path] = []
+    for folder in folders:
+        if not folder.is_dir():
+            continue
+        paths += sorted(folder.glob("*.json")) if (folder / "machine.json").exists() else []
+        paths += sorted(folder.glob("*/*.json"))
+    return [path for path in dict.fromkeys(paths) if path.name not in _NO_RESULTS]
+
+
+def read_all(paths: Sequence[Path]) -> list[ResultsFile | str]:
+    """For a file that cannot be read, the reason."""
+    if sum(path.lstat().st_size for path in paths) < _BYTES_FOR_A_POOL:
+        return list(map(_read_or_explain, paths))
+    context = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(_MOST_READERS, context, gc.disable) as pool:
+        return list(pool.map(_read_or_explain, paths, chunksize=16))
+
+
+def _read_or_explain(path: Path) -> ResultsFile | str:
+    try:
+        results = read(path)
+    except InputError as error:
+        return str(error)
+    header, notes = results.header, results.notes
+    records = [
+        record
+        for case, row in results.rows.items()
+        for record in _records(case, row, notes.cases.get(case) if notes else None)
+    ]
+    file = ResultsFile(
+        commit=header.commit_hash,
+        date_ms=header.date,
+        measured_ms=max((record.measured_ms for record in records), default=0.0),
+        machine=header.params.machine,
+        python=header.params.python,
+        arch=header.params.arch,
+        records=records,
+        quick="QUICK" in header.env_name,
+    )
+    if notes is None:
+        return file
+    side = notes.provenance
+    return replace(
+        file,
+        commit=_commit(header.commit_hash, side),
+        python=side.python,
+        package=side.package,
+        python_build=side.python_build,
+        overlay_build=side.build_id if side.kind == "commit" else None,
+        gpu=side.gpu,
+        repo=side.repo,
+        quick=notes.quick,
+    )
+
+
+def _commit(filed_under: str, side: Provenance) -> str | None:
+    # The two ids differ when `--set-commit-hash` named the commit.
+    if side.kind == "commit" or side.id != filed_under:
+        return filed_under
+    is_a_build = side.kind != "worktree" and side.package == "torch"
+    return side.torch_commit if is_a_build and len(side.torch_commit or "") >= 40 else None
+
+
+def _records(case: str, row: Row, note: CaseNote | None) -> list[Record]:
+    """The outcome and the values come from asv's file. The note says which run took each one."""
+    if row.seconds is None or math.isnan(row.seconds):
+        return []
+    version, at_ms = str(row.version), row.started_at or 0.0
+    if not note or not note.rounds or len(row.sample_seconds) != len(note.rounds):
+        return [Record(case, str(at_ms), row.seconds * 1e9, version, at_ms)]
+    earlier = [each.ratio * each.reference_ns / 1e9 for each in note.earlier]
+    times, records = iter(earlier + row.sample_seconds), []
+    runs = map(attrgetter("run", "reference_ns"), note.earlier + note.rounds)
+    for (run, reference_ns), rounds in groupby(runs):
+        ns = 1e9 * median(islice(times, len(list(rounds))))
+        records.append(Record(case, run, ns, version, at_ms, note.reference, reference_ns))
+    return records

@@ -1,0 +1,70 @@
+"""The parts of the summary that only instruction counts have."""
+
+from collections.abc import Iterator, Sequence
+
+from ...base.text import code, count
+from ...profiles.frames import FrameChange
+from ...render import numbers
+from ...render.blocks import Block, Details, Name, Paragraph, Table
+from ...render.names import shortened
+from ..results import CaseChange, Counting
+
+NOT_TIME = (
+    "Instructions are not time: `slower` means more of them, and a cache miss or a wait counts "
+    "for nothing."
+)
+_MOST_FRAMES = 4
+_MOST_CASES = 3
+
+
+def explanation(cases: Sequence[CaseChange]) -> list[Block]:
+    """The cases that changed by the largest share show their cause best, and are left unfolded."""
+    ordered = sorted(cases, key=lambda case: -abs(case.share))
+    blocks = _tables(ordered[:_MOST_CASES])
+    if rest := ordered[_MOST_CASES:]:
+        blocks.append(Details(f"The same for {count(len(rest), 'more case')}", _tables(rest)))
+    return blocks
+
+
+def _tables(cases: Sequence[CaseChange]) -> list[Block]:
+    native = [row for case in cases for row in _rows(case.id, case.frames or ())]
+    python = [row for case in cases for row in _rows(case.id, case.bytecodes or ())]
+    blocks: list[Block] = []
+    for rows, unit, lead in (
+        (
+            python,
+            "bytecodes",
+            "The Python functions that changed, in their own bytecodes per call:",
+        ),
+        (native, "instructions", "Where the instructions went, as each function's own per call:"),
+    ):
+        header = ("case", "frame", f"base {unit}", f"head {unit}", "change")
+        blocks += [Paragraph(lead), Table(header, "<<>>>", rows)] * bool(rows)
+    return blocks
+
+
+def _rows(case: str, frames: Sequence[FrameChange]) -> Iterator[tuple[str, ...]]:
+    """The last row makes the changes add up."""
+    shown = [frame for frame in frames if frame.finding][:_MOST_FRAMES]
+    names = shortened(frame.name for frame in shown)
+    rows: list[tuple[str, float, float]] = [
+        (Name(names[frame.name]), frame.base_self, frame.head_self) for frame in shown
+    ]
+    if others := [frame for frame in frames if frame not in shown and frame.self_change]:
+        base, head = sum(f.base_self for f in others), sum(f.head_self for f in others)
+        rows.append((count(len(others), "other changed function"), base, head))
+    for number, (name, base, head) in enumerate(rows):
+        costs = numbers.whole(base), numbers.whole(head), numbers.signed(head - base)
+        yield ("" if number else Name(case), name, *costs)
+
+
+def method(counting: Counting) -> Paragraph:
+    calls = count(counting.calls, "call")
+    threshold = " and ".join(counting.threshold.parts("instructions"))
+    return Paragraph(
+        f"Counted by callgrind {code(counting.valgrind)} in {counting.seconds:.0f} s, on one "
+        f"thread: the least of up to {count(counting.blocks, 'block')} of {calls}, less the loop. "
+        f"An allocation and its release count as {counting.allocation_price}. A `slower` or "
+        f"`faster` is at least {threshold}. Work that comes less often than once in {calls} may "
+        "be missed."
+    )

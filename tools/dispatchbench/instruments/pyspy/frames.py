@@ -1,0 +1,49 @@
+"""Which frames explain a change, judged across several processes a side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...profiles import noise
+from ...profiles.frames import FrameChange, frame_changes, is_finding, self_weights
+from ...profiles.model import Profile
+from ...stats.statistics import shift_interval
+
+# Four processes a side is the least that can reach this level.
+_ALPHA = 0.05
+# Each frame is tested on its own, and an error in the case's time spreads over all of them, so some
+# intervals miss zero by chance. A finding's whole interval lies beyond this share of the change.
+_LEAST_SHARE_OF_CHANGE = 0.1
+
+
+def pooled(profiles: Sequence[Profile], ns_per_call: float) -> Profile:
+    """One profile in ns per call, in which every process has the same weight."""
+    return Profile.merged(profile.scaled_to(ns_per_call / len(profiles)) for profile in profiles)
+
+
+def explain(
+    base: Sequence[Profile], head: Sequence[Profile], base_ns: float, head_ns: float
+) -> tuple[FrameChange, ...]:
+    """Every frame in ns per call. Sampling slows a process, so the times come from elsewhere."""
+    before = [self_weights(profile.scaled_to(base_ns)) for profile in base]
+    after = [self_weights(profile.scaled_to(head_ns)) for profile in head]
+    changes = frame_changes(pooled(base, base_ns), pooled(head, head_ns))
+    # Among hundreds of C++ frames with a few samples each, some differ in every process by chance.
+    errors = noise.standard_errors(len(changes))
+    sampling = [
+        [noise.Sampling(ns, profile.total, rescaled=True) for profile in side]
+        for side, ns in ((base, base_ns), (head, head_ns))
+    ]
+    frames = []
+    for frame in changes:
+        ours, theirs = ([run.get(frame.name, 0.0) for run in side] for side in (before, after))
+        interval = shift_interval(ours, theirs, _ALPHA)
+        if interval is None:
+            frames.append(frame)
+            continue
+        least_ns = _LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
+        sampling_ns = noise.sampling_error((ours, theirs), sampling, errors)
+        finding = is_finding(
+            frame.self_change, sampling_ns, least_ns, (interval.low, interval.high)
+        )
+        frames.append(replace(frame, low=interval.low, high=interval.high, finding=finding))
+    return tuple(frames)

@@ -1,0 +1,55 @@
+"""The machine's stored time for the reference work, which turns a ratio back into a time."""
+
+import hashlib
+import platform
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ...base.errors import InputError
+from ...base.json_files import Positive, dump_json, load_record
+from ...base.storage import cache_dir, write_text
+from ...base.text import code
+from ...workers.launcher import Launcher
+from ...workers.worker import Worker, WorkerError
+
+# About two seconds, so that the machine is likely to show its faster speed.
+_SWEEPS = 2000
+
+
+@dataclass
+class _ReferenceTimes:
+    narrow: Positive
+    medium: Positive
+    wide: Positive
+
+
+@dataclass
+class _CalibrationFile:
+    reference_ns: _ReferenceTimes
+
+
+def load_or_measure(machine_dir: Path | None, launcher: Launcher) -> dict[str, float]:
+    """It is kept with the machine's results: they are comparable for as long as it stays.
+
+    New results take this machine's from the cache, as `compare` does, so that all give the same ns.
+    """
+    path = (machine_dir or _cached_dir(launcher)) / "reference.calibration"
+    if not path.exists():
+        measured = load_or_measure(None, launcher) if machine_dir else _measure(launcher)
+        write_text(path, dump_json({"reference_ns": measured}))
+    return asdict(load_record(path, "a calibration", _CalibrationFile).reference_ns)
+
+
+def _cached_dir(launcher: Launcher) -> Path:
+    """One home folder may serve several machines, and each Python has its own speed."""
+    key = hashlib.sha256(ascii([platform.node(), launcher.python.resolve()]).encode())
+    return cache_dir() / "calibrations" / key.hexdigest()[:12]
+
+
+def _measure(launcher: Launcher) -> Any:
+    with Worker(launcher) as worker:
+        try:
+            return worker.ask("calibrate", sweeps=_SWEEPS)
+        except WorkerError as error:
+            raise InputError(f"Cannot time the reference work: {code(error)}.") from error

@@ -1,0 +1,43 @@
+"""The run to propose for the cases that timing left inconclusive."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from ...stats.verdict import DEFAULT_MARGIN
+from ...targets.side import CaseInfo
+from ..callgrind.valgrind import uncountable
+from .rule import SAME_CODE, Rule
+from .schedule import Schedule
+
+# With the profiles that follow the timing, a proposed run stays under ten minutes.
+MOST_MINUTES = 8
+
+
+def settle_flags(
+    schedule: Schedule,
+    infos: Mapping[str, CaseInfo],
+    preparing_s: float,
+    timing_s: float,
+    timing_flags: Sequence[str],
+) -> list[str]:
+    """Time the open cases alone, if that should settle them all soon. Otherwise count them."""
+    changes = [change for change in schedule.changes.values() if change.verdict == "inconclusive"]
+    cases = [change.id for change in changes]
+    if not cases:
+        return []
+    margin = schedule.rule.margin
+    if not all(map(schedule.rule.can_settle, changes)):
+        margin = margin.widened(DEFAULT_MARGIN)
+    rule = Rule(len(cases), margin)
+    pairs = max(rule.pairs_to_settle(schedule.estimates[case]) for case in cases)
+    pair_s = (timing_s - schedule.lost_s) / max(schedule.pairs_measured, 1)
+    minutes = max(2, math.ceil((preparing_s + pairs * pair_s) / 60))
+    if minutes <= MOST_MINUTES and all(change.reason != SAME_CODE for change in changes):
+        flags = [*timing_flags, *margin.flags(DEFAULT_MARGIN), "--max-time", str(60 * minutes)]
+    elif cases := [case for case in cases if not uncountable(infos[case])]:
+        flags = ["--instrument", "instructions"]
+    else:
+        return []
+    everything = ["--all"] * (not all(infos[case].default for case in cases))
+    return [*flags, "-b", f"^({'|'.join(map(re.escape, cases))})$", *everything]

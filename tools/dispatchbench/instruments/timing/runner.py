@@ -1,0 +1,119 @@
+"""Running a schedule: each core is a lane, on which fresh pairs follow one another."""
+
+import os
+import random
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent import futures
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import partial
+
+from ...base.threads import in_background
+from ...targets.side import CaseInfo
+from ...workers.worker import WorkerError
+from .pair import Pair, WorkerLike
+from .pair_measurement import PairMeasurement, Plan
+from .rule import NOISY_TOTALS
+from .schedule import Schedule
+from .trials import Trial
+
+# Each lane holds two torch processes, of up to a gigabyte each with CUDA.
+DEFAULT_CORES = 4
+_WATCH_S = 0.1
+
+StartPair = Callable[[random.Random], AbstractContextManager[tuple[WorkerLike, WorkerLike]]]
+
+
+def choose_cores(most: int, among: Sequence[int] | None = None) -> list[int | None]:
+    """A core for each lane, or None for each where a thread cannot be pinned."""
+    if sys.platform != "linux":
+        # The system moves processes as it likes, so half of the cores are left free for that.
+        return [None] * max(1, min(most, (os.cpu_count() or 1) // 2))
+    allowed = sorted(set(among or os.sched_getaffinity(0)))
+    # At random, so that two runs on a large machine do not crowd onto the same cores.
+    cores = sorted(random.sample(allowed, min(most, len(allowed))))
+    if in_background(partial(_pin, cores[0])).exception():
+        return [None] * len(cores)
+    return [*cores]
+
+
+def _pin(core: int | None) -> None:
+    """This thread, and so the processes that it starts."""
+    if sys.platform == "linux" and core is not None:
+        os.sched_setaffinity(0, {core})
+
+
+@dataclass
+class PairRunner:
+    schedule: Schedule
+    start_pair: StartPair
+    package: str
+    cores: Sequence[int | None]
+    seed: int
+    plan: Plan
+    cases: Mapping[str, CaseInfo]
+    fork_failures: dict[str, str] = field(default_factory=dict)
+    """Why each of these cases failed in a fork. They are timed without forks from then on."""
+    _running: dict[int, Pair] = field(default_factory=dict)
+
+    def run(self, watch: Callable[[], None]) -> None:
+        """``watch`` is called often. However this ends, every pair has ended."""
+        lanes: list[futures.Future[None]] = []
+        try:
+            lanes += (in_background(partial(self._lane, core)) for core in self.cores)
+            while self.schedule.wanted() and not any(lane.done() for lane in lanes):
+                watch()
+                futures.wait(lanes, _WATCH_S, futures.FIRST_COMPLETED)
+        finally:
+            self.schedule.stop()
+            for pair in list(self._running.values()):
+                for worker in pair.workers.values():
+                    worker.interrupt()
+            futures.wait(lanes)
+        for lane in lanes:
+            lane.result()
+
+    def _lane(self, core: int | None) -> None:
+        _pin(core)
+        while self.schedule.wanted():
+            number = self.schedule.next_pair()
+            seed = random.Random(f"{self.seed}/{number}").getrandbits(32)
+            rng = random.Random(seed)
+            with self.start_pair(rng) as (base, head):
+                self._running[number] = pair = Pair({"base": base, "head": head}, rng)
+                try:
+                    self._time(pair, partial(Trial, pair=number, core=core, seed=seed))
+                finally:
+                    del self._running[number]
+
+    def _time(self, pair: Pair, new_trial: Callable[..., Trial]) -> None:
+        # A pair that started as the run was stopped has missed its interrupt.
+        if not self.schedule.wanted():
+            return
+        started = self.schedule.clock()
+        try:
+            pair.load(self.package)
+        except WorkerError as error:
+            self.schedule.fail_start(str(error))
+            return
+
+        cases = self.schedule.claim(self._group)
+        visit = PairMeasurement(
+            pair, [self.cases[case] for case in cases], self.plan, self.schedule.clock
+        )
+        may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
+        noisy = {case for case in cases if self.schedule.changes[case].reason == NOISY_TOTALS}
+        measured = visit.run(may_fork, started, noisy)
+        if not pair.alive:
+            self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
+        for case, cause in visit.failures.items():
+            self.schedule.fail(case, cause)
+        if self.schedule.wanted():
+            self.fork_failures.update(visit.fork_failures)
+        self.schedule.add([new_trial(**fields) for fields in measured])
+
+    def _group(self, case: str) -> Hashable:
+        """Cases share a pair if they may share a process, and forks suit either all or none."""
+        info = self.cases[case]
+        return info.process, info.device, case in self.fork_failures

@@ -1,1 +1,0 @@
-"""Instruments, which drive a measured process from outside."""

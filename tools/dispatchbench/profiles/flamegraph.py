@@ -1,0 +1,210 @@
+"""The differential flamegraph: head above base, on one scale, coloured by change.
+
+One graph alone would have no room for removed code. With two, every width is a true weight.
+
+This draws the still image. In a browser ``flamegraph.js`` draws it again, from the same tree and
+style, after each zoom or search.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import resources
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from ..base.text import printable
+from ..render import numbers
+from ..render.names import brief, shortened
+from .difference import Measure
+from .frames import presence
+from .tree import Node
+
+_BASE, _HEAD = 0, 1
+_WIDTH, _MARGIN, _ROW, _HEADER = 1200, 12, 18, 56
+_FONT_PX = 12
+_CHARACTER_PX = 0.61 * _FONT_PX
+_THINNEST_PX = 0.5
+_KEY_PX = 56
+# Orange and blue stay apart under every common kind of colour blindness.
+_MORE, _LESS, _SAME = (240, 130, 40), (80, 160, 225), (232, 232, 232)
+
+
+@dataclass(frozen=True)
+class _Box:
+    node: Node
+    x: float
+    width: float
+    depth: int
+
+
+@dataclass(frozen=True)
+class _Look:
+    unit: str
+    measure: Measure
+    largest: float
+    """The change that gets the full colour."""
+    labels: dict[str, tuple[str, str]]
+    """Each name's short form, and its brief one."""
+
+
+def flamegraph(
+    root: Node, unit: str, title: str, base_name: str, head_name: str, measure: Measure = "self"
+) -> str:
+    nodes = list(_in_order(root))
+    px_per_weight = (_WIDTH - 2 * _MARGIN) / max(root.inclusive)
+    boxes = {side: list(_boxes(root, side, px_per_weight)) for side in (_HEAD, _BASE)}
+    drawn = {side: [b for b in boxes[side] if b.width >= _THINNEST_PX] for side in boxes}
+    largest = max(abs(_change(box.node, measure)) for side in drawn.values() for box in side)
+    names = shortened(node.name for node, _ in nodes)
+    labels = {name: (printable(short), printable(brief(name))) for name, short in names.items()}
+    look = _Look(unit, measure, largest, labels)
+    sides = [f"base: {_fitted(base_name, 600)}", f"head: {_fitted(head_name, 600)}"]
+
+    svg = Element("svg", xmlns="http://www.w3.org/2000/svg")
+    _add(svg, "rect", width="100%", height="100%", fill="white")
+    graphs, y = _add(svg, "svg", id="graphs"), _HEADER
+    for side in (_HEAD, _BASE):
+        caption = f"{sides[side]}, {numbers.weight(root.inclusive[side])} {unit}"
+        if len(boxes[side]) > len(drawn[side]) or any(box.node.cut for box in drawn[side]):
+            caption += " (some frames are too thin to draw)"
+        _add(graphs, "text", caption, x=_MARGIN, y=y + 14, font_weight="bold")
+        y += 22 + _ROW * (max((box.depth for box in drawn[side]), default=0) + 1)
+        for box in drawn[side]:
+            _draw(graphs, box, y - _ROW * (box.depth + 1), look)
+        y += 12
+    _header(_add(svg, "svg", id="header"), title, look)
+
+    data = json.dumps(_data(nodes, look, sides), separators=(",", ":"))
+    _add(svg, "script", data, type="application/json", id="data")
+    _add(svg, "script", resources.files(__package__).joinpath("flamegraph.js").read_text("ascii"))
+    size = {"width": str(_WIDTH), "height": str(y), "viewBox": f"0 0 {_WIDTH} {y}"}
+    svg.attrib.update({**size, "font-family": "monospace", "font-size": str(_FONT_PX)})
+    content: bytes = ElementTree.tostring(svg, encoding="us-ascii")
+    return content.decode() + "\n"
+
+
+def _in_order(root: Node) -> Iterator[tuple[Node, int]]:
+    """Each node and its parent's place. Not recursive: stacks can be deeper than Python's own."""
+    waiting, place = [(root, -1)], 0
+    while waiting:
+        node, parent = waiting.pop()
+        yield node, parent
+        waiting += ((child, place) for child in reversed(node.children))
+        place += 1
+
+
+def _data(nodes: list[tuple[Node, int]], look: _Look, sides: list[str]) -> dict[str, object]:
+    places = {name: place for place, name in enumerate(look.labels)}
+    return {
+        "unit": look.unit,
+        "measure": look.measure,
+        "sides": sides,
+        "names": [[printable(name), *forms] for name, forms in look.labels.items()],
+        "nodes": [[up, places[n.name], n.cut, n.own, n.inclusive] for n, up in nodes],
+        "style": {
+            "width": _WIDTH,
+            "margin": _MARGIN,
+            "row": _ROW,
+            "header": _HEADER,
+            "character": _CHARACTER_PX,
+            "thinnest": _THINNEST_PX,
+            "more": _MORE,
+            "less": _LESS,
+            "same": _SAME,
+        },
+    }
+
+
+def _boxes(root: Node, side: int, px_per_weight: float) -> Iterator[_Box]:
+    """A thin box ends its branch."""
+    waiting = [_Box(root, _MARGIN, root.inclusive[side] * px_per_weight, 0)]
+    while waiting:
+        box = waiting.pop()
+        yield box
+        if box.width < _THINNEST_PX:
+            continue
+        x = box.x
+        for child in box.node.children:
+            if width := child.inclusive[side] * px_per_weight:
+                waiting.append(_Box(child, x, width, box.depth + 1))
+                x += width
+
+
+def _change(node: Node, measure: Measure) -> float:
+    base, head = node.own if measure == "self" else node.inclusive
+    return head - base
+
+
+def _draw(parent: Element, box: _Box, y: int, look: _Look) -> None:
+    node, change = box.node, _change(box.node, look.measure)
+    status = presence(*node.inclusive)
+    tag = f"[{status}] " if status else ""
+    name, brief_name = (tag + form for form in look.labels[node.name])
+    group = _add(parent, "g")
+    facts = (("self", node.own), ("inclusive", node.inclusive))
+    _add(group, "title", "\n".join([name, *(_fact(*fact, look.unit) for fact in facts)]))
+    fill = _colour(change / look.largest if look.largest else 0)
+    width = max(box.width - 1, box.width / 2)
+    rect = _add(group, "rect", x=box.x, y=y, width=width, height=_ROW - 1, fill=fill)
+    if tag and width > 3:
+        _outline(rect)
+    figure = f" {numbers.weight(change, '+')}" if change else ""
+    # A figure is shown whole or not at all.
+    room_px = box.width - 8 - len(figure) * _CHARACTER_PX
+    name = name if _fitted(name, room_px) == name else brief_name
+    label = _fitted(name, room_px)
+    label = label + figure if len(label) >= min(len(name), 12) else _fitted(name, box.width - 8)
+    if label:
+        _add(group, "text", label, x=box.x + 4, y=y + 13)
+
+
+def _fact(what: str, weights: list[float], unit: str) -> str:
+    base, head = weights
+    change = numbers.weight(head - base, "+")
+    return f"{what}: {numbers.weight(base)} to {numbers.weight(head)}, {change} {unit}"
+
+
+def _header(header: Element, title: str, look: _Look) -> None:
+    _add(header, "rect", width="100%", height=_HEADER, fill="white")
+    _add(header, "text", _fitted(title, 560), x=_MARGIN, y=22, font_weight="bold")
+    left = _WIDTH - _MARGIN - 5 * _KEY_PX
+    caption = f"{look.measure} change, {look.unit}"
+    _add(header, "text", caption, id="measure", x=left - 8, y=22, text_anchor="end")
+    for number, share in enumerate((-1, -0.5, 0, 0.5, 1)):
+        x = left + number * _KEY_PX
+        _add(header, "rect", x=x, y=9, width=_KEY_PX - 1, height=_ROW - 1, fill=_colour(share))
+    for word, share, x, anchor in (
+        ("less", -1, left, "start"),
+        ("more", 1, _WIDTH - _MARGIN, "end"),
+    ):
+        text = f"{numbers.weight(share * look.largest, '+')} {word}"
+        _add(header, "text", text, id=word, x=x, y=43, text_anchor=anchor)
+    _outline(_add(header, "rect", x=left - 140, y=32, width=20, height=13, fill=_colour(0)))
+    _add(header, "text", "new or removed", x=left - 114, y=43)
+
+
+def _outline(rect: Element) -> None:
+    rect.attrib.update({"stroke": "#333", "stroke-width": "0.7", "stroke-dasharray": "3 2"})
+
+
+def _colour(share: float) -> str:
+    full = _MORE if share > 0 else _LESS
+    mixed = (int(grey + (c - grey) * abs(share) + 0.5) for grey, c in zip(_SAME, full, strict=True))
+    return "#{:02x}{:02x}{:02x}".format(*mixed)
+
+
+def _fitted(text: str, width_px: float) -> str:
+    text, room = printable(text), int(width_px / _CHARACTER_PX)
+    if len(text) <= room:
+        return text
+    return text[: room - 2] + ".." if room > 3 else ""
+
+
+def _add(parent: Element, tag: str, text: str | None = None, **attributes: str | float) -> Element:
+    element = ElementTree.SubElement(parent, tag)
+    element.text = text
+    for name, value in attributes.items():
+        spelled = value if isinstance(value, str) else f"{round(value, 2):.10g}"
+        element.set(name.replace("_", "-"), spelled)
+    return element

@@ -1,0 +1,92 @@
+"""The difference between two profiles, frame by frame."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import chain
+
+from ..base.json_files import Finite
+from .model import Profile, Stack
+
+
+@dataclass(frozen=True)
+class FrameChange:
+    name: str
+    base_self: Finite
+    head_self: Finite
+    base_inclusive: Finite
+    head_inclusive: Finite
+    low: Finite | None = None
+    high: Finite | None = None
+    """The interval of the self change, when each side had several processes."""
+    finding: bool | None = None
+    """Whether the self change stands out from the noise, when that is known."""
+
+    @property
+    def self_change(self) -> float:
+        return self.head_self - self.base_self
+
+    @property
+    def inclusive_change(self) -> float:
+        return self.head_inclusive - self.base_inclusive
+
+    @property
+    def status(self) -> str | None:
+        return presence(self.base_inclusive, self.head_inclusive)
+
+    def to_json(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
+def is_finding(
+    change: float,
+    error: float = 0,
+    threshold: float = 0,
+    interval: tuple[float, float] | None = None,
+) -> bool:
+    """Decide whether a frame's change is reported as real, for `diff` and for every instrument.
+
+    The change must exceed its sampling ``error``, which is 0 for exact counts. It must also exceed
+    ``threshold`` over its whole confidence ``interval``, if it has one.
+    """
+    low, high = interval or (change, change)
+    return abs(change) > error and (low > threshold or high < -threshold)
+
+
+def presence(base: float, head: float) -> str | None:
+    """The label for what has an inclusive weight on one side only."""
+    return "new" if not base else None if head else "removed"
+
+
+def self_weights(profile: Profile) -> dict[str, float]:
+    weights: dict[str, float] = defaultdict(int)
+    for stack, weight in profile.stacks.items():
+        weights[stack[-1]] += weight
+    return dict(weights)
+
+
+def inclusive_weights(profile: Profile) -> dict[str, float]:
+    """A recursive frame counts once a stack."""
+    # Most stacks share their count with many others, and `Counter` counts in C.
+    by_weight: dict[float, list[Stack]] = defaultdict(list)
+    for stack, weight in profile.stacks.items():
+        by_weight[weight].append(stack)
+    weights: dict[str, float] = defaultdict(int)
+    for weight, stacks in by_weight.items():
+        for frame, times in Counter(chain.from_iterable(map(set, stacks))).items():
+            weights[frame] += weight * times
+    return dict(weights)
+
+
+def frame_changes(base: Profile, head: Profile) -> list[FrameChange]:
+    """Every frame, the largest absolute self change first."""
+    columns = (
+        self_weights(base),
+        self_weights(head),
+        inclusive_weights(base),
+        inclusive_weights(head),
+    )
+    frames = []
+    for name in columns[2].keys() | columns[3].keys():
+        base_self, head_self, base_inclusive, head_inclusive = (c.get(name, 0) for c in columns)
+        frames.append(FrameChange(name, base_self, head_self, base_inclusive, head_inclusive))
+    return sorted(frames, key=lambda f: (-abs(f.self_change), -abs(f.inclusive_change), f.name))

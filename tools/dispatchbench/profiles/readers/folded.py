@@ -1,0 +1,199 @@
+"""The folded format: lines of ``root;...;leaf COUNT``, as ``py-spy record -f raw`` writes."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+from functools import cache
+
+from ...base.errors import InputError
+from ...base.notices import Notice
+from ...base.text import code, count, printable
+from .. import limits
+from ..model import Profile, Reading, Stack, no_samples
+from ..splitting import AUSTIN_START, PROCESS_END, PROCESS_START, Splitter
+
+LINE_BY_LINE = True
+# Digits are bounded so that no count, nor any sum of them, can overflow or vanish in a float.
+_NUMBER = r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?"
+_COUNT = re.compile(_NUMBER)
+# `austin --full` gives time, idleness and memory.
+_AUSTIN_METRICS = re.compile(r"([0-9]{1,30}),[01],-?[0-9]+")
+_AUSTIN_SETTING = re.compile(r"# (mode|interval): (\w{1,20})")
+_AUSTIN_INTERVAL_US = 100
+# Austin writes a line a sample. Lines that weigh this many intervals have been added up since.
+_AUSTIN_ADDED_UP = 50
+_STRAY = "; \t\n\f\v\0\x1a\xa0\ufeff"
+_MOST_COMMAND_LINES = 1000
+_MOST_LISTED = 10
+
+
+@dataclass
+class _Lines:
+    """Lines of one kind: how many, and the numbers of the first few."""
+
+    total: int = 0
+    first: list[int] = field(default_factory=list)
+
+    def add(self, number: int) -> None:
+        self.total += 1
+        if self.total <= _MOST_LISTED:
+            self.first.append(number)
+
+    def __str__(self) -> str:
+        numbers = ", ".join(map(str, self.first)) + (", ..." if self.total > _MOST_LISTED else "")
+        return f"(line {numbers})"
+
+
+def confidence(start: str) -> float:
+    """Folded stacks have no signature. This reader gets any text that no other reader claims."""
+    return 0
+
+
+def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str) -> Reading:
+    """A line that cannot be read is reported by its number, and the rest is used."""
+    splitter, unread, commented = Splitter(rename), _Lines(), _Lines()
+    # Fractions add up to the same in any order.
+    weights: dict[Stack, int | Fraction] = defaultdict(int)
+    austin: dict[str, str] = {}
+    records = from_austin = two_numbers = 0
+    for number, record in _records(lines):
+        *front, last = record.rsplit(None, 1) or [""]
+        text = "".join(front)
+        is_austin = AUSTIN_START.match(text) is not None
+        weight = _weight(last, is_austin)
+        if record.startswith("#"):
+            if setting := _AUSTIN_SETTING.fullmatch(record):
+                austin[setting[1]] = setting[2]
+            if weight is not None and (";" in text or text[1:2].strip("# ")):
+                commented.add(number)
+        elif weight is None:
+            unread.add(number)
+        elif weight < 0:
+            raise InputError(
+                f"{code(source)}, line {number}: the count {last} is negative. "
+                "Pass the two profiles themselves, not their difference."
+            )
+        else:
+            records += 1
+            from_austin += is_austin
+            two_numbers += _COUNT.fullmatch(text[-40:].rpartition(" ")[2]) is not None
+            if len(text) >= limits.DEPTH and text.count(";") >= limits.DEPTH:
+                raise limits.too_deep(source, f"line {number}")
+            if weight:
+                weights[splitter.split(text)] += weight
+
+    # Any text has a line or two that happen to end in a number.
+    if unread.total > (max(_MOST_LISTED, 4 * records) if records else 0):
+        raise InputError(
+            f"{code(source)} is not a folded profile: {count(unread.total, 'line')} of "
+            f"{unread.total + records:,} {unread} lack the form `root;...;leaf COUNT`. "
+            "Record one with `py-spy record -f raw`."
+        )
+    if not weights:
+        raise no_samples(source)
+    whole = all(weight.denominator == 1 for weight in weights.values())
+    profile = Profile({stack: int(w) if whole else float(w) for stack, w in weights.items()})
+    notices = tuple(_notices(source, unread, commented, two_columns=two_numbers == records))
+    if from_austin == records:
+        return Reading(source, profile, *_austin_samples(austin, records, profile.total), notices)
+    return Reading(source, profile, profile.total if whole else None, "samples", notices)
+
+
+read = parse
+
+
+def dumps(profile: Profile) -> str:
+    return "".join(
+        f"{';'.join(stack)} {weight}\n" for stack, weight in sorted(profile.stacks.items())
+    )
+
+
+def two_columns(base: Profile, head: Profile) -> str:
+    """What flamegraph.pl and inferno draw as a difference. They split at every semicolon."""
+    plain = cache(lambda frame: printable(frame).replace(";", ":"))
+
+    def decimal(weight: float) -> str:
+        return str(weight) if isinstance(weight, int) else f"{Decimal(f'{weight:.12g}'):f}"
+
+    return "".join(
+        f"{';'.join(map(plain, stack))} "
+        f"{decimal(base.stacks.get(stack, 0))} {decimal(head.stacks.get(stack, 0))}\n"
+        for stack in sorted(base.stacks.keys() | head.stacks.keys())
+    )
+
+
+def _weight(word: str, is_austin: bool) -> int | Fraction | None:
+    if _COUNT.fullmatch(word):
+        return int(word) if word.isdigit() else Fraction(word)
+    metrics = _AUSTIN_METRICS.fullmatch(word) if is_austin else None
+    return int(metrics[1]) if metrics else None
+
+
+def _austin_samples(settings: dict[str, str], lines: int, total: float) -> tuple[float | None, str]:
+    """How many samples there were, and the unit of their weights."""
+    if settings.get("mode") == "memory":
+        return None, "bytes"
+    interval = settings.get("interval", "")
+    intervals = total / max(1, int(interval) if interval.isdecimal() else _AUSTIN_INTERVAL_US)
+    return intervals if intervals > _AUSTIN_ADDED_UP * lines else lines, "microseconds"
+
+
+def _records(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each record that is not blank, with the number of the line that it starts on."""
+    source = enumerate(lines, 1)
+    ahead: deque[tuple[int, str]] = deque()
+    while numbered := ahead.popleft() if ahead else next(source, None):
+        number, record = numbered
+        if PROCESS_START.match(record) and _in_command(record):
+            taken = []
+            while numbered := ahead.popleft() if ahead else next(source, None):
+                taken.append(numbered)
+                if len(taken) > _MOST_COMMAND_LINES or PROCESS_START.match(numbered[1]):
+                    break
+                if not _in_command(numbered[1]):
+                    command = [record, *(line for _, line in taken)]
+                    if _is_one_record(command):
+                        record = "".join(command)
+                        taken.clear()
+                    break
+            ahead.extendleft(reversed(taken))
+        if record := record.strip(_STRAY):
+            yield number, record
+
+
+def _in_command(line: str) -> bool:
+    """Whether a line that holds some of a process's command line ends inside it."""
+    last_start = max((start.end() for start in PROCESS_START.finditer(line)), default=0)
+    end = PROCESS_END.search(line, last_start)
+    # A quote with nothing after it belongs to the command, since a record ends in its count.
+    return end is None or not line[end.end() :].strip("; \t\n")
+
+
+def _is_one_record(lines: list[str]) -> bool:
+    """A last line that ends in a quote and a count is weak evidence, and yields to whole stacks."""
+    if '";' in lines[-1]:
+        return True
+    counted = [line for line in lines[:-1] if line.rstrip().rpartition(" ")[2].isdigit()]
+    return not any('";' in line or line.rstrip("0123456789 \n").endswith(")") for line in counted)
+
+
+def _notices(source: str, unread: _Lines, commented: _Lines, two_columns: bool) -> Iterator[Notice]:
+    name = code(source)
+    if unread.total:
+        message = (
+            f"{name}: left out {count(unread.total, 'line')} with no count at the end {unread}."
+        )
+        yield Notice("unreadable-lines", message, "Check that the file is whole.")
+    if commented.total:
+        message = (
+            f"{name}: left out {count(commented.total, 'comment')} shaped like a stack {commented}."
+        )
+        yield Notice("commented-stacks", message, "To count one, remove its `#`.")
+    if two_columns:
+        message = f"{name}: every line ends in two numbers, and only the last is read as a count."
+        yield Notice(
+            "two-columns", message, "If it is a difference, pass the two profiles instead."
+        )

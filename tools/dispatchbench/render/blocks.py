@@ -1,0 +1,55 @@
+"""The blocks that every report is made of. Each output format turns them into text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..base.notices import Notice
+
+
+class Name(str):
+    """A table cell that holds the user's text."""
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """The user's text in it is already inside ``text.code``."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[str, ...]
+    align: str
+    """A ``<`` or a ``>`` for each column."""
+    rows: Sequence[tuple[str, ...]]
+    header_in_text: bool = True
+    cut_rows: int = 0
+
+
+@dataclass(frozen=True)
+class Commands:
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a program printed."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Details:
+    summary: str
+    blocks: Sequence[Block]
+
+
+Block = Heading | Paragraph | Table | Commands | Output | Details | Notice

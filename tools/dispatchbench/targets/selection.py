@@ -1,0 +1,113 @@
+"""Which cases a command takes: ``-b``, ``--all`` and ``--device``."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from ..base.case_id import american
+from ..base.errors import InputError
+from ..base.text import code
+
+if TYPE_CHECKING:
+    from .side import CaseInfo
+
+DEVICES = ("cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Choice:
+    patterns: Sequence[str] = ()
+    everything: bool = False
+    device: str | None = None
+
+    @classmethod
+    def given(
+        cls, patterns: Sequence[str] | None, everything: bool = False, device: str | None = None
+    ) -> Choice:
+        """From the flags, or else the environment. Raises for what is wrong with any catalog."""
+        for pattern in patterns or ():
+            compile_filter(pattern)
+        device = device or os.environ.get("DISPATCHBENCH_DEVICE") or None
+        if device not in (None, *DEVICES):
+            raise InputError(f"`DISPATCHBENCH_DEVICE` is {code(device)}, not `cpu` or `cuda`.")
+        setting = os.environ.get("DISPATCHBENCH_ALL", "")
+        if setting not in ("", "0", "1"):
+            raise InputError(f"`DISPATCHBENCH_ALL` is {code(setting)}, not `1` or `0`.")
+        return cls(tuple(patterns or ()), everything or setting == "1", device)
+
+    @classmethod
+    def exactly(cls, ids: Iterable[str]) -> Choice:
+        return cls([f"^{re.escape(case_id)}$" for case_id in ids], everything=True)
+
+    @property
+    def flags(self) -> list[str]:
+        """Those that make the same choice."""
+        flags = [f"--bench={pattern}" for pattern in self.patterns] + ["--all"] * self.everything
+        return [*flags, "--device", self.device] if self.device else flags
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The environment variables that stand for ``--all`` and ``--device`` under asv."""
+        settings = {"DISPATCHBENCH_ALL": "1" * self.everything, "DISPATCHBENCH_DEVICE": self.device}
+        return {name: value for name, value in settings.items() if value}
+
+    def among(self, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
+        """A pattern that finds nothing in the default set is searched in the rest.
+
+        Failing that, it is searched in the ids with ``or_after`` before them.
+        """
+        chosen = set() if self.patterns else set(self._usual(cases))
+        for pattern in self.patterns:
+            if not (found := self.finds(pattern, cases, or_after)):
+                raise _no_match(pattern, self.device)
+            chosen.update(found)
+        return [case_id for case_id in cases if case_id in chosen]
+
+    def finds(self, pattern: str, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
+        lists = self._usual(cases), replace(self, everything=True)._usual(cases)
+        searches = (_search(pattern, ids, start) for start in ("", or_after) for ids in lists)
+        return next(filter(None, searches), [])
+
+    def _usual(self, cases: Mapping[str, CaseInfo]) -> list[str]:
+        here = (case for case in cases.values() if self.device in (None, case.device))
+        return [case.id for case in here if self.everything or case.default]
+
+
+def select(ids: Iterable[str], patterns: Sequence[str] | None) -> list[str]:
+    """The ids that any pattern is found in. A pattern that finds none is a mistake."""
+    ids = list(ids)
+    chosen = set() if patterns else set(ids)
+    for pattern in patterns or ():
+        if not (found := _search(pattern, ids)):
+            raise _no_match(pattern)
+        chosen.update(found)
+    return [case_id for case_id in ids if case_id in chosen]
+
+
+def matches(pattern: str, name: str) -> bool:
+    search = compile_filter(pattern).search
+    return bool(search(name) or search(american(name)))
+
+
+def _search(pattern: str, ids: list[str], start: str = "") -> list[str]:
+    return [case_id for case_id in ids if matches(pattern, start + case_id)]
+
+
+def _no_match(pattern: str, device: str | None = None) -> InputError:
+    on = f" on `{device}`" if device else ""
+    return InputError(
+        f"The filter {code(pattern)} matches no case{on}. `dispatchbench list --all` shows the ids."
+    )
+
+
+def compile_filter(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise InputError(
+            f"The filter {code(pattern)} is not a regular expression: {error}."
+        ) from error

@@ -1,0 +1,155 @@
+"""Starting a measured process, and talking to the worker in it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import random
+import signal
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..base.storage import package_dir
+from .launcher import CHILD_DIR, Launcher
+from .supervisor import Child, Supervisor
+
+_LAST_WORDS_BYTES = 2000
+
+
+class WorkerError(Exception):
+    """A request raised, or its process died or hung. The message is the cause."""
+
+
+class WorkerHung(WorkerError):
+    """It has been killed, with any process that was forked beside it."""
+
+
+class Worker:
+    """A measured process that lives for one ``with`` block. See ``measured/worker.py``."""
+
+    def __init__(self, launcher: Launcher, child: Child | None = None) -> None:
+        """``child`` is the process, if it has been started already."""
+        self._child = child or _supervisor([launcher]).children[0]
+        self._timeout_s = launcher.timeout_s
+        self._replies = self._child.channel.makefile("rb")
+        self._death: str | None = None
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._child.supervisor:
+            self._replies.close()
+
+    @cached_property
+    def pid(self) -> int:
+        return int(self.ask("pid"))
+
+    @property
+    def scratch(self) -> Path:
+        """A folder that goes when the worker does, even after a SIGKILL."""
+        return self._child.output.parent
+
+    @property
+    def output(self) -> Path:
+        """The file in ``scratch`` that takes all that it prints."""
+        return self._child.output
+
+    @property
+    def alive(self) -> bool:
+        """As of its last reply."""
+        return self._death is None
+
+    def interrupt(self) -> None:
+        """Kill it, from any thread. A ``receive`` that is waiting then raises."""
+        self._child.supervisor.interrupt()
+
+    def give_up(self, timeout_s: float) -> WorkerHung:
+        """Kill it, because it has been silent for this long. Returns the error to raise."""
+        self._child.supervisor.wait()
+        self._death = f"no answer in {timeout_s:g} s"
+        return WorkerHung(self._death)
+
+    def ask(self, request: str, timeout_s: float | None = None, **arguments: object) -> Any:
+        self.send(request, **arguments)
+        return self.receive(timeout_s)
+
+    def send(self, request: str, **arguments: object) -> None:
+        # If the process has died, `receive` finds out and says how.
+        with contextlib.suppress(ConnectionError):
+            self._child.channel.sendall(json.dumps([request, arguments]).encode() + b"\n")
+
+    def receive(self, timeout_s: float | None = None) -> Any:
+        if self._death is None:
+            reply = self._next_reply(timeout_s or self._timeout_s)
+            if "result" in reply:
+                return reply["result"]
+            if "error" in reply:
+                raise WorkerError(reply["error"])
+            self._death = ": ".join([describe_exit(reply["exit"]), *self._last_words()])
+        raise WorkerError(self._death)
+
+    def _next_reply(self, timeout_s: float) -> dict[str, Any]:
+        self._child.channel.settimeout(timeout_s)
+        try:
+            while line := self._replies.readline():
+                # A blank line is a sign of life, and a broken one comes before a death.
+                with contextlib.suppress(ValueError):
+                    return dict(json.loads(line))
+        except TimeoutError:
+            raise self.give_up(timeout_s) from None
+        except OSError:
+            pass
+        # The supervisor never ran, or was killed too.
+        return {"exit": self._child.supervisor.wait()}
+
+    def _last_words(self) -> list[str]:
+        with contextlib.suppress(FileNotFoundError), self._child.output.open("rb") as output:
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+            return output.read().decode("utf-8", "replace").strip().splitlines()[-1:]
+        return []
+
+
+class WorkerPair(NamedTuple):
+    base: Worker
+    head: Worker
+
+    @property
+    def alive(self) -> bool:
+        return self.base.alive and self.head.alive
+
+
+def _supervisor(launchers: list[Launcher], hash_seed: int | None = None) -> Supervisor:
+    environ = launchers[0].environ(os.environ)
+    if hash_seed is not None:
+        environ["PYTHONHASHSEED"] = str(hash_seed)
+    script = [str(CHILD_DIR / "worker.py"), str(package_dir("dispatchbench.suite"))]
+    scripts = [each.command(script)[1:] for each in launchers]
+    return Supervisor(launchers[0].python, environ, scripts, launchers[0].wrapper)
+
+
+@contextlib.contextmanager
+def worker_pair(base: Launcher, head: Launcher, rng: random.Random) -> Iterator[WorkerPair]:
+    """A fresh worker for each side, started in random order and as alike as they can be made.
+
+    What they share is drawn anew for each pair, so that no one layout's bias stays in a result.
+    """
+    hash_seed, step = rng.randrange(1, 2**32), rng.choice([1, -1])
+    launchers = [base, head][::step]
+    groups = [launchers] if base.python == head.python else [[each] for each in launchers]
+    with contextlib.ExitStack() as stack:
+        workers = [
+            stack.enter_context(Worker(launcher, child))
+            for group in groups
+            for launcher, child in zip(group, _supervisor(group, hash_seed).children, strict=True)
+        ][::step]
+        yield WorkerPair(*workers)
+
+
+def describe_exit(status: int) -> str:
+    if -status in signal.valid_signals():
+        return f"the process was killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"the process exited with status {status}"
