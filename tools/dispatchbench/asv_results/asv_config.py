@@ -1,4 +1,4 @@
-"""The ``asv.conf.json`` that `init` writes, which holds no path of one machine."""
+"""Reading asv's configuration, and creating the machine-independent one that `init` writes."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ from ..base.text import code
 
 NAME = "asv.conf.json"
 _SUITE, _DATA = "{suite}", "{data}"
-_OURS = "dispatchbench"
+_SECTION = "dispatchbench"
 
 
 class _Library(msgspec.Struct, frozen=True):
@@ -33,7 +33,7 @@ class _Fields(msgspec.Struct):
 
 
 def initial(folder: Path, repo: Path, package: str, cases: Path | None) -> dict[str, Any]:
-    """For a file in ``folder``."""
+    """Return the content of a new configuration file, with paths relative to ``folder``."""
 
     def relative(path: Path) -> str:
         return os.path.relpath(path.resolve(), folder.resolve())
@@ -48,12 +48,12 @@ def initial(folder: Path, repo: Path, package: str, cases: Path | None) -> dict[
         "launch_method": "forkserver",
         "benchmark_dir": _SUITE,
         **{f"{kind}_dir": f"{_DATA}/{package}/{kind}" for kind in ("results", "html", "env")},
-        _OURS: {"package": package, **({"cases": relative(cases)} if cases else {})},
+        _SECTION: {"package": package, **({"cases": relative(cases)} if cases else {})},
     }
 
 
 def nearest() -> Path | None:
-    """The file in this folder, or in one above it within the same checkout."""
+    """Find the configuration in the current folder, or in a parent within the same checkout."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         for file in (folder / NAME, folder / f"{NAME}c"):
             if file.exists():
@@ -64,11 +64,11 @@ def nearest() -> Path | None:
 
 
 def load(file: Path) -> Any:
-    # Importing asv takes a quarter of a second, which most commands need not pay.
+    # Importing asv takes a quarter of a second, and most commands do not need it.
     from asv.config import Config
     from asv.util import UserError
 
-    with reading(file, "a configuration of asv's"):
+    with reading(file, "an asv configuration"):
         try:
             conf = Config.load(file)
         except UserError as error:
@@ -79,7 +79,7 @@ def load(file: Path) -> Any:
 
 def check(conf: object, file: Path) -> None:
     """Raise an error that names the field, if one that we depend on has the wrong type."""
-    with reading(file, "a configuration of asv's"):
+    with reading(file, "an asv configuration"):
         msgspec.convert(conf, _Fields, from_attributes=True)
 
 
@@ -95,10 +95,10 @@ def expand(path: str, folder: Path) -> str:
 
 
 def results_dir(config: Path | None) -> Path:
-    """Where the asv configuration, by default the nearest, keeps its results."""
+    """Return the results folder of an asv configuration, by default the nearest one."""
     if (file := config or nearest()) is None:
         raise InputError(
-            "Cannot tell where asv keeps its results. Run this where `asv.conf.json` is, or pass "
+            "Cannot find asv's results. Run this command in the folder of `asv.conf.json`, or pass "
             "`--config FILE` or `--results DIR`."
         )
     return file.parent / expand(load(file).results_dir, file.parent)
@@ -108,21 +108,18 @@ def library_around() -> tuple[str | None, Path | None]:
     """Return the ``library`` of the configuration that `init` wrote for the current checkout."""
     file = nearest()
     # Another project's own configuration is ignored, even if it is damaged.
-    if file is None or f'"{_OURS}":'.encode() not in file.read_bytes():
+    if file is None or f'"{_SECTION}":'.encode() not in file.read_bytes():
         return None, None
     return library(load(file), file.parent)
 
 
 def library(conf: object, folder: Path) -> tuple[str | None, Path | None]:
-    """Return the configured package and cases file, unless an environment variable overrides it."""
-    package, cases = (
-        None
-        if os.environ.get(f"DISPATCHBENCH_{name.upper()}")
-        else getattr(conf, _OURS, {}).get(name)
-        for name in ("package", "cases")
-    )
+    """Return the configured package and cases file, or None where the environment overrides one."""
+    section = getattr(conf, _SECTION, {})
+    package = None if os.environ.get("DISPATCHBENCH_PACKAGE") else section.get("package")
+    cases = None if os.environ.get("DISPATCHBENCH_CASES") else section.get("cases")
     return package, folder / cases if cases else None
 
 
 def is_from_init(conf: object) -> bool:
-    return hasattr(conf, _OURS)
+    return hasattr(conf, _SECTION)

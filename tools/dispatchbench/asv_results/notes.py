@@ -1,7 +1,4 @@
-"""What asv does not store about a result: its origin, raw times, and why a case has no time.
-
-They lie beside asv's file, under a suffix that asv passes over.
-"""
+"""Notes files, which hold what asv does not: provenance, raw times, and why a case has no time."""
 
 from __future__ import annotations
 
@@ -15,32 +12,32 @@ from ..base.json_files import Finite, Positive, dump_json, load_json
 from ..base.storage import write_text
 from ..targets.provenance import Provenance
 
-SUFFIX = ".notes"
-# Enough for one base to be compared with ten heads, and each pair still be reported.
+SUFFIX = ".notes"  # asv ignores files with this suffix, so they can sit beside its results.
+# One base can be compared with ten heads, and each comparison can still be reported.
 _KEPT_RUNS = 10
 
 
 @dataclass(frozen=True)
 class RoundNote:
     run: str
-    """Shared by the rounds of commits that took turns in one asv command."""
+    """The id shared by the rounds of all commits that one asv command interleaved."""
     raw_ns: Finite
     ratio: Positive
     reference_ns: Positive
-    """The calibration figure. asv's sample is the ratio times this."""
+    """The reference workload's calibrated time. asv's sample is ``ratio`` times this."""
 
 
 @dataclass(frozen=True)
 class CaseNote:
     version: str = ""
     rounds: tuple[RoundNote, ...] = ()
-    """One for each sample in asv's file."""
+    """One round for each sample in asv's file."""
     earlier: tuple[RoundNote, ...] = ()
     """The rounds of earlier runs, which asv has since replaced. Oldest first."""
     skipped: str | None = None
     failed: str | None = None
     reference: str | None = None
-    """The width of the reference work."""
+    """The reference workload: `narrow`, `medium` or `wide`."""
 
     @property
     def runs(self) -> set[str]:
@@ -48,10 +45,10 @@ class CaseNote:
 
     def followed_by(self, new: CaseNote, samples_in_asv: int) -> CaseNote:
         rounds = (self.earlier + self.rounds if self.version == new.version else ()) + new.rounds
-        cut = max(len(rounds) - samples_in_asv, 0)
-        kept = list(dict.fromkeys(note.run for note in rounds[:cut]))[-_KEPT_RUNS:]
-        earlier = tuple(note for note in rounds[:cut] if note.run in kept)
-        return replace(new, rounds=rounds[cut:], earlier=earlier)
+        replaced = max(len(rounds) - samples_in_asv, 0)
+        kept = list(dict.fromkeys(note.run for note in rounds[:replaced]))[-_KEPT_RUNS:]
+        earlier = tuple(note for note in rounds[:replaced] if note.run in kept)
+        return replace(new, rounds=rounds[replaced:], earlier=earlier)
 
 
 @dataclass
@@ -59,10 +56,10 @@ class Notes:
     provenance: Provenance
     quick: bool
     flags: list[str]
-    """Those of the last asv command that decided what was measured."""
+    """The flags of the last asv command that determined what was measured."""
     cases: dict[str, CaseNote] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
-    """The environment variables that chose its cases."""
+    """The environment variables that chose that command's cases."""
 
     def save(self, results_file: Path) -> None:
         write_text(results_file.with_suffix(SUFFIX), dump_json(asdict(self), indent=None))
@@ -79,7 +76,7 @@ class Notes:
 
 
 class _RequiredInCase(msgspec.Struct):
-    """These have defaults in the records above, but a file that lacks one has lost samples."""
+    """These fields have defaults in ``CaseNote``, but a file that lacks one has lost samples."""
 
     rounds: object
     earlier: object

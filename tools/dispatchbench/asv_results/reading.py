@@ -1,4 +1,4 @@
-"""The one reader of asv's result files. `report` and `history` both build on what it returns."""
+"""Reading asv's result files, for both `report` and `history`."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from .notes import Notes
 
 
 class Row(msgspec.Struct, frozen=True):
-    """One of our benchmarks. They have no parameters, so each of asv's lists has one item."""
+    """One case's result. Our benchmarks have no parameters, so each of asv's lists has one item."""
 
     result: tuple[float | None] | None = None
     version: str | None = None
@@ -23,7 +23,7 @@ class Row(msgspec.Struct, frozen=True):
 
     @property
     def seconds(self) -> float | None:
-        """asv stores None for a failure, and NaN for a skip."""
+        """Return the stored time, which is None for a failure and NaN for a skip."""
         return self.result[0] if self.result else None
 
     @property
@@ -54,14 +54,14 @@ class _Table(msgspec.Struct):
 class AsvResults:
     header: Header
     rows: dict[str, Row]
-    """By case id. The user's own benchmarks are left out."""
+    """The results by case id, without the user's own asv benchmarks."""
     notes: Notes | None
 
 
 def read(path: Path) -> AsvResults:
     """Read a result file, and the notes file beside it."""
     notes = Notes.load(path)
-    with reading(path, "one of asv's results"):
+    with reading(path, "an asv result file"):
         # asv writes NaN, which msgspec's own parser refuses.
         document = json.loads(path.read_bytes())
         header, table = msgspec.convert(document, Header), msgspec.convert(document, _Table)

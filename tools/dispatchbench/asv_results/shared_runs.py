@@ -1,34 +1,32 @@
-"""Which of two sides' stored rounds belong together."""
+"""Finding the stored rounds of two sides that were measured in the same run."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from .notes import CaseNote
 
-# A run of release a37eac1 that has fewer a side was cut short, or was too short for asv's test.
+# In release a37eac1, a run with fewer rounds per side was interrupted or too short for asv's test.
 FEWEST_ROUNDS = 7
 
 
 def from_one_run(
     base: CaseNote, head: CaseNote, is_whole: Callable[[str], bool] = lambda run: False
 ) -> tuple[CaseNote, CaseNote]:
-    """The latest rounds in which the two took turns, if they ever did.
+    """Reduce both sides to the latest run that interleaved them, preferring a complete run.
 
-    asv keeps one result a commit, so comparing the base with another head replaces the base's, and
-    a run that was cut short replaces a whole one. ``is_whole`` vouches for a run of any length.
+    asv keeps one result per commit, so a comparison with another head, or an interrupted run,
+    overwrites it. A run that ``is_whole`` accepts counts as complete, whatever its length.
     """
-    pairs = [
-        (_only(base, run), _only(head, run)) for run in _run_order(base) if run in _run_order(head)
-    ]
+    shared = [run for run in _run_order(base) if run in _run_order(head)]
+    pairs = [(_only(base, run), _only(head, run)) for run in shared]
     if base.runs == head.runs and not any(map(is_whole, base.runs)):
         pairs.append((base, head))
-    whole = [
-        (ours, theirs)
-        for ours, theirs in pairs
-        if any(map(is_whole, ours.runs))
-        or min(len(ours.rounds), len(theirs.rounds)) >= FEWEST_ROUNDS
+    complete = [
+        (old, new)
+        for old, new in pairs
+        if any(map(is_whole, old.runs)) or min(len(old.rounds), len(new.rounds)) >= FEWEST_ROUNDS
     ]
-    return (whole or pairs or [(base, head)])[-1]
+    return (complete or pairs or [(base, head)])[-1]
 
 
 def _run_order(side: CaseNote) -> list[str]:

@@ -1,4 +1,4 @@
-"""Storing what pairs measured as `asv run` would have: one normalized sample for each process."""
+"""Storing paired measurements in the form of `asv run`: one normalized sample per process."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from .notes import CaseNote, RoundNote
 
 
 def note_of(trials: Sequence[Trial], side: str, run_id: str) -> CaseNote:
-    """One side of a case, with a round for each pair."""
+    """Return the note for one side of a case, with one round for each process pair."""
     rounds = []
     for trial in trials:
         assert trial.base_ratio is not None
@@ -24,7 +24,6 @@ def note_of(trials: Sequence[Trial], side: str, run_id: str) -> CaseNote:
 
 
 def add(results: Any, benchmark: Mapping[str, Any], note: CaseNote, append: bool) -> None:
-    """Put a case into asv's results."""
     seconds = [each.ratio * each.reference_ns * 1e-9 for each in note.rounds]
     # asv stores null for a failure and NaN for a skip, and takes any other value from the samples.
     value = None if note.failed else seconds[0] if seconds else math.nan

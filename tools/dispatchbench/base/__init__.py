@@ -1,1 +1,1 @@
-"""What every other part may use."""
+"""Errors, warnings, files and the case id, which every other folder may import."""

@@ -36,5 +36,5 @@ def case_of(benchmark: str) -> str | None:
 
 
 def american(name: str) -> str:
-    """Stored results and scripts refer to two British spellings. Users may type either one."""
+    """Respell the two British words in stored ids, so that users may type either spelling."""
     return name.replace("quantised", "quantized").replace("normalised", "normalized")

@@ -7,7 +7,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Notice:
-    """In both texts, anything that came from the user is already inside ``text.code``."""
+    """Any text from the user in ``message`` or ``remedy`` must be quoted with ``text.code``."""
 
     code: str
     message: str

@@ -1,4 +1,4 @@
-"""What Ctrl-C and SIGTERM do to a running command."""
+"""Handling Ctrl-C and SIGTERM while a command runs."""
 
 import contextlib
 import signal
@@ -17,7 +17,7 @@ def _handling(handle: Callable[[], None]) -> Iterator[None]:
 
 
 def interruptible() -> contextlib.AbstractContextManager[None]:
-    """SIGTERM, which a cancelled CI job gets, acts as Ctrl-C does."""
+    """Make SIGTERM, which a canceled CI job receives, act like Ctrl-C."""
 
     def interrupt() -> None:
         raise KeyboardInterrupt
@@ -27,7 +27,7 @@ def interruptible() -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits for the end of the block."""
+    """Delay Ctrl-C and SIGTERM until the end of the block."""
     caught: list[bool] = []
     with _handling(lambda: caught.append(True)):
         yield

@@ -1,4 +1,4 @@
-"""Our folders, and writing files without ever leaving half of one."""
+"""Locating dispatchbench's folders, and writing files atomically."""
 
 import contextlib
 import fcntl
@@ -15,12 +15,12 @@ import platformdirs
 from .errors import InputError
 from .text import code
 
-# A full disk still takes an empty file. A summary and its JSON need about this much.
-_ROOM_BYTES = 65_536
+# A full disk still accepts an empty file, so the check writes about a summary and its JSON.
+_FREE_BYTES = 65_536
 
 
 def cache_dir() -> Path:
-    """Holds only what can be made again."""
+    """Return the cache folder, which holds only files that can be recreated."""
     chosen = os.environ.get("DISPATCHBENCH_CACHE")
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("dispatchbench")
 
@@ -30,7 +30,7 @@ def data_dir() -> Path:
 
 
 def new_run_dir(chosen: Path | None) -> Path:
-    """An empty folder for one run's files. An earlier run is never overwritten."""
+    """Return an empty folder for one run's files, so that no earlier run is overwritten."""
     if chosen is not None:
         check_writable(chosen / "run.json")
         if _claim(chosen.resolve()) and not any(chosen.iterdir()):
@@ -42,7 +42,7 @@ def new_run_dir(chosen: Path | None) -> Path:
 
 @cache
 def _claim(folder: Path) -> bool:
-    """Whether no other process is about to fill it. The claim lasts until this one ends."""
+    """Lock the folder until this process ends. Return False if another process has locked it."""
     try:
         fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
@@ -51,15 +51,15 @@ def _claim(folder: Path) -> bool:
     return True
 
 
-def check_writable(path: Path, room_bytes: int = _ROOM_BYTES) -> None:
-    """Fail now, and not after the measuring."""
+def check_writable(path: Path, room_bytes: int = _FREE_BYTES) -> None:
+    """Raise an error if ``path`` cannot be written, so that a command fails before it measures."""
     if path.is_dir():
         raise InputError(f"Cannot write {code(path)}: it is a folder. Name a file.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not _is_stream(path):
-            with tempfile.TemporaryFile(dir=path.parent) as trial:
-                trial.write(bytes(room_bytes))
+            with tempfile.TemporaryFile(dir=path.parent) as probe:
+                probe.write(bytes(room_bytes))
     except OSError as error:
         raise InputError(f"Cannot write {code(path)}: {error.strerror}.") from error
 
@@ -71,7 +71,7 @@ def write_text(path: Path, text: str, overwrite: bool = True) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path, overwrite: bool = True) -> Iterator[Path]:
-    """Gives a file to fill, which then takes the place of ``path`` whole or not at all."""
+    """Yield a temporary file to write, and then atomically replace ``path`` with it."""
     check_writable(path, room_bytes=0)
     final = path.resolve()
     partial = final.with_name(f".{final.name}.{os.getpid()}.partial")
@@ -91,7 +91,7 @@ def replacing(path: Path, overwrite: bool = True) -> Iterator[Path]:
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device, such as /dev/null, which must be written to and not replaced."""
+    """Detect a pipe or a device, such as /dev/null, which must be written to and not replaced."""
     return path.exists() and not path.is_file()
 
 

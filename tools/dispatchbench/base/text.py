@@ -1,4 +1,4 @@
-"""Keeping users' text (frame names, refs, paths) inert wherever it is shown."""
+"""Building messages, and quoting users' text (frame names, refs, paths) so it is safe to show."""
 
 import contextlib
 import io
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, which would act on a terminal and break XML."""
+    """Escape control characters, which would act on a terminal and break XML."""
     if text.isprintable():
         return text
     with contextlib.suppress(UnicodeError):
@@ -18,7 +18,7 @@ def printable(text: str) -> str:
 
 
 def code(text: object) -> str:
-    """A Markdown code span that holds any text. It reads well in a terminal too."""
+    """Quote any text as a Markdown code span, which also reads well in a terminal."""
     body = printable(str(text))
     fence = "`" * (max(map(len, re.findall("`+", body)), default=0) + 1)
     padding = " " if len(fence) > 1 or not body else ""
@@ -26,7 +26,7 @@ def code(text: object) -> str:
 
 
 def some(names: list[str], most: int = 3) -> str:
-    """The first few names as code spans, and how many more there are."""
+    """List the first few names as code spans, and say how many more there are."""
     shown = ", ".join(map(code, names[:most]))
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
@@ -36,37 +36,34 @@ def count(number: int, noun: str) -> str:
 
 
 def by_side(reasons: dict[str, str]) -> str:
-    """One reason from those of "base" and "head", naming the side unless they agree."""
+    """Join the reasons of "base" and "head" into one, naming the sides unless they agree."""
     if len(reasons) == 2 and reasons["base"] == reasons["head"]:
         return reasons["base"]
     return "; ".join(f"on {side}: {reason}" for side, reason in reasons.items())
 
 
 def for_side(side: str, reason: str) -> str | None:
-    """Undoes ``by_side``: that side's part of a reason, or None if it concerns the other alone."""
-    named = re.fullmatch(
-        r"(?s)(?:on base: (?P<base>.*?))?(?:(?:^|; )on head: (?P<head>.*))?", reason
-    )
-    return named[side] if named else reason
+    """Undo ``by_side``: return one side's reason, or None if only the other side has one."""
+    pattern = r"(?s)(?:on base: (?P<base>.*?))?(?:(?:^|; )on head: (?P<head>.*))?"
+    return named[side] if (named := re.fullmatch(pattern, reason)) else reason
 
 
 def shared_start(a: Sequence[str], b: Sequence[str]) -> Sequence[str]:
-    """The letters or the words that both begin with."""
-    unlike = (at for at, (ours, theirs) in enumerate(zip(a, b, strict=False)) if ours != theirs)
-    return a[: next(unlike, len(b))]
+    """Return the common prefix of two strings, or of two lists of words."""
+    mismatches = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return a[: next(mismatches, len(b))]
 
 
 def function_and_place(frame: str) -> tuple[str, str]:
-    """The two parts of `function (file:line)`. Either may hold brackets. No place gives ""."""
+    """Split `function (file:line)`. Both parts may hold brackets, and the second may be empty."""
     if frame.endswith(")"):
         depth, at = 0, len(frame)
         while (opening := frame.rfind("(", 0, at)) > 0:
             depth += frame.count(")", opening, at) - 1
             at = opening
             if depth <= 0:
-                return (
-                    (frame[: at - 1], frame[at + 1 : -1]) if frame[at - 1] == " " else (frame, "")
-                )
+                function, place = frame[: at - 1], frame[at + 1 : -1]
+                return (function, place) if frame[at - 1] == " " else (frame, "")
     return frame, ""
 
 

@@ -1,4 +1,4 @@
-"""Work that runs beside the main thread."""
+"""Running work in a background thread."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's, this thread does not hold up the exit after Ctrl-C."""
+    """Run ``work`` in a daemon thread. A thread pool would delay the exit after Ctrl-C."""
     future: Future[T] = Future()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""What a cost is measured in. A result states its unit once, but in JSON every name has it."""
+"""The units of costs. A result stores its unit once, but JSON repeats it in each cost's key."""
 
 from collections.abc import Mapping
 from typing import Any

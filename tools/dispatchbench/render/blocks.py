@@ -9,7 +9,7 @@ from ..base.notices import Notice
 
 
 class Name(str):
-    """A table cell that holds the user's text."""
+    """A table cell that holds text from the user, which the output format must quote."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Heading:
 
 @dataclass(frozen=True)
 class Paragraph:
-    """The user's text in it is already inside ``text.code``."""
+    """Any text from the user must already be quoted with ``text.code``."""
 
     text: str
 

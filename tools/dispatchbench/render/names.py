@@ -1,4 +1,4 @@
-"""Shortening long frame names, which are nearly always C++, so that they stay distinct."""
+"""Shortening long frame names, which are nearly always C++, while keeping them distinct."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,21 +8,21 @@ from ..base.text import function_and_place, shared_start
 
 _WIDTH = 100
 _EXCERPT = 36
-# An operator's own brackets open and close nothing.
+# The brackets in a name such as `operator<<` are matched first, since they do not nest.
 _BRACKET = re.compile(r"(operator(?:\(\)|<=>|<<=?|>>=?|->\*?|[<>]=?)|->|[<(>)])")
 
 
 def shortened(names: Iterable[str]) -> dict[str, str]:
-    """A short form of each name. Those that would be the same show where they differ."""
+    """Map each name to a short form. Forms that collide get an excerpt of where they differ."""
     groups: dict[str, list[str]] = defaultdict(list)
     for name in sorted(set(names)):
         groups[_short(name)].append(name)
     short = {}
     for form, group in groups.items():
         for number, name in enumerate(group):
-            neighbours = group[max(number - 1, 0) : number] + group[number + 1 : number + 2]
-            alone = not neighbours or name == form
-            short[name] = form if alone else f"{form} [{_excerpt(name, neighbours)}]"
+            neighbors = group[max(number - 1, 0) : number] + group[number + 1 : number + 2]
+            alone = not neighbors or name == form
+            short[name] = form if alone else f"{form} [{_excerpt(name, neighbors)}]"
     uses, seen = Counter(short.values()), Counter[str]()
     for name, form in short.items():
         if uses[form] > 1 and form != name:
@@ -32,7 +32,7 @@ def shortened(names: Iterable[str]) -> dict[str, str]:
 
 
 def brief(name: str) -> str:
-    """For a narrow box: without its place, and with only the last of its C++ namespaces."""
+    """Shorten a name for a narrow box: drop its location, arguments and outer C++ namespaces."""
     function = _without_arguments(function_and_place(name)[0]).replace("{anon}::", "")
     return "::".join(function.split("::")[-2:])
 
@@ -41,8 +41,8 @@ def _short(name: str) -> str:
     if len(name) <= _WIDTH:
         return name
     function, place = function_and_place(name)
-    place = f" ({_cut(place, _WIDTH // 2)})" if place else ""
-    return _cut(_without_arguments(function), _WIDTH - len(place)) + place
+    place = f" ({_truncate(place, _WIDTH // 2)})" if place else ""
+    return _truncate(_without_arguments(function), _WIDTH - len(place)) + place
 
 
 def _without_arguments(function: str) -> str:
@@ -56,19 +56,19 @@ def _without_arguments(function: str) -> str:
             kept += [piece] * (depth == 0)
         elif depth == 0:
             kept.append(piece)
-    # Brackets that never close were no argument list.
+    # A bracket that never closes did not start an argument list.
     return function if depth else "".join(kept)
 
 
-def _cut(text: str, width: int) -> str:
-    """The end, which names the function or the file, gets most of the room."""
+def _truncate(text: str, width: int) -> str:
+    """Omit the middle of a long text. Keep more of the end, which names the function or file."""
     front = width // 3
     return text if len(text) <= width else f"{text[:front]}...{text[front + 3 - width :]}"
 
 
-def _excerpt(name: str, neighbours: list[str]) -> str:
-    """From the start of the word in which it parts from the name most like it."""
-    parts_at = max(len(shared_start(name, other)) for other in neighbours)
-    before = name[max(0, parts_at - _EXCERPT * 2 // 3) : parts_at]
+def _excerpt(name: str, neighbors: list[str]) -> str:
+    """Quote ``name`` from the first word in which it differs from its most similar neighbor."""
+    differs_at = max(len(shared_start(name, other)) for other in neighbors)
+    before = name[max(0, differs_at - _EXCERPT * 2 // 3) : differs_at]
     word = re.split(r"\W", before)[-1]
-    return (word + name[parts_at:])[:_EXCERPT] or "ends here"
+    return (word + name[differs_at:])[:_EXCERPT] or "ends here"

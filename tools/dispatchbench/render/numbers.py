@@ -1,4 +1,4 @@
-"""How figures are written."""
+"""Formatting numbers for reports."""
 
 UNKNOWN = "-"
 
@@ -25,7 +25,7 @@ def duration(seconds: float) -> str:
 
 
 def weight(value: float, sign: str = "") -> str:
-    """A profile's weight, which may be a count, a fraction of one, or a time."""
+    """Format a profile's weight, which may be a count, a fractional count or a time."""
     if abs(value) >= 100 or value == round(value):
         return f"{round(value):{sign},}" if value else "0"
     return f"{value:{sign}.3g}"

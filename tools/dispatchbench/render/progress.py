@@ -1,4 +1,4 @@
-"""Showing how far a run has come: a bar on a terminal, and now and then a line elsewhere."""
+"""Showing a run's progress: as a bar on a terminal, and otherwise as an occasional line."""
 
 import contextlib
 import sys
@@ -13,10 +13,7 @@ _BAR = "[{bar:20}] {desc}, {elapsed}"
 
 @contextlib.contextmanager
 def watching(announcement: str = "Measuring") -> Iterator[Callable[[float, str], None]]:
-    """Gives a function that takes the share that is done, and the state in words.
-
-    Nothing is shown until its first call, which prints ``announcement``.
-    """
+    """Yield a ``watch(share_done, state)`` function, whose first call prints ``announcement``."""
     last_line, bar = 0.0, None
 
     def watch(share_done: float, state: str) -> None:
@@ -24,8 +21,8 @@ def watching(announcement: str = "Measuring") -> Iterator[Callable[[float, str],
         if bar is None:
             progress(announcement)
             last_line = time.monotonic()
-            # With `disable=None` it draws only on a terminal.
-            bar = shown.enter_context(
+            # With `disable=None`, tqdm draws only on a terminal.
+            bar = stack.enter_context(
                 tqdm(total=1, bar_format=_BAR, ascii=" #", leave=False, disable=None)
             )
         if sys.stderr.isatty():
@@ -35,7 +32,7 @@ def watching(announcement: str = "Measuring") -> Iterator[Callable[[float, str],
             last_line = time.monotonic()
             progress(state)
 
-    with contextlib.ExitStack() as shown:
+    with contextlib.ExitStack() as stack:
         yield watch
 
 

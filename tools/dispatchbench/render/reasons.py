@@ -1,4 +1,4 @@
-"""The cases that have no time, grouped by why."""
+"""The table of cases that have no result, grouped by reason."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,11 +14,9 @@ def reasons_table(what: str, cases: Iterable[tuple[str, str | None]]) -> Table:
     by_reason: dict[str, list[str]] = defaultdict(list)
     for case_id, reason in cases:
         by_reason[reason or "unknown"].append(case_id)
-    rows = [
-        (Name(_clipped(reason)), ", ".join(map(code, ids))) for reason, ids in by_reason.items()
-    ]
+    rows = [(Name(_truncate(text)), ", ".join(map(code, ids))) for text, ids in by_reason.items()]
     return Table((f"{what} because", "cases"), "<<", rows)
 
 
-def _clipped(reason: str) -> str:
+def _truncate(reason: str) -> str:
     return reason if len(reason) <= _MOST_CHARACTERS else reason[:_MOST_CHARACTERS] + "..."

@@ -1,1 +1,1 @@
-"""From a name on the command line to a process that imports just that code."""
+"""Turning a name on the command line into a process that imports exactly that code."""

@@ -1,4 +1,4 @@
-"""Reading a checkout. No command here writes to it, not even to refresh its index."""
+"""Reading a git checkout. No command here writes to it, not even to refresh its index."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ class Entry(NamedTuple):
     mode: str
     object_id: str
     edited: bytes | None = None
-    """The content, when it is in the working tree and not in git."""
+    """The file's content, if it has uncommitted changes."""
 
 
 Tree = dict[str, Entry]
-"""Files by their path from the top of the repository."""
+"""A commit's files, keyed by their paths from the root of the repository."""
 
 
 class UnknownRefError(InputError):
@@ -35,7 +35,7 @@ class UnknownRefError(InputError):
 
 
 def blob_id(content: bytes, like: str) -> str:
-    """What git calls this content, under the hash function that made the id ``like``."""
+    """Return git's object id for ``content``, using the same hash function as the id ``like``."""
     algorithm = "sha1" if len(like) == 40 else "sha256"
     return hashlib.new(algorithm, b"blob %d\0" % len(content) + content).hexdigest()
 
@@ -46,24 +46,23 @@ class Checkout:
 
     @classmethod
     def open(cls, folder: Path) -> Checkout:
-        """The repository that ``folder`` is in."""
+        """Open the repository that contains ``folder``."""
         if not folder.is_dir():
             raise InputError(f"The repository {code(folder)} is not a folder.")
         here = cls(folder.resolve())
-        found = here._try("rev-parse", "--show-cdup")
+        found = here._run("rev-parse", "--show-cdup")
         if found.returncode:
-            raise InputError(f"Cannot use {code(folder)} as a git repository: {_complaint(found)}.")
+            raise InputError(f"Cannot use {code(folder)} as a git repository: {_cause(found)}.")
         return cls((here.root / os.fsdecode(found.stdout).strip()).resolve())
 
     def find_commit(self, ref: str) -> str | None:
-        found = self._try("rev-parse", "--verify", "--quiet", "--end-of-options", ref + "^{commit}")
+        found = self._run("rev-parse", "--verify", "--quiet", "--end-of-options", ref + "^{commit}")
         commit = found.stdout.decode().strip()
-        # "^main" verifies too, and comes back with its caret.
+        # git also accepts "^main", for which it prints a hash with a leading caret.
         return commit if found.returncode == 0 and commit.isalnum() else None
 
     def commit(self, ref: str) -> str:
-        commit = self.find_commit(ref)
-        if commit is None:
+        if (commit := self.find_commit(ref)) is None:
             raise UnknownRefError(
                 f"{code(ref)} is not a branch, tag or commit of {code(self.root)}, nor `WORKTREE`, "
                 "nor the path of a Python environment. Check the spelling, or fetch it."
@@ -71,22 +70,21 @@ class Checkout:
         return commit
 
     def merge_base(self, first: str, second: str) -> str | None:
-        return self._try("merge-base", first, second).stdout.decode().strip() or None
+        return self._run("merge-base", first, second).stdout.decode().strip() or None
 
     def first_parents(self, revisions: list[str]) -> list[str]:
         return self._git("rev-list", "--first-parent", *revisions, "--").decode().split()
 
     def log(self, commits: Collection[str]) -> list[tuple[str, int, list[str], str]]:
-        """The hash, time, tags and subject of those that are here, each after its ancestors."""
+        """Return the hash, time, tags and subject of each known commit, ancestors first."""
         hashes = [commit for commit in commits if re.fullmatch("[0-9a-f]{40,64}", commit)]
         found = self._git("cat-file", "--batch-check", stdin=_lines(hashes)).decode().splitlines()
-        here = {line.split()[0] for line in found if line.split()[1] == "commit"}
-        if not here:
+        known = {line.split()[0] for line in found if line.split()[1] == "commit"}
+        if not known:
             return []
-        walk = self._git(
-            "rev-list", "--date-order", "--reverse", "--stdin", stdin=_lines(sorted(here))
-        )
-        ordered = [commit for commit in walk.decode().split() if commit in here]
+        tips = _lines(sorted(known))
+        ancestry = self._git("rev-list", "--date-order", "--reverse", "--stdin", stdin=tips)
+        ordered = [commit for commit in ancestry.decode().split() if commit in known]
         form = ("--format=%H%n%ct%n%D%n%s", "--decorate=short", "--decorate-refs=refs/tags")
         flags = ("-z", "--no-walk=unsorted", "--no-show-signature", "--encoding=UTF-8", "--stdin")
         text = self._git("log", *form, *flags, stdin=_lines(ordered)).decode(errors="replace")
@@ -104,9 +102,9 @@ class Checkout:
         return tree
 
     def changed_paths(self) -> list[str]:
-        """What differs from HEAD in the working tree, new unignored files included."""
+        """List the paths that differ from HEAD, including new files that are not ignored."""
         flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        # Only a nested repository that is not tracked, as a branch switch leaves, ends in a slash.
+        # A trailing slash marks an untracked nested repository, which a branch switch can leave.
         return [record[3:] for record in self._records("status", *flags) if record[-1] != "/"]
 
     def working_entry(self, path: str, like: str) -> Entry | None:
@@ -125,21 +123,21 @@ class Checkout:
         return set(self._records("--literal-pathspecs", "ls-files", "-z", "--", folder))
 
     def ignored(self, paths: Collection[str]) -> set[str]:
-        """Those that the ignore rules cover, or that the user has linked in from elsewhere."""
+        """Return the paths that git ignores, or that are inside a symlinked folder."""
         if self._git("rev-parse", "--is-bare-repository").strip() == b"true":
             return set()
-        # git refuses to answer for a path beyond a symlink.
+        # `git check-ignore` fails on a path that goes through a symlink.
         folders = {self.root / os.path.dirname(path) for path in paths}
         linked_folders = {folder for folder in folders if folder.resolve() != folder}
         linked = {path for path in paths if self.root / os.path.dirname(path) in linked_folders}
         listing = b"\0".join(os.fsencode(path) for path in paths if path not in linked)
-        found = self._try("check-ignore", "--no-index", "--stdin", "-z", stdin=listing)
+        found = self._run("check-ignore", "--no-index", "--stdin", "-z", stdin=listing)
         if found.returncode > 1:
             raise self._failure("check-ignore", found)
         return linked | set(os.fsdecode(found.stdout).split("\0")[:-1])
 
     def contents(self, tree: Tree) -> Iterator[tuple[str, bytes]]:
-        """Each file's bytes. Unlike ``git archive``, this obeys no export attributes."""
+        """Yield each file's path and bytes. Unlike ``git archive``, ignore export attributes."""
         stored = [entry.object_id for entry in tree.values() if entry.edited is None]
         batch = self._git("cat-file", "--batch", stdin=_lines(stored))
         position = 0
@@ -152,7 +150,7 @@ class Checkout:
             if size == b"missing":
                 raise InputError(
                     f"{code(self.root)} lacks the content of {code(path)}. If it is a partial "
-                    "clone, check the commit out once so that git fetches it."
+                    "clone, check out the commit once so that git fetches its files."
                 )
             yield path, batch[start : start + int(size)]
             position = start + int(size) + 1
@@ -161,18 +159,18 @@ class Checkout:
         return os.fsdecode(self._git(*arguments)).split("\0")[:-1]
 
     def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        done = self._try(*arguments, stdin=stdin)
+        done = self._run(*arguments, stdin=stdin)
         if done.returncode:
             raise self._failure(" ".join(arguments), done)
         return done.stdout
 
     def _failure(self, what: str, done: subprocess.CompletedProcess[bytes]) -> InputError:
-        return InputError(f"{code('git ' + what)} failed in {code(self.root)}: {_complaint(done)}.")
+        return InputError(f"{code('git ' + what)} failed in {code(self.root)}: {_cause(done)}.")
 
-    def _try(self, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        # A git hook exports these, and they would point git at another repository.
-        foreign = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-        environ = {name: value for name, value in os.environ.items() if name not in foreign}
+    def _run(self, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        # Inside a git hook these variables are set, and would point git at another repository.
+        unwanted = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+        environ = {name: value for name, value in os.environ.items() if name not in unwanted}
         environ.update(GIT_OPTIONAL_LOCKS="0", GIT_NO_LAZY_FETCH="1")
         command = ["git", "-C", str(self.root), *arguments]
         try:
@@ -185,6 +183,6 @@ def _lines(items: list[str]) -> bytes:
     return os.fsencode("".join(f"{item}\n" for item in items))
 
 
-def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+def _cause(done: subprocess.CompletedProcess[bytes]) -> str:
     lines = os.fsdecode(done.stderr).strip().splitlines()
     return code(lines[0] if lines else f"exit status {done.returncode}")

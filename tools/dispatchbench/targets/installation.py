@@ -1,4 +1,4 @@
-"""What an interpreter has installed, found without importing it."""
+"""Finding an interpreter's installed packages without importing them."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ from ..base.text import code
 from ..workers.launcher import Launcher
 from ..workers.worker import Worker, WorkerError
 
-# A shared library's build id and section sizes lie in its first pages.
+# A shared library's build id and section sizes are in its first pages.
 _HEADER_BYTES = 65_536
 
 
@@ -20,11 +20,11 @@ class Installation:
     package: str
     version: str | None
     folders: tuple[Path, ...]
-    """Empty if it is not installed. An editable install may have two: sources, then binaries."""
+    """Empty if not installed. An editable install may have two folders: sources, then binaries."""
 
     @cached_property
     def files(self) -> dict[str, Path]:
-        """Every installed file's path inside the package, and which of the folders has it."""
+        """Map each installed file's path inside the package to the folder that provides it."""
         files: dict[str, Path] = {}
         for folder in self.folders:
             for parent, children, names in os.walk(folder, followlinks=True):
@@ -36,7 +36,7 @@ class Installation:
 
     @cached_property
     def build_id(self) -> str:
-        """Tells two builds apart even when they carry one version number."""
+        """Hash the binaries, to distinguish two builds that have the same version number."""
         digest = hashlib.sha256(str(self.version).encode())
         for name, folder in sorted(self.files.items()):
             file = folder / name
@@ -46,7 +46,7 @@ class Installation:
         return digest.hexdigest()[:8]
 
     def source_times(self) -> list[int]:
-        """When each Python file last changed, which an editable install's can at any time."""
+        """Return each Python file's mtime, since an editable install can change at any time."""
         sources = (folder / name for name, folder in self.files.items() if name.endswith(".py"))
         return [file.lstat().st_mtime_ns for file in sorted(sources)]
 
@@ -58,17 +58,17 @@ def locate(python: Path, package: str) -> Installation:
             found = worker.ask("locate", package=package)
         except WorkerError as error:
             raise InputError(
-                f"{code(python)} does not work as a Python 3.10 or later: {code(error)}."
+                f"{code(python)} does not work as a Python 3.10+ interpreter: {code(error)}."
             ) from error
     return Installation(package, found["version"], tuple(map(Path, found["folders"])))
 
 
 def python_build(python: Path) -> str:
-    """The ``sys.version`` of an interpreter that ``locate`` has found to work."""
+    """Return the ``sys.version`` of an interpreter that ``locate`` has already checked."""
     with Worker(Launcher(python)) as worker:
         return str(worker.ask("python_build"))
 
 
 def build_id(python: Path, package: str) -> str:
-    """Identifies all the binaries that a measurement of the package runs."""
+    """Identify all the binaries that a measurement runs: torch's and the package's."""
     return "".join(locate(python, name).build_id for name in dict.fromkeys(["torch", package]))

@@ -1,4 +1,4 @@
-"""Which files the binaries are made from. An overlay cannot measure a change to one."""
+"""Recognizing the sources of the binaries. An overlay cannot measure a change to such a file."""
 
 import re
 
@@ -15,9 +15,9 @@ _TORCH_BUILD_INPUTS = (
     "tools/setup_helpers/",
     "torchgen/",
 )
-# Only headers at the package's top, such as library.h: deeper ones are inductor's templates.
+# Only top-level headers such as torch/library.h count, since deeper ones are Inductor's templates.
 _TORCH_BUILD_FILES = re.compile(r"(torch/)?CMakeLists\.txt|build_variables\.bzl|torch/[^/]+\.h")
-# These lie inside the package, where a Python file is only ever imported.
+# These folders are inside the package, so their Python files are imported and not built.
 _TORCH_PACKAGE_SOURCES = ("torch/csrc/", "torch/headeronly/", "torch/lib/", "torch/nativert/")
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".mm", ".pyx", ".pxd", ".rs")
 _PROSE_SUFFIXES = (".md", ".rst")
@@ -34,11 +34,7 @@ def is_native(path: str, package: str) -> bool:
 
 
 def native_changes(first: Tree, second: Tree, package: str) -> list[str]:
-    """The sources of the binaries whose content differs between two trees."""
-
-    def content(tree: Tree, path: str) -> str | None:
-        return tree[path].object_id if path in tree else None
-
-    paths = first.keys() | second.keys()
-    changed = (path for path in paths if content(first, path) != content(second, path))
+    """List the native sources that were added, removed or changed between two trees."""
+    old, new = ({(path, e.object_id) for path, e in tree.items()} for tree in (first, second))
+    changed = {path for path, _ in old ^ new}
     return sorted(path for path in changed if is_native(path, package))

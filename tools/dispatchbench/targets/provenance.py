@@ -1,4 +1,4 @@
-"""What a side was when it was measured, and what a reader should be told about it."""
+"""The record of what a side measured, and the warnings that follow from it."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from ..base.case_id import CaseId
 from ..base.notices import Notice
 from ..base.text import code, some
 
-# For each library that built-in cases use, the word in their ids.
-_IN_THE_CATALOGUE = {"torchao": "quantised", "thunder": "thunder"}
+# The libraries that built-in cases use, each with the word that appears in those cases' ids.
+_CATALOG_WORDS = {"torchao": "quantised", "thunder": "thunder"}
 
 Kind = Literal["commit", "worktree", "environment", "installed"]
 
@@ -36,7 +36,7 @@ class Provenance:
     native_mismatch: tuple[str, ...] | None
     """Native sources that differ from those the binaries were built from. None if unknown."""
     build_flags: dict[str, str] | None = None
-    """The compiler and the settings that torch says it was built with. None if unknown."""
+    """The compiler and build settings that torch reports. None if unknown."""
     cases_file: str | None = None
     gpu: str | None = None
     gpu_driver: str | None = None
@@ -44,7 +44,7 @@ class Provenance:
 
     @property
     def lasting_name(self) -> str:
-        """Commits go by their hashes, since branches move."""
+        """Return a name that stays valid: the hash for a commit, because branches move."""
         return self.id[:12] if self.kind == "commit" else self.name
 
     @classmethod
@@ -60,8 +60,8 @@ def _launch_notices(sides: list[Provenance], case_ids: Iterable[str]) -> list[No
     if not any(side.cuda_launch_blocking for side in sides) or not _on_cuda(case_ids):
         return []
     message = (
-        "`CUDA_LAUNCH_BLOCKING` is set, so each CUDA call waits for its kernel. Those times are "
-        "the GPU's, and hide changes in dispatch."
+        "`CUDA_LAUNCH_BLOCKING` is set, so each CUDA call waits for its kernel. The times then "
+        "include GPU work, which hides changes in dispatch overhead."
     )
     return [Notice("cuda-launch-blocking", message, "Unset it, and measure again.")]
 
@@ -72,24 +72,24 @@ def _on_cuda(case_ids: Iterable[str]) -> bool:
 
 def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
     if side.package != "torch":
-        word = _IN_THE_CATALOGUE.get(side.package)
+        word = _CATALOG_WORDS.get(side.package)
         if side.cases_file or any(word in CaseId.parse(case_id) for case_id in case_ids):
             return []
         message = (
-            f"No case uses a type from {code(side.package)}, so this shows only what importing it "
-            "does to torch's own dispatch."
+            f"No case uses a type from {code(side.package)}, so the results show only how "
+            "importing it affects torch's own dispatch."
         )
         remedy = "Add its types with `--cases FILE.py`, or with `DISPATCHBENCH_CASES` for asv."
         remedy = f"Its cases are outside the default set: add `-b {word}`." if word else remedy
         return [Notice("package-unused", message, remedy)]
     built = f"The installed binaries were built from {code((side.torch_commit or '?')[:12])}"
     if side.native_mismatch is None:
-        message = f"{built}, which the repository lacks, so they were not checked against it."
+        message = f"{built}, which the repository lacks, so their sources were not checked."
         return [Notice("unknown-build-commit", message, "Fetch that commit to check.", "note")]
     if side.native_mismatch:
         message = (
             f"{built}, whose native sources differ from those of {code(side.name)}: "
-            f"{some(list(side.native_mismatch))}. The times may not be those of a real build."
+            f"{some(list(side.native_mismatch))}. A real build may give different times."
         )
         return [Notice("stale-binaries", message, "Build or install the base commit.")]
     return []
@@ -98,7 +98,7 @@ def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
 def nothing_compared(side: Provenance) -> Notice:
     return Notice(
         "no-repository",
-        "No repository is named, so no commit is measured: every ref stands for the installed "
+        "No repository is named, so no commit is measured: every ref runs the installed "
         f"{code(side.package)}, and any difference between two refs is noise.",
         "Set `DISPATCHBENCH_REPO` to a checkout to compare its commits. For a library, also "
         "name its package, with `--package` or `DISPATCHBENCH_PACKAGE`.",
@@ -116,32 +116,30 @@ def pair_notices(
         message = f"The sides ran on different GPUs or drivers: {some(gpus)}."
         notices.append(Notice("different-gpus", message, "Measure both again, in one run."))
     if base.id == head.id:
-        effect = "one set of times meets itself" if by_asv else "any difference is noise"
+        effect = "its times are compared with themselves" if by_asv else "any difference is noise"
         message = f"{code(base.name)} is on both sides, so {effect}."
         notices.append(Notice("same-target", message, "Name two different targets."))
     if base.python_build != head.python_build:
         effect = (
-            "The reference work has another speed on each, so normalised times do not compare. "
-            "Raw times are used instead, which give a verdict only if the sides took turns."
+            "Normalized times are not comparable across Pythons, so raw times are used. "
+            "Raw times give a verdict only if the sides were interleaved in one run."
             if by_asv
-            else "Every change includes the difference between them."
+            else "Every reported change includes the difference between them."
         )
         message = (
             f"The sides run different Pythons ({code(base.python_build)} and "
             f"{code(head.python_build)}). {effect}"
         )
-        remedy = "Make both environments from one interpreter."
+        remedy = "Create both environments from the same interpreter."
         notices.append(Notice("different-pythons", message, remedy))
     remedy = "Build both with the same options."
     if base.cuda != head.cuda:
         builds = (f"CUDA {code(side.cuda)}" if side.cuda else "CPU only" for side in (base, head))
         message = f"The sides are different kinds of build: {' against '.join(builds)}."
         notices.append(Notice("different-builds", message, remedy))
-    ours, theirs = base.build_flags, head.build_flags
-    if ours and theirs and ours != theirs:
-        names = sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
-        message = (
-            f"The sides were built with different flags: {some(names, 6)}. The JSON has the values."
-        )
+    old, new = base.build_flags, head.build_flags
+    if old and new and old != new:
+        names = some(sorted(name for name in {*old, *new} if old.get(name) != new.get(name)), 6)
+        message = f"The sides were built with different flags: {names}. The JSON has the values."
         notices.append(Notice("different-build-flags", message, remedy))
     return notices

@@ -1,4 +1,4 @@
-"""Which cases a command takes: ``-b``, ``--all`` and ``--device``."""
+"""Choosing a command's cases from ``-b``, ``--all`` and ``--device``."""
 
 from __future__ import annotations
 
@@ -28,15 +28,15 @@ class Choice:
     def given(
         cls, patterns: Sequence[str] | None, everything: bool = False, device: str | None = None
     ) -> Choice:
-        """From the flags, or else the environment. Raises for what is wrong with any catalog."""
+        """Read the flags, or else the environment. Reject a malformed pattern or setting."""
         for pattern in patterns or ():
             compile_filter(pattern)
         device = device or os.environ.get("DISPATCHBENCH_DEVICE") or None
         if device not in (None, *DEVICES):
-            raise InputError(f"`DISPATCHBENCH_DEVICE` is {code(device)}, not `cpu` or `cuda`.")
+            raise InputError(f"`DISPATCHBENCH_DEVICE` is {code(device)}. Use `cpu` or `cuda`.")
         setting = os.environ.get("DISPATCHBENCH_ALL", "")
         if setting not in ("", "0", "1"):
-            raise InputError(f"`DISPATCHBENCH_ALL` is {code(setting)}, not `1` or `0`.")
+            raise InputError(f"`DISPATCHBENCH_ALL` is {code(setting)}. Use `1` or `0`.")
         return cls(tuple(patterns or ()), everything or setting == "1", device)
 
     @classmethod
@@ -45,22 +45,23 @@ class Choice:
 
     @property
     def flags(self) -> list[str]:
-        """Those that make the same choice."""
+        """Return the command-line flags that reproduce this choice."""
         flags = [f"--bench={pattern}" for pattern in self.patterns] + ["--all"] * self.everything
         return [*flags, "--device", self.device] if self.device else flags
 
     @property
     def settings(self) -> dict[str, str]:
-        """The environment variables that stand for ``--all`` and ``--device`` under asv."""
+        """Return the environment variables that replace ``--all`` and ``--device`` under asv."""
         settings = {"DISPATCHBENCH_ALL": "1" * self.everything, "DISPATCHBENCH_DEVICE": self.device}
         return {name: value for name, value in settings.items() if value}
 
     def among(self, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
-        """A pattern that finds nothing in the default set is searched in the rest.
+        """Return the ids of the chosen cases.
 
-        Failing that, it is searched in the ids with ``or_after`` before them.
+        Each pattern is tried on the default set, then on all cases. If it still matches nothing,
+        it is tried again with the prefix ``or_after`` added to each id.
         """
-        chosen = set() if self.patterns else set(self._usual(cases))
+        chosen = set() if self.patterns else set(self._candidates(cases))
         for pattern in self.patterns:
             if not (found := self.finds(pattern, cases, or_after)):
                 raise _no_match(pattern, self.device)
@@ -68,17 +69,17 @@ class Choice:
         return [case_id for case_id in cases if case_id in chosen]
 
     def finds(self, pattern: str, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
-        lists = self._usual(cases), replace(self, everything=True)._usual(cases)
-        searches = (_search(pattern, ids, start) for start in ("", or_after) for ids in lists)
+        lists = self._candidates(cases), replace(self, everything=True)._candidates(cases)
+        searches = (_search(pattern, ids, prefix) for prefix in ("", or_after) for ids in lists)
         return next(filter(None, searches), [])
 
-    def _usual(self, cases: Mapping[str, CaseInfo]) -> list[str]:
-        here = (case for case in cases.values() if self.device in (None, case.device))
-        return [case.id for case in here if self.everything or case.default]
+    def _candidates(self, cases: Mapping[str, CaseInfo]) -> list[str]:
+        on_device = (case for case in cases.values() if self.device in (None, case.device))
+        return [case.id for case in on_device if self.everything or case.default]
 
 
 def select(ids: Iterable[str], patterns: Sequence[str] | None) -> list[str]:
-    """The ids that any pattern is found in. A pattern that finds none is a mistake."""
+    """Return the ids that match any pattern. Raise an error if a pattern matches no id."""
     ids = list(ids)
     chosen = set() if patterns else set(ids)
     for pattern in patterns or ():
@@ -93,8 +94,8 @@ def matches(pattern: str, name: str) -> bool:
     return bool(search(name) or search(american(name)))
 
 
-def _search(pattern: str, ids: list[str], start: str = "") -> list[str]:
-    return [case_id for case_id in ids if matches(pattern, start + case_id)]
+def _search(pattern: str, ids: list[str], prefix: str = "") -> list[str]:
+    return [case_id for case_id in ids if matches(pattern, prefix + case_id)]
 
 
 def _no_match(pattern: str, device: str | None = None) -> InputError:
@@ -108,6 +109,5 @@ def compile_filter(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern)
     except re.error as error:
-        raise InputError(
-            f"The filter {code(pattern)} is not a regular expression: {error}."
-        ) from error
+        message = f"The filter {code(pattern)} is not a regular expression: {error}."
+        raise InputError(message) from error

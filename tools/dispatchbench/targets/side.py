@@ -1,4 +1,4 @@
-"""A target made ready to measure, with proof that it imports the intended files."""
+"""Preparing a target for measurement, and checking that it imports the intended files."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -29,14 +29,14 @@ class CaseInfo:
     device: str = "cpu"
     executor: str = "eager"
     process: str = "eager"
-    """Only cases that agree in this may share a process."""
+    """Cases may share a process only if they have the same value here."""
 
     @property
     def needs_cases_file(self) -> bool:
         return self.process.startswith("own ")
 
     def preparing_s(self, timeout_s: float) -> float:
-        """The silence to allow while it is prepared. A compiler gives no sign of life."""
+        """Return the timeout for preparing this case. No heartbeat is sent while compiling."""
         return timeout_s if self.executor == "eager" else max(timeout_s, DEFAULT_TIMEOUT_S)
 
 
@@ -47,7 +47,7 @@ class Side:
     cases: dict[str, CaseInfo]
 
     def process_groups(self, cases: Iterable[str]) -> dict[str, str]:
-        """Map each case to the group that it may share a process with, one group after another."""
+        """Map each case to the group that it may share a process with, sorted by group."""
         groups = {case: self.cases[case].process for case in cases}
         return dict(sorted(groups.items(), key=lambda item: item[1]))
 
@@ -61,7 +61,7 @@ class Preparer:
 
     def side(self, target: Target) -> Side:
         side = self._sides.get(key := (target.id, target.name))
-        # In a very long run the cache may have dropped an overlay since its last use.
+        # In a very long run, the overlay may have been pruned from the cache since its last use.
         if side is None or not all(map(Path.exists, side.launcher.pinned.values())):
             side = self._sides[key] = prepare(self.resolver, target)
         for overlay in side.launcher.pinned.values():
@@ -69,7 +69,7 @@ class Preparer:
         return side
 
     def sides(self, *targets: Target) -> list[Side]:
-        """All at once."""
+        """Prepare the targets in parallel."""
         running = [in_background(partial(self.side, target)) for target in targets]
         return [each.result() for each in running]
 
@@ -91,7 +91,7 @@ def prepare(resolver: Resolver, target: Target) -> Side:
         except WorkerError as error:
             raise _import_error(target, package, error) from error
         if tree is not None:
-            _prove(target, loaded["files"], launcher.pinned[package] / package)
+            _check_imports(target, loaded["files"], launcher.pinned[package] / package)
         try:
             cases = worker.ask("cases", with_own=False)
             build_flags, devices = worker.ask("build_flags"), worker.ask("devices")
@@ -111,7 +111,7 @@ def prepare(resolver: Resolver, target: Target) -> Side:
         repo=str(checkout.root) if checkout and target.overlaid else None,
         executable=str(target.python),
         build_id=build_id(target.python, package),
-        native_mismatch=_native_mismatch(resolver, tree, loaded),
+        native_mismatch=_native_mismatch(resolver, tree, loaded["torch_commit"]),
         build_flags=build_flags,
         cases_file=str(resolver.cases_file) if resolver.cases_file else None,
         **devices,
@@ -125,38 +125,36 @@ def _with_own_cases(worker: Worker, target: Target, file: Path) -> Any:
         return worker.ask("cases", with_own=True)
     except WorkerError as error:
         on = "" if target.kind == "installed" else f" on {code(target.name)}"
-        raise InputError(
-            f"The cases file {code(file.name)} does not load{on}: {code(error)}."
-        ) from error
+        message = f"The cases file {code(file.name)} does not load{on}: {code(error)}."
+        raise InputError(message) from error
 
 
 def _import_error(target: Target, package: str, cause: WorkerError) -> InputError:
     what = "torch" if package == "torch" else f"torch or {code(package)}"
     if target.overlaid:
         return InputError(
-            f"{what} fails to import at {code(target.name)}: {code(cause)}. If the commit itself "
-            "is sound, the installed binaries are too far from it: install a build of its base."
+            f"{what} fails to import at {code(target.name)}: {code(cause)}. If the commit is not "
+            "broken, the installed binaries are incompatible with it: install a build of its base."
         )
     return InputError(f"{what} fails to import in {code(target.python)}: {code(cause)}.")
 
 
-def _prove(target: Target, files: dict[str, str], home: Path) -> None:
-    """``create_overlay`` has checked the overlay's content, so it remains to check that it was imported."""
-    strays = sorted(file for file in files.values() if not Path(file).is_relative_to(home))
-    if strays or home.name not in files:
+def _check_imports(target: Target, files: dict[str, str], package_dir: Path) -> None:
+    """Check that the package came from the overlay, whose content ``create_overlay`` verified."""
+    outside = sorted(file for file in files.values() if not Path(file).is_relative_to(package_dir))
+    if outside or package_dir.name not in files:
         raise InputError(
-            f"{code(target.name)} would not be what is measured: {code(home.name)} was imported "
-            f"from {some(strays) or 'somewhere unknown'}, not from the commit. Look for a `.pth` "
+            f"Cannot measure {code(target.name)}: {code(package_dir.name)} was imported "
+            f"from {some(outside) or 'somewhere unknown'}, not from the commit. Look for a `.pth` "
             "file or a `sitecustomize` that imports it when Python starts."
         )
 
 
 def _native_mismatch(
-    resolver: Resolver, tree: Tree | None, loaded: dict[str, Any]
+    resolver: Resolver, tree: Tree | None, torch_commit: str | None
 ) -> tuple[str, ...] | None:
     if resolver.checkout is None or tree is None or resolver.package != "torch":
         return ()
-    built_from = loaded["torch_commit"] and resolver.checkout.find_commit(loaded["torch_commit"])
-    if not built_from:
+    if not (built_from := torch_commit and resolver.checkout.find_commit(torch_commit)):
         return None
     return tuple(native_changes(resolver.checkout.tree(built_from), tree, "torch"))

@@ -10,8 +10,8 @@ from ...base.text import code, count, printable
 from ..blocks import Block, Commands, Details, Heading, Name, Output, Paragraph, Table
 
 COMMENT_LIMIT = 65_536
-"""The characters that a pull-request comment holds."""
-# Its end says the most, and this much still fits a comment with every character spelt out.
+"""The most characters that GitHub allows in a pull-request comment."""
+# Only the end of a program's output is shown. This much fits even if every character is escaped.
 _MOST_OUTPUT = 5000
 
 
@@ -20,14 +20,14 @@ def render(blocks: Sequence[Block], data: dict[str, Any]) -> str:
 
 
 def to_markdown(blocks: Sequence[Block], limit: int = COMMENT_LIMIT) -> str:
-    """If it is too long, rows go from the end, where the least important ones are."""
+    """Render the blocks. To fit ``limit``, omit the last table rows, which matter least."""
 
     def with_rows(most: int) -> str:
         return "\n\n".join(map(_markdown, _keep_rows(blocks, most)[0])) + "\n"
 
     # A row takes more than one character, so `limit` rows are more than can fit.
-    if len(whole := with_rows(limit)) <= limit:
-        return whole
+    if len(complete := with_rows(limit)) <= limit:
+        return complete
     fits, too_many = 0, limit
     while too_many - fits > 1:
         middle = (fits + too_many) // 2
@@ -77,14 +77,13 @@ def _fenced(lines: Sequence[str], language: str) -> str:
 
 def _markdown_table(table: Table) -> str:
     def line(cells: Iterable[str]) -> str:
-        # A bar ends the cell even inside a code span.
+        # An unescaped `|` ends the cell even inside a code span.
         spans = (code(cell) if isinstance(cell, Name) else cell for cell in cells)
         return "| " + " | ".join(span.replace("|", "\\|") for span in spans) + " |"
 
     rule = ("--:" if side == ">" else ":--" for side in table.align)
     parts = ["\n".join(map(line, [table.header, rule, *table.rows]))] if table.rows else []
     if table.cut_rows:
-        parts.append(
-            f"({count(table.cut_rows, 'row')} cut to fit a comment. The JSON has them all.)"
-        )
+        omitted = count(table.cut_rows, "row")
+        parts.append(f"({omitted} omitted to fit a comment. The JSON has them all.)")
     return "\n\n".join(parts)
