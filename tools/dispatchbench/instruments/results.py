@@ -1,4 +1,4 @@
-"""What an instrument says of a case, and of how it measured."""
+"""An instrument's result for each case, and its record of how it measured."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..stats.verdict import Margin, Verdict
 
 @dataclass(frozen=True)
 class CaseChange:
-    """Its costs are per call, in the unit of its comparison."""
+    """One case's result. The costs are per call, in the comparison's unit."""
 
     id: str
     verdict: Verdict
@@ -26,7 +26,7 @@ class CaseChange:
     reason: str | None = None
     frames: tuple[FrameChange, ...] | None = None
     bytecodes: tuple[FrameChange, ...] | None = None
-    """Beside counted ``frames``, which are native: the Python functions, in bytecodes per call."""
+    """With instruction counts, ``frames`` are native and these count Python's bytecodes."""
 
     @property
     def share(self) -> float:
@@ -43,7 +43,7 @@ class CaseChange:
         return max(self.high, -self.low) / self.base
 
     def swapped(self) -> CaseChange:
-        """The same measurement, read from head to base."""
+        """Return the same measurement with base and head exchanged."""
         if self.base is None or self.head is None:
             return self
         base, head = self.base, self.head
@@ -67,28 +67,23 @@ class Pairing:
     cores: int
     pinned: bool
     seconds: Finite
-    """From the command's start to the last timing."""
+    """The time from the command's start to the last timing."""
     profiling_seconds: Finite = 0.0
     forks: int = 0
-    """How often the pairs were forked again, in all."""
+    """The total number of forks, over all pairs."""
     reference_ns: dict[str, Finite] | None = None
-    """The machine speed at which times are given: what each kind of reference work then takes.
-
-    None if the times are raw.
-    """
+    """Each reference workload's time at the calibrated speed, or None if the times are raw."""
     factor: Finite | None = None
     """asv's ``--factor``, if it was given."""
 
 
 @dataclass(frozen=True)
 class Counting:
-    """How the instructions were counted."""
+    """How instructions were counted. Each case had up to ``blocks`` blocks of ``calls`` calls."""
 
     valgrind: str
     calls: int
-    """In one block."""
     blocks: int
-    """The most for one case."""
     threshold: Margin
     allocation_price: int
     seconds: Finite

@@ -1,1 +1,1 @@
-"""Estimates, intervals and verdicts, as pure functions of numbers."""
+"""Estimates, confidence intervals and verdicts, as pure functions of numbers."""

@@ -1,13 +1,13 @@
-"""Bounds on the center of independent values, which hold whenever one stops adding values.
+"""Confidence bounds on the center of independent values, valid whenever sampling stops.
 
-Three tests share the risk, and the bounds are the tightest that any of them gives:
+Three tests share the error rate (``risk``), and the result is the tightest of their bounds:
 
-- A t test uses the values' sizes, so that a few which agree are enough.
-- The same without the largest and the smallest value, so that one wild value delays little.
-- A sign test, which any number of wild values up to half only slows down.
+- A t test needs only a few values if they agree.
+- A trimmed t test omits the largest and the smallest value, so it tolerates one outlier.
+- A sign test tolerates outliers in up to half of the values, but then needs more values.
 
-The t tests are exact for normal noise and cautious for heavier tails. Each look at the data spends
-its own part of their risk, so the parts add up to no more than the whole.
+The t tests are exact for normal noise and conservative for heavier tails. Each evaluation, or
+"look", spends part of their risk, and the parts add up to no more than the total.
 """
 
 import math
@@ -19,9 +19,9 @@ from .statistics import Interval
 from .student import t_quantile
 
 _SHARE_FOR_T, _SHARE_FOR_TRIMMED, _SHARE_FOR_SIGNS = 0.75, 0.2, 0.05
-# With fewer, t has too few degrees of freedom to bound anything of use.
+# With fewer values, t has too few degrees of freedom to give a useful bound.
 FEWEST_VALUES = 4
-# With fewer, a value from the second of two layouts would too often be dropped as wild.
+# With fewer values, one from a second memory layout would too often be dropped as an outlier.
 _FEWEST_TO_TRIM = 8
 # A look after every value would spend the risk twice as fast, and seldom end a run sooner.
 _VALUES_PER_LOOK = 2
@@ -34,11 +34,11 @@ def center_bounds(
     earlier: Sequence[float] = (),
     patience: int = 1,
 ) -> Interval | None:
-    """Each end has a chance of at most ``risk`` of ever being wrong. None for too few values.
+    """Return bounds that each err with chance at most ``risk``, or None for too few values.
 
-    One value's variance is known to be at least ``least_variance``, so values that agree by luck
-    do not narrow the bounds. ``earlier`` values, whose mean has been looked at already, add only
-    their spread. Half of the risk is spent over the first ``patience`` looks.
+    ``least_variance`` is a minimum for one value's variance, so that values that agree by luck do
+    not narrow the bounds. The ``earlier`` values add only their spread, because their mean has
+    already been used. Half of the risk is spent over the first ``patience`` looks.
     """
     values = values[: len(values) // _VALUES_PER_LOOK * _VALUES_PER_LOOK]
     n = len(values)
@@ -48,23 +48,23 @@ def center_bounds(
     def t_bounds(kept: Sequence[float], squares: float, share: float, fewest: int) -> Interval:
         look = (n - fewest) // _VALUES_PER_LOOK
         degrees = len(kept) - 1 + max(len(earlier) - 1, 0)
-        variance = max((squares + _squares(earlier)) / degrees, least_variance)
+        variance = max((squares + _sum_of_squares(earlier)) / degrees, least_variance)
         spent = share * risk * patience / ((look + patience) * (look + patience + 1))
         radius = t_quantile(spent, degrees) * math.sqrt(variance / len(kept))
         return Interval(fmean(kept) - radius, fmean(kept) + radius)
 
-    found = [t_bounds(values, _squares(values), _SHARE_FOR_T, FEWEST_VALUES - len(earlier))]
+    found = [t_bounds(values, _sum_of_squares(values), _SHARE_FOR_T, FEWEST_VALUES - len(earlier))]
     if n >= _FEWEST_TO_TRIM:
-        # A trimmed mean's error follows from the values with the two ends moved in to the next.
+        # A trimmed mean's error comes from the winsorized values: each end becomes its neighbor.
         middle = sorted(values)[1:-1]
-        moved_in = _squares([middle[0], *middle, middle[-1]])
-        found.append(t_bounds(middle, moved_in, _SHARE_FOR_TRIMMED, _FEWEST_TO_TRIM))
+        winsorized = _sum_of_squares([middle[0], *middle, middle[-1]])
+        found.append(t_bounds(middle, winsorized, _SHARE_FOR_TRIMMED, _FEWEST_TO_TRIM))
     if signs := median_bounds(values, _SHARE_FOR_SIGNS * risk):
         found.append(signs)
     ends = max(each.low for each in found), min(each.high for each in found)
     return Interval(min(ends), max(ends))
 
 
-def _squares(values: Sequence[float]) -> float:
+def _sum_of_squares(values: Sequence[float]) -> float:
     mean = fmean(values) if values else 0.0
     return sum((value - mean) ** 2 for value in values)

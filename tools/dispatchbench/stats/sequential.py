@@ -1,7 +1,7 @@
-"""Bounds on a median that hold however often one looks at the data.
+"""Confidence bounds on a median, valid however often they are evaluated.
 
 This is a sign test with a moving boundary. It assumes only that the values are independent, so
-wild values, skew and a change of spread along the way cannot make it wrong.
+outliers, skew and a changing spread cannot invalidate it.
 """
 
 from collections.abc import Sequence
@@ -13,15 +13,12 @@ from numpy.typing import NDArray
 
 from .statistics import Interval
 
-# The share of the risk that the first bound may use. Most cases are settled by that one.
+# The first bound may use this share of the risk, because that bound decides most cases.
 _FIRST_SHARE = 0.7
 
 
 def median_bounds(values: Sequence[float], risk: float) -> Interval | None:
-    """Each end has a chance of at most ``risk`` of ever being wrong, as ``values`` grows.
-
-    None while there are too few values.
-    """
+    """Return bounds that each err with chance at most ``risk``, or None for too few values."""
     rank = _rank(len(values), risk)
     if rank == 0:
         return None
@@ -36,12 +33,12 @@ def fewest_values(risk: float) -> int:
 
 @cache
 def _rank(n: int, risk: float) -> int:
-    """The lower bound from n values is the one of this rank. 0 if there is none.
+    """Return the rank of the value that is the lower bound among n values, or 0 if there is none.
 
-    It is wrong when fewer values than its rank lie below the median, and each lies there like a
-    fair coin. The rank goes up by one as soon as the chance of ever having been wrong allows it.
+    The bound is wrong if fewer values than its rank are below the median, where each value falls
+    with chance 1/2. The rank rises by one as soon as the total chance of an error allows it.
     """
-    # By how many values lie below the median: the chance of that, and of no wrong bound so far.
+    # chances[k] is the chance that k values are below the median and no bound has been wrong yet.
     chances: NDArray[np.floating] = np.ones(1)
     rank, spent = 0, 0.0
     for _ in range(n):

@@ -1,4 +1,4 @@
-"""Estimates and intervals, as pure functions of arrays."""
+"""Robust estimates and confidence intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-# For normal noise: its standard deviation over its median absolute deviation.
-_DEVIATIONS_PER_SIGMA = 1.4826
+# This is the ratio of the standard deviation to the median absolute deviation, for normal noise.
+_MAD_TO_SIGMA = 1.4826
 
 
 @dataclass(frozen=True)
@@ -17,23 +17,23 @@ class Interval:
 
 
 def shift_interval(base: Sequence[float], head: Sequence[float], alpha: float) -> Interval | None:
-    """The shifts from base to head that a Mann-Whitney test at level ``alpha`` does not reject.
+    """Return the shifts from base to head that a Mann-Whitney test at ``alpha`` does not reject.
 
-    It assumes no distribution, and a few wild values cannot move it. None if the samples are too
-    few to reject anything at that level.
+    The test assumes no distribution, and tolerates a few outliers. Return None if there are too few
+    samples to reject any shift.
     """
-    cut = _rejected_ranks(len(base), len(head), alpha)
-    if cut == 0:
+    rejected = _rejected_ranks(len(base), len(head), alpha)
+    if rejected == 0:
         return None
     differences = np.sort(np.subtract.outer(head, base), axis=None)
-    return Interval(float(differences[cut - 1]), float(differences[-cut]))
+    return Interval(float(differences[rejected - 1]), float(differences[-rejected]))
 
 
 @cache
 def _rejected_ranks(n: int, m: int, alpha: float) -> int:
-    """How many of the lowest values of U have a chance of at most ``alpha / 2`` together."""
+    """Count the lowest values of U whose chances add up to at most ``alpha / 2``."""
     # U's generating function is the product over i of (1 - q^(m+i)) / (1 - q^i). Python's integers
-    # keep it exact; in floating point the subtractions lose everything.
+    # keep it exact, whereas floating point would lose all precision in the subtractions.
     ways = np.zeros(n * m + 1, dtype=object)
     ways[0] = 1
     for i in range(1, n + 1):
@@ -44,7 +44,7 @@ def _rejected_ranks(n: int, m: int, alpha: float) -> int:
 
 
 def middle_mean(values: Sequence[float]) -> float:
-    """The mean of the middle half.
+    """Return the interquartile mean.
 
     It ignores outliers as a median does, but does not jump when a machine has two speeds and
     spends half the time at each.
@@ -55,10 +55,10 @@ def middle_mean(values: Sequence[float]) -> float:
 
 
 def variance_of_middle_mean(values: Sequence[float]) -> float:
-    """Estimated from the values' own spread, in a way that a wild one does not move. 0 for one."""
+    """Estimate the variance from the values' spread, ignoring outliers. One value gives 0."""
     if len(values) < 2:
         return 0.0
     deviations = np.abs(np.subtract(values, np.median(values)))
     # For few values the median deviation is too small, by about this factor.
-    spread = _DEVIATIONS_PER_SIGMA * np.median(deviations) * len(values) / (len(values) - 0.8)
+    spread = _MAD_TO_SIGMA * np.median(deviations) * len(values) / (len(values) - 0.8)
     return float(spread**2 / len(values))

@@ -1,6 +1,6 @@
-"""Quantiles of Student's t distribution, for whole degrees of freedom.
+"""Quantiles of Student's t distribution, for integer degrees of freedom.
 
-SciPy has them, but would be installed into the environment that is measured.
+SciPy has them, but depending on it would install it into the environment that is measured.
 """
 
 import math
@@ -9,7 +9,7 @@ from functools import cache
 
 @cache
 def t_quantile(risk: float, degrees: int) -> float:
-    """The value that t exceeds with a chance of ``risk``, which is under one half."""
+    """Return the value that t exceeds with a chance of ``risk``, which must be under one half."""
     low, high = 0.0, math.pi / 2
     for _ in range(50):
         angle = (low + high) / 2
@@ -18,7 +18,7 @@ def t_quantile(risk: float, degrees: int) -> float:
 
 
 def _tail(angle: float, degrees: int) -> float:
-    """The chance that t exceeds sqrt(degrees) * tan(angle), from its finite series."""
+    """Return the chance that t exceeds sqrt(degrees) * tan(angle), using its finite series."""
     sine, cosine, odd = math.sin(angle), math.cos(angle), degrees % 2
     term, series = cosine**odd, 0.0
     for power in range(odd, degrees - 1, 2):

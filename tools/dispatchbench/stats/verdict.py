@@ -11,13 +11,13 @@ from .statistics import Interval
 
 Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "skipped", "failed"]
 
-# The chance of any false finding in a whole report: from pairs, and from asv's separate rounds.
+# These bound the chance of any false finding in a report, for pairs and for asv's unpaired rounds.
 PAIRED_ALPHA, ALPHA = 0.01, 0.05
 
 
 @dataclass(frozen=True)
 class Margin:
-    """The size of a change: the larger of an amount, and a share of the case's own cost."""
+    """A threshold for a change: the larger of a fixed amount and a share of the base's cost."""
 
     amount: Finite
     share: Finite
@@ -30,19 +30,19 @@ class Margin:
         return Margin(max(self.amount, other.amount), max(self.share, other.share))
 
     def flags(self, default: Margin, unit: Unit = "ns") -> list[str]:
-        """Those of `compare` that ask for it."""
+        """Return the flags of `compare` that select this margin."""
         return [] if self == default else ["--margin", ",".join(self.parts(unit)).replace(" ", "")]
 
     def at(self, base: float) -> float:
         return max(self.amount, self.share * base)
 
 
-# In ns. Below this, a difference can come from where the code happens to lie in memory.
+# A difference below this, in ns, can come from where the code happens to lie in memory.
 TIMING_FLOOR = Margin(10.0, 0.01)
-# In ns. What a reviewer of a dispatch change would want to hear about.
+# A reviewer of a dispatch change would want to know about a change of this size, in ns.
 DEFAULT_MARGIN = Margin(100.0, 0.02)
-# Noise carries the estimate of a smaller change over the floor. So the whole interval must clear
-# this share of it too, and that much is what a `slower` or a `faster` promises.
+# Noise can push the estimate of a smaller change over the floor, so the whole interval must also
+# exceed this share of the floor. A `slower` or `faster` promises a true change of that size.
 PROMISED_SHARE_OF_FLOOR = 0.5
 
 
@@ -54,7 +54,7 @@ def judge(
     floor: Margin = TIMING_FLOOR,
     factor: float | None = None,
 ) -> Verdict:
-    """A change below ``floor`` or ``factor`` has no direction. Within ``margin`` is `unchanged`."""
+    """Return the verdict. Only a change that is ``large_enough`` can be `slower` or `faster`."""
     if interval is None:
         return "inconclusive"
     if large_enough(base, delta, floor, factor):
@@ -68,6 +68,6 @@ def judge(
 
 
 def large_enough(base: float, delta: float, floor: Margin, factor: float | None = None) -> bool:
-    """``factor`` is a ratio of the two costs, either way round, as asv's ``--factor`` is."""
+    """Check that the change reaches ``floor``, and the costs' ratio exceeds asv's ``factor``."""
     head = base + delta
     return abs(delta) >= floor.at(base) and max(base, head) > (factor or 0) * min(base, head)

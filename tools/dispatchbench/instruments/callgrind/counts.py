@@ -1,4 +1,4 @@
-"""What was counted for one case on one side."""
+"""The instruction counts of one case on one side."""
 
 from __future__ import annotations
 
@@ -15,10 +15,9 @@ _LOOP = "timed_loop"
 
 @dataclass(frozen=True)
 class Trace:
-    """The Python code of many calls."""
+    """The bytecodes per call of each Python function, and whether they vary between calls."""
 
     bytecodes: Profile
-    """Per call, by function."""
     varies: bool
 
 
@@ -27,12 +26,12 @@ class Count:
     blocks: tuple[float, ...]
     """The instructions per call in each block."""
     profile: Profile
-    """Per call, in the block that had fewest."""
+    """The instructions per call of each stack, in the block with the lowest total."""
     trace: Trace
 
     @classmethod
     def of(cls, blocks: Sequence[Profile], empty: Profile, calls: int, trace: Trace) -> Count:
-        """``empty`` is a block of a loop that calls nothing, which is taken out stack by stack."""
+        """Build a count, subtracting the ``empty`` loop from each block stack by stack."""
         per_call = [
             Profile.of(
                 ((_LOOP, *stack), own / calls)
@@ -46,7 +45,7 @@ class Count:
 
 
 Counts = Mapping[str, Mapping[str, Count]]
-"""By side, and then by case."""
+"""The counts by side, and then by case."""
 
 
 def save(path: Path, counts: Counts) -> None:

@@ -10,19 +10,19 @@ from ...render.names import shortened
 from ..results import CaseChange, Counting
 
 NOT_TIME = (
-    "Instructions are not time: `slower` means more of them, and a cache miss or a wait counts "
-    "for nothing."
+    "Instructions are not time: `slower` means more instructions, and cache misses and waits are "
+    "not counted."
 )
 _MOST_FRAMES = 4
 _MOST_CASES = 3
 
 
 def explanation(cases: Sequence[CaseChange]) -> list[Block]:
-    """The cases that changed by the largest share show their cause best, and are left unfolded."""
+    """List the changed functions. The largest changes show their cause best, so are not folded."""
     ordered = sorted(cases, key=lambda case: -abs(case.share))
     blocks = _tables(ordered[:_MOST_CASES])
     if rest := ordered[_MOST_CASES:]:
-        blocks.append(Details(f"The same for {count(len(rest), 'more case')}", _tables(rest)))
+        blocks.append(Details(f"Functions for {count(len(rest), 'more case')}", _tables(rest)))
     return blocks
 
 
@@ -31,12 +31,8 @@ def _tables(cases: Sequence[CaseChange]) -> list[Block]:
     python = [row for case in cases for row in _rows(case.id, case.bytecodes or ())]
     blocks: list[Block] = []
     for rows, unit, lead in (
-        (
-            python,
-            "bytecodes",
-            "The Python functions that changed, in their own bytecodes per call:",
-        ),
-        (native, "instructions", "Where the instructions went, as each function's own per call:"),
+        (python, "bytecodes", "Python functions that changed, in self bytecodes per call:"),
+        (native, "instructions", "Native functions that changed, in self instructions per call:"),
     ):
         header = ("case", "frame", f"base {unit}", f"head {unit}", "change")
         blocks += [Paragraph(lead), Table(header, "<<>>>", rows)] * bool(rows)
@@ -44,7 +40,7 @@ def _tables(cases: Sequence[CaseChange]) -> list[Block]:
 
 
 def _rows(case: str, frames: Sequence[FrameChange]) -> Iterator[tuple[str, ...]]:
-    """The last row makes the changes add up."""
+    """Yield rows for the top findings, and one for the rest so that the changes add up."""
     shown = [frame for frame in frames if frame.finding][:_MOST_FRAMES]
     names = shortened(frame.name for frame in shown)
     rows: list[tuple[str, float, float]] = [
@@ -63,8 +59,8 @@ def method(counting: Counting) -> Paragraph:
     threshold = " and ".join(counting.threshold.parts("instructions"))
     return Paragraph(
         f"Counted by callgrind {code(counting.valgrind)} in {counting.seconds:.0f} s, on one "
-        f"thread: the least of up to {count(counting.blocks, 'block')} of {calls}, less the loop. "
-        f"An allocation and its release count as {counting.allocation_price}. A `slower` or "
-        f"`faster` is at least {threshold}. Work that comes less often than once in {calls} may "
-        "be missed."
+        f"thread. Each count is the lowest of up to {count(counting.blocks, 'block')} of {calls}, "
+        f"minus an empty loop. An allocation and its release count as {counting.allocation_price} "
+        f"instructions. `slower` or `faster` needs a change of at least {threshold}. Work done "
+        f"less than once in {calls} may be missed."
     )

@@ -1,4 +1,4 @@
-"""Instruction counts as an instrument."""
+"""The instrument that counts instructions."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ class Settings:
     with_frames: bool
     timeout_s: float
     started: float
-    """When the command did, on ``time.monotonic``."""
+    """When the command started, by ``time.monotonic``."""
     flags: Sequence[str]
-    """Those that repeat the run."""
+    """The flags of `compare` that repeat the run."""
 
 
 class Instructions(Instrument):
@@ -43,15 +43,13 @@ class Instructions(Instrument):
 
     @classmethod
     def from_options(cls, options: Options) -> Instructions:
-        timing = {
-            "--max-time": options.max_time_s,
-            "--cores": options.cores,
-            "--seed": options.seed,
-        }
-        if given := [flag for flag, value in timing.items() if value is not None]:
-            raise InputError(f"`{given[0]}` is for timing. Leave it out to count instructions.")
+        given = {"--max-time": options.max_time_s, "--cores": options.cores, "--seed": options.seed}
+        for flag, value in given.items():
+            if value is not None:
+                raise InputError(f"`{flag}` is for timing. Leave it out to count instructions.")
         margin = options.margin or rule.THRESHOLD
         flags = ["--instrument", "instructions", *margin.flags(rule.THRESHOLD, cls.unit)]
+        flags += [*options.common_flags, *options.case_flags] + ["--quick"] * options.quick
         settings = Settings(
             valgrind=Valgrind.find(),
             margin=margin,
@@ -59,8 +57,7 @@ class Instructions(Instrument):
             with_frames=options.profile,
             timeout_s=options.timeout_s,
             started=time.monotonic(),
-            flags=[*flags, *options.common_flags, *options.case_flags]
-            + ["--quick"] * options.quick,
+            flags=flags,
         )
         return cls(settings)
 
@@ -82,10 +79,9 @@ class Instructions(Instrument):
 
     def measure(self, base: Side, head: Side, cases: Sequence[str], watch: Watch) -> Measurement:
         settings = self._settings
+        blocks, timeout_s = settings.blocks, settings.timeout_s
         counters = {
-            name: Counter(
-                settings.valgrind, side, cases, CALLS, settings.blocks, settings.timeout_s
-            )
+            name: Counter(settings.valgrind, side, cases, CALLS, blocks, timeout_s)
             for name, side in (("base", base), ("head", head))
         }
         interrupted = False
@@ -131,4 +127,4 @@ def _notices(cases: Iterable[CaseChange]) -> list[Notice]:
     if not (varying := [case.id for case in cases if case.reason == rule.VARIES]):
         return []
     message = f"The work of {some(varying)} varies from call to call, so counts give no verdict."
-    return [Notice("varying-work", message, "Time it, without `--instrument`.")]
+    return [Notice("varying-work", message, "Leave out `--instrument` to measure time instead.")]

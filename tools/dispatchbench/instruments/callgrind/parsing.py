@@ -1,4 +1,4 @@
-"""Reading one dump of callgrind's, made with ``OPTIONS``, as a profile in instructions."""
+"""Parsing a callgrind dump that was made with ``OPTIONS`` into a profile of instructions."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from ...profiles.model import Profile, Stack
 from .prices import Prices
 
 OPTIONS = (
-    # Each function is counted apart for each chain of callers, which makes whole stacks.
+    # Counting a function separately for each chain of callers gives complete stacks.
     "--separate-callers=1000",
     "--separate-recs=1",
     "--compress-mangled=yes",
@@ -22,24 +22,24 @@ _LIBRARY_NAME = re.compile(r"ob=(\(\d+\)) (.*)")
 _CALL = re.compile(r"\ncfn=(\(\d+\)).*\ncalls=(\d+)")
 _CALL_COST = re.compile(r"\ncalls=.*\n.*")
 _SECTION = re.compile(r"\n(ob|fn)=(\(\d+\)).*((?:\n(?!ob=|fn=).*)*)")
-# The first number is a line of source, which may be relative to the one before.
+# The first number is a source line, which may be relative to the previous one.
 _COST = re.compile(r"\n[-+*\d]+ (\d+)")
 _CHAIN = re.compile(r"\(\d+\)('\(\d+\))*")
-# Two builds of one function differ in these.
+# Compilers add these suffixes, which differ between two builds of one function.
 _CLONE = re.compile(r" \[clone [^]]*\]|\.(part|isra|constprop|lto_priv|llvm|cold)\b[.\d]*")
-_NOWHERE = "???"
+_UNKNOWN_LIBRARY = "???"
 
 
 def parse(dump: str) -> Profile:
-    """Its stacks start at the innermost function that was running throughout."""
-    # `(7) name` says what a number stands for, and elsewhere `(7)` stands alone.
+    """Return a profile whose stacks start at the innermost function that ran throughout."""
+    # `(7) name` defines a number, and the rest of the dump writes only `(7)`.
     names, libraries = dict(_FUNCTION_NAME.findall(dump)), dict(_LIBRARY_NAME.findall(dump))
     calls, costs = Counter[str](), Counter[str]()
     for callee, number in _CALL.findall(dump):
         calls[callee] += int(number)
     library_of: dict[str, str] = {}
-    library = _NOWHERE
-    # The line after `calls=` has what the callee cost, which its own lines have too.
+    library = _UNKNOWN_LIBRARY
+    # The line after `calls=` is dropped, because it repeats the callee's own costs.
     for kind, number, lines in _SECTION.findall(_CALL_COST.sub("", dump)):
         if kind == "ob":
             library = libraries[number]
@@ -72,7 +72,7 @@ def _profile(
 
 @cache
 def _frame(function: str, library: str) -> str | None:
-    """None for a stub that leads from one library to another, whose cost its caller takes."""
-    if library == _NOWHERE:
+    """Return a frame's name, or None for a stub between libraries, whose caller gets its cost."""
+    if library == _UNKNOWN_LIBRARY:
         return None
     return stable_name(f"{_CLONE.sub('', function)} ({library.rpartition('/')[2]})")

@@ -1,11 +1,11 @@
-"""What counts in place of the instructions that depend on addresses or on the heap's state."""
+"""Fixed prices that replace the instruction counts that depend on addresses or on the heap."""
 
 import re
 from collections.abc import Mapping, Sequence
 
-# What an allocator executes depends on the state of its heap: a folder's name has moved a call's
-# count by 8%. So an allocation has one price, about that of glibc's fast paths. That includes its
-# release, whose moment can be a cache's chance.
+# An allocator's work depends on the state of its heap: a folder's name has changed a call's count
+# by 8%. Each allocation therefore has a fixed price, about that of glibc's fast paths. The price
+# includes the release, because a cache can delay that unpredictably.
 ALLOCATION_PRICE = 100
 _ALLOCATOR = re.compile(
     r"(__libc_|mi_|je_|tc_)?(malloc(_aligned)?|calloc|realloc|c?free|(posix_)?memalign"
@@ -13,18 +13,18 @@ _ALLOCATOR = re.compile(
 )
 _RELEASE = re.compile("free|delete")
 
-# Types and functions hash by address, so how far a set is probed for one is chance too. The price
-# is that of finding the first slot right.
+# Types and functions hash by address, so the number of probes in a set lookup also varies by
+# chance. The price is that of a lookup that succeeds at the first slot.
 _PROBES, _PROBE_PRICE = ("set_lookkey", "set_add_entry"), 45
 
-# CPython's method cache. After a miss it searches, and lets go of the name that had the place.
+# After a miss, CPython's method cache searches the MRO and releases the name that it evicts.
 _LOOKUP, _SEARCH, _EVICTION = "_PyType_Lookup", "find_name_in_mro", "_Py_Dealloc"
-# The most frames, stubs included, from `PyObject_GetAttrString` down to the lookup.
+# At most this many frames, including stubs, lie between `PyObject_GetAttrString` and the lookup.
 _LOOKUP_DEPTH = 8
 
 
 class Prices:
-    """For one dump, in which ``names`` says what function each number stands for."""
+    """The prices for one dump. ``names`` maps the dump's numbers to function names."""
 
     def __init__(self, names: Mapping[str, str]) -> None:
         self._names = names
@@ -36,7 +36,7 @@ class Prices:
         self._lookups = {number for number, name in names.items() if name.startswith(_LOOKUP)}
 
     def cost(self, chain: Sequence[str], calls: int, executed: int) -> int | None:
-        """Of the last function in a chain of callers. None if it is left out."""
+        """Return the cost of the last function in a chain of callers, or None to leave it out."""
         if not self._allocators.keys().isdisjoint(chain[:-1]) or self._by_chance(chain):
             return None
         if chain[-1] in self._allocators:
@@ -44,9 +44,10 @@ class Prices:
         return calls * _PROBE_PRICE if self._names[chain[-1]] in _PROBES else executed
 
     def _by_chance(self, chain: Sequence[str]) -> bool:
-        """A name that is given as a C string misses the cache every time, which is a true cost.
+        """Check whether the chain is inside a chance miss or an eviction in the method cache.
 
-        Any other misses only if its address happens to collide with another name's.
+        A name given as a C string always misses, which is a real cost. Any other name misses only
+        if its address happens to collide with another name's.
         """
         if self._lookups.isdisjoint(chain):
             return False

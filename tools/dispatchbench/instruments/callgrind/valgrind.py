@@ -1,4 +1,4 @@
-"""Counting one side's cases under callgrind, for the price of one import of torch."""
+"""Counting one side's cases under callgrind, with one import of torch for each process group."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from . import parsing
 from .counts import Count, Trace
 
 CALLS = 10
-# The fewest and the most. A case gets more than the fewest while its blocks disagree.
+# Each is (fewest, most). A case gets more than the fewest blocks while its blocks disagree.
 BLOCKS, QUICK_BLOCKS = (3, 5), (3, 3)
 _AGREEMENT = 1.0025
 
@@ -40,13 +40,13 @@ _OPTIONS = (
 )
 _VARIABLES = {
     "PYTHONHASHSEED": "0",
-    # Python's own allocator has a heap with a state too, and may have no symbols to be known by.
+    # Python's own allocator also depends on its heap's state, and may lack symbols to identify it.
     "PYTHONMALLOC": "malloc",
-    # A thread that waits for another spins, for as long as chance has it.
+    # A thread spins while it waits for another, which adds a random number of instructions.
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
 }
-# Against a native process's silence. A counted block is slower still, but has few calls.
+# Timeouts are this much longer under valgrind. A counted block is slower still, but has few calls.
 _SLOWDOWN = 10
 _WATCH_S = 0.25
 
@@ -67,10 +67,10 @@ class Valgrind:
                 "leave out `--instrument` to measure time."
             )
         try:
-            said = subprocess.check_output([program, "--version"], text=True)
+            output = subprocess.check_output([program, "--version"], text=True)
         except (OSError, subprocess.CalledProcessError) as error:
             raise InputError(f"{code(program)} does not run: {code(error)}.") from error
-        return cls(program, vgdb, said.strip().removeprefix("valgrind-"))
+        return cls(program, vgdb, output.strip().removeprefix("valgrind-"))
 
 
 def uncountable(case: CaseInfo) -> str | None:
@@ -86,7 +86,7 @@ class _Stopped(Exception):
 
 
 class Counter:
-    """One side's work. Another thread may read how far it has come, and stop it."""
+    """Counts one side's cases. Another thread may read its progress and stop it."""
 
     def __init__(
         self,
@@ -112,10 +112,10 @@ class Counter:
         return (len(self.counts) + len(self.failures)) / max(len(self._cases), 1)
 
     def run(self) -> None:
-        """A failure ends only its own case. If it kills the process, another one is started."""
+        """Count every case. A failure ends only its own case, and a dead worker is replaced."""
         groups = self._side.process_groups(self._cases)
         with contextlib.suppress(_Stopped):
-            WorkerPool(groups, self._start_native, failures=self.failures).run_each(self._try_out)
+            WorkerPool(groups, self._start_native, failures=self.failures).run_each(self._dry_run)
             pool = WorkerPool(groups, self._start_valgrind, self._prepare, self.failures)
             pool.run_each(partial(self._count, pool))
         self.state = "done"
@@ -126,7 +126,7 @@ class Counter:
         if self._worker:
             self._worker.interrupt()
 
-    def _try_out(self, worker: Worker, case: str) -> None:
+    def _dry_run(self, worker: Worker, case: str) -> None:
         """Run a case without valgrind. That finds most failures early, and caches the bytecode."""
         worker.ask("prepare", case=case)
         stacks, varies = worker.ask("bytecodes", case=case)
@@ -162,9 +162,8 @@ class Counter:
         try:
             return parsing.parse(dumps[-1].read_text(encoding="utf-8", errors="replace"))
         except (IndexError, OSError, ValueError) as error:
-            raise WorkerError(
-                f"its counts cannot be read from {worker.scratch}: {error}"
-            ) from error
+            message = f"its counts cannot be read from {worker.scratch}: {error}"
+            raise WorkerError(message) from error
         finally:
             for dump in dumps:
                 dump.unlink(missing_ok=True)
@@ -201,11 +200,11 @@ class Counter:
 
     @contextlib.contextmanager
     def _failing_the_run(self, under_valgrind: bool) -> Iterator[None]:
-        """Wraps work that belongs to no single case."""
+        """Fail the whole run on an error in work that belongs to no single case."""
         try:
             yield
         except WorkerError as error:
-            message = f"Cannot count on {code(self._side.provenance.name)}: {code(error)}."
+            message = f"Counting failed on {code(self._side.provenance.name)}: {code(error)}."
             hint = (
                 f" valgrind {code(self._valgrind.version)} may be unable to run a torch that was "
                 "built only for AVX-512, or by a much newer compiler."
@@ -214,7 +213,7 @@ class Counter:
 
 
 def count_at_once(counters: Collection[Counter], watch: Watch) -> None:
-    """Each in its own process. Counts do not depend on what else the machine does."""
+    """Run the counters concurrently, which is safe because load does not affect counts."""
     running = [in_background(counter.run) for counter in counters]
     try:
         while True:
@@ -223,8 +222,8 @@ def count_at_once(counters: Collection[Counter], watch: Watch) -> None:
                 each.result()
             if not waiting:
                 return
-            last = min(counters, key=lambda counter: counter.share_done)
-            watch(last.share_done, last.state)
+            slowest = min(counters, key=lambda counter: counter.share_done)
+            watch(slowest.share_done, slowest.state)
     finally:
         for counter in counters:
             counter.stop()

@@ -1,4 +1,4 @@
-"""Profiles of several cases on both sides, each from several fresh processes."""
+"""Profiling several cases on both sides, each in several fresh processes."""
 
 import contextlib
 import random
@@ -15,7 +15,7 @@ from ...workers.worker import Worker, WorkerError, WorkerPair, worker_pair
 from . import recorder
 from .sampling_plan import PROCESSES, SamplingPlan
 
-# At the rate that C++ stacks allow, this is 500 samples.
+# This gives 500 samples at `recorder.NATIVE_RATE_HZ`.
 _NATIVE_SECONDS = 5
 
 
@@ -36,7 +36,7 @@ def record_both(
     progress: Callable[[str], None],
     native: bool = False,
 ) -> Recordings:
-    """What cannot be recorded becomes a notice: the timings stand without it."""
+    """Record the planned cases. A failure becomes a notice, because the timings are still valid."""
     recordings = Recordings()
 
     def start(group: str) -> contextlib.AbstractContextManager[WorkerPair]:
@@ -49,7 +49,7 @@ def record_both(
         except (WorkerError, recorder.ProfilerError) as error:
             if isinstance(error, recorder.ProfilerError) and not recordings.base:
                 raise
-            pool.close()  # A reply may be left unread.
+            pool.close()  # A worker may have an unread reply, so it cannot be reused.
             plan.drop(case)
             message = f"{code(case)} could not be profiled: {code(error)}."
             remedy = "Select it alone with `-b`, and try again."

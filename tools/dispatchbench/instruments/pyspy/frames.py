@@ -1,4 +1,4 @@
-"""Which frames explain a change, judged across several processes a side."""
+"""Finding the frames that explain a change, from several processes on each side."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from ...profiles.frames import FrameChange, frame_changes, is_finding, self_weig
 from ...profiles.model import Profile
 from ...stats.statistics import shift_interval
 
-# Four processes a side is the least that can reach this level.
+# A Mann-Whitney test needs at least four processes per side to reach this level.
 _ALPHA = 0.05
 # Each frame is tested on its own, and an error in the case's time spreads over all of them, so some
 # intervals miss zero by chance. A finding's whole interval lies beyond this share of the change.
@@ -16,14 +16,14 @@ _LEAST_SHARE_OF_CHANGE = 0.1
 
 
 def pooled(profiles: Sequence[Profile], ns_per_call: float) -> Profile:
-    """One profile in ns per call, in which every process has the same weight."""
+    """Merge profiles into one in ns per call, giving every process the same weight."""
     return Profile.merged(profile.scaled_to(ns_per_call / len(profiles)) for profile in profiles)
 
 
 def explain(
     base: Sequence[Profile], head: Sequence[Profile], base_ns: float, head_ns: float
 ) -> tuple[FrameChange, ...]:
-    """Every frame in ns per call. Sampling slows a process, so the times come from elsewhere."""
+    """Return each frame's change, scaled to the given ns because sampling slows a process."""
     before = [self_weights(profile.scaled_to(base_ns)) for profile in base]
     after = [self_weights(profile.scaled_to(head_ns)) for profile in head]
     changes = frame_changes(pooled(base, base_ns), pooled(head, head_ns))
@@ -35,15 +35,14 @@ def explain(
     ]
     frames = []
     for frame in changes:
-        ours, theirs = ([run.get(frame.name, 0.0) for run in side] for side in (before, after))
-        interval = shift_interval(ours, theirs, _ALPHA)
+        base_runs, head_runs = ([run.get(frame.name, 0.0) for run in s] for s in (before, after))
+        interval = shift_interval(base_runs, head_runs, _ALPHA)
         if interval is None:
             frames.append(frame)
             continue
         least_ns = _LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
-        sampling_ns = noise.sampling_error((ours, theirs), sampling, errors)
-        finding = is_finding(
-            frame.self_change, sampling_ns, least_ns, (interval.low, interval.high)
-        )
-        frames.append(replace(frame, low=interval.low, high=interval.high, finding=finding))
+        sampling_ns = noise.sampling_error((base_runs, head_runs), sampling, errors)
+        low, high = interval.low, interval.high
+        finding = is_finding(frame.self_change, sampling_ns, least_ns, (low, high))
+        frames.append(replace(frame, low=low, high=high, finding=finding))
     return tuple(frames)

@@ -20,14 +20,14 @@ from ...profiles.model import Profile
 from ...profiles.reading import read
 from ...workers.worker import Worker
 
-# One second of this gives a frame's share to 0.7%, which is below the spread between processes.
+# One second at this rate gives a frame's share to 0.7%, less than the spread between processes.
 RATE_HZ = 5000
-# Unwinding C++ stacks is so slow that py-spy cannot keep up with more.
+# Unwinding C++ stacks is so slow that py-spy cannot keep up with a higher rate.
 NATIVE_RATE_HZ = 100
 _LOOP_FRAME = "timed_loop (<dispatchbench>"
-# Attaching reads the symbols of the interpreter, and with --native of every library.
+# py-spy first reads the symbols of the interpreter and, with --native, of every library.
 _GRACE_S = 120
-_MOST_BEHIND = 10
+_MOST_SLOWDOWN = 10
 _SAVING_S = 10
 
 
@@ -47,7 +47,7 @@ def record(
 ) -> Profile:
     """Sample a case that the worker has prepared. Only samples inside the loop are kept.
 
-    py-spy takes longer than ``seconds`` when it falls behind. It is cut short after ``most_s``.
+    py-spy takes longer than ``seconds`` if it falls behind, so it is stopped after ``most_s``.
     """
     worker.ask("allow_profiler", parent=os.getpid())
     with tempfile.TemporaryDirectory(dir=worker.scratch, ignore_cleanup_errors=True) as folder:
@@ -55,22 +55,19 @@ def record(
         # Never --nonblocking: it reads half-changed stacks, and has blamed the wrong frame.
         command = [*_py_spy(), "record", "--format", "raw", "--pid", str(worker.pid)]
         command += ["--duration", str(seconds), "--rate", str(rate_hz), "--output", str(output)]
+        command += ["--native"] * native
+        limit_s = min(most_s, seconds * _MOST_SLOWDOWN + _GRACE_S)
         worker.ask("spin", case=case)
         try:
-            complaint = _run(
-                command + ["--native"] * native,
-                min(most_s, seconds * _MOST_BEHIND + _GRACE_S),
-                _placing(worker),
-            )
+            stderr = _run(command, limit_s, _pin_worker(worker))
         finally:
             worker.send("stop")
         worker.receive()
         worker.receive()
-        # Its exit status is no guide: it can fail after writing a whole file.
+        # py-spy's exit status is ignored, because it can fail after writing a complete file.
         if not output.exists() or not output.stat().st_size:
-            raise ProfilerError(
-                f"py-spy could not profile the process: {code(complaint)}.", _remedy(complaint)
-            )
+            cause = f"py-spy could not profile the process: {code(stderr)}."
+            raise ProfilerError(cause, _remedy(stderr))
         hot = read(str(output)).profile.below(lambda f: f.startswith(_LOOP_FRAME))
     if not hot.stacks:
         raise ProfilerError("py-spy took no sample in the timed loop.", "Record for longer.")
@@ -80,18 +77,18 @@ def record(
 def _py_spy() -> list[str]:
     if chosen := os.environ.get("DISPATCHBENCH_PY_SPY"):
         return shlex.split(chosen)
-    # The environment need not be activated.
+    # Look beside this Python first, because its environment may not be activated.
     return [shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"]
 
 
-def _placing(worker: Worker) -> Callable[[], None]:
-    """What py-spy's process does first: it joins the worker's group, and so ends with it.
+def _pin_worker(worker: Worker) -> Callable[[], None]:
+    """Pin the worker to a core, and return the ``preexec_fn`` that keeps py-spy off that core.
 
-    The worker gets a core of its own. On a shared one the scheduler decides where samples fall,
-    and shares vary four times as much.
+    On a shared core, the scheduler decides where samples fall, and shares vary four times as much.
+    The function also puts py-spy in the worker's process group, so that they end together.
     """
     group, others = 0, set()
-    # If the worker has just died, its next reply says how.
+    # If the worker has just died, the next request reports the cause.
     with contextlib.suppress(ProcessLookupError):
         group = os.getpgid(worker.pid)
         if sys.platform == "linux" and len(cores := os.sched_getaffinity(0)) > 1:
@@ -99,17 +96,17 @@ def _placing(worker: Worker) -> Callable[[], None]:
             os.sched_setaffinity(worker.pid, {own})
             others = cores - {own}
 
-    def place() -> None:
+    def preexec() -> None:
         with contextlib.suppress(PermissionError):
             os.setpgid(0, group)
         if sys.platform == "linux" and others:
             os.sched_setaffinity(0, others)
 
-    return place
+    return preexec
 
 
 def _run(command: list[str], most_s: float, before: Callable[[], None]) -> str:
-    """What py-spy had to say for itself."""
+    """Run py-spy, and return the first line of its error output or another cause of failure."""
     try:
         process = subprocess.Popen(
             command,
@@ -121,32 +118,30 @@ def _run(command: list[str], most_s: float, before: Callable[[], None]) -> str:
     except OSError as error:
         raise ProfilerError(
             f"Cannot start {code(command[0])}: {error.strerror}.",
-            "Install py-spy, or name it in `DISPATCHBENCH_PY_SPY`.",
+            "Install py-spy, or set `DISPATCHBENCH_PY_SPY` to its path.",
         ) from error
     with process:
-        # It saves on SIGINT, and on no other signal.
+        # py-spy saves its samples on SIGINT, but on no other signal.
         for timeout_s, ending in ((most_s, signal.SIGINT), (_SAVING_S, signal.SIGKILL)):
             try:
-                said = process.communicate(timeout=timeout_s)[1]
+                stderr = process.communicate(timeout=timeout_s)[1]
             except subprocess.TimeoutExpired:
                 process.send_signal(ending)
             except BaseException:
                 process.kill()
                 raise
             else:
-                lines = said.decode("utf-8", "replace").strip().splitlines()
+                lines = stderr.decode("utf-8", "replace").strip().splitlines()
                 return lines[0] if lines else "it took no samples"
     return f"it had not finished after {most_s + _SAVING_S:.0f} s"
 
 
-def _remedy(complaint: str) -> str:
-    if "version" in complaint.lower():
-        return "It may not know this Python: upgrade py-spy."
+def _remedy(stderr: str) -> str:
+    if "version" in stderr.lower():
+        return "py-spy may not support this version of Python. Upgrade py-spy."
     if sys.platform == "darwin":
-        return (
-            "On macOS it needs root: run `sudo -v`, and set `DISPATCHBENCH_PY_SPY='sudo py-spy'`."
-        )
+        return "macOS requires root: run `sudo -v`, and set `DISPATCHBENCH_PY_SPY='sudo py-spy'`."
     return (
-        "It usually lacks ptrace rights: start a container with `--cap-add SYS_PTRACE`, "
-        "or run `sudo sysctl kernel.yama.ptrace_scope=1`."
+        "The usual cause is missing ptrace permission. Start your container with "
+        "`--cap-add SYS_PTRACE`, or run `sudo sysctl kernel.yama.ptrace_scope=1`."
     )

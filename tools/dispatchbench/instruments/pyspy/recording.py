@@ -1,4 +1,4 @@
-"""The time per call of a recorded profile. It lies beside the file, which stays plain py-spy."""
+"""A profile's time per call, kept in a `.timing` file so the profile stays in py-spy's format."""
 
 import hashlib
 from collections.abc import Sequence
@@ -30,41 +30,37 @@ class _Checksum(msgspec.Struct):
 def save(profile_file: Path, folded_text: str, timing: Timing) -> None:
     write_text(profile_file, folded_text)
     if profile_file.is_file():
-        write_text(
-            _beside(profile_file), dump_json({"sha256": _hash(profile_file), **asdict(timing)})
-        )
+        document = {"sha256": _hash(profile_file), **asdict(timing)}
+        write_text(_timing_file(profile_file), dump_json(document))
 
 
 def load(profile_file: Path) -> Timing | None:
-    """None unless ``record`` wrote the file and nothing has changed it since."""
+    """Return the timing, or None unless `record` wrote the profile and it is unchanged since."""
 
     def build(document: dict[str, Any]) -> Timing | None:
         is_current = msgspec.convert(document, _Checksum).sha256 == _hash(profile_file)
         return msgspec.convert(document, Timing) if is_current else None
 
-    path = _beside(profile_file)
+    path = _timing_file(profile_file)
     return load_json(path, "a profile's timing", build) if path.exists() else None
 
 
 def times_ns(files: Sequence[Path]) -> tuple[list[float] | None, list[Notice]]:
-    """The time per call that each file's samples stand for, if all are known.
-
-    They are given at the speed that the machine had for the first.
-    """
+    """Return each file's time per call at the first file's machine speed, if all are known."""
     timings = [timing for timing in map(load, files) if timing]
     remedy = "Pass `--base-ns` and `--head-ns` from one run that timed both."
     if len(timings) < len(files):
-        message = "Not every file has the `.timing` file that `record` writes, so these are counts."
+        message = "Not every file has a `.timing` file from `record`, so the figures are samples."
         return None, [Notice("one-timing", message, remedy)] if timings else []
     if len({(timing.provenance.python_build, timing.reference) for timing in timings}) > 1:
         message = "The times cannot be corrected for the machine's drift between the recordings."
         return [t.raw_ns for t in timings], [Notice("uncorrected-times", message, remedy)]
-    message = "These are from one process a side, so a few percent of the total is noise."
-    told = [Notice("single-process", message, remedy, "note")] if len(files) == 2 else []
-    return [timings[0].raw_ns * timing.ratio / timings[0].ratio for timing in timings], told
+    message = "Each side comes from one process, so a few percent of the total is noise."
+    notes = [Notice("single-process", message, remedy, "note")] if len(files) == 2 else []
+    return [timings[0].raw_ns * timing.ratio / timings[0].ratio for timing in timings], notes
 
 
-def _beside(profile_file: Path) -> Path:
+def _timing_file(profile_file: Path) -> Path:
     real = profile_file.resolve()
     return real.with_name(real.name + ".timing")
 

@@ -1,7 +1,7 @@
 """Sharing a profiling budget among cases.
 
 py-spy takes as many samples as it is asked for, however far it falls behind. One machine managed
-from 1,000 to 4,000 a second, so their cost is learnt along the way.
+from 1,000 to 4,000 a second, so the cost of a sample is measured while recording.
 """
 
 import math
@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping
 
 from .recorder import RATE_HZ
 
-# A process has a bias of its own, so the error of a profile must come from several.
+# Each process has its own bias, so estimating a profile's error takes several.
 PROCESSES = 4
-# The change should be this many standard errors of a frame's share, to be a finding 19 times in 20.
+# A change of this many standard errors of a frame's share is a finding 19 times in 20.
 _ERRORS = 6
 _FEWEST_SAMPLES = 1000
 # py-spy saves nothing if it is interrupted while it attaches.
@@ -20,8 +20,8 @@ _LEAST_S = 2.0
 
 
 def samples_for(change_share: float) -> int:
-    """How many a process must give, to place a change of this share of a call's time."""
-    # A share's variance is at most 1/4 a sample, and there are two sides.
+    """Return the samples per process that can locate a change of this share of a call's time."""
+    # A share's variance is at most 1/4 per sample, and there are two sides.
     needed = (_ERRORS / change_share) ** 2 / 2 / PROCESSES
     return min(max(math.ceil(needed), _FEWEST_SAMPLES), RATE_HZ)
 
@@ -33,14 +33,14 @@ class SamplingPlan:
         budget_s: float = math.inf,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """``samples`` is for each recording of each case, the most important case first."""
+        """``samples`` maps each case to its samples per recording, most important case first."""
         self.samples = dict(samples)
         self._recordings_left: dict[str, int] = {}
         self._clock, self._deadline = clock, clock() + budget_s
         self._taken, self._spent_s = 0.0, 0.0
 
     def admits(self, case: str) -> bool:
-        """Whether to record it. It is taken on only if all its recordings fit, or none is."""
+        """Admit a case if all of its recordings fit the budget, or if no other is admitted."""
         if case in self.samples and case not in self._recordings_left:
             samples = self._samples_left() + 2 * PROCESSES * self.samples[case]
             needed_s = samples * self._spent_s / max(self._taken, 1)
@@ -51,7 +51,7 @@ class SamplingPlan:
         return case in self.samples
 
     def most_s(self, case: str) -> float:
-        """The next recording's share of the time that is left."""
+        """Return the next recording's share of the remaining time."""
         share = self.samples[case] / max(self._samples_left(), self.samples[case])
         return max(_LEAST_S, share * (self._deadline - self._clock()))
 

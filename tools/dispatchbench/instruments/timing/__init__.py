@@ -1,1 +1,1 @@
-"""Timing both sides in pairs of processes that take turns on one core."""
+"""Timing both sides in pairs of processes that alternate on one core."""

@@ -1,4 +1,4 @@
-"""The machine's stored time for the reference work, which turns a ratio back into a time."""
+"""The stored times of the reference workloads, which convert a ratio back into a time."""
 
 import hashlib
 import platform
@@ -13,7 +13,7 @@ from ...base.text import code
 from ...workers.launcher import Launcher
 from ...workers.worker import Worker, WorkerError
 
-# About two seconds, so that the machine is likely to show its faster speed.
+# These take about two seconds, which is likely to include a moment at the machine's full speed.
 _SWEEPS = 2000
 
 
@@ -30,9 +30,9 @@ class _CalibrationFile:
 
 
 def load_or_measure(machine_dir: Path | None, launcher: Launcher) -> dict[str, float]:
-    """It is kept with the machine's results: they are comparable for as long as it stays.
+    """Return the calibration that is stored with a machine's results and keeps them comparable.
 
-    New results take this machine's from the cache, as `compare` does, so that all give the same ns.
+    A new results folder copies the cached calibration that `compare` uses, so their times agree.
     """
     path = (machine_dir or _cached_dir(launcher)) / "reference.calibration"
     if not path.exists():
@@ -42,7 +42,7 @@ def load_or_measure(machine_dir: Path | None, launcher: Launcher) -> dict[str, f
 
 
 def _cached_dir(launcher: Launcher) -> Path:
-    """One home folder may serve several machines, and each Python has its own speed."""
+    """Key the cache by machine and Python, since machines can share a home and Pythons differ."""
     key = hashlib.sha256(ascii([platform.node(), launcher.python.resolve()]).encode())
     return cache_dir() / "calibrations" / key.hexdigest()[:12]
 
@@ -52,4 +52,4 @@ def _measure(launcher: Launcher) -> Any:
         try:
             return worker.ask("calibrate", sweeps=_SWEEPS)
         except WorkerError as error:
-            raise InputError(f"Cannot time the reference work: {code(error)}.") from error
+            raise InputError(f"Cannot time the reference workloads: {code(error)}.") from error

@@ -7,29 +7,27 @@ from .rule import EQUIVALENCE_RISK, TOTALS_MARGINS
 
 
 def paired_method(pairing: Pairing, pairs: str, machine: str, confidence: float) -> Paragraph:
-    turns = "on one core" if pairing.pinned else "unpinned"
+    where = "on one core" if pairing.pinned else "without pinning"
     forks = f" and were forked {count(pairing.forks, 'time')} in all" if pairing.forks else ""
     sentences = [
-        f"Each case had {pairs} of new processes, which took turns {turns}{forks}: "
-        f"{pairing.seconds:.0f} s on {count(pairing.cores, 'core')} of {code(machine)}, "
+        f"Each case had {pairs} of new processes, which alternated {where}{forks}. The run took "
+        f"{pairing.seconds:.0f} s on {count(pairing.cores, 'core')} of {code(machine)}, with "
         f"seed {pairing.seed}.",
-        "The chance of any false `slower` or `faster` is at most "
-        f"{1 - confidence:.0%} for the report, and that of a false `unchanged` "
-        f"{EQUIVALENCE_RISK:.0%} for a case.",
+        f"The chance of any false `slower` or `faster` is at most {1 - confidence:.0%} per report, "
+        f"and the chance of a false `unchanged` is at most {EQUIVALENCE_RISK:.0%} per case.",
     ]
     if pairing.factor:
         sentences.append(f"A ratio within `--factor {pairing.factor:g}` is not reported.")
     # A run that release a37eac1 saved has raw times, and made no promise about totals.
     if pairing.reference_ns:
-        works = ", ".join(f"{ns:,.0f} ns ({name})" for name, ns in pairing.reference_ns.items())
+        times = ", ".join(f"{ns:,.0f} ns ({name})" for name, ns in pairing.reference_ns.items())
         sentences += [
-            "Intervals are at 95% for each case. `unchanged` holds both the typical and the "
-            "average call to the margin, but the average only to "
-            f"{TOTALS_MARGINS} times the margin where both sides run the same code.",
-            f"The calibrated speed is the one at which the reference work takes {works}.",
+            "Each case's confidence interval is at 95%. `unchanged` means that both the typical "
+            "and the average call are within the margin. If both sides run the same code, the "
+            f"average may be within {TOTALS_MARGINS} times the margin.",
+            f"At the calibrated speed, the reference workloads take {times}.",
         ]
     sentences.append(
-        "Garbage collection is off, and work that comes less often than once in a hundred calls "
-        "may be missed."
+        "Garbage collection is off, and work done less than once in 100 calls may be missed."
     )
     return Paragraph(" ".join(sentences))

@@ -1,4 +1,4 @@
-"""Timing as an instrument."""
+"""The instrument that measures time."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ from .schedule import Limits, Schedule
 from .trials import Trial
 
 SECONDS_PER_CASE, MOST_SECONDS = 30, 120
-# Enough to confirm a change of about 5% on a noisy machine.
+# This many pairs can confirm a change of about 5% on a noisy machine.
 QUICK_PAIRS = 6
-# The last few noisy cases take as long as all the rest. Unless the user has set the time, a run
-# leaves this share of its cases open, if all that is left to learn is whether they are unchanged.
+# The last few noisy cases take as long as all the rest. Without `--max-time`, a run leaves this
+# share of its cases inconclusive, provided that they cannot turn out `slower` or `faster`.
 _SPARE_SHARE = 0.05
-# Nor does it give more pairs than this to a change near the floor, which no number may settle.
+# Without `--max-time`, this limits the pairs for a change near the floor, which may never resolve.
 _MOST_WITHIN_MARGIN = 14
-# For starting Python before the clock is first read, ending the pairs, and writing the files.
+# This allows for Python's startup before the clock is read, ending the pairs, and writing files.
 _WRAP_UP_S = 2
 
 
@@ -43,25 +43,25 @@ _WRAP_UP_S = 2
 class Settings:
     margin: Margin
     max_time_s: float | None
-    """None for the default, which gives way until a verdict is possible."""
+    """None selects the default limit, which is extended until a verdict is possible."""
     quick: bool
     timeout_s: float
     cores: Sequence[int | None]
     seed: int
     started: float
-    """When the command did, on ``time.monotonic``."""
+    """When the command started, by ``time.monotonic``."""
     flags: Sequence[str]
-    """Those that every suggested command keeps, the margin apart."""
+    """The flags that every suggested command keeps, except for `--margin`."""
     run_flags: Sequence[str]
-    """Those that chose this run's cases and length."""
+    """The flags that chose this run's cases and length."""
     pairs: int | None = None
-    """Exactly this many for every case, whatever they show and however long they take."""
+    """If set, every case gets exactly this many pairs, regardless of its verdict and the time."""
     factor: float | None = None
     fork: bool = True
     calibration_dir: Path | None = None
-    """Holds the machine speed at which to give times. The default is this machine's, as cached."""
+    """The folder that holds the calibration. The default is this machine's cached one."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    """Added to the environment of both sides."""
+    """Extra environment variables for both sides."""
 
     @classmethod
     def from_options(cls, options: Options) -> Settings:
@@ -113,15 +113,15 @@ class Timing(Instrument):
         settings = self._settings
         rule = Rule(max(len(cases), 1), settings.margin, settings.factor)
         schedule = Schedule(cases, rule, self._limits(rule))
-        ours, theirs = (replace(s.launcher, variables=settings.variables) for s in (base, head))
-        start_pair, plan = partial(worker_pair, ours, theirs), self._plan(base, head)
+        launchers = [replace(side.launcher, variables=settings.variables) for side in (base, head)]
+        start_pair, plan = partial(worker_pair, launchers[0], launchers[1]), self._plan(base, head)
         package = head.provenance.package
-        lanes = PairRunner(
+        runner = PairRunner(
             schedule, start_pair, package, settings.cores, settings.seed, plan, head.cases
         )
         prepared, interrupted = time.monotonic(), False
         try:
-            lanes.run(lambda: watch(schedule.share_done, _state(schedule)))
+            runner.run(lambda: watch(schedule.share_done, _progress_text(schedule)))
         except KeyboardInterrupt:
             interrupted = True
         ended = time.monotonic()
@@ -133,7 +133,7 @@ class Timing(Instrument):
             changes=schedule.changes,
             margin=settings.margin,
             flags=[*settings.flags, *settings.margin.flags(DEFAULT_MARGIN), *settings.run_flags],
-            notices=_notices(schedule, lanes.fork_failures, pinned),
+            notices=_notices(schedule, runner.fork_failures, pinned),
             interrupted=interrupted,
             times="normalised",
             confidence=1 - PAIRED_ALPHA,
@@ -151,14 +151,14 @@ class Timing(Instrument):
         )
 
     def _plan(self, base: Side, head: Side) -> Plan:
-        settings, ours, theirs = self._settings, base.provenance, head.provenance
+        settings, old, new = self._settings, base.provenance, head.provenance
         plan = Plan(
             timeout_s=settings.timeout_s,
             reference_ns=calibration.load_or_measure(settings.calibration_dir, base.launcher),
             margin=settings.margin,
-            same_python=ours.python_build == theirs.python_build,
-            # Two environments with one build of torch may differ in any other binary.
-            same_binaries=(ours.build_id, ours.executable) == (theirs.build_id, theirs.executable),
+            same_python=old.python_build == new.python_build,
+            # Two environments with the same build of torch may differ in any other binary.
+            same_binaries=(old.build_id, old.executable) == (new.build_id, new.executable),
             fork=settings.fork,
         )
         # One pair can show only that the cases work.
@@ -179,14 +179,14 @@ class Timing(Instrument):
 
 
 def _forks(measured: Sequence[Trial]) -> int:
-    """A pair's noisiest case was timed in every one of its forks."""
+    """Count all pairs' forks. A pair's noisiest case was timed in every fork, so has the most."""
     by_forks = sorted(measured, key=lambda trial: trial.forks)
     return sum({trial.pair: trial.forks for trial in by_forks}.values())
 
 
-def _state(schedule: Schedule) -> str:
+def _progress_text(schedule: Schedule) -> str:
     return (
-        f"{schedule.cases_settled} of {count(len(schedule.changes), 'case')} settled "
+        f"{schedule.cases_settled} of {count(len(schedule.changes), 'case')} decided "
         f"after {count(schedule.pairs_measured, 'pair')}"
     )
 
@@ -196,28 +196,25 @@ def _notices(schedule: Schedule, fork_failures: Mapping[str, str], pinned: bool)
     if not pinned:
         message = (
             "This system cannot pin a process to a core, so the two sides may have run on "
-            "different ones. The verdicts hold, but take more pairs."
+            "different cores. The verdicts are valid, but need more pairs."
         )
         notices.append(Notice("not-pinned", message, "Allow more time with `--max-time`."))
     if uneven := [change.id for change in changes if change.reason == UNEVEN]:
         message = (
-            f"In {some(uneven)} the total time moved unlike the typical call, so the figures come "
-            "from totals, which are noisier."
+            f"In {some(uneven)}, the total time changed differently from the typical call. The "
+            "figures therefore come from total times, which are noisier."
         )
-        remedy = "Look for work done once in many calls, or quieten the machine."
+        remedy = "Look for work that only some calls do, or use a quieter machine."
         notices.append(Notice("uneven-calls", message, remedy))
     if same := [c.id for c in changes if (c.verdict, c.reason) == ("inconclusive", SAME_CODE)]:
         message = (
-            f"The time of {some(same)} moved a little, although both sides run the same "
-            "bytecode there. That can come from different data, or from memory layout alone."
+            f"The time of {some(same)} changed slightly, although both sides run the same "
+            "bytecode. The cause may be different data, or only memory layout."
         )
         notices.append(Notice("same-code", message, "Check it with `--instrument instructions`."))
     for case, cause in fork_failures.items():
         if schedule.changes[case].verdict != "failed":
-            message = (
-                f"{code(case)} failed in a forked process, so it was timed without forks: "
-                f"{code(cause)}."
-            )
-            remedy = "If a fork should not matter to it, it may be failing only now and then."
+            message = f"{code(case)} was timed without forks, as it failed in one: {code(cause)}."
+            remedy = "If forking should not affect this case, check it for intermittent failures."
             notices.append(Notice("failed-in-fork", message, remedy))
     return notices

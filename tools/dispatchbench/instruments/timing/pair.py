@@ -1,4 +1,4 @@
-"""Two workers taking turns at one case."""
+"""A process pair: two workers that alternate on one case."""
 
 import os
 import random
@@ -15,7 +15,7 @@ _OTHER = {"base": "head", "head": "base"}
 
 
 class WorkerLike(Protocol):
-    """What is needed of a ``Worker``."""
+    """The part of ``Worker`` that a pair uses. Tests substitute their own."""
 
     @property
     def alive(self) -> bool: ...
@@ -29,7 +29,7 @@ class WorkerLike(Protocol):
 
 @dataclass(frozen=True)
 class RepeatTimes:
-    """What one repeat of a case measured. See ``Trial``."""
+    """The times from one repeat of a case. ``Trial`` describes the fields."""
 
     order: str
     base_ns: list[list[float]]
@@ -39,21 +39,21 @@ class RepeatTimes:
 
 @dataclass(frozen=True)
 class Sizes:
-    """Of one repeat of a case. They are the same on both sides, since they move a time a little."""
+    """The sizes of one repeat of a case. Both sides use the same, because sizes affect a time.
+
+    After ``warm_up`` calls, each side times ``blocks`` blocks of ``calls`` calls in every round.
+    """
 
     rounds: int
     blocks: int
-    """In one turn."""
     calls: int
-    """In one block."""
     warm_up: int
-    """The calls before the first round."""
 
 
 @dataclass(frozen=True)
 class Pair:
     workers: Mapping[str, WorkerLike]
-    """For "base" and "head"."""
+    """The keys are "base" and "head"."""
     rng: random.Random
 
     @property
@@ -61,41 +61,33 @@ class Pair:
         return all(worker.alive for worker in self.workers.values())
 
     def load(self, package: str) -> None:
-        # Before the import, so that the package's own objects lie elsewhere in every pair. One
-        # seed serves both sides, which keeps them alike wherever their code is.
+        # Shuffling before the import puts the package's objects at new addresses in every pair.
+        # Both sides get the same seed, so that their layouts match wherever their code does.
         self.ask_both("shuffle_heap", DEFAULT_TIMEOUT_S, seed=self.rng.getrandbits(32))
         self.ask_both("load", DEFAULT_TIMEOUT_S, package=package)
         for worker in self.workers.values():
             os.mkfifo(_inbox(worker), 0o600)
 
     def ask_both(self, request: str, timeout_s: float, **arguments: object) -> dict[str, Any]:
-        """Both work at once. A ``WorkerError`` says on which side it went wrong."""
-        return self.ask(dict.fromkeys(self._either_order(), arguments), request, timeout_s)
+        """Send a request to both workers at once. A ``WorkerError`` names the side that failed."""
+        return self.ask(dict.fromkeys(self._random_order(), arguments), request, timeout_s)
 
     def alternate(self, case: str, sizes: Sizes, renew: bool, timeout_s: float) -> RepeatTimes:
         # Going first is worth up to 1%, so each side does so in exactly half of the rounds.
         half = sizes.rounds // 2
         order = "".join(self.rng.sample("bh" * half, 2 * half))
-        turns = "".join("bh" if first == "b" else "hb" for first in order)
-        inboxes = {side: _inbox(worker) for side, worker in self.workers.items()}
-        arguments = {
-            side: {
+        slices = "".join("bh" if first == "b" else "hb" for first in order)
+        arguments: dict[str, dict[str, object]] = {}
+        for side in self._random_order():
+            inbox, outbox = _inbox(self.workers[side]), _inbox(self.workers[_OTHER[side]])
+            mine = [owner == side[0] for owner in slices]
+            arguments[side] = {
                 "case": case,
                 "renew": renew,
                 "warm_up": sizes.warm_up,
-                "pipes": {
-                    "inbox": inboxes[side],
-                    "outbox": inboxes[_OTHER[side]],
-                    "timeout_s": timeout_s,
-                },
-                "turns": {
-                    "mine": [turn == side[0] for turn in turns],
-                    "calls": sizes.calls,
-                    "blocks": sizes.blocks,
-                },
+                "pipes": {"inbox": inbox, "outbox": outbox, "timeout_s": timeout_s},
+                "turns": {"mine": mine, "calls": sizes.calls, "blocks": sizes.blocks},
             }
-            for side in self._either_order()
-        }
         replies = self.ask(arguments, "alternate", timeout_s)
         (base_ns, base_total), (head_ns, head_total) = replies["base"], replies["head"]
         return RepeatTimes(order, base_ns, head_ns, [base_total, head_total])
@@ -103,7 +95,7 @@ class Pair:
     def ask(
         self, arguments: Mapping[str, Mapping[str, object]], request: str, timeout_s: float
     ) -> dict[str, Any]:
-        """The reply of each side that ``arguments`` names."""
+        """Send the request to each side that ``arguments`` names, and return their replies."""
         for side, own in arguments.items():
             self.workers[side].send(request, **own)
         replies = {}
@@ -112,7 +104,7 @@ class Pair:
             try:
                 replies[side] = self.workers[side].receive(timeout_s)
             except WorkerHung as error:
-                # The other side has been killed with it, and has nothing more to tell.
+                # The other side was killed together with this one, so it will not reply.
                 raise WorkerHung(by_side({**causes, side: str(error)})) from error
             except WorkerError as error:
                 causes[side] = str(error)
@@ -123,10 +115,10 @@ class Pair:
             raise WorkerError(by_side(dict(sorted(causes.items()))))
         return replies
 
-    def _either_order(self) -> list[str]:
+    def _random_order(self) -> list[str]:
         return self.rng.sample(list(self.workers), 2)
 
 
 def _inbox(worker: WorkerLike) -> str:
-    """The named pipe on which the worker is told that its turn has come."""
+    """Return the named pipe that signals the start of the worker's time slice."""
     return f"{worker.output}.turns"

@@ -1,4 +1,4 @@
-"""The run to propose for the cases that timing left inconclusive."""
+"""Proposing another run for the cases that timing left inconclusive."""
 
 import math
 import re
@@ -21,7 +21,7 @@ def settle_flags(
     timing_s: float,
     timing_flags: Sequence[str],
 ) -> list[str]:
-    """Time the open cases alone, if that should settle them all soon. Otherwise count them."""
+    """Return flags that time only the inconclusive cases or, if that won't help, count them."""
     changes = [change for change in schedule.changes.values() if change.verdict == "inconclusive"]
     cases = [change.id for change in changes]
     if not cases:
@@ -39,5 +39,5 @@ def settle_flags(
         flags = ["--instrument", "instructions"]
     else:
         return []
-    everything = ["--all"] * (not all(infos[case].default for case in cases))
-    return [*flags, "-b", f"^({'|'.join(map(re.escape, cases))})$", *everything]
+    all_flag = ["--all"] * (not all(infos[case].default for case in cases))
+    return [*flags, "-b", f"^({'|'.join(map(re.escape, cases))})$", *all_flag]

@@ -1,8 +1,8 @@
-"""Verdicts from the pairs that the cases have had so far, and whether they need more.
+"""Deciding each case's verdict from its pairs so far, and whether it needs more pairs.
 
-A case's first pairs only screen it. Whether it moved is then tested on its later pairs alone, and
-the suspects of the screening share most of the report's risk. So the number of suspects sets how
-many pairs a finding takes, and the number of cases does not.
+A case's first pairs only screen it, and make it a suspect if it seems to have changed. The change
+is then tested on the later pairs alone. The suspects share most of the report's error rate (its
+"risk"), so the pairs that a finding needs depend on the number of suspects, not of cases.
 """
 
 from __future__ import annotations
@@ -28,12 +28,12 @@ from ..results import CaseChange
 from .trials import Estimate
 
 SCREENING_PAIRS = 2
-# The chance that a case which moved by the margin or more is ever shown to lie within it.
+# This bounds the chance that a case is ever `unchanged` although it changed by the margin or more.
 EQUIVALENCE_RISK = 0.05
-# Totals are several times as noisy as the typical call. Where both sides run the same code, and
-# so only other data could add occasional work, `unchanged` holds them to this many margins.
+# Total times are several times as noisy as the typical call. If both sides run the same code, only
+# different data could add occasional work, so `unchanged` allows the totals this many margins.
 TOTALS_MARGINS = 5
-# The most that memory layout has moved a call whose code is the same: see docs/validation.md.
+# Memory layout has changed the time of identical code by at most this: see docs/validation.md.
 LAYOUT_SHARE = 0.05
 
 UNEVEN = "judged by total time, which differs from the typical call's"
@@ -42,26 +42,27 @@ SAME_CODE = "both sides run the same bytecode, so this small change may come fro
 
 # Most cases have a standard deviation of 0.4 to 0.6% between pairs. Closer agreement is luck.
 _LEAST_PAIR_NOISE = 0.004
-# If a case had two layouts of different speeds, four pairs would all draw the same one too often.
+# Unless both sides run the same code, `unchanged` needs this many pairs. If a case had two layouts
+# with different speeds, four pairs would too often all draw the same one.
 FEWEST_FOR_OTHER_CODE = 6
 _SHARE_FOR_SUSPECTS = 0.85
 # A finding takes a few more pairs than the fewest, so the first looks get less of its risk.
 _PATIENCE = 3
-# The interval of a finding is a two-sided one of 95%.
+# A finding's confidence interval is two-sided, at 95%.
 _INTERVAL_RISK = 0.025
 _MOST_GROWTH = 20
-# For the pairs that only screen, and the risk that the three tests share.
-_EXTRA_PAIRS = 2
+# This factor allows for the screening pairs, and for the risk being split among three tests.
+_PAIRS_FACTOR = 2
 
 
 @dataclass(frozen=True)
 class _Series:
-    """A case's logarithms of head's time over base's, one a pair."""
+    """A case's values of log(head time / base time), one for each pair."""
 
     base_ns: float
     logs: Sequence[float]
     least_variance: float
-    """What the noise within a pair gives one of them. The noise between pairs comes on top."""
+    """A minimum for one value's variance. Noise between pairs adds to the noise within a pair."""
 
     @classmethod
     def of(cls, pairs: Sequence[Estimate], by_totals: bool) -> _Series:
@@ -73,7 +74,7 @@ class _Series:
         )
 
     def in_ns(self, log: float) -> float:
-        # A bound from few wild pairs can be too large for a float.
+        # With few pairs, outliers can give a bound that would overflow a float.
         return self.base_ns * math.expm1(min(log, 50.0))
 
     @property
@@ -81,7 +82,7 @@ class _Series:
         return self.in_ns(middle_mean(self.logs))
 
     def interval(self, risk: float, *also: float) -> Interval | None:
-        """In ns, from all the pairs, and stretched to hold the estimate and ``also``."""
+        """Return all pairs' interval in ns, extended to include the estimate and ``also``."""
         bounds = center_bounds(self.logs, risk, self.least_variance)
         if bounds is None:
             return None
@@ -89,7 +90,7 @@ class _Series:
         return Interval(min(ends), max(ends))
 
     def confirms(self, verdict: Verdict, risk: float) -> bool:
-        """Whether the pairs that came after the screening show a change in this direction."""
+        """Check whether the pairs after the screening show a change in the verdict's direction."""
         screening, fresh = self.logs[:SCREENING_PAIRS], self.logs[SCREENING_PAIRS:]
         bounds = center_bounds(fresh, risk, self.least_variance, screening, _PATIENCE)
         return bounds is not None and (bounds.low > 0 if verdict == "slower" else bounds.high < 0)
@@ -98,28 +99,27 @@ class _Series:
 @dataclass(frozen=True)
 class Rule:
     cases: int
-    """How many share the report's chance of a false finding."""
+    """The number of cases that share the report's chance of a false finding."""
     margin: Margin = DEFAULT_MARGIN
     factor: float | None = None
-    """A smaller ratio of the two times is never a finding."""
+    """A ratio of the two times that is smaller than this is never a finding."""
 
     fewest_pairs = FEWEST_VALUES
-    """With fewer, no case has a verdict."""
 
     def changes(
         self, pairs: Mapping[str, Sequence[Estimate]], standing: Mapping[str, CaseChange] = {}
     ) -> dict[str, CaseChange]:
-        """A suspect that is confirmed hands its risk on to the others, as in Holm's procedure.
+        """Judge every case, except that the ``standing`` verdicts are kept.
 
-        The ``standing`` verdicts are not judged again.
+        A confirmed suspect passes its share of the risk to the others, as in Holm's procedure.
         """
         suspicions = {case: self._suspicion(own) for case, own in pairs.items()}
-        # Until a case has been screened, its part of the risk is kept for it.
+        # A case that has not been screened yet may become a suspect, so its share is reserved.
         waiting = {c for c, own in pairs.items() if suspicions[c] or len(own) < SCREENING_PAIRS}
         changes = dict(standing)
-        again = set(pairs)
-        while again:
-            for case in again - standing.keys():
+        to_judge = set(pairs)
+        while to_judge:
+            for case in to_judge - standing.keys():
                 changes[case] = self.change(case, pairs[case], len(waiting))
             confirmed = {
                 case
@@ -127,45 +127,44 @@ class Rule:
                 if changes[case].verdict == suspicions[case] and changes[case].reason != UNEVEN
             }
             waiting -= confirmed
-            again = set(waiting) if confirmed else set()
+            to_judge = set(waiting) if confirmed else set()
         return {case: changes[case] for case in pairs}
 
     def change(
         self, case: str, pairs: Sequence[Estimate], suspects: int | None = None
     ) -> CaseChange:
-        """By the typical call. Totals can add a finding or withhold one of the other verdicts, but
-        never undo a `slower`."""
+        """Judge by the typical call. Totals can override any verdict except a `slower`."""
         if not pairs:
             return CaseChange(case, "inconclusive", reason="not measured")
-        # Two directions of two measures for every case share what the suspects do not get.
+        # The risk that the suspects do not get is split among cases, directions and both measures.
         risk = (1 - _SHARE_FOR_SUSPECTS) * PAIRED_ALPHA / (4 * self.cases)
         risks: dict[Verdict, float] = {"slower": risk, "faster": risk}
         by_totals = _Series.of(pairs, by_totals=True)
-        totals = replace(self._judged(case, by_totals, risks), reason=UNEVEN)
+        totals = replace(self._judge_series(case, by_totals, risks), reason=UNEVEN)
         if suspicion := self._suspicion(pairs):
             risks[suspicion] += _SHARE_FOR_SUSPECTS * PAIRED_ALPHA / (suspects or self.cases)
-        typical = self._judged(case, _Series.of(pairs, by_totals=False), risks)
+        typical = self._judge_series(case, _Series.of(pairs, by_totals=False), risks)
 
-        seen = by_totals.interval(EQUIVALENCE_RISK)
-        if seen is None:
+        bounds = by_totals.interval(EQUIVALENCE_RISK)
+        if bounds is None:
             return typical
         change = typical
-        if self._totals_decide(typical, totals, seen):
+        if self._totals_decide(typical, totals, bounds):
             change = totals
         elif _same_code(pairs):
-            change = self._allowing_for_layout(change)
+            change = self._allow_for_layout(change)
         too_few = len(pairs) < FEWEST_FOR_OTHER_CODE and not _same_code(pairs)
         if change.verdict == "unchanged" and too_few:
             return replace(change, verdict="inconclusive", low=None, high=None)
-        most_ns = self._totals_margin_ns(pairs, by_totals.base_ns)
-        if change.verdict == "unchanged" and max(seen.high, -seen.low) > most_ns:
-            # The interval that is shown is the one that keeps the case open.
-            low, high = min(seen.low, change.low or 0.0), max(seen.high, change.high or 0.0)
+        allowed_ns = self._totals_margin_ns(pairs, by_totals.base_ns)
+        if change.verdict == "unchanged" and max(bounds.high, -bounds.low) > allowed_ns:
+            # Show the totals' interval too, because it is why the case is inconclusive.
+            low, high = min(bounds.low, change.low or 0.0), max(bounds.high, change.high or 0.0)
             return replace(change, verdict="inconclusive", low=low, high=high, reason=NOISY_TOTALS)
         return change
 
     def settled(self, change: CaseChange) -> bool:
-        """A case within the margin stays open while more pairs could yet show it to have moved."""
+        """Check whether a case is decided. `unchanged` is not if its estimate reaches the floor."""
         if change.reason == SAME_CODE:
             return True
         if change.verdict != "unchanged":
@@ -173,7 +172,7 @@ class Rule:
         return not self._is_large(change)
 
     def is_quiet(self, change: CaseChange, pairs: Sequence[Estimate]) -> bool:
-        """Whether both sides run the same code, and it is bounded too closely to be a finding."""
+        """Check whether both sides run the same code, and the interval rules out a finding."""
         bounded = change.reason != UNEVEN and change.bound_share <= LAYOUT_SHARE
         return bounded and _same_code(pairs)
 
@@ -181,13 +180,13 @@ class Rule:
         return change.verdict == "unchanged" or change.reason == NOISY_TOTALS
 
     def can_settle(self, change: CaseChange) -> bool:
-        """A margin below the floor leaves a gap, in which a change never gets a verdict."""
+        """Return False for a change between the margin and the floor, which gets no verdict."""
         if change.base is None or change.delta is None:
             return True
         return not self.margin.at(change.base) <= abs(change.delta) < TIMING_FLOOR.at(change.base)
 
     def pairs_to_settle(self, pairs: Sequence[Estimate]) -> int:
-        """About how many pairs a new run would need, if it met the same change and noise."""
+        """Estimate the pairs that a new run would need, given the same change and noise."""
         least = 2 * max(len(pairs), self.fewest_pairs)
         if not pairs:
             return least
@@ -202,11 +201,11 @@ class Rule:
             to_clear_ns = margin_ns - size_ns
         if to_clear_ns <= 0:
             return _MOST_GROWTH * least
-        # Beyond what a single look would need: one standard error for the many looks, one to make
-        # it likely and not an even chance, and one because the change and the noise are estimates.
+        # Three standard errors are added to what a single test would need: for the repeated tests,
+        # to make success likely, and because the change and the noise are only estimates.
         errors = 3 - NormalDist().inv_cdf(PAIRED_ALPHA / self.cases)
         variance = max(len(pairs) * variance_of_middle_mean(series.logs), series.least_variance)
-        needed = _EXTRA_PAIRS * variance * (errors * series.base_ns / to_clear_ns) ** 2
+        needed = _PAIRS_FACTOR * variance * (errors * series.base_ns / to_clear_ns) ** 2
         return min(max(least, math.ceil(needed)), _MOST_GROWTH * least)
 
     def _suspicion(self, pairs: Sequence[Estimate]) -> Verdict | None:
@@ -218,13 +217,15 @@ class Rule:
             return None
         return "slower" if delta_ns > 0 else "faster"
 
-    def _judged(self, case: str, series: _Series, risks: Mapping[Verdict, float]) -> CaseChange:
+    def _judge_series(
+        self, case: str, series: _Series, risks: Mapping[Verdict, float]
+    ) -> CaseChange:
         base_ns, delta_ns = series.base_ns, series.delta_ns
         interval = series.interval(_INTERVAL_RISK)
         verdict = judge(base_ns, delta_ns, interval, self.margin, factor=self.factor)
         if verdict not in risks or not series.confirms(verdict, risks[verdict]):
-            # These bounds are the case's own, with no allowance for the other cases, so they may
-            # not claim a direction. Stretched to zero, both hold together at the one risk.
+            # This interval is not corrected for the number of cases, so it must claim no direction.
+            # Once it is extended to include zero, both of its ends hold together at the one risk.
             interval = series.interval(EQUIVALENCE_RISK, 0.0)
             verdict = judge(base_ns, delta_ns, interval, self.margin)
         low, high = (interval.low, interval.high) if interval else (None, None)
@@ -233,23 +234,23 @@ class Rule:
             case, verdict, base_ns, base_ns + delta_ns, delta_ns, low, high, pairs, pairs
         )
 
-    def _totals_decide(self, typical: CaseChange, totals: CaseChange, seen: Interval) -> bool:
-        """They do if they moved unlike the typical call, as occasional work makes them do."""
+    def _totals_decide(self, typical: CaseChange, totals: CaseChange, bounds: Interval) -> bool:
+        """Check whether the totals disagree with the typical call, a sign of occasional work."""
         assert typical.base is not None
         assert typical.delta is not None
         assert totals.delta is not None
         missed_ns = totals.delta - typical.delta
-        # Beside a large change, the totals' own bias passes the margin and tells nothing new.
+        # With a large change, the totals' own bias exceeds the margin but means nothing.
         least_ns = max(self.margin.at(typical.base), abs(typical.delta) / 2)
-        if seen.low <= typical.delta <= seen.high or abs(missed_ns) <= least_ns:
+        if bounds.low <= typical.delta <= bounds.high or abs(missed_ns) <= least_ns:
             return False
         if missed_ns < 0:
-            # Lower totals never hide a change in the typical call, confirmed yet or not.
+            # Lower totals never hide a change in the typical call, even an unconfirmed one.
             return not self._is_large(typical)
         return typical.verdict != "slower" or totals.verdict == "slower"
 
-    def _allowing_for_layout(self, change: CaseChange) -> CaseChange:
-        """With the same code on both sides, a small change is no finding even if it recurs."""
+    def _allow_for_layout(self, change: CaseChange) -> CaseChange:
+        """Withhold a small finding in identical code, because memory layout may be the cause."""
         if change.low is None or change.high is None or abs(change.share) > LAYOUT_SHARE:
             return change
         assert change.base is not None

@@ -1,4 +1,4 @@
-"""Running a schedule: each core is a lane, on which fresh pairs follow one another."""
+"""Running a schedule. Each core has a thread that runs one fresh pair after another."""
 
 import os
 import random
@@ -18,7 +18,7 @@ from .rule import NOISY_TOTALS
 from .schedule import Schedule
 from .trials import Trial
 
-# Each lane holds two torch processes, of up to a gigabyte each with CUDA.
+# Each core runs two torch processes, which use up to a gigabyte each with CUDA.
 DEFAULT_CORES = 4
 _WATCH_S = 0.1
 
@@ -26,12 +26,12 @@ StartPair = Callable[[random.Random], AbstractContextManager[tuple[WorkerLike, W
 
 
 def choose_cores(most: int, among: Sequence[int] | None = None) -> list[int | None]:
-    """A core for each lane, or None for each where a thread cannot be pinned."""
+    """Choose up to ``most`` cores. Each is None if threads cannot be pinned."""
     if sys.platform != "linux":
-        # The system moves processes as it likes, so half of the cores are left free for that.
+        # The system moves processes between cores, so half of the cores are left free for that.
         return [None] * max(1, min(most, (os.cpu_count() or 1) // 2))
     allowed = sorted(set(among or os.sched_getaffinity(0)))
-    # At random, so that two runs on a large machine do not crowd onto the same cores.
+    # The choice is random, so that two runs on a large machine do not use the same cores.
     cores = sorted(random.sample(allowed, min(most, len(allowed))))
     if in_background(partial(_pin, cores[0])).exception():
         return [None] * len(cores)
@@ -39,7 +39,7 @@ def choose_cores(most: int, among: Sequence[int] | None = None) -> list[int | No
 
 
 def _pin(core: int | None) -> None:
-    """This thread, and so the processes that it starts."""
+    """Pin this thread, and thereby the processes that it starts."""
     if sys.platform == "linux" and core is not None:
         os.sched_setaffinity(0, {core})
 
@@ -54,27 +54,27 @@ class PairRunner:
     plan: Plan
     cases: Mapping[str, CaseInfo]
     fork_failures: dict[str, str] = field(default_factory=dict)
-    """Why each of these cases failed in a fork. They are timed without forks from then on."""
+    """The errors of cases that failed after a fork. Later pairs time them without forks."""
     _running: dict[int, Pair] = field(default_factory=dict)
 
     def run(self, watch: Callable[[], None]) -> None:
-        """``watch`` is called often. However this ends, every pair has ended."""
-        lanes: list[futures.Future[None]] = []
+        """Run the schedule, calling ``watch`` often. Every pair has ended when this exits."""
+        threads: list[futures.Future[None]] = []
         try:
-            lanes += (in_background(partial(self._lane, core)) for core in self.cores)
-            while self.schedule.wanted() and not any(lane.done() for lane in lanes):
+            threads += (in_background(partial(self._run_pairs, core)) for core in self.cores)
+            while self.schedule.wanted() and not any(thread.done() for thread in threads):
                 watch()
-                futures.wait(lanes, _WATCH_S, futures.FIRST_COMPLETED)
+                futures.wait(threads, _WATCH_S, futures.FIRST_COMPLETED)
         finally:
             self.schedule.stop()
             for pair in list(self._running.values()):
                 for worker in pair.workers.values():
                     worker.interrupt()
-            futures.wait(lanes)
-        for lane in lanes:
-            lane.result()
+            futures.wait(threads)
+        for thread in threads:
+            thread.result()
 
-    def _lane(self, core: int | None) -> None:
+    def _run_pairs(self, core: int | None) -> None:
         _pin(core)
         while self.schedule.wanted():
             number = self.schedule.next_pair()
@@ -88,7 +88,7 @@ class PairRunner:
                     del self._running[number]
 
     def _time(self, pair: Pair, new_trial: Callable[..., Trial]) -> None:
-        # A pair that started as the run was stopped has missed its interrupt.
+        # A pair that was starting when the run stopped has missed its interrupt.
         if not self.schedule.wanted():
             return
         started = self.schedule.clock()
@@ -99,21 +99,20 @@ class PairRunner:
             return
 
         cases = self.schedule.claim(self._group)
-        visit = PairMeasurement(
-            pair, [self.cases[case] for case in cases], self.plan, self.schedule.clock
-        )
+        infos = [self.cases[case] for case in cases]
+        measurement = PairMeasurement(pair, infos, self.plan, self.schedule.clock)
         may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
         noisy = {case for case in cases if self.schedule.changes[case].reason == NOISY_TOTALS}
-        measured = visit.run(may_fork, started, noisy)
+        measured = measurement.run(may_fork, started, noisy)
         if not pair.alive:
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
-        for case, cause in visit.failures.items():
+        for case, cause in measurement.failures.items():
             self.schedule.fail(case, cause)
         if self.schedule.wanted():
-            self.fork_failures.update(visit.fork_failures)
+            self.fork_failures.update(measurement.fork_failures)
         self.schedule.add([new_trial(**fields) for fields in measured])
 
     def _group(self, case: str) -> Hashable:
-        """Cases share a pair if they may share a process, and forks suit either all or none."""
+        """Group the cases that can share a process, keeping apart those that fail after a fork."""
         info = self.cases[case]
         return info.process, info.device, case in self.fork_failures

@@ -1,4 +1,4 @@
-"""Which cases the next pair should time, and when to stop. All the lanes share one schedule."""
+"""Which cases the next pair should time, and when to stop. All threads share one schedule."""
 
 import math
 import threading
@@ -11,21 +11,21 @@ from ..results import CaseChange
 from .rule import Rule
 from .trials import Estimate, Trial
 
-# A process that has imported torch once and now cannot is short of something, such as memory.
+# If torch imported once and then fails this many times in a row, memory or the like has run out.
 _MOST_FAILED_STARTS = 3
 
 
 @dataclass(frozen=True)
 class Limits:
     deadline: float = math.inf
-    """On the schedule's clock."""
+    """A time on the schedule's clock."""
     least_pairs: int = 1
-    """An open case gets these even after the deadline."""
+    """An undecided case gets this many pairs even after the deadline."""
     most_pairs: float = math.inf
     stop_early: bool = True
-    """False gives a case its most pairs even once it is settled."""
+    """If False, a case gets ``most_pairs`` even after it is decided."""
     spare_cases: int = 0
-    """This many may be left open, if they are known not to be findings."""
+    """This many cases may stay inconclusive, if they are known not to be findings."""
     most_within_margin: float = math.inf
     """The most pairs for a case whose typical call is known to lie within the margin."""
 
@@ -54,7 +54,7 @@ class Schedule:
         self._lock = threading.RLock()
 
     def wanted(self) -> list[str]:
-        """The cases that need another pair. Once there are none, there never are again."""
+        """Return the cases that need another pair. Once the list is empty, it stays empty."""
         with self._lock:
             most = self._limits.most_pairs
             if self.clock() >= self._deadline:
@@ -66,14 +66,14 @@ class Schedule:
                 and len(self.estimates[case]) < min(most, self._most_pairs(case))
             ]
             quiet = [c for c in cases if self.rule.is_quiet(self.changes[c], self.estimates[c])]
-            # Those with the most noise would take the longest.
+            # The noisiest cases are the ones to skip, because they would take the longest.
             quiet.sort(key=lambda case: -self.changes[case].bound_share)
             cases = [case for case in cases if case not in quiet[: self._limits.spare_cases]]
             self._over = not cases
             return cases
 
     def claim(self, group_of: Callable[[str], Hashable]) -> list[str]:
-        """The wanted cases for one pair: those of the group that has had fewest pairs."""
+        """Return one pair's cases: the wanted ones from the group that has had the fewest pairs."""
         with self._lock:
             wanted = self.wanted()
             if not wanted:
@@ -97,7 +97,7 @@ class Schedule:
 
     @property
     def share_done(self) -> float:
-        """Of the cases or of the time, whichever is nearer its end."""
+        """The share of the cases decided or of the time used, whichever is larger."""
         of_cases = self.cases_settled / max(len(self.changes), 1)
         allowed_s = self._deadline - self._started
         of_time = (self.clock() - self._started) / allowed_s if allowed_s > 0 else 1.0
@@ -109,7 +109,7 @@ class Schedule:
             return self._pairs_started
 
     def add(self, trials: Sequence[Trial]) -> None:
-        """All that one pair measured."""
+        """Add the trials of one pair."""
         with self._lock:
             accepted = [trial for trial in trials if self._accepts(trial.case)]
             self.trials += accepted
@@ -130,7 +130,7 @@ class Schedule:
                 self.changes[case] = CaseChange(case, "failed", reason=cause)
 
     def give_back(self, lost_s: float) -> None:
-        """Move the deadline, so that a fault does not cost other cases their verdicts."""
+        """Extend the deadline, so that a crash or hang does not cost other cases their verdicts."""
         with self._lock:
             self.lost_s += lost_s
 
@@ -142,7 +142,7 @@ class Schedule:
                     self.fail(case, f"its processes would not start: {cause}")
 
     def stop(self) -> None:
-        """Nothing counts after this, so the pairs that are still running may be killed."""
+        """Ignore all later results, so that the pairs that are still running can be killed."""
         with self._lock:
             self._over = True
 
@@ -151,10 +151,10 @@ class Schedule:
         return self._limits.most_within_margin if within else math.inf
 
     def _is_done(self, case: str) -> bool:
-        settled = self._limits.stop_early and self.rule.settled(self.changes[case])
-        return settled or case in self._failed
+        decided = self._limits.stop_early and self.rule.settled(self.changes[case])
+        return decided or case in self._failed
 
     def _accepts(self, case: str) -> bool:
-        """A verdict stands once it is reached, though another lane may still be timing its case."""
+        """Refuse results for a decided case, which another core may still have been timing."""
         full = len(self.estimates[case]) >= self._limits.most_pairs
         return not (self._over or full or self._is_done(case))

@@ -1,4 +1,4 @@
-"""Raw times of many cases, taken in turns so that all meet the same drift."""
+"""Raw times of many cases on one side, interleaved so that drift affects them all equally."""
 
 import random
 from collections.abc import Callable, Mapping
@@ -9,12 +9,12 @@ from ...workers.launcher import DEFAULT_TIMEOUT_S, Launcher
 from ...workers.pool import WorkerPool
 from ...workers.worker import Worker
 
-# Calls in a block, and blocks. Blocks of about a millisecond expose all cases to the same noise.
+# A size is (calls per block, blocks). Blocks of about 1 ms expose all cases to the same noise.
 DEFAULT_SIZE, QUICK_SIZE = (200, 200), (100, 5)
 # Short blocks are biased. Compared with timeit, one call read 10 to 60% high, from the cost of
 # entering and leaving the loop, and 20 calls read 3% low.
 FEWEST_CALLS = 100
-# No case takes this long a call, so a block that does has hung.
+# No case takes this long per call, so a block that does has hung.
 _SLOWEST_CALL_S = 0.001
 
 
@@ -33,7 +33,7 @@ def sweep(
 ) -> Sweeps:
     """Time ``blocks`` blocks of ``calls`` calls of each case. A failure ends only its own case.
 
-    ``processes`` names, for each case, the process that it shares with others.
+    ``processes`` maps each case to its process group.
     """
     sweeps, timeout_s = Sweeps(), DEFAULT_TIMEOUT_S + calls * _SLOWEST_CALL_S
 

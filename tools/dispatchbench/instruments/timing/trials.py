@@ -1,4 +1,4 @@
-"""What one pair of processes measured of one case."""
+"""Trials. A trial holds the measurements of one case by one process pair."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,23 +12,22 @@ from ...base.json_files import dump_json, load_record
 from ...base.storage import write_text
 from ...stats.statistics import middle_mean, variance_of_middle_mean
 
-# A coarse clock can read a block as taking no time, and nothing divides by that.
+# A coarse clock can time a block as zero, so times are raised to this before any division.
 _LEAST_NS = 0.01
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """One pair's evidence. A change is a share of the base time, which the machine's speed is
-    not in."""
+    """A trial's result. Changes are shares of the base time, so the machine's speed cancels out."""
 
     base_ns: float
     typical: float
-    """From medians, which interrupts and other processes do not move."""
+    """The change in the medians, which interrupts and other processes do not affect."""
     mean: float
-    """From totals, which alone hold a cost that comes once in many calls."""
+    """The change in the totals, which also include costs that only some calls pay."""
     typical_variance: float = 0.0
     mean_variance: float = 0.0
-    """What the noise among the pair's repeats adds to the variance of each logarithm."""
+    """Both variances are of the log ratio, and come from the noise among the pair's repeats."""
     same_code: bool = False
 
 
@@ -38,30 +37,30 @@ class Trial:
     pair: int
     core: int | None
     seed: int
-    """The pair's: its hash seed and every order in it follow from this."""
+    """The pair's seed, which determines its hash seed and all of its random orders."""
     calls: int
-    """In one block."""
+    """The number of calls in a block."""
     order: str
-    """For each round, `b` if base took its turn first and `h` if head did."""
+    """Each round has one letter: `b` if base went first, and `h` if head did."""
     base_ns: list[list[float]]
-    """For each round, the time of a call in each of its blocks."""
+    """The time per call, by round and then by block."""
     head_ns: list[list[float]]
     totals_ns: list[list[float]] | None = None
-    """For each repeat, which has an equal part of the rounds: base's and head's total time."""
+    """The total times of base and head in each repeat. All repeats have equally many rounds."""
     forks: int = 0
     """How many of the repeats ran in a new fork."""
     same_code: bool = False
     """Whether a call ran the same bytecode on the same binaries, on both sides."""
     reference: str | None = None
     reference_ns: float | None = None
-    """The kind of reference work, and its time at the machine speed that results are given at."""
+    """The reference workload's name, and its calibrated time."""
     base_ratio: float | None = None
-    """The base's time as a multiple of the reference work's."""
+    """The base's time as a multiple of the reference workload's."""
     head_ratio: float | None = None
-    """The same for the head, if it runs another Python."""
+    """The head's multiple, which is measured only if it runs a different Python."""
 
     def raw_ns(self, side: str) -> float:
-        """The typical call of "base" or "head", at whatever speed the machine then had."""
+        """Return the typical time per call of "base" or "head", without normalization."""
         blocks = np.maximum(self.base_ns if side == "base" else self.head_ns, _LEAST_NS)
         return float(np.median(np.median(blocks, axis=1)))
 
@@ -72,9 +71,9 @@ class Trial:
         repeats = (np.split(side, len(totals)) for side in (base, head))
         typical = list(map(typical_log, *repeats))
         by_totals = list(np.log(totals[:, 1] / totals[:, 0]))
-        normalised_ns = (self.base_ratio or 0) * (self.reference_ns or 0)
+        normalized_ns = (self.base_ratio or 0) * (self.reference_ns or 0)
         return Estimate(
-            base_ns=normalised_ns or self.raw_ns("base"),
+            base_ns=normalized_ns or self.raw_ns("base"),
             typical=float(np.expm1(middle_mean(typical))),
             mean=float(totals[:, 1].sum() / totals[:, 0].sum() - 1),
             typical_variance=variance_of_middle_mean(typical),
@@ -84,7 +83,7 @@ class Trial:
 
 
 def typical_log(base_ns: ArrayLike, head_ns: ArrayLike) -> float:
-    """From each round's blocks: the median over the rounds of log(head / base)."""
+    """Return the median over the rounds of log(head / base), using each round's median block."""
     base, head = (np.median(np.maximum(side, _LEAST_NS), axis=1) for side in (base_ns, head_ns))
     return float(np.median(np.log(head / base)))
 
