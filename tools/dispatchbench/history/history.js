@@ -1,12 +1,12 @@
-// Draws the history page, and draws it again after each change of a filter.
-// The means are those of comparison/trends.py, and a test holds the two together.
+// Draws the history page, and redraws it whenever a filter changes.
+// It computes the same means as trends.py, and a test checks that the two agree.
 "use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 
-// These stay apart under the common kinds of colour blindness. Later lines add a dash.
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+// These colors suit the common kinds of color blindness. When they run out, lines are dashed.
+const COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
 const DASHES = ["solid", "dash", "dot", "dashdot"];
 const RATIO_TICKS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000];
 const NS_TICKS = [-1e5, -1e4, -1e3, 0, 1e3, 1e4, 1e5, 1e6, 1e7];
@@ -28,32 +28,32 @@ function steadyMean(rows, length) {
     rows.some((row) => !Number.isNaN(row[at])) ? mean(filled.map((row) => row[at])) : NaN);
 }
 
-function lineOf(trend, { view, places, base, subjects }) {
+function lineOf(trend, { view, indexes, base, subjects }) {
   const pairs = trend.pairs.filter((pair) => subjects.has(pair[2]));
-  const ns = (id, place) => view.ns[id][place] ?? NaN;
-  const rows = pairs.map(([first, second]) => places.map((place) => {
-    if (trend.kind === "difference") return ns(first, place) - ns(second, place);
-    return Math.log(ns(first, trend.kind === "since_base" ? base : place) / ns(second, place));
+  const ns = (id, index) => view.ns[id][index] ?? NaN;
+  const rows = pairs.map(([first, second]) => indexes.map((index) => {
+    if (trend.kind === "difference") return ns(first, index) - ns(second, index);
+    return Math.log(ns(first, trend.kind === "since_base" ? base : index) / ns(second, index));
   }));
-  const means = steadyMean(rows, places.length);
+  const means = steadyMean(rows, indexes.length);
   const values = trend.kind === "difference" ? means : means.map(Math.exp);
-  const present = places.map((_, at) => pairs.filter((_, row) => !Number.isNaN(rows[row][at])));
-  const records = places.map((place, at) => present[at].reduce((sum, [first, second]) =>
-    sum + view.records[first][place] + (first === second ? 0 : view.records[second][place]), 0));
+  const present = indexes.map((_, at) => pairs.filter((_, row) => !Number.isNaN(rows[row][at])));
+  const records = indexes.map((index, at) => present[at].reduce((sum, [first, second]) =>
+    sum + view.records[first][index] + (first === second ? 0 : view.records[second][index]), 0));
   return { trend, pairs, values, cases: present.map((each) => each.length), records };
 }
 
-// Text. plotly reads some tags and entities in its strings, and the DOM gets only text nodes.
+// Text. plotly interprets some tags and entities, so its strings are escaped. The DOM gets only text.
 
-const inert = (text) => text.replace(/[&<>%]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+const escaped = (text) => text.replace(/[&<>%]/g, (letter) => `&#${letter.charCodeAt(0)};`);
 const wholeNumber = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
-const whole = (value) => wholeNumber.format(value);
-const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+const rounded = (value) => wholeNumber.format(value);
+const counted = (number, noun) => `${rounded(number)} ${noun}${number === 1 ? "" : "s"}`;
 const share = (step) => step.after_ns / step.before_ns - 1;
 const percent = (step) => `${share(step) > 0 ? "+" : ""}${(100 * share(step)).toFixed(1)}%`;
 const titled = ({ label, subject }) => `${label} ${subject.slice(0, 70)}`;
 const shown = (trend, value) =>
-  trend.kind === "difference" ? `${whole(value)} ns` : `${value.toFixed(3)}x`;
+  trend.kind === "difference" ? `${rounded(value)} ns` : `${value.toFixed(3)}x`;
 
 function fillTable(id, rows) {
   const body = byId(id).tBodies[0];
@@ -72,8 +72,8 @@ function fillSelect(id, entries, wanted) {
 
 // Charts
 
-// Overheads run from below zero to hundreds of us, so a wide spread gets a logarithmic axis,
-// which for ns is linear near zero.
+// Overheads range from below zero to hundreds of microseconds, so a wide spread gets a logarithmic
+// axis. For ns, that axis is linear near zero.
 function scaleFor(lines, unit) {
   const sizes = lines.flatMap((line) => known(line.values).map(Math.abs));
   const least = sizes.reduce((a, b) => Math.min(a, b), Infinity);
@@ -84,38 +84,38 @@ function scaleFor(lines, unit) {
   return { y, axis: { tickvals: ticks.map(y), ticktext: ticks.map((tick) => tick.toLocaleString("en-US") + unit) } };
 }
 
-function traceOf(line, style, name, scale, { places, titles }) {
+function traceOf(line, style, name, scale, { indexes, titles }) {
   const isGap = (at) => Number.isNaN(line.values[at] ?? NaN);
-  const hasLonePoint = places.some((_, at) => !isGap(at) && isGap(at - 1) && isGap(at + 1));
+  const hasLonePoint = indexes.some((_, at) => !isGap(at) && isGap(at - 1) && isGap(at + 1));
   const value = line.trend.kind === "difference" ? "%{customdata[0]:,.0f} ns" : "%{customdata[0]:.3f}x";
   return {
-    name: inert(name),
-    x: places,
+    name: escaped(name),
+    x: indexes,
     y: line.values.map((value, at) => (isGap(at) ? null : scale.y(value))),
-    mode: places.length <= MOST_MARKERS || hasLonePoint ? "lines+markers" : "lines",
-    line: { color: COLOURS[style % COLOURS.length], dash: DASHES[Math.floor(style / COLOURS.length) % DASHES.length] },
-    marker: { size: places.length <= MOST_MARKERS ? 6 : 3 },
+    mode: indexes.length <= MOST_MARKERS || hasLonePoint ? "lines+markers" : "lines",
+    line: { color: COLORS[style % COLORS.length], dash: DASHES[Math.floor(style / COLORS.length) % DASHES.length] },
+    marker: { size: indexes.length <= MOST_MARKERS ? 6 : 3 },
     text: titles,
     customdata: line.values.map((value, at) => [value, line.cases[at], line.records[at]]),
-    hovertemplate: `%{text}<br>${inert(line.trend.formula)}: ${value}<br>` +
+    hovertemplate: `%{text}<br>${escaped(line.trend.formula)}: ${value}<br>` +
       "cases: %{customdata[1]}, records: %{customdata[2]}<extra></extra>",
   };
 }
 
-function stepTrace(lines, scale, { steps, places, titles }) {
+function stepTrace(lines, scale, { steps, indexes, titles }) {
   const points = lines.flatMap((line) => {
     const cases = new Set(line.pairs.map((pair) => pair[0]));
     const groups = new Map();
     for (const step of steps.filter((each) => cases.has(each.case))) {
       groups.set(step.place, [...(groups.get(step.place) ?? []), step]);
     }
-    return [...groups].map(([place, group]) => ({ at: places.indexOf(place), line, group }));
+    return [...groups].map(([index, group]) => ({ at: indexes.indexOf(index), line, group }));
   });
   return {
     name: "lasting step",
     showlegend: false,
     mode: "markers",
-    x: points.map(({ at }) => places[at]),
+    x: points.map(({ at }) => indexes[at]),
     y: points.map(({ at, line }) => scale.y(line.values[at])),
     marker: {
       size: 11,
@@ -125,20 +125,20 @@ function stepTrace(lines, scale, { steps, places, titles }) {
     hoverinfo: "text",
     hovertext: points.map(({ at, line, group }) => [
       titles[at],
-      `${inert(line.trend.formula)}: ${shown(line.trend, line.values[at])}`,
+      `${escaped(line.trend.formula)}: ${shown(line.trend, line.values[at])}`,
       `cases: ${line.cases[at]}, records: ${line.records[at]}`,
-      ...group.map((step) => `step in ${inert(step.case)}: ${percent(step)}`),
+      ...group.map((step) => `step in ${escaped(step.case)}: ${percent(step)}`),
     ].join("<br>")),
   };
 }
 
-// The commits whose steps add up to most get a rule and their name in every chart, as room allows.
+// Marks the commits with the largest total steps by a labeled vertical line, as far as space allows.
 function marks(steps, length) {
   const sizes = new Map();
   for (const step of steps) sizes.set(step.place, (sizes.get(step.place) ?? 0) + Math.abs(share(step)));
   const marked = [];
-  for (const place of [...sizes.keys()].sort((a, b) => sizes.get(b) - sizes.get(a))) {
-    if (marked.every((other) => Math.abs(other - place) >= length / MOST_TICKS)) marked.push(place);
+  for (const index of [...sizes.keys()].sort((a, b) => sizes.get(b) - sizes.get(a))) {
+    if (marked.every((other) => Math.abs(other - index) >= length / MOST_TICKS)) marked.push(index);
   }
   return {
     shapes: marked.map((x) => ({
@@ -146,25 +146,25 @@ function marks(steps, length) {
     })),
     annotations: marked.map((x) => ({
       x, yref: "paper", y: 1, yanchor: "bottom", showarrow: false,
-      text: inert(data.commits[x].label), font: { color: "#b00020", size: 11 },
+      text: escaped(data.commits[x].label), font: { color: "#b00020", size: 11 },
     })),
   };
 }
 
-function plot(id, traces, scale, legend, { places, steps }) {
-  const ticks = places.filter((_, at) => at % Math.ceil(places.length / MOST_TICKS) === 0);
-  const pad = 0.02 * places.length + 0.1;
+function plot(id, traces, scale, legend, { indexes, steps }) {
+  const ticks = indexes.filter((_, at) => at % Math.ceil(indexes.length / MOST_TICKS) === 0);
+  const pad = 0.02 * indexes.length + 0.1;
   Plotly.react(id, traces, {
     margin: { t: 22, r: 10, b: 36, l: 80 },
     hovermode: "closest",
     showlegend: true,
     legend,
     xaxis: {
-      tickvals: ticks, ticktext: ticks.map((at) => inert(data.commits[at].label)), automargin: true,
-      range: [places[0] - pad, places.at(-1) + pad], zeroline: false, tickfont: { size: 11 },
+      tickvals: ticks, ticktext: ticks.map((at) => escaped(data.commits[at].label)), automargin: true,
+      range: [indexes[0] - pad, indexes.at(-1) + pad], zeroline: false, tickfont: { size: 11 },
     },
     yaxis: { zeroline: false, automargin: true, ...scale.axis },
-    ...marks(steps, places.length),
+    ...marks(steps, indexes.length),
   }, { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] });
 }
 
@@ -177,8 +177,8 @@ function drawSpeedups(state) {
   fillTable("latest", lines.map((line, n) => {
     const at = line.values.findLastIndex((value) => !Number.isNaN(value));
     if (at < 0) return [names[n], "-", "-", "-", "-"];
-    const commit = data.commits[state.places[at]].label;
-    return [names[n], shown(line.trend, line.values[at]), commit, whole(line.cases[at]), whole(line.records[at])];
+    const commit = data.commits[state.indexes[at]].label;
+    return [names[n], shown(line.trend, line.values[at]), commit, rounded(line.cases[at]), rounded(line.records[at])];
   }));
 }
 
@@ -197,7 +197,7 @@ function listSteps({ steps }) {
   byId("steps").hidden = !steps.length;
   fillTable("steps", largest.sort((a, b) => b.place - a.place).map((step) => {
     const { label, subject } = data.commits[step.place];
-    return [label, subject, data.commits[step.previous].label, step.case, whole(step.before_ns), whole(step.after_ns), percent(step)];
+    return [label, subject, data.commits[step.previous].label, step.case, rounded(step.before_ns), rounded(step.after_ns), percent(step)];
   }));
 }
 
@@ -212,7 +212,7 @@ function chosenView() {
   return here.find((view) => view.device === byId("device").value);
 }
 
-// While the pattern is unfinished it chooses nothing, and the status line says why.
+// An invalid pattern selects no cases, and the status line says why.
 function chosenCases(view) {
   try {
     const pattern = new RegExp(byId("cases").value);
@@ -224,28 +224,28 @@ function chosenCases(view) {
   }
 }
 
-function chosenBase(view, places, subjects) {
-  const commits = places.map((at) => [at, titled(data.commits[at])]);
+function chosenBase(view, indexes, subjects) {
+  const commits = indexes.map((at) => [at, titled(data.commits[at])]);
   fillSelect("base", [["", "the oldest in the range"], ...commits], byId("base").value);
   if (byId("base").value) return Number(byId("base").value);
   const eager = view.speedups[0].pairs.filter((pair) => subjects.has(pair[2]));
-  return places.find((at) => eager.some(([id]) => view.ns[id][at] !== null)) ?? places[0];
+  return indexes.find((at) => eager.some(([id]) => view.ns[id][at] !== null)) ?? indexes[0];
 }
 
 function draw() {
   const view = chosenView();
   const [from, to] = ["from", "to"].map((id) => Number(byId(id).value)).sort((a, b) => a - b);
-  const places = Array.from({ length: to - from + 1 }, (_, at) => from + at);
+  const indexes = Array.from({ length: to - from + 1 }, (_, at) => from + at);
   const cases = new Set(chosenCases(view));
   const subjects = new Set([...cases].map(eagerId));
-  const base = chosenBase(view, places, subjects);
+  const base = chosenBase(view, indexes, subjects);
   const steps = view.steps.filter((step) => cases.has(step.case) && from < step.place && step.place <= to);
-  const titles = places.map((at) => inert(titled(data.commits[at])));
-  const state = { view, places, base, subjects, steps, titles };
+  const titles = indexes.map((at) => escaped(titled(data.commits[at])));
+  const state = { view, indexes, base, subjects, steps, titles };
 
   byId("status").textContent = byId("cases").ariaInvalid === "true"
     ? "The filter is not a regular expression."
-    : `${counted(cases.size, "case")} over ${counted(places.length, "commit")}. The base is ${data.commits[base].label}.`;
+    : `${counted(cases.size, "case")} over ${counted(indexes.length, "commit")}. The base is ${data.commits[base].label}.`;
   drawSpeedups(state);
   drawOverhead("ratios", "ratio", state);
   drawOverhead("differences", "difference", state);
@@ -255,7 +255,7 @@ function draw() {
 for (const { level, text } of data.notices) {
   const element = (tag, fields) => Object.assign(document.createElement(tag), fields);
   const line = byId("notices").appendChild(element("p", { className: level }));
-  // The pieces go: plain text, the fence of a code span, what it holds, plain text again.
+  // The split cycles through plain text, a code span's backticks, and the span's content.
   text.split(/(`+)(.+?)\1/).forEach((piece, number) => {
     if (number % 3 !== 1) line.append(element(number % 3 ? "code" : "span", { textContent: piece }));
   });

@@ -14,13 +14,11 @@ from .trends import Line
 
 @dataclass(frozen=True)
 class View:
-    """All that is said of one timeline."""
-
     timeline: Timeline
     chosen: list[str]
-    """The cases that the filter took. The timeline also has those that they are set against."""
+    """The cases that match the filter. The timeline also has the cases they are compared with."""
     base: int | None
-    """The base commit's place. None if no eager case ran."""
+    """The base commit's index, or None if no eager case ran."""
     speedups: list[Line]
     overheads: list[Line]
     steps: list[Step]

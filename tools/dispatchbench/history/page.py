@@ -7,9 +7,11 @@ from importlib import resources
 from string import Template
 from typing import Any
 
+from ..base.case_id import american
 from ..base.storage import package_dir
 from ..base.text import printable
 from .model import History, View
+from .trends import Trend
 
 
 def page(history: History) -> str:
@@ -24,11 +26,15 @@ def page(history: History) -> str:
     }
     files = resources.files(__package__)
     return Template(files.joinpath("history.html").read_text("ascii")).substitute(
-        # With no `<` in it, no text can end the element that holds it.
+        # Escaping `<` keeps any text in the data from closing the script element.
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
         plotly=(package_dir("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         script=files.joinpath("history.js").read_text("ascii"),
     )
+
+
+def _labeled(trend: Trend) -> dict[str, Any]:
+    return {**asdict(trend), "name": american(trend.name), "formula": american(trend.formula)}
 
 
 def _view(view: View) -> dict[str, Any]:
@@ -38,8 +44,8 @@ def _view(view: View) -> dict[str, Any]:
     return {
         **timeline.setting._asdict(),
         "chosen": view.chosen,
-        "speedups": [asdict(line.trend) for line in view.speedups],
-        "overheads": [asdict(line.trend) for line in view.overheads],
+        "speedups": [_labeled(line.trend) for line in view.speedups],
+        "overheads": [_labeled(line.trend) for line in view.overheads],
         "steps": list(map(asdict, view.steps)),
         "ns": {
             case: [None if math.isnan(ns) else ns for ns in timeline.ns[case].round(2).tolist()]

@@ -1,4 +1,4 @@
-"""A history's records in the form that PyTorch's benchmark database takes."""
+"""Exporting a history's records in the format of PyTorch's benchmark database."""
 
 import json
 from typing import Any
@@ -9,10 +9,10 @@ from .model import History, View
 
 def export(history: History) -> str:
     entries = (
-        _entry(view, case, history.commits[place].hash, times_ns)
+        _entry(view, case, history.commits[index].hash, times_ns)
         for view in history.views
         for case in view.chosen
-        for place, times_ns in sorted(view.timeline.points[case].items())
+        for index, times_ns in sorted(view.timeline.points[case].items())
     )
     return "[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n"
 
@@ -28,7 +28,7 @@ def _entry(view: View, case: str, commit: str, times_ns: list[float]) -> dict[st
             "extra_info": {
                 "device": device,
                 "arch": view.timeline.arch,
-                # The database takes a missing one for true.
+                # The database treats a missing `compile` as true.
                 "compile": executor != "eager",
                 "commit": commit,
                 "machine": setting.machine,
@@ -36,12 +36,12 @@ def _entry(view: View, case: str, commit: str, times_ns: list[float]) -> dict[st
             },
         },
         "model": {
-            # Its dashboards tell executors apart by `compile` alone, which knows only two.
+            # The dashboards distinguish executors only by `compile`, so others go in the name.
             "name": f"{call}/{operand}" + f"/{executor}" * (executor not in ("eager", "compile")),
             "type": "micro-benchmark",
             "backend": executor,
             "origins": [setting.package],
         },
-        # Its means keep two decimals, which would leave nothing of a time in seconds.
+        # The database rounds means to two decimals, which would turn a time in seconds into 0.
         "metric": {"name": "time (ns)", "benchmark_values": [round(ns, 2) for ns in times_ns]},
     }

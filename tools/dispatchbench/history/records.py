@@ -1,4 +1,4 @@
-"""Every result that asv stored, reduced to one record for each run of a case."""
+"""Reading asv's stored results, and reducing them to one record for each run of a case."""
 
 import gc
 import math
@@ -17,8 +17,8 @@ from ..asv_results.reading import Row, read
 from ..base.errors import InputError
 from ..targets.provenance import Provenance
 
-_NO_RESULTS = ("machine.json", "benchmarks.json")
-# Starting the processes takes as long as reading this much, with its notes.
+_NOT_RESULTS = ("machine.json", "benchmarks.json")
+# Starting a process pool takes as long as reading this many bytes of results, with their notes.
 _BYTES_FOR_A_POOL = 5_000_000
 _MOST_READERS = 4
 
@@ -27,18 +27,18 @@ class Record(NamedTuple):
     case: str
     run: str
     ns: float
-    """The median of its rounds."""
+    """The median of the run's rounds."""
     version: str
     measured_ms: float
     reference: str | None = None
     reference_ns: float | None = None
-    """The width of reference work, and the stored time for it that made ``ns``."""
+    """The calibrated time of the reference workload ``reference``, used to normalize ``ns``."""
 
 
 @dataclass(frozen=True)
 class ResultsFile:
     commit: str | None
-    """None for uncommitted edits, and for a build that does not say what it was built from."""
+    """The commit is None for uncommitted edits, and for a build that does not name its commit."""
     date_ms: float
     measured_ms: float
     machine: str
@@ -48,25 +48,23 @@ class ResultsFile:
     package: str = "torch"
     python_build: str | None = None
     overlay_build: str | None = None
-    """The binaries that the commit was laid over, unless it had its own."""
+    """The id of the installed binaries that the commit ran on, or None if it had its own."""
     gpu: str | None = None
     repo: str | None = None
     quick: bool = False
 
 
 def find(folders: Iterable[Path]) -> list[Path]:
-    """A folder may be asv's whole results, or one machine's."""
+    """List the result files. A folder can be asv's results folder, or one machine's within it."""
     paths: list[Path] = []
-    for folder in folders:
-        if not folder.is_dir():
-            continue
+    for folder in filter(Path.is_dir, folders):
         paths += sorted(folder.glob("*.json")) if (folder / "machine.json").exists() else []
         paths += sorted(folder.glob("*/*.json"))
-    return [path for path in dict.fromkeys(paths) if path.name not in _NO_RESULTS]
+    return [path for path in dict.fromkeys(paths) if path.name not in _NOT_RESULTS]
 
 
 def read_all(paths: Sequence[Path]) -> list[ResultsFile | str]:
-    """For a file that cannot be read, the reason."""
+    """Read the files. An unreadable file gives its error message instead of its contents."""
     if sum(path.lstat().st_size for path in paths) < _BYTES_FOR_A_POOL:
         return list(map(_read_or_explain, paths))
     context = multiprocessing.get_context("fork")
@@ -111,16 +109,16 @@ def _read_or_explain(path: Path) -> ResultsFile | str:
     )
 
 
-def _commit(filed_under: str, side: Provenance) -> str | None:
+def _commit(stored_under: str, side: Provenance) -> str | None:
     # The two ids differ when `--set-commit-hash` named the commit.
-    if side.kind == "commit" or side.id != filed_under:
-        return filed_under
+    if side.kind == "commit" or side.id != stored_under:
+        return stored_under
     is_a_build = side.kind != "worktree" and side.package == "torch"
     return side.torch_commit if is_a_build and len(side.torch_commit or "") >= 40 else None
 
 
 def _records(case: str, row: Row, note: CaseNote | None) -> list[Record]:
-    """The outcome and the values come from asv's file. The note says which run took each one."""
+    """Split a case's samples by run. asv's row has the values, and the note has each one's run."""
     if row.seconds is None or math.isnan(row.seconds):
         return []
     version, at_ms = str(row.version), row.started_at or 0.0

@@ -1,4 +1,4 @@
-"""Records pooled into series: one value for each case at each commit."""
+"""Pooling records into series, with one value for each case at each commit."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,11 +14,11 @@ from ..base.case_id import CaseId
 from .records import Record, ResultsFile
 
 Values = NDArray[np.float64]
-"""One for each commit, and NaN for a gap. With two axes, a row for each case."""
+"""One value for each commit, with NaN for a gap. A 2-D array has one row for each case."""
 
 
 class Setting(NamedTuple):
-    """Times from two of these never meet."""
+    """Where a time was measured. Times from different settings are never compared."""
 
     machine: str
     python: str
@@ -32,7 +32,7 @@ class Timeline:
     arch: str
     """The GPU's name, or the CPU's architecture."""
     points: dict[str, dict[int, list[float]]]
-    """For each case and each commit's place, the ns of its records."""
+    """The records' times in ns, by case and commit index."""
     ns: dict[str, Values]
     records: dict[str, NDArray[np.int64]]
     has_quick: bool
@@ -41,17 +41,17 @@ class Timeline:
 
 
 def pool(files: Iterable[ResultsFile], commits: Sequence[str]) -> list[Timeline]:
-    """The one that was measured last comes first."""
-    places = {commit: place for place, commit in enumerate(commits)}
+    """Return one timeline for each setting, starting with the most recently measured."""
+    indexes = {commit: index for index, commit in enumerate(commits)}
     groups: dict[Setting, list[tuple[ResultsFile, int, list[Record]]]] = defaultdict(list)
     for file in sorted(files, key=lambda file: -file.measured_ms):
-        if file.commit in places:
+        if file.commit in indexes:
             by_device: dict[str, list[Record]] = defaultdict(list)
             for record in file.records:
                 by_device[CaseId.parse(record.case).device].append(record)
             for device, records in by_device.items():
                 setting = Setting(file.machine, file.python, file.package, device)
-                groups[setting].append((file, places[file.commit], records))
+                groups[setting].append((file, indexes[file.commit], records))
     return [_timeline(setting, group, len(commits)) for setting, group in groups.items()]
 
 
@@ -62,29 +62,29 @@ def _timeline(
     versions = {r.case: r.version for r in sorted(every, key=attrgetter("measured_ms"))}
     calibration: dict[str, float] = {}
     outdated = set()
-    # By case and place, and then by what tells a record from a copy of itself.
+    # Times are keyed by case, commit index and (run, ns), so copies of a record count once.
     found: dict[str, dict[int, dict[tuple[str, float], float]]] = defaultdict(dict)
     quick_points = set()
-    for file, place, records in sorted(latest_first, key=lambda each: each[0].quick):
+    for file, index, records in sorted(latest_first, key=lambda each: each[0].quick):
         for case, run, ns, version, _, reference, reference_ns in records:
             if versions[case] != version:
                 outdated.add(case)
                 continue
-            if file.quick and place not in found[case]:
-                quick_points.add((case, place))
-            if file.quick and (case, place) not in quick_points:
+            if file.quick and index not in found[case]:
+                quick_points.add((case, index))
+            if file.quick and (case, index) not in quick_points:
                 continue
-            # Each results folder has a calibration of its own, and the latest serves for all.
+            # Each results folder has its own calibration, so times are converted to the latest.
             scale = 1.0
             if reference and reference_ns:
                 scale = calibration.setdefault(reference, reference_ns) / reference_ns
-            found[case].setdefault(place, {})[run, round(ns, 3)] = ns * scale
+            found[case].setdefault(index, {})[run, round(ns, 3)] = ns * scale
 
     points = {}
     values: dict[str, Values] = {}
     counts: dict[str, NDArray[np.int64]] = {}
     for case in sorted(found):
-        points[case] = {place: list(runs.values()) for place, runs in found.pop(case).items()}
+        points[case] = {index: list(runs.values()) for index, runs in found.pop(case).items()}
         values[case], counts[case] = np.full(length, np.nan), np.zeros(length, np.int64)
         counts[case][list(points[case])] = list(map(len, points[case].values()))
         values[case][list(points[case])] = list(map(median, points[case].values()))

@@ -1,4 +1,4 @@
-"""Means across cases, commit by commit. ``render/history.js`` does the same for the page."""
+"""Means across cases at each commit. ``history.js`` computes the same means for the page."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from .timeline import Timeline, Values
 
 @dataclass(frozen=True)
 class Trend:
-    """What a line is the mean of."""
+    """The definition of one line in a chart. Scripts may rely on ``name`` and ``formula``."""
 
     name: str
     formula: str
     kind: Literal["since_base", "ratio", "difference"]
     pairs: list[tuple[str, str, str]]
-    """The two cases in the formula's order, and the one that a filter is put to."""
+    """Each item has the formula's two cases, and then the case that filters are applied to."""
 
 
 @dataclass(frozen=True)
@@ -30,30 +30,21 @@ class Line:
 
 
 def eager_id(case: str) -> str:
-    return _under("eager", case)
+    return _run_by("eager", case)
 
 
 def speedups(cases: Collection[str], chosen: Collection[str]) -> list[Trend]:
-    """The three are always there, though one may have no cases. Thunder is there if it ran."""
+    """Return the three standard speedups, even if empty, and Thunder's if it ran."""
     eager = list(dict.fromkeys(eager_id(case) for case in cases if eager_id(case) in chosen))
-    quantised = [case for case in eager if _operand(case) == "quantised"]
+    quantized = [case for case in eager if _operand(case) == "quantised"]
+    by_compiling = [(c, _run_by("compile", c), c) for c in eager]
+    by_quantizing = [(_run_by("compile", _plain(c)), _run_by("compile", c), c) for c in quantized]
+    by_thunder = [(c, _run_by("thunder", c), c) for c in eager]
     trends = [
         ("eager", "eager at the base commit / eager now", [(c, c, c) for c in eager]),
-        (
-            "compiled",
-            "eager / compiled, at the same commit",
-            [(c, _under("compile", c), c) for c in eager],
-        ),
-        (
-            "quantised",
-            "plain compiled / quantised compiled, at the same commit",
-            [(_under("compile", _plain(c)), _under("compile", c), c) for c in quantised],
-        ),
-        (
-            "thunder",
-            "eager / Thunder, at the same commit",
-            [(c, _under("thunder", c), c) for c in eager],
-        ),
+        ("compiled", "eager / compiled, at the same commit", by_compiling),
+        ("quantised", "plain compiled / quantised compiled, at the same commit", by_quantizing),
+        ("thunder", "eager / Thunder, at the same commit", by_thunder),
     ]
     return [
         Trend(name, formula, "since_base" if name == "eager" else "ratio", present)
@@ -63,7 +54,7 @@ def speedups(cases: Collection[str], chosen: Collection[str]) -> list[Trend]:
 
 
 def overheads(cases: Collection[str], chosen: Collection[str]) -> Iterator[Trend]:
-    """For each operand, in ns and as a ratio."""
+    """Yield each operand's overhead over a plain Tensor, first in ns and then as a ratio."""
     usable = [c for c in cases if c in chosen and c != _plain(c) and _plain(c) in cases]
     for operand in sorted(set(map(_operand, usable))):
         pairs = [(case, _plain(case), case) for case in usable if _operand(case) == operand]
@@ -79,12 +70,12 @@ def _plain(case: str) -> str:
     return CaseId.parse(case).changed(operand="tensor")
 
 
-def _under(executor: str, case: str) -> str:
+def _run_by(executor: str, case: str) -> str:
     return CaseId.parse(case).changed(executor=executor)
 
 
 def draw(trend: Trend, timeline: Timeline, base: int | None, length: int) -> Line:
-    """``base`` is the base commit's place."""
+    """Compute a trend's value at each commit. ``base`` is the base commit's index."""
     first, second = (
         np.array([timeline.ns[pair[side]] for pair in trend.pairs]).reshape(-1, length)
         for side in (0, 1)
@@ -106,9 +97,9 @@ def draw(trend: Trend, timeline: Timeline, base: int | None, length: int) -> Lin
 
 
 def steady_mean(rows: Values) -> Values:
-    """The mean of each column over the same rows, so that only a change in a row can move it.
+    """Average each column over the same rows, so that only a change in a row moves the mean.
 
-    Where a row is missing it keeps its last value, or else its first. An empty column is a gap.
+    A missing value takes the row's previous value, or else its first. An empty column gives NaN.
     """
     rows = rows[~np.isnan(rows).all(axis=1)]
     present = ~np.isnan(rows)

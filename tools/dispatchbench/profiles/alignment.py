@@ -1,6 +1,6 @@
-"""Matching the frames that only a look at all the recordings shows to be the same.
+"""Matching frames that can be recognized as the same only by comparing all the recordings.
 
-A name is changed only when nothing else could be meant, and a notice says that it was.
+A frame is renamed only when the match is unambiguous, and a notice reports the renaming.
 """
 
 import re
@@ -13,9 +13,10 @@ from .matching import is_absolute
 from .model import Profile
 
 _LINE = re.compile(r":-?\d+$")
-# `stackcollapse-perf --pid` ends the root so. Fewer digits are as likely to be part of the name.
+# `stackcollapse-perf --pid` appends `-PID` to the root. Fewer digits could well be part of a name.
 _PID = re.compile(r"(\S.*)-\d{3,7}")
 _MOST_FOLDERS = 64
+_USE_EXACT = "Pass `--exact` to keep them separate."
 
 Renames = dict[str, str]
 
@@ -23,7 +24,7 @@ Renames = dict[str, str]
 def aligned(profiles: Sequence[Profile]) -> tuple[list[Profile], list[Notice]]:
     runs, notices = _without_pids(profiles)
     frames = [run.frames for run in runs]
-    for step in (_one_location, _one_spelling):
+    for step in (_match_locations, _match_spellings):
         renames, notice = step(frames)
         if notice:
             runs = [_renamed(run, names) for run, names in zip(runs, renames, strict=True)]
@@ -37,7 +38,7 @@ def _renamed(profile: Profile, names: Renames) -> Profile:
 
 
 def _without_pids(profiles: Sequence[Profile]) -> tuple[list[Profile], list[Notice]]:
-    """Roots that every recording has, but each under another number."""
+    """Drop the process id from root frames that all the recordings share apart from that id."""
     roots = [{stack[0] for stack in profile.stacks} for profile in profiles]
     everywhere = set.intersection(*roots)
     stems = [{r: pid[1] for r in run - everywhere if (pid := _PID.fullmatch(r))} for run in roots]
@@ -45,24 +46,24 @@ def _without_pids(profiles: Sequence[Profile]) -> tuple[list[Profile], list[Noti
     names = {root: stem for run in stems for root, stem in run.items() if stem in shared}
     if not names:
         return list(profiles), []
-    message = f"Took the number in {some(sorted(names))} for a process id."
-    notice = Notice("matched-processes", message, "`--exact` keeps them apart.", "note")
+    message = f"Ignored the number in {some(sorted(names))}, which looks like a process id."
+    notice = Notice("matched-processes", message, _USE_EXACT, "note")
     return [_renamed(profile, names) for profile in profiles], [notice]
 
 
 def _parts(frame: str) -> tuple[str, str, str]:
-    """The function, its file, and any `:line`."""
-    function, place = function_and_place(frame)
-    file = _LINE.sub("", place)
-    return function, file, place[len(file) :]
+    """Split a frame into its function, its file, and its `:line` suffix, if it has one."""
+    function, location = function_and_place(frame)
+    file = _LINE.sub("", location)
+    return function, file, location[len(file) :]
 
 
-def _one_location(runs: list[set[str]]) -> tuple[list[Renames], Notice | None]:
-    """Files that lie in another folder in each recording go by the end that they share."""
+def _match_locations(runs: list[set[str]]) -> tuple[list[Renames], Notice | None]:
+    """Rename files whose folder differs between recordings to the path suffix that they share."""
     parts = {frame: _parts(frame) for frame in set().union(*runs)}
     names: Renames = {}
     known: set[str] = set()
-    # Sorted, so that the order of the sides does not matter.
+    # Sorting makes the result independent of the order of the sides.
     for listed in sorted(sorted({parts[frame][1] for frame in run}) for run in runs):
         files = {names.get(file, file) for file in listed}
         moved = _moved_files(known, files)
@@ -80,18 +81,17 @@ def _one_location(runs: list[set[str]]) -> tuple[list[Renames], Notice | None]:
         f"Matched {count(len(set(names.values())), 'file')} across folders, such as "
         f"{code(example)} as {code(names[example])}."
     )
-    remedy = "`--exact` keeps them apart."
-    return [renames] * len(runs), Notice("matched-locations", message, remedy, "note")
+    return [renames] * len(runs), Notice("matched-locations", message, _USE_EXACT, "note")
 
 
-def _moved_files(ours: set[str], theirs: set[str]) -> Renames:
-    """The longest shared ends go first. An end that several files on a side have matches none."""
-    shared, taken = ours & theirs, ours | theirs
+def _moved_files(known: set[str], added: set[str]) -> Renames:
+    """Pair files by path suffix, longest first. A suffix must identify one file on each side."""
+    shared, taken = known & added, known | added
     shared_folders = {file[:at] for file in shared for at in _slashes(file)}
     ending: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for side, files in enumerate((ours - shared, theirs - shared)):
+    for side, files in enumerate((known - shared, added - shared)):
         for file in files:
-            # A relative path starts at its package, so all of it counts.
+            # A relative path starts at its package, so it must match in full.
             for end in [file[at + 1 :] for at in _slashes(file)] if is_absolute(file) else [file]:
                 ending[end][side].append(file)
 
@@ -102,7 +102,7 @@ def _moved_files(ours: set[str], theirs: set[str]) -> Renames:
             continue
         a, b = left[0], right[0]
         if "/" not in end and is_absolute(a) and is_absolute(b):
-            # These are two modules of one tree if that tree is in both recordings.
+            # If both recordings contain the parent folder, these are two different modules in it.
             tree = "/".join(shared_start(a.split("/"), b.split("/")))
             if end == "__init__.py" or (tree and tree in shared_folders):
                 continue
@@ -111,12 +111,12 @@ def _moved_files(ours: set[str], theirs: set[str]) -> Renames:
 
 
 def _slashes(path: str) -> list[int]:
-    """Where the last few are. No two trees need more to tell their files apart."""
+    """Return the indexes of the last few slashes, which are enough to tell any files apart."""
     return [slash.start() for slash in re.finditer("/", path)][-_MOST_FOLDERS:]
 
 
-def _one_spelling(runs: list[set[str]]) -> tuple[list[Renames], Notice | None]:
-    """Older py-spy writes `method` where newer writes `Class.method`."""
+def _match_spellings(runs: list[set[str]]) -> tuple[list[Renames], Notice | None]:
+    """Match the `method` that older py-spy writes with the `Class.method` of newer versions."""
     parts = [{f: p for f in run if (p := _parts(f))[1].endswith(".py")} for run in runs]
     is_new = [any("." in function for function, _, _ in run.values()) for run in parts]
     if all(is_new) or not any(is_new):
@@ -126,28 +126,21 @@ def _one_spelling(runs: list[set[str]]) -> tuple[list[Renames], Notice | None]:
     for run, new in zip(parts, is_new, strict=True):
         for function, file, _ in run.values() if new else ():
             meanings[function.rpartition(".")[2], file].add(function)
-    # The old spelling has already merged a file's namesakes, so the new one must follow it there.
-    # A bare name that the new spelling has too may be just what it says.
-    lost = {key for key in bare if meanings[key] and key[0] not in meanings[key]}
-    if not lost:
+    # Older py-spy merges a file's same-named methods, so the other recordings must merge them too.
+    # A bare name that newer py-spy also wrote may be a plain function, and is left alone.
+    classless = {key for key in bare if meanings[key] and key[0] not in meanings[key]}
+    if not classless:
         return [], None
 
-    def spelled(function: str, file: str) -> str:
-        key = function.rpartition(".")[2], file
-        if key not in lost:
-            return function
-        return min(meanings[key]) if len(meanings[key]) == 1 else key[0]
+    def respelled(function: str, file: str, line: str) -> str:
+        if (key := (function.rpartition(".")[2], file)) in classless:
+            function = min(meanings[key]) if len(meanings[key]) == 1 else key[0]
+        return f"{function} ({file}{line})"
 
-    renames = [
-        {
-            frame: f"{spelled(name, file)} ({file}{line})"
-            for frame, (name, file, line) in run.items()
-        }
-        for run in parts
-    ]
+    renames = [{frame: respelled(*split) for frame, split in run.items()} for run in parts]
     message = (
-        f"One recording names no classes, as older py-spy does, so {count(len(lost), 'function')} "
-        "matched by bare name and file. Methods that share both are added up."
+        "One recording has no class names, as with older py-spy. Matched "
+        f"{count(len(classless), 'function')} by name and file, adding up methods that share both."
     )
-    remedy = "Record both with one py-spy, or pass `--exact`."
+    remedy = "Record both sides with the same version of py-spy, or pass `--exact`."
     return renames, Notice("matched-spellings", message, remedy)

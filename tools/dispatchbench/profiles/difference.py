@@ -1,9 +1,9 @@
-"""The difference between two sides' recordings: on one scale, filtered, and with its noise."""
+"""Scaling and filtering two sides' recordings, and taking their difference with its noise."""
 
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ from .model import Profile, Reading, Stack
 Unit = Literal["samples", "ns", "normalized"]
 Measure = Literal["self", "inclusive"]
 MEASURES: tuple[Measure, ...] = ("self", "inclusive")
-# A change below this share of the total is left over from rounding.
+# A change below this share of the total is floating-point rounding error.
 _ROUNDING = 1e-12
 
 
@@ -26,7 +26,7 @@ _ROUNDING = 1e-12
 class Scale:
     unit: Unit
     totals: tuple[Sequence[float], Sequence[float]] | None = None
-    """What each of the base's and the head's recordings is scaled to. None leaves the counts."""
+    """The total to scale each base and each head recording to. None keeps the raw counts."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Row:
     frame: FrameChange
     changes: dict[Measure, float]
     errors: dict[Measure, float] | None
-    """How far each change could be off by chance. None if that is unknown."""
+    """The noise in each change, or None if it is unknown."""
 
     def within_noise(self, measure: Measure) -> bool:
         return bool(self.errors and not is_finding(self.changes[measure], self.errors[measure]))
@@ -60,24 +60,24 @@ class CallerPath:
 @dataclass(frozen=True)
 class Difference:
     base: Profile
-    """The mean of the side's recordings, as ``head`` is."""
+    """Like ``head``, this is the mean of the side's recordings."""
     head: Profile
     unit: Unit
     weights_in: str
     files: tuple[int, int]
     rows: list[Row]
-    """The largest absolute self change first."""
+    """The rows are sorted by absolute self change, largest first."""
     unfocused: tuple[float, float] | None
-    """What a focus left out of each side."""
+    """The weight that `--focus` excluded from the base and from the head."""
     notices: list[Notice]
 
     def ranked(self, measure: Measure) -> list[Row]:
-        """The frames that changed in either way, the largest absolute change first."""
+        """Return the frames with a self or inclusive change, sorted by the size of ``measure``."""
         changed = (row for row in self.rows if any(row.changes.values()))
         return sorted(changed, key=lambda row: -abs(row.changes[measure]))
 
     def caller_path(self, row: Row, measure: Measure) -> CallerPath:
-        """The path from the root along which the frame changed most in its own direction."""
+        """Return the path from the root that contributes most to the frame's change."""
         name = row.frame.name
         changes: dict[Stack, float] = defaultdict(int)
         for sign, profile in ((-1, self.base), (1, self.head)):
@@ -117,7 +117,7 @@ def difference(
     focus: Sequence[re.Pattern[str]] = (),
     hide: Sequence[re.Pattern[str]] = (),
 ) -> Difference:
-    """Scaling comes before filtering, so a filter changes no remaining stack's weight."""
+    """Compare the sides. Scaling comes first, so that filters do not affect a stack's weight."""
     readings = [*base, *head]
     runs = [reading.profile for reading in readings]
     if scale.totals or len(runs) > 2 or any(isinstance(run.total, float) for run in runs):
@@ -131,7 +131,7 @@ def difference(
         if reading.samples
     ]
 
-    runs, told = _filtered(runs, focus, hide)
+    runs, filter_notices = _filtered(runs, focus, hide)
     split = len(base)
     sides = [_mean(runs[:split]), _mean(runs[split:])]
     frames = frame_changes(*sides)
@@ -143,6 +143,7 @@ def difference(
         rows.append(Row(frame, {m: c if abs(c) > least else 0 for m, c in changes}, errors(frame)))
 
     left_out = [total - run.total for total, run in zip(totals, runs, strict=True)]
+    unfocused = sum(left_out[:split]) / len(base), sum(left_out[split:]) / len(head)
     return Difference(
         base=sides[0],
         head=sides[1],
@@ -150,10 +151,8 @@ def difference(
         weights_in=" or ".join(sorted({reading.weights_in for reading in readings})),
         files=(len(base), len(head)),
         rows=rows,
-        unfocused=(sum(left_out[:split]) / len(base), sum(left_out[split:]) / len(head))
-        if focus
-        else None,
-        notices=[*told, *_about_weights(readings, scale)],
+        unfocused=unfocused if focus else None,
+        notices=[*filter_notices, *_weight_notices(readings, scale)],
     )
 
 
@@ -168,7 +167,7 @@ def _filtered(
 ) -> tuple[list[Profile], list[Notice]]:
     names = set().union(*(run.frames for run in runs)) if focus or hide else set()
     found = {pattern: set(filter(pattern.search, names)) for pattern in (*focus, *hide)}
-    remedy = "It is searched in the names that `--format json` shows."
+    remedy = "Pass `--format json` to see the full names that are searched."
     for pattern in focus:
         if not found[pattern]:
             raise InputError(f"`--focus` {code(pattern.pattern)} matches no frame. {remedy}")
@@ -176,10 +175,8 @@ def _filtered(
         runs = [run.through(focused) for run in runs]
     if hidden := set().union(*(found[pattern] for pattern in hide)):
         runs = [run.without(hidden) for run in runs]
-    idle = (pattern.pattern for pattern in hide if not found[pattern])
-    return runs, [
-        Notice("hid-nothing", f"`--hide` {code(p)} matches no frame.", remedy) for p in idle
-    ]
+    messages = (f"`--hide` {code(p.pattern)} matches no frame." for p in hide if not found[p])
+    return runs, [Notice("hid-nothing", message, remedy) for message in messages]
 
 
 def _errors(
@@ -188,7 +185,7 @@ def _errors(
     split: int,
     sampling: list[noise.Sampling] | None,
 ) -> Callable[[FrameChange], dict[Measure, float] | None]:
-    """The larger of what sampling allows and what the spread between recordings shows."""
+    """Return a function that gives a frame's noise: the larger of sampling error and spread."""
     if sampling is None and len(runs) == 2:
         return lambda frame: None
     allowed = noise.standard_errors(len(frames))
@@ -204,37 +201,31 @@ def _errors(
         return max(spread, noise.sampling_error((base, head), sides, allowed))
 
     def errors(frame: FrameChange) -> dict[Measure, float]:
-        if not several:
-            return {
-                "self": error([frame.base_self, frame.head_self]),
-                "inclusive": error([frame.base_inclusive, frame.head_inclusive]),
-            }
-        return {
-            "self": error([run.get(frame.name, 0) for run in own]),
-            "inclusive": error([run.get(frame.name, 0) for run in inclusive]),
-        }
+        if several:
+            selfs = [run.get(frame.name, 0) for run in own]
+            inclusives = [run.get(frame.name, 0) for run in inclusive]
+        else:
+            selfs = [frame.base_self, frame.head_self]
+            inclusives = [frame.base_inclusive, frame.head_inclusive]
+        return {"self": error(selfs), "inclusive": error(inclusives)}
 
     return errors
 
 
-def _about_weights(readings: Sequence[Reading], scale: Scale) -> list[Notice]:
-    told = []
+def _weight_notices(readings: Sequence[Reading], scale: Scale) -> Iterator[Notice]:
     if len({reading.weights_in for reading in readings}) > 1 and scale.totals is None:
         units = ", ".join(f"{code(r.source)} in {code(r.weights_in)}" for r in readings)
-        told.append(
-            Notice("mixed-units", f"The counts differ in kind: {units}.", "Pass `--normalize`.")
-        )
+        yield Notice("mixed-units", f"The files' units differ: {units}.", "Pass `--normalize`.")
     if len(readings) == 2:
-        remedy = "Pass several files a side, with `--base` and `--head`."
+        remedy = "Pass several files per side with `--base` and `--head`."
         if any(reading.samples is None for reading in readings):
-            message = "These counts are not of samples, so the noise is unknown."
-            told.append(Notice("noise-unknown", message, remedy, "note"))
+            message = "The weights are not sample counts, so the noise is unknown."
+            yield Notice("noise-unknown", message, remedy, "note")
         elif any(map(_looks_weighted, readings)):
-            message = "Counts this large are seldom samples, so more may be noise than is marked."
-            told.append(Notice("noise-understated", message, remedy, "note"))
-    return told
+            message = "Weights this large are rarely sample counts, so noise may be understated."
+            yield Notice("noise-understated", message, remedy, "note")
 
 
 def _looks_weighted(reading: Reading) -> bool:
-    """perf weighs a sample by its cycles. A sampled profile has some stack that came seldom."""
+    """Detect weights such as perf's cycles. True sample counts always include a rare stack."""
     return reading.weights_in == "samples" and min(reading.profile.stacks.values()) >= 1000

@@ -1,5 +1,5 @@
-// Makes the flamegraph interactive. It draws what flamegraph.py does, from the tree in #data.
-// A frame's name only ever enters the page as textContent.
+// Makes the flamegraph interactive, by redrawing flamegraph.py's picture from the tree in #data.
+// Frame names are untrusted, so they are added to the page only as textContent.
 (() => {
   "use strict";
   const SVG = "http://www.w3.org/2000/svg";
@@ -15,8 +15,8 @@
   const picture = graphs.parentNode;
 
   const nodes = data.nodes.map(([, name, cut, self, inclusive]) => {
-    const [whole, label, brief] = data.names[name];
-    return { name: whole, label, brief, cut, self, inclusive, children: [], rects: [] };
+    const [fullName, label, brief] = data.names[name];
+    return { name: fullName, label, brief, cut, self, inclusive, children: [], rects: [] };
   });
   data.nodes.slice(1).forEach(([parent], index) => {
     nodes[index + 1].parent = nodes[parent];
@@ -41,45 +41,45 @@
 
   const change = (node) => node[state.measure][HEAD] - node[state.measure][BASE];
   const tag = ({ inclusive }) => (!inclusive[BASE] ? "[new] " : inclusive[HEAD] ? "" : "[removed] ");
-  const fact = (what, [base, head]) =>
+  const weightsLine = (what, [base, head]) =>
     `${what}: ${weight(base)} to ${weight(head)}, ${weight(head - base, true)} ${unit}`;
-  const facts = (node) => [fact("self", node.self), fact("inclusive", node.inclusive)];
+  const weightsLines = (node) => [weightsLine("self", node.self), weightsLine("inclusive", node.inclusive)];
 
-  function fitted(text, width) {
+  function truncated(text, width) {
     const letters = Array.from(text);
-    const room = Math.trunc(width / style.character);
-    if (letters.length <= room) return text;
-    return room > 3 ? `${letters.slice(0, room - 2).join("")}..` : "";
+    const maxChars = Math.trunc(width / style.character);
+    if (letters.length <= maxChars) return text;
+    return maxChars > 3 ? `${letters.slice(0, maxChars - 2).join("")}..` : "";
   }
 
-  function colour(share) {
+  function color(share) {
     const full = share > 0 ? style.more : style.less;
     const amount = Math.min(1, Math.abs(share));
-    const mixed = style.same.map((grey, i) => Math.round(grey + (full[i] - grey) * amount));
+    const mixed = style.same.map((gray, i) => Math.round(gray + (full[i] - gray) * amount));
     return `#${mixed.map((value) => value.toString(16).padStart(2, "0")).join("")}`;
   }
 
-  // One side's boxes. The zoomed frame's callers lie under it, as wide as the picture.
+  // Lays out one side's boxes. The zoomed frame's callers go below it, at full width.
   function layOut(side) {
-    const room = style.width - 2 * style.margin;
-    const scale = room / Math.max(...state.zoom.inclusive);
+    const available = style.width - 2 * style.margin;
+    const scale = available / Math.max(...state.zoom.inclusive);
     const callers = [];
     for (let node = state.zoom.parent; node; node = node.parent) callers.push(node);
     const boxes = callers
       .reverse()
       .filter((node) => node.inclusive[side])
-      .map((node, depth) => ({ node, x: style.margin, width: room, depth, caller: true }));
-    const waiting = [{ node: state.zoom, x: style.margin, depth: callers.length }];
+      .map((node, depth) => ({ node, x: style.margin, width: available, depth, caller: true }));
+    const pending = [{ node: state.zoom, x: style.margin, depth: callers.length }];
     let thin = false;
-    while (waiting.length) {
-      const box = waiting.pop();
+    while (pending.length) {
+      const box = pending.pop();
       box.width = box.node.inclusive[side] * scale;
       thin ||= box.width > 0 && (box.width < style.thinnest || box.node.cut > 0);
       if (box.width < style.thinnest) continue;
       boxes.push(box);
       let x = box.x;
       for (const node of box.node.children) {
-        waiting.push({ node, x, depth: box.depth + 1 });
+        pending.push({ node, x, depth: box.depth + 1 });
         x += node.inclusive[side] * scale;
       }
     }
@@ -90,8 +90,8 @@
     const group = add(graphs, "g", { cursor: "pointer" });
     nodeOf.set(group, node);
     if (caller || (state.matches && !state.matches(node))) group.setAttribute("opacity", 0.3);
-    add(group, "title", {}, [tag(node) + node.name, ...facts(node)].join("\n"));
-    const fill = colour(largest && !caller ? change(node) / largest : 0);
+    add(group, "title", {}, [tag(node) + node.name, ...weightsLines(node)].join("\n"));
+    const fill = color(largest && !caller ? change(node) / largest : 0);
     const drawn = Math.max(width - 1, width / 2);
     const rect = add(group, "rect", { x, y, width: drawn, height: style.row - 1, fill });
     node.rects.push(rect);
@@ -101,12 +101,12 @@
       rect.setAttribute("stroke-width", 0.7);
       rect.setAttribute("stroke-dasharray", "3 2");
     }
-    const figure = change(node) ? ` ${weight(change(node), true)}` : "";
-    const room = width - 8 - figure.length * style.character;
+    const number = change(node) ? ` ${weight(change(node), true)}` : "";
+    const available = width - 8 - number.length * style.character;
     const full = tag(node) + node.label;
-    const name = fitted(full, room) === full ? full : tag(node) + node.brief;
-    const short = fitted(name, room);
-    const label = short.length >= Math.min(name.length, 12) ? short + figure : fitted(name, width - 8);
+    const name = truncated(full, available) === full ? full : tag(node) + node.brief;
+    const short = truncated(name, available);
+    const label = short.length >= Math.min(name.length, 12) ? short + number : truncated(name, width - 8);
     if (label) add(group, "text", { x: x + 4, y: y + 13 }, label);
   }
 
@@ -134,45 +134,43 @@
     byId("more").textContent = `${weight(largest, true)} more`;
     toggle.textContent = `Show ${state.measure === "self" ? "inclusive" : "self"} change`;
     reset.disabled = !state.zoom.parent;
-    rest();
+    showIdleStatus();
   }
 
-  function say(first, second) {
-    lines[0].textContent = fitted(first, style.width - 2 * style.margin);
+  function setStatus(first, second) {
+    lines[0].textContent = truncated(first, style.width - 2 * style.margin);
     lines[1].textContent = second;
   }
 
-  // What the status lines say while no frame is under the pointer.
-  function rest() {
-    if (!state.matches) return say("Hover for a frame's figures, and click to zoom.", "");
+  // Fills the status lines while no frame is under the pointer.
+  function showIdleStatus() {
+    if (!state.matches) return setStatus("Hover over a frame for its numbers, or click to zoom.", "");
     const self = [0, 0];
     const inclusive = [0, 0];
-    // A match inside another is already in that one's inclusive weight.
-    const waiting = [[state.zoom, false]];
+    // A match nested in another match is already part of the outer one's inclusive weight.
+    const pending = [[state.zoom, false]];
     let cut = false;
-    while (waiting.length) {
-      const [node, inside] = waiting.pop();
+    while (pending.length) {
+      const [node, inside] = pending.pop();
       const found = state.matches(node);
       cut ||= node.cut > 0;
       for (const side of found ? [BASE, HEAD] : []) {
         self[side] += node.self[side];
         if (!inside) inclusive[side] += node.inclusive[side];
       }
-      for (const child of node.children) waiting.push([child, inside || found]);
+      for (const child of node.children) pending.push([child, inside || found]);
     }
-    const among = cut ? ", among the frames that this picture holds" : "";
-    if (!inclusive[BASE] && !inclusive[HEAD]) return say(`Nothing matches${among}.`, "");
-    return say(`Matches${among}:`, facts({ self, inclusive }).join("; "));
+    const among = cut ? ", among the frames included in this picture" : "";
+    if (!inclusive[BASE] && !inclusive[HEAD]) return setStatus(`Nothing matches${among}.`, "");
+    return setStatus(`Matches${among}:`, weightsLines({ self, inclusive }).join("; "));
   }
 
-  // The text as it stands, since names are full of brackets, or as a regular expression.
+  // Matches the text literally, because names are full of brackets, or as a regular expression.
   function matcher(text) {
     let pattern = null;
     try {
       pattern = new RegExp(text, "i");
-    } catch {
-      pattern = null;
-    }
+    } catch {} // An invalid pattern is still matched literally.
     const lower = text.toLowerCase();
     return ({ name, parent }) =>
       Boolean(parent) && (name.toLowerCase().includes(lower) || Boolean(pattern?.test(name)));
@@ -183,21 +181,21 @@
     draw();
   }
 
-  // The frame is lit on both sides.
+  // Highlights the frame on both sides.
   function hover(event, entering) {
     const node = nodeOf.get(event.target.closest("g"));
     if (!node) return;
     for (const rect of node.rects) rect.style.cssText = entering ? "stroke:#000;stroke-width:2" : "";
-    if (entering) say(tag(node) + node.label, facts(node).join("; "));
-    else rest();
+    if (entering) setStatus(tag(node) + node.label, weightsLines(node).join("; "));
+    else showIdleStatus();
   }
 
   header.firstElementChild.setAttribute("height", style.header + STATUS_PX);
   const lines = [12, 28].map((y, number) =>
     add(header, "text", { id: `status-${number}`, x: style.margin, y: style.header + y }),
   );
-  const place = { x: style.margin, y: 28, width: 700, height: 28 };
-  const bar = add(add(header, "foreignObject", place), "div", {}, null, HTML);
+  const bounds = { x: style.margin, y: 28, width: 700, height: 28 };
+  const bar = add(add(header, "foreignObject", bounds), "div", {}, null, HTML);
   bar.style.cssText = "display:flex;gap:8px;padding:2px";
   const hint = { id: "search", placeholder: "Search: text or regex", "aria-label": "Search" };
   const search = add(bar, "input", { ...hint, size: 32 }, null, HTML);

@@ -1,9 +1,9 @@
-"""The differential flamegraph: head above base, on one scale, coloured by change.
+"""The differential flamegraph: the head above the base, on one scale, colored by change.
 
-One graph alone would have no room for removed code. With two, every width is a true weight.
+A single graph could not show removed code. With two graphs, every width is a true weight.
 
-This draws the still image. In a browser ``flamegraph.js`` draws it again, from the same tree and
-style, after each zoom or search.
+This module draws the static image. In a browser, ``flamegraph.js`` redraws it from the same tree
+and style after each zoom or search.
 """
 
 import json
@@ -26,7 +26,7 @@ _FONT_PX = 12
 _CHARACTER_PX = 0.61 * _FONT_PX
 _THINNEST_PX = 0.5
 _KEY_PX = 56
-# Orange and blue stay apart under every common kind of colour blindness.
+# Orange and blue are distinguishable with every common kind of color blindness.
 _MORE, _LESS, _SAME = (240, 130, 40), (80, 160, 225), (232, 232, 232)
 
 
@@ -43,9 +43,9 @@ class _Look:
     unit: str
     measure: Measure
     largest: float
-    """The change that gets the full colour."""
+    """The change that gets the most saturated color."""
     labels: dict[str, tuple[str, str]]
-    """Each name's short form, and its brief one."""
+    """For each name, its shortened form, and a briefer one for narrow boxes."""
 
 
 def flamegraph(
@@ -59,7 +59,7 @@ def flamegraph(
     names = shortened(node.name for node, _ in nodes)
     labels = {name: (printable(short), printable(brief(name))) for name, short in names.items()}
     look = _Look(unit, measure, largest, labels)
-    sides = [f"base: {_fitted(base_name, 600)}", f"head: {_fitted(head_name, 600)}"]
+    sides = [f"base: {_truncated(base_name, 600)}", f"head: {_truncated(head_name, 600)}"]
 
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg")
     _add(svg, "rect", width="100%", height="100%", fill="white")
@@ -85,23 +85,23 @@ def flamegraph(
 
 
 def _in_order(root: Node) -> Iterator[tuple[Node, int]]:
-    """Each node and its parent's place. Not recursive: stacks can be deeper than Python's own."""
-    waiting, place = [(root, -1)], 0
-    while waiting:
-        node, parent = waiting.pop()
+    """Yield each node and its parent's index. Stacks can be too deep for recursion."""
+    pending, index = [(root, -1)], 0
+    while pending:
+        node, parent = pending.pop()
         yield node, parent
-        waiting += ((child, place) for child in reversed(node.children))
-        place += 1
+        pending += ((child, index) for child in reversed(node.children))
+        index += 1
 
 
 def _data(nodes: list[tuple[Node, int]], look: _Look, sides: list[str]) -> dict[str, object]:
-    places = {name: place for place, name in enumerate(look.labels)}
+    indexes = {name: index for index, name in enumerate(look.labels)}
     return {
         "unit": look.unit,
         "measure": look.measure,
         "sides": sides,
         "names": [[printable(name), *forms] for name, forms in look.labels.items()],
-        "nodes": [[up, places[n.name], n.cut, n.own, n.inclusive] for n, up in nodes],
+        "nodes": [[parent, indexes[n.name], n.cut, n.own, n.inclusive] for n, parent in nodes],
         "style": {
             "width": _WIDTH,
             "margin": _MARGIN,
@@ -117,17 +117,17 @@ def _data(nodes: list[tuple[Node, int]], look: _Look, sides: list[str]) -> dict[
 
 
 def _boxes(root: Node, side: int, px_per_weight: float) -> Iterator[_Box]:
-    """A thin box ends its branch."""
-    waiting = [_Box(root, _MARGIN, root.inclusive[side] * px_per_weight, 0)]
-    while waiting:
-        box = waiting.pop()
+    """Yield one side's boxes, without descending into a box that is too thin to draw."""
+    pending = [_Box(root, _MARGIN, root.inclusive[side] * px_per_weight, 0)]
+    while pending:
+        box = pending.pop()
         yield box
         if box.width < _THINNEST_PX:
             continue
         x = box.x
         for child in box.node.children:
             if width := child.inclusive[side] * px_per_weight:
-                waiting.append(_Box(child, x, width, box.depth + 1))
+                pending.append(_Box(child, x, width, box.depth + 1))
                 x += width
 
 
@@ -142,24 +142,24 @@ def _draw(parent: Element, box: _Box, y: int, look: _Look) -> None:
     tag = f"[{status}] " if status else ""
     name, brief_name = (tag + form for form in look.labels[node.name])
     group = _add(parent, "g")
-    facts = (("self", node.own), ("inclusive", node.inclusive))
-    _add(group, "title", "\n".join([name, *(_fact(*fact, look.unit) for fact in facts)]))
-    fill = _colour(change / look.largest if look.largest else 0)
+    measures = (("self", node.own), ("inclusive", node.inclusive))
+    _add(group, "title", "\n".join([name, *(_weights_line(*m, look.unit) for m in measures)]))
+    fill = _color(change / look.largest if look.largest else 0)
     width = max(box.width - 1, box.width / 2)
     rect = _add(group, "rect", x=box.x, y=y, width=width, height=_ROW - 1, fill=fill)
     if tag and width > 3:
         _outline(rect)
-    figure = f" {numbers.weight(change, '+')}" if change else ""
-    # A figure is shown whole or not at all.
-    room_px = box.width - 8 - len(figure) * _CHARACTER_PX
-    name = name if _fitted(name, room_px) == name else brief_name
-    label = _fitted(name, room_px)
-    label = label + figure if len(label) >= min(len(name), 12) else _fitted(name, box.width - 8)
+    number = f" {numbers.weight(change, '+')}" if change else ""
+    # The number is shown in full or omitted, never truncated.
+    free_px = box.width - 8 - len(number) * _CHARACTER_PX
+    name = name if _truncated(name, free_px) == name else brief_name
+    label = _truncated(name, free_px)
+    label = label + number if len(label) >= min(len(name), 12) else _truncated(name, box.width - 8)
     if label:
         _add(group, "text", label, x=box.x + 4, y=y + 13)
 
 
-def _fact(what: str, weights: list[float], unit: str) -> str:
+def _weights_line(what: str, weights: list[float], unit: str) -> str:
     base, head = weights
     change = numbers.weight(head - base, "+")
     return f"{what}: {numbers.weight(base)} to {numbers.weight(head)}, {change} {unit}"
@@ -167,20 +167,18 @@ def _fact(what: str, weights: list[float], unit: str) -> str:
 
 def _header(header: Element, title: str, look: _Look) -> None:
     _add(header, "rect", width="100%", height=_HEADER, fill="white")
-    _add(header, "text", _fitted(title, 560), x=_MARGIN, y=22, font_weight="bold")
+    _add(header, "text", _truncated(title, 560), x=_MARGIN, y=22, font_weight="bold")
     left = _WIDTH - _MARGIN - 5 * _KEY_PX
     caption = f"{look.measure} change, {look.unit}"
     _add(header, "text", caption, id="measure", x=left - 8, y=22, text_anchor="end")
     for number, share in enumerate((-1, -0.5, 0, 0.5, 1)):
         x = left + number * _KEY_PX
-        _add(header, "rect", x=x, y=9, width=_KEY_PX - 1, height=_ROW - 1, fill=_colour(share))
-    for word, share, x, anchor in (
-        ("less", -1, left, "start"),
-        ("more", 1, _WIDTH - _MARGIN, "end"),
-    ):
+        _add(header, "rect", x=x, y=9, width=_KEY_PX - 1, height=_ROW - 1, fill=_color(share))
+    ends = (("less", -1, left, "start"), ("more", 1, _WIDTH - _MARGIN, "end"))
+    for word, share, x, anchor in ends:
         text = f"{numbers.weight(share * look.largest, '+')} {word}"
         _add(header, "text", text, id=word, x=x, y=43, text_anchor=anchor)
-    _outline(_add(header, "rect", x=left - 140, y=32, width=20, height=13, fill=_colour(0)))
+    _outline(_add(header, "rect", x=left - 140, y=32, width=20, height=13, fill=_color(0)))
     _add(header, "text", "new or removed", x=left - 114, y=43)
 
 
@@ -188,23 +186,23 @@ def _outline(rect: Element) -> None:
     rect.attrib.update({"stroke": "#333", "stroke-width": "0.7", "stroke-dasharray": "3 2"})
 
 
-def _colour(share: float) -> str:
+def _color(share: float) -> str:
     full = _MORE if share > 0 else _LESS
-    mixed = (int(grey + (c - grey) * abs(share) + 0.5) for grey, c in zip(_SAME, full, strict=True))
+    mixed = (int(gray + (c - gray) * abs(share) + 0.5) for gray, c in zip(_SAME, full, strict=True))
     return "#{:02x}{:02x}{:02x}".format(*mixed)
 
 
-def _fitted(text: str, width_px: float) -> str:
-    text, room = printable(text), int(width_px / _CHARACTER_PX)
-    if len(text) <= room:
+def _truncated(text: str, width_px: float) -> str:
+    text, max_chars = printable(text), int(width_px / _CHARACTER_PX)
+    if len(text) <= max_chars:
         return text
-    return text[: room - 2] + ".." if room > 3 else ""
+    return text[: max_chars - 2] + ".." if max_chars > 3 else ""
 
 
 def _add(parent: Element, tag: str, text: str | None = None, **attributes: str | float) -> Element:
     element = ElementTree.SubElement(parent, tag)
     element.text = text
     for name, value in attributes.items():
-        spelled = value if isinstance(value, str) else f"{round(value, 2):.10g}"
-        element.set(name.replace("_", "-"), spelled)
+        formatted = value if isinstance(value, str) else f"{round(value, 2):.10g}"
+        element.set(name.replace("_", "-"), formatted)
     return element

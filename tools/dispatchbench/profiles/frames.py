@@ -17,7 +17,7 @@ class FrameChange:
     head_inclusive: Finite
     low: Finite | None = None
     high: Finite | None = None
-    """The interval of the self change, when each side had several processes."""
+    """The confidence interval of the self change, if each side had several processes."""
     finding: bool | None = None
     """Whether the self change stands out from the noise, when that is known."""
 
@@ -53,7 +53,7 @@ def is_finding(
 
 
 def presence(base: float, head: float) -> str | None:
-    """The label for what has an inclusive weight on one side only."""
+    """Label a frame that has an inclusive weight on only one side."""
     return "new" if not base else None if head else "removed"
 
 
@@ -65,8 +65,8 @@ def self_weights(profile: Profile) -> dict[str, float]:
 
 
 def inclusive_weights(profile: Profile) -> dict[str, float]:
-    """A recursive frame counts once a stack."""
-    # Most stacks share their count with many others, and `Counter` counts in C.
+    """Sum the stacks that contain each frame. A recursive frame counts once per stack."""
+    # Grouping by weight lets `Counter` do the work in C, and most stacks share their weight.
     by_weight: dict[float, list[Stack]] = defaultdict(list)
     for stack, weight in profile.stacks.items():
         by_weight[weight].append(stack)
@@ -78,13 +78,8 @@ def inclusive_weights(profile: Profile) -> dict[str, float]:
 
 
 def frame_changes(base: Profile, head: Profile) -> list[FrameChange]:
-    """Every frame, the largest absolute self change first."""
-    columns = (
-        self_weights(base),
-        self_weights(head),
-        inclusive_weights(base),
-        inclusive_weights(head),
-    )
+    """Return every frame's change, sorted by absolute self change, largest first."""
+    columns = [*map(self_weights, (base, head)), *map(inclusive_weights, (base, head))]
     frames = []
     for name in columns[2].keys() | columns[3].keys():
         base_self, head_self, base_inclusive, head_inclusive = (c.get(name, 0) for c in columns)

@@ -17,11 +17,11 @@ Stack = tuple[str, ...]
 """Frame names, from the root to the leaf."""
 
 NO_FRAMES = "[no frames]"
-"""Stands in for the stack of a sample that had none."""
+"""The placeholder frame for a sample with an empty stack."""
 HIDDEN = "[hidden]"
-"""Stands in for a stack whose every frame is hidden."""
+"""The placeholder frame for a stack whose frames are all hidden."""
 MOST_WEIGHT = 1e130
-"""No sum of weights below this overflows, nor does its square."""
+"""Weights below this can be summed, and the sum squared, without overflow."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Profile:
 
     @cached_property
     def total(self) -> float:
-        whole = all(isinstance(weight, int) for weight in self.stacks.values())
-        return sum(self.stacks.values()) if whole else math.fsum(self.stacks.values())
+        integral = all(isinstance(weight, int) for weight in self.stacks.values())
+        return sum(self.stacks.values()) if integral else math.fsum(self.stacks.values())
 
     @property
     def frames(self) -> set[str]:
@@ -53,26 +53,26 @@ class Profile:
         return Profile({stack: weight * factor for stack, weight in self.stacks.items()})
 
     def renamed(self, rename: Callable[[str], str]) -> Profile:
-        once = cache(rename)
-        return Profile.of((tuple(map(once, stack)), w) for stack, w in self.stacks.items())
+        cached = cache(rename)
+        return Profile.of((tuple(map(cached, stack)), w) for stack, w in self.stacks.items())
 
     def ordered(self) -> Profile:
-        """Sums of floats depend on their order, which must not be that of a file's lines."""
+        """Sort the stacks, so that sums of floats do not depend on the order of a file's lines."""
         return Profile(dict(sorted(self.stacks.items())))
 
     def through(self, frames: set[str]) -> Profile:
-        """Only the stacks that hold one of these frames."""
+        """Keep only the stacks that contain one of these frames."""
         return Profile({s: weight for s, weight in self.stacks.items() if not frames.isdisjoint(s)})
 
     def without(self, frames: set[str]) -> Profile:
-        """Their weight passes to their callers, so the total stays."""
+        """Remove these frames. Their weight goes to their callers, so the total is unchanged."""
         return Profile.of(
             (tuple(frame for frame in stack if frame not in frames) or (HIDDEN,), weight)
             for stack, weight in self.stacks.items()
         )
 
     def below(self, is_root: Callable[[str], bool]) -> Profile:
-        """Only the stacks that pass through such a frame, each cut to start there."""
+        """Keep only the stacks that contain a root frame, and drop that frame's callers."""
         roots = (
             (stack, next((i for i, frame in enumerate(stack) if is_root(frame)), None))
             for stack in self.stacks
@@ -82,12 +82,12 @@ class Profile:
 
 @dataclass(frozen=True)
 class Reading:
-    """A profile, and what its file told about it."""
+    """A profile, with the metadata from its file."""
 
     source: str
     profile: Profile
     samples: float | None
-    """How many were taken, which sets the noise. None if the counts do not say."""
+    """The number of samples, which determines the noise. None if the file does not reveal it."""
     weights_in: str = "samples"
     notices: tuple[Notice, ...] = ()
 

@@ -1,4 +1,4 @@
-"""How far a frame's change could be off by chance."""
+"""Estimating the noise in a frame's change."""
 
 import math
 from collections.abc import Sequence
@@ -7,23 +7,22 @@ from statistics import NormalDist
 
 # The chance that sampling alone makes any frame of a profile stand out.
 _ALPHA = 0.05
-# Student's t at 97.5% for 1 to 3 degrees of freedom. Beyond, its series is within 0.3%.
+# Student's t at 97.5% for 1 to 3 degrees of freedom. For more, a series is accurate to 0.3%.
 _T_QUANTILES = (12.706, 4.303, 3.182)
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """One recording, as the noise sees it."""
+    """How one recording was sampled. ``total`` is in the unit of the comparison."""
 
     total: float
-    """In the unit of the comparison."""
     samples: float
     rescaled: bool
-    """Its total was given, so that only the shares are chance."""
+    """Whether the recording was scaled to a fixed total, so that only its shares are random."""
 
     @property
     def step(self) -> float:
-        """What one sample weighs."""
+        """The weight of one sample."""
         return self.total / self.samples
 
     def variance(self, weight: float) -> float:
@@ -32,31 +31,31 @@ class Sampling:
 
 
 def standard_errors(frames: int) -> float:
-    """How many a change must exceed. Among hundreds of frames, some always pass two."""
+    """Return how many standard errors a change must exceed. Among many frames, some exceed 2."""
     return -NormalDist().inv_cdf(_ALPHA / 2 / max(frames, 1))
 
 
 def sampling_error(
     weights: Sequence[Sequence[float]], runs: Sequence[Sequence[Sampling]], errors: float
 ) -> float:
-    """Of the change in a frame's mean weight. Both hold the base's runs, and then the head's."""
+    """Bound the change in a frame's mean weight. ``weights`` and ``runs`` are (base, head)."""
     sides = [list(zip(*side, strict=True)) for side in zip(weights, runs, strict=True)]
     both = [*sides[0], *sides[1]]
-    # A frame that a short recording happened to miss was not therefore certain to be missed.
+    # Pooling keeps a frame that a short recording happened to miss from having zero variance there.
     pooled = sum(weight / run.step for weight, run in both) / sum(1 / run.step for _, run in both)
     variance = sum(
         max(run.variance(weight), run.variance(pooled)) / len(side) ** 2
         for side in sides
         for weight, run in side
     )
-    # Samples are whole, and where one side's weigh more the tail is longer (Cornish-Fisher).
+    # Correct for discrete samples, and for skew if one side's samples weigh more (Cornish-Fisher).
     steps = [max(run.step for run in side) / len(side) for side in runs]
     skew = (errors**2 - 1) / 6 * abs(steps[0] - steps[1])
     return errors * math.sqrt(variance) + skew + max(steps) / 2
 
 
 def spread_error(base: Sequence[float], head: Sequence[float]) -> float | None:
-    """Half of Welch's 95% interval. A side with one run is taken to spread as the other does."""
+    """Return half of Welch's 95% interval. A side with one run takes the other's variance."""
     spreads = [(_variance(side), len(side) - 1) for side in (base, head) if len(side) > 1]
     if not spreads:
         return None

@@ -1,4 +1,4 @@
-"""From a file as the user has it to a profile: pipes, gzip, encodings, and telling its format."""
+"""Opening a profile file: pipes, gzip, text encodings, size limits and format detection."""
 
 import contextlib
 import gzip
@@ -34,19 +34,16 @@ _BINARIES = {
     b"BZh91AY": "compressed with bzip2",
     _GZIP: "compressed twice",
     b"PERFILE2": "perf's own binary data",
-    b"MOJ\x01": "Austin's binary MOJO data",
-    b"MOJ\x02": "Austin's binary MOJO data",
-    b"MOJ\x03": "Austin's binary MOJO data",
-    b"MOJ\x04": "Austin's binary MOJO data",
+    **{b"MOJ%c" % version: "Austin's binary MOJO data" for version in (1, 2, 3, 4)},
 }
 
 
 def read(source: str, rename: Callable[[str], str] = str) -> Reading:
-    """``rename`` is applied along the way, so that what it drops is never held in memory."""
+    """Read a profile. Frames are renamed during parsing, so the raw names never fill memory."""
     try:
         with _opened(source) as stream:
             encoding, reader = _identify(source, stream.read(_START_BYTES))
-            # A first pass is many times quicker than parsing, and so refuses a gzip bomb at once.
+            # This pass is much faster than parsing, so a gzip bomb is refused quickly.
             stream.seek(0)
             _check_limits(source, stream, reader.LINE_BY_LINE)
             stream.seek(0)
@@ -61,7 +58,7 @@ def read(source: str, rename: Callable[[str], str] = str) -> Reading:
 
 @contextlib.contextmanager
 def _opened(source: str) -> Iterator[Any]:
-    """The unpacked bytes, in a stream that can be read twice."""
+    """Yield the decompressed bytes as a stream that can be read more than once."""
     with contextlib.ExitStack() as stack:
         if source == STDIN and (sys.stdin is None or sys.stdin.isatty()):
             raise InputError("`-` stands for standard input, but nothing is piped to it.")
@@ -75,9 +72,9 @@ def _opened(source: str) -> Iterator[Any]:
             if stream.tell() > limits.BYTES:
                 raise limits.exceeded(source, f"holds more than {limits.BYTES // limits.MIB:,} MiB")
             stream.seek(0)
-        packed = stream.read(len(_GZIP)) == _GZIP
+        gzipped = stream.read(len(_GZIP)) == _GZIP
         stream.seek(0)
-        yield stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")) if packed else stream
+        yield stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")) if gzipped else stream
 
 
 def _identify(source: str, start: bytes) -> tuple[str, ModuleType]:
@@ -99,12 +96,12 @@ def _identify(source: str, start: bytes) -> tuple[str, ModuleType]:
 
 
 def _check_limits(source: str, stream: IO[bytes], line_by_line: bool) -> None:
-    most = limits.BYTES if line_by_line else limits.JSON_BYTES
+    limit = limits.BYTES if line_by_line else limits.JSON_BYTES
     size = lines = line_bytes = 0
     while chunk := stream.read(limits.MIB):
         size += len(chunk)
-        if size > most:
-            raise limits.exceeded(source, f"holds more than {most // limits.MIB:,} MiB of text")
+        if size > limit:
+            raise limits.exceeded(source, f"holds more than {limit // limits.MIB:,} MiB of text")
         if not line_by_line:
             continue
         end = b"\n" if b"\n" in chunk else b"\r"

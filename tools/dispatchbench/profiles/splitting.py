@@ -1,4 +1,4 @@
-"""Splitting a stack at its semicolons, some of which belong to a name: nothing is escaped."""
+"""Splitting a folded stack at its semicolons. Names can contain semicolons too, unescaped."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .model import NO_FRAMES, Stack
 
-# `py-spy --subprocesses` quotes the command line, with its own quotes, semicolons and line breaks.
+# `py-spy --subprocesses` quotes a command line, which can contain quotes, semicolons and newlines.
 PROCESS_START = re.compile(r'process \d+:"')
 PROCESS_END = re.compile(
     r'"(?=;(process \d+:"|thread \(|[^\s;"(=]+ \([^;"]*\)(;|\s|$))|;?\s*$(?!\n)|;?\s+[0-9.]+\s*$)'
@@ -16,20 +16,20 @@ AUSTIN_START = re.compile(r"P\d+;T(hread )?[0-9a-f]+(:[0-9a-f]+)?(;|\s|$)")
 _AUSTIN_FRAME = re.compile(r"(.*):([^:]+):(-?\d+)")
 _AUSTIN_LINE = re.compile(r"L\d+")
 _MOST_SEMICOLONS_IN_A_NAME = 16
-# Addresses can make every frame in a file a new one.
-_MOST_REMEMBERED = 100_000
+# The cache needs a limit, because addresses can make every frame in a file unique.
+_MAX_CACHED = 100_000
 
 
 class Splitter(dict[str, str]):
-    """Remembers the name that each piece between semicolons comes to: "" if it is no whole name."""
+    """A cache from the text between semicolons to a frame name, or to "" for a partial name."""
 
     def __init__(self, rename: Callable[[str], str]) -> None:
         self._rename = rename
 
     def __missing__(self, piece: str) -> str:
-        if len(self) > _MOST_REMEMBERED:
+        if len(self) > _MAX_CACHED:
             self.clear()
-        self[piece] = name = "" if _left_open(piece) > 0 else self._name(piece)
+        self[piece] = name = "" if _unclosed(piece) > 0 else self._name(piece)
         return name
 
     def split(self, text: str) -> Stack:
@@ -48,7 +48,7 @@ class Splitter(dict[str, str]):
     def _processes(self, text: str) -> tuple[Stack, str]:
         names, at = [], 0
         while start := PROCESS_START.match(text, at):
-            # The search ends where the next process begins, to stay linear.
+            # Stopping the search at the next process keeps the running time linear.
             following = text.find('";process ', start.end())
             stop = len(text) if following < 0 else following + 30
             end = PROCESS_END.search(text, start.end(), stop)
@@ -59,13 +59,13 @@ class Splitter(dict[str, str]):
         return tuple(names), text[at:]
 
     def _rejoined(self, pieces: list[str], known: Stack) -> list[str]:
-        """Brackets that close hold their semicolons, as in Rust's `[f32; 4]`."""
+        """Rejoin the pieces of a name with semicolons in brackets, such as Rust's `[f32; 4]`."""
         names, at = [], 0
         while at < len(pieces):
             end = at + 1
-            if not known[at] and (depth := _left_open(pieces[at])) > 0:
+            if not known[at] and (depth := _unclosed(pieces[at])) > 0:
                 for offset, piece in enumerate(pieces[end : end + _MOST_SEMICOLONS_IN_A_NAME], 1):
-                    if (depth := depth + _left_open(piece)) == 0:
+                    if (depth := depth + _unclosed(piece)) == 0:
                         end += offset
                         break
             names.append(known[at] or self._name(";".join(pieces[at:end])))
@@ -73,18 +73,18 @@ class Splitter(dict[str, str]):
         return names
 
 
-def _left_open(piece: str) -> int:
-    """Angle brackets are not counted: they are operators too."""
+def _unclosed(piece: str) -> int:
+    """Count unclosed brackets. Angle brackets are ignored, because they can be operators."""
     return sum(map(piece.count, "([{")) - sum(map(piece.count, ")]}"))
 
 
 def _from_austin(text: str) -> list[str]:
-    """Austin's frames in py-spy's spelling, so that they match in the same ways."""
+    """Convert Austin's frames to py-spy's format, so that the same matching rules apply."""
     process, thread, *frames = text.split(";")
     thread_id = thread.removeprefix("Thread ").removeprefix("T").rpartition(":")[2].strip()
     pieces = [f"process {process[1:]}", f"thread ({'0x' * (not thread_id.isdigit())}{thread_id})"]
     for frame in frames:
-        # Before version 3 a line number followed its frame, as another.
+        # Before version 3, Austin wrote a frame's line number as a separate frame after it.
         if _AUSTIN_LINE.fullmatch(frame) and pieces[-1].endswith(")"):
             pieces[-1] = f"{pieces[-1][:-1]}:{frame[1:]})"
         elif frame[-1:].isdigit() and (parts := _AUSTIN_FRAME.fullmatch(frame)):

@@ -1,4 +1,4 @@
-"""The text of ``dispatchbench diff``."""
+"""The report of ``dispatchbench diff``."""
 
 from itertools import groupby
 
@@ -15,7 +15,7 @@ _FIRST_CALLERS, _LAST_CALLERS = 2, 6
 def unit_words(difference: Difference) -> str:
     if difference.unit == "ns":
         return "ns per call"
-    # A file can name any unit at all.
+    # The unit comes from the file, so it is shown only if it consists of plain words.
     words = difference.weights_in
     words = words if words.replace(" ", "").isalpha() and words.isascii() else "counts"
     return f"normalized {words}" if difference.unit == "normalized" else words
@@ -35,11 +35,13 @@ def frames_report(difference: Difference, measure: Measure, top: int) -> list[Bl
     blocks.append(Table(header, ">>>>>>><<", cells))
     if rest := len(difference.rows) - len(shown):
         change = numbers.weight(sum(row.changes["self"] for row in ranked[top:]), "+")
-        blocks.append(Paragraph(f"{count(rest, 'other frame')}: {change} self change in all."))
+        blocks.append(Paragraph(f"{count(rest, 'other frame')}: {change} self change in total."))
     if shown[0].errors:
         blocks.append(Paragraph(_noise(difference)))
     if path and len(path.frames) > 1:
-        blocks += _path(shown[0], measure, path, callers, names)
+        total, part = (numbers.weight(c, "+") for c in (shown[0].changes[measure], path.change))
+        text = f"The top frame's {measure} change is {total}. This call path accounts for {part}:"
+        blocks += [Paragraph(text), _path_table(callers, names)]
     return blocks
 
 
@@ -52,14 +54,14 @@ def _totals(difference: Difference) -> str:
     )
     if difference.unit == "normalized":
         text += (
-            " These are shares, with the base scaled to the head's total, so a frame that did not "
-            "change falls when another grows."
+            " These are shares: the base is scaled to the head's total, so an unchanged frame "
+            "appears to shrink when another grows."
         )
     if difference.files != (1, 1):
-        text += " Each is a mean, of {} base and {} head files.".format(*difference.files)
+        text += " These are the means of {} base and {} head files.".format(*difference.files)
     if difference.unfocused:
-        left_out = " and ".join(map(numbers.weight, difference.unfocused))
-        text += f" The focus leaves out another {left_out}."
+        base_rest, head_rest = map(numbers.weight, difference.unfocused)
+        text += f" `--focus` excludes another {base_rest} in base and {head_rest} in head."
     return text
 
 
@@ -83,15 +85,15 @@ def _cells(row: Row, name: str) -> tuple[str, ...]:
 
 def _noise(difference: Difference) -> str:
     if difference.files != (1, 1):
-        return f"{code(_NOISE)} marks a change within the noise, that between the files included."
+        return f"{code(_NOISE)} marks a change within the noise, including that between files."
     return (
-        f"{code(_NOISE)} marks a change within sampling noise. Two runs differ by more than that: "
-        "several files a side show how much."
+        f"{code(_NOISE)} marks a change within sampling noise. Two runs usually differ by more "
+        "than that. Pass several files per side to see how much."
     )
 
 
 def _callers(path: CallerPath) -> list[tuple[str, int]]:
-    """Each frame and how often it repeats. No name stands for so many frames left out."""
+    """Return each frame and its repeat count. An empty name represents the omitted frames."""
     callers = [(name, len(list(repeats))) for name, repeats in groupby(path.frames)]
     middle = callers[_FIRST_CALLERS:-_LAST_CALLERS]
     if len(middle) > 1:
@@ -99,21 +101,11 @@ def _callers(path: CallerPath) -> list[tuple[str, int]]:
     return callers
 
 
-def _path(
-    row: Row,
-    measure: Measure,
-    path: CallerPath,
-    callers: list[tuple[str, int]],
-    names: dict[str, str],
-) -> list[Block]:
-    part, whole = (numbers.weight(change, "+") for change in (path.change, row.changes[measure]))
+def _path_table(callers: list[tuple[str, int]], names: dict[str, str]) -> Table:
     rows = [
         (Name(names[name]), f"{times:,} times" if times > 1 else "")
         if name
-        else (f"({count(times, 'frame')} more)", "")
+        else (f"({count(times, 'more frame')})", "")
         for name, times in callers
     ]
-    return [
-        Paragraph(f"The first frame's {measure} change is {whole}, and by this path {part}:"),
-        Table(("from the root", ""), "<<", rows, header_in_text=False),
-    ]
+    return Table(("from the root", ""), "<<", rows, header_in_text=False)

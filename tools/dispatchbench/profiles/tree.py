@@ -9,7 +9,7 @@ from itertools import count
 
 from .model import Profile, Stack
 
-# A browser redraws this many without a pause, and the deepest stack that py-spy writes fits.
+# A browser redraws this many nodes without delay, and the deepest stack that py-spy writes fits.
 MOST_NODES = 20_000
 
 _Sample = tuple[Stack, int, float]
@@ -24,15 +24,15 @@ class Node:
     own: list[float] = field(default_factory=lambda: [0, 0])
     inclusive: list[float] = field(default_factory=lambda: [0, 0])
     children: list[Node] = field(default_factory=list)
-    """By name."""
+    """The children are sorted by name."""
     cut: int = 0
-    """How many more children it has, for which there was no room."""
+    """The number of children that were omitted because of the node limit."""
 
 
 def call_tree(base: Profile, head: Profile, most_nodes: int = MOST_NODES) -> Node:
-    """The widest nodes go in first, so the rest is never built. Every weight is still whole."""
+    """Build only the widest ``most_nodes`` nodes. Inclusive weights still cover omitted nodes."""
     root, order = Node("all", inclusive=[base.total, head.total]), count()
-    waiting: list[tuple[float, int, int, Node, Node, list[_Sample]]] = []
+    pending: list[tuple[float, int, int, Node, Node, list[_Sample]]] = []
 
     def expand(node: Node, depth: int, samples: list[_Sample]) -> None:
         groups: dict[str, list[_Sample]] = defaultdict(list)
@@ -47,13 +47,13 @@ def call_tree(base: Profile, head: Profile, most_nodes: int = MOST_NODES) -> Nod
             for _, side, weight in group:
                 child.inclusive[side] += weight
             entry = (-max(child.inclusive), depth + 1, next(order), node, child, group)
-            heapq.heappush(waiting, entry)
+            heapq.heappush(pending, entry)
 
     sides = enumerate((base, head))
     expand(root, 0, [(s, side, w) for side, profile in sides for s, w in profile.stacks.items()])
     kept = [root]
-    while waiting and len(kept) < most_nodes:
-        _, depth, _, parent, child, samples = heapq.heappop(waiting)
+    while pending and len(kept) < most_nodes:
+        _, depth, _, parent, child, samples = heapq.heappop(pending)
         parent.children.append(child)
         parent.cut -= 1
         kept.append(child)

@@ -1,4 +1,4 @@
-"""From what the probe found to a scan: the advice, the estimates and the warnings."""
+"""Turning the probe's findings into a scan, with advice, estimates and warnings."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,48 +10,48 @@ from .model import Line, Pattern, Scan, Site
 from .savings import estimate
 
 RERUNS = 3
-"""The runs without the scan: the fewest that give a middle and a range."""
+"""The number of runs without the scan. Three is the fewest that give a median and a range."""
 
 _ADVICE = {
     patterns.INHERITED: (
-        "A subclass only inherits the hook, and spreads",
-        "Each result is of the subclass too, so each later call enters the hook. Pass "
+        "A subclass only inherits the hook, and spreads to every result",
+        "Each result has the subclass's type, so every later call goes through the hook. Pass "
         "`x.as_subclass(torch.Tensor)` to the model, or set "
         "`__torch_function__ = torch._C._disabled_torch_function_impl` in the class. "
         "Results are then plain tensors.",
     ),
     patterns.MODE: (
         "A mode is left on",
-        "Every call enters it, even on plain tensors. Put it in a `with` block around only the "
-        "calls that need it.",
+        "Every call goes through the mode, even on plain tensors. Put it in a `with` block around "
+        "only the calls that need it.",
     ),
     patterns.METADATA_READS: (
-        "Metadata is read through a hook again and again",
+        "Metadata is read repeatedly through a hook",
         "Read it once, outside the loop, and keep it in a variable.",
     ),
     patterns.PYTREE_CALLS: (
         "A hot `__torch_dispatch__` unwraps with pytree",
         "Unwrap the arguments and wrap the result with a plain loop, and keep pytree for the "
-        "operations that take nested ones.",
+        "operations that take nested arguments.",
     ),
 }
 _DEVICE_ADVICE = (
     "A default device is left on",
-    "`torch.set_default_device` and `with torch.device(...)` are a mode, which every call enters. "
-    "Use the `with` block only to build the model, and elsewhere pass `device=`.",
+    "`torch.set_default_device` and `with torch.device(...)` turn on a mode that slows every call. "
+    "Use the `with` block only to build the model, and pass `device=` elsewhere.",
 )
-# Stand-ins are tiny calls of one kind, which cost a hook less than most.
-_MOST_STAND_INS = 0.5
+# Substitutes are tiny calls of one kind, which understate a hook's cost. Warn above this share.
+_MAX_SUBSTITUTE_SHARE = 0.5
 
 
 def can_gain(found: dict[str, Any]) -> bool:
-    """Whether there is an estimate to set against the workload's time."""
+    """Return whether any pattern has an estimated saving to compare with the workload's time."""
     return any(match["saved_ns"] for match in found["matches"])
 
 
 def no_speedup(cause: str) -> Notice:
-    message = f"There is no speedup for the whole workload, since {cause}."
-    return Notice("no-speedup", message, "That takes whole runs without the scan.", "note")
+    message = f"The whole workload's speedup was not estimated, because {cause}."
+    return Notice("no-speedup", message, "It needs complete runs without the scan.", "note")
 
 
 def scan_of(
@@ -63,95 +63,66 @@ def scan_of(
 ) -> Scan:
     matched = [_pattern(match, unscanned_s) for match in found["matches"]]
     matched.sort(key=lambda each: (each.source == "torch", -each.count))
-    outgrown = [p for p in matched if unscanned_s and p.estimate and not p.estimate.speedup]
-    return Scan(
-        command,
-        found["torch_version"],
-        traceback,
-        [Site(*site) for site in found["sites"]],
-        matched,
-        found["benchmarked"],
-        unscanned_s,
-        [*told, *_notices(found), *map(_outgrown, outgrown)],
-    )
+    too_large = [p for p in matched if unscanned_s and p.estimate and not p.estimate.speedup]
+    notices = [*told, *_notices(found), *map(_saving_exceeds_run, too_large)]
+    sites = [Site(*site) for site in found["sites"]]
+    version, benchmarked = found["torch_version"], found["benchmarked"]
+    return Scan(command, version, traceback, sites, matched, benchmarked, unscanned_s, notices)
 
 
 def _pattern(match: dict[str, Any], unscanned_s: Sequence[float]) -> Pattern:
-    title, fix = _ADVICE.get(match["id"], (match["title"], match["fix"]))
-    if (match["id"], match["handler"]) == (patterns.MODE, patterns.DEVICE_MODE):
+    name, handler = match["id"], match["handler"]
+    title, fix = _ADVICE.get(name, (match["title"], match["fix"]))
+    if (name, handler) == (patterns.MODE, patterns.DEVICE_MODE):
         title, fix = _DEVICE_ADVICE
+    source = "dispatchbench" if name in _ADVICE else "torch"
     lines = [Line(*line) for line in match["lines"]]
-    return Pattern(
-        match["id"],
-        "dispatchbench" if match["id"] in _ADVICE else "torch",
-        title,
-        match["handler"],
-        sum(line.count for line in lines),
-        lines,
-        fix,
-        match["url"],
-        estimate(match["saved_ns"], unscanned_s) if match["saved_ns"] else None,
-    )
+    calls = sum(line.count for line in lines)
+    saving = estimate(match["saved_ns"], unscanned_s) if match["saved_ns"] else None
+    return Pattern(name, source, title, handler, calls, lines, fix, match["url"], saving)
 
 
-def _outgrown(pattern: Pattern) -> Notice:
-    return Notice(
-        "saving-exceeds-run",
-        f"The saving of {code(pattern.id)} reaches the time of a whole run, so it has no speedup.",
-        "Either the pattern is nearly all of the work, or the machine's speed changed.",
-    )
+def _saving_exceeds_run(pattern: Pattern) -> Notice:
+    message = f"{code(pattern.id)} has no speedup estimate: its saving is as long as a whole run."
+    remedy = "Either the pattern is nearly all of the work, or the machine's speed changed."
+    return Notice("saving-exceeds-run", message, remedy)
 
 
 def _notices(found: dict[str, Any]) -> Iterator[Notice]:
     if not found["whole"]:
         yield Notice(
             "census-cut-short",
-            "The census stopped early: the workload replaced Python's trace function, or an "
-            "exception such as `RecursionError` arose inside it.",
+            "Counting stopped early: the workload replaced Python's trace function, or an "
+            "exception such as `RecursionError` was raised inside that function.",
             "Scan without a debugger or a coverage tool.",
         )
     if found["backward_unseen"]:
-        yield Notice(
-            "backward-unseen",
-            "Backward passes on a GPU run on threads that the census cannot see.",
-            "To count them, run them under `torch.autograd.set_multithreading_enabled(False)`.",
-        )
+        message = "Backward passes on a GPU run on threads that the scan cannot see."
+        remedy = "To count them, run them under `torch.autograd.set_multithreading_enabled(False)`."
+        yield Notice("backward-unseen", message, remedy)
+    unaffected = "The rest of the report is not affected."
     if cause := found["profiler_ended_by"]:
-        yield Notice(
-            "torch-patterns-cut-short",
-            f"torch's own patterns were looked for only until the scan met {cause}.",
-            "The census is not affected.",
-            "note",
-        )
+        message = f"The scan stopped looking for torch's own patterns when it met {cause}."
+        yield Notice("torch-patterns-cut-short", message, unaffected, "note")
     for problem in found["matcher_problems"]:
-        yield Notice(
-            "torch-patterns-unavailable",
-            f"torch's own matcher could not be used: {code(problem)}.",
-            "The rest of the report holds.",
-        )
+        message = f"torch's own pattern matcher could not be used: {code(problem)}."
+        yield Notice("torch-patterns-unavailable", message, unaffected)
     for match in found["matches"]:
         yield from _benchmark_notices(match)
     if found["on_cuda"] and can_gain(found):
-        yield Notice(
-            "host-time",
-            "The savings are the host's time.",
-            "A workload that waits for its GPU gains less.",
-            "note",
-        )
+        message = "The savings are in host (CPU) time."
+        yield Notice("host-time", message, "A workload that waits for its GPU gains less.", "note")
 
 
 def _benchmark_notices(match: dict[str, Any]) -> Iterator[Notice]:
     name = " of ".join(code(each) for each in (match["id"], match["handler"]) if each)
     if match["failure"]:
-        yield Notice(
-            "benchmark-failed",
-            f"The benchmark of {name} failed: {code(match['failure'])}.",
-            "It has no estimate.",
-        )
-    if match["stand_in_share"] > _MOST_STAND_INS:
+        message = f"The benchmark of {name} failed: {code(match['failure'])}."
+        yield Notice("benchmark-failed", message, "This pattern has no estimate.")
+    if match["stand_in_share"] > _MAX_SUBSTITUTE_SHARE:
         yield Notice(
             "stand-ins",
-            f"A tiny call stood in for {match['stand_in_share']:.0%} of those of {name}, which "
-            "were too large or could not be replayed.",
+            f"The benchmark of {name} replaced {match['stand_in_share']:.0%} of the calls with a "
+            "tiny one, because they were too large or could not be replayed.",
             "The true saving is probably larger.",
         )

@@ -1,4 +1,4 @@
-"""``dispatchbench.scan``, the context manager. The workload's process is its own controller."""
+"""The ``dispatchbench.scan`` context manager, which runs entirely in the workload's process."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ Format = Literal["text", "markdown", "json"]
 
 
 class scan:
-    """Scans its ``with`` block, and at the end prints the report to ``file``, or to stderr.
+    """Scan a ``with`` block. When it ends, print the report to ``file`` (by default, stderr).
 
-    ``benchmark`` estimates what each fix would save. For a speedup too it needs ``rerun``, a
-    function that does the block's work again. With ``format=None`` nothing is printed.
+    ``benchmark`` estimates what each fix would save. To estimate the speedup too, pass ``rerun``,
+    a function that repeats the block's work. With ``format=None`` nothing is printed.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class scan:
 
     def __enter__(self) -> scan:
         if hasattr(sys.gettrace(), "is_dispatchbench"):
-            raise InputError("A scan is running already. Use one `scan` at a time.")
+            raise InputError("A scan is already running. Use one `scan` at a time.")
         self._scan, self._probe = None, Probe(self._benchmark, self._torch_patterns)
         self._probe.start(sys._getframe(1))
         return self
@@ -64,13 +64,13 @@ class scan:
         text = "".join(traceback.format_exception(error)) if failed else None
         times: list[float] = []
         cause = can_gain(found) and ("the block did not finish" if error else self._time(times))
-        told = [no_speedup(cause)] if cause else []
-        self._scan = scan_of(found, [], text, [] if cause else times, told)
+        notices = [no_speedup(cause)] if cause else []
+        self._scan = scan_of(found, [], text, [] if cause else times, notices)
         if self._format:
             (self._file or sys.stderr).write(self.report(self._format))
 
     def report(self, format: Format = "text") -> str:
-        """What the command would print."""
+        """Return the report, as ``dispatchbench scan`` would print it."""
         chosen = _format(format)
         if self._scan is None:
             raise InputError("There is no report until the `with` block has ended.")
@@ -80,7 +80,7 @@ class scan:
         return dict(json.loads(self.report("json")))
 
     def _time(self, times: list[float]) -> str | None:
-        """Adds to ``times``. Returns why they are of no use, if so."""
+        """Append each rerun's time to ``times``. Return the reason if the times are unusable."""
         if self._rerun is None:
             return "no `rerun` function was given"
         progress(f"Calling `rerun` {count(RERUNS, 'time')}, to time the work without the scan")

@@ -11,7 +11,7 @@ from ..base.notices import Notice
 
 @dataclass(frozen=True)
 class Site:
-    """How often one line entered one handler with one operation."""
+    """How often one source line called one handler for one operation."""
 
     hook: str
     handler: str
@@ -43,7 +43,7 @@ class Estimate:
 class Pattern:
     id: str
     source: str
-    """``dispatchbench``, or ``torch``, whose figures cover only the profiler's windows."""
+    """``dispatchbench`` or ``torch``. torch's numbers cover only the profiled parts of the run."""
     title: str
     handler: str | None
     count: int
@@ -56,7 +56,7 @@ class Pattern:
 @dataclass(frozen=True)
 class Scan:
     command: Sequence[str]
-    """The script and its arguments. Empty for a ``with`` block."""
+    """The script and its arguments, or empty for a ``with`` block."""
     torch_version: str | None
     traceback: str | None
     sites: Sequence[Site]
@@ -70,7 +70,7 @@ class Scan:
         return sum(site.count for site in self.sites)
 
     def by(self, *fields: str) -> list[tuple[tuple[Any, ...], int]]:
-        """The entries for each value of these fields of a site, most first."""
+        """Total the handler calls by these fields of ``Site``, with the highest count first."""
         counts = Counter[tuple[Any, ...]]()
         for site in self.sites:
             counts[tuple(getattr(site, field) for field in fields)] += site.count
@@ -92,10 +92,7 @@ class Scan:
             "by_operation": table("operation"),
             "by_line": table("file", "line"),
             "sites": table("hook", "handler", "is_mode", "operation", "file", "line"),
-            "patterns": [
-                {**asdict(pattern), "lines": list(map(asdict, pattern.lines))}
-                for pattern in self.patterns
-            ],
+            "patterns": list(map(asdict, self.patterns)),
             "benchmarked": self.benchmarked,
             "unscanned_s": list(self.unscanned_s),
         }

@@ -1,4 +1,4 @@
-"""What a fix would gain, from a benchmark's batches and the workload's own times."""
+"""Estimating what a fix would gain, from a benchmark's batches and the workload's run times."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -8,10 +8,10 @@ from .model import Estimate
 
 
 def estimate(saved_ns: Sequence[float], workload_s: Sequence[float]) -> Estimate:
-    """The range of the speedup pairs each end of the saving with the run that makes it widest."""
+    """Estimate the saving and the speedup, whose range covers every run at both extreme savings."""
     saved, low, high = (each(saved_ns) / 1e9 for each in (middle_mean, min, max))
     if not workload_s or high >= min(workload_s):
         return Estimate(saved, low, high, None, None, None)
-    ends = [whole / (whole - part) for whole in workload_s for part in (low, high)]
+    ends = [total / (total - saving) for total in workload_s for saving in (low, high)]
     middle = median(workload_s)
     return Estimate(saved, low, high, middle / (middle - saved), min(ends), max(ends))

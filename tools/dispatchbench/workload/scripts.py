@@ -16,18 +16,18 @@ from ..workers.launcher import CHILD_DIR
 from ..workers.worker import describe_exit
 
 _STDERR = 2
-# Ctrl-C at a terminal reaches the script too, and a second would cut its clean-up short.
+# Ctrl-C at a terminal reaches the script too. Wait, so a second SIGINT does not abort its cleanup.
 _OWN_INTERRUPT_S = 1.0
 
 
 @dataclass(frozen=True)
 class Outcome:
     seconds: float
-    """From the script's first line to its last, with its imports."""
+    """The time from the script's first line to its last, including its imports."""
     traceback: str | None
     interrupted: bool
     found: dict[str, Any]
-    """Empty if it was only timed."""
+    """The probe's findings, or empty if the script was only timed."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,14 @@ class Script:
     command: Sequence[str]
 
     def scan(self, benchmark: bool, torch_patterns: bool) -> Outcome:
-        """All that it prints goes to stderr."""
+        """Run the script under the scan, with all its output sent to stderr."""
         options = {"scan": True, "benchmark": benchmark, "torch_patterns": torch_patterns}
         return self._run(options, stdout=_STDERR)
 
     def time(self) -> Outcome:
-        """It has no input, and what it prints has been seen once."""
-        nothing = subprocess.DEVNULL
-        return self._run({"scan": False}, stdin=nothing, stdout=nothing, stderr=nothing)
+        """Time the script with no input. Its output is discarded, because the scan showed it."""
+        null = subprocess.DEVNULL
+        return self._run({"scan": False}, stdin=null, stdout=null, stderr=null)
 
     def _run(self, options: dict[str, Any], **streams: Any) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="dispatchbench-") as folder:
@@ -61,12 +61,12 @@ class Script:
                 if interrupted:
                     raise KeyboardInterrupt from None
                 cause = describe_exit(process.returncode)
-                raise CaseError(f"{code(self.command[0])} left no result: {cause}.") from None
+                raise CaseError(f"{code(self.command[0])} produced no result: {cause}.") from None
         return replace(outcome, interrupted=outcome.interrupted or interrupted)
 
 
 def _wait(process: subprocess.Popen[bytes]) -> bool:
-    """Whether we were interrupted. The first time lets the script report. A second kills it."""
+    """Return whether we were interrupted. One interrupt lets the script report; two kill it."""
     try:
         process.wait()
         return False

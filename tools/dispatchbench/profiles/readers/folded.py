@@ -16,15 +16,15 @@ from ..model import Profile, Reading, Stack, no_samples
 from ..splitting import AUSTIN_START, PROCESS_END, PROCESS_START, Splitter
 
 LINE_BY_LINE = True
-# Digits are bounded so that no count, nor any sum of them, can overflow or vanish in a float.
+# Limiting the digits keeps every count, and every sum, from overflowing or underflowing a float.
 _NUMBER = r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?"
 _COUNT = re.compile(_NUMBER)
 # `austin --full` gives time, idleness and memory.
 _AUSTIN_METRICS = re.compile(r"([0-9]{1,30}),[01],-?[0-9]+")
 _AUSTIN_SETTING = re.compile(r"# (mode|interval): (\w{1,20})")
 _AUSTIN_INTERVAL_US = 100
-# Austin writes a line a sample. Lines that weigh this many intervals have been added up since.
-_AUSTIN_ADDED_UP = 50
+# Austin writes one line per sample. If lines average more intervals than this, they were merged.
+_AUSTIN_MERGED = 50
 _STRAY = "; \t\n\f\v\0\x1a\xa0\ufeff"
 _MOST_COMMAND_LINES = 1000
 _MOST_LISTED = 10
@@ -32,7 +32,7 @@ _MOST_LISTED = 10
 
 @dataclass
 class _Lines:
-    """Lines of one kind: how many, and the numbers of the first few."""
+    """A count of the lines that have some problem, with the first few line numbers."""
 
     total: int = 0
     first: list[int] = field(default_factory=list)
@@ -53,9 +53,9 @@ def confidence(start: str) -> float:
 
 
 def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str) -> Reading:
-    """A line that cannot be read is reported by its number, and the rest is used."""
+    """Parse folded stacks. An unreadable line is skipped, and reported by its number."""
     splitter, unread, commented = Splitter(rename), _Lines(), _Lines()
-    # Fractions add up to the same in any order.
+    # Unlike floats, fractions give the same sum in any order.
     weights: dict[Stack, int | Fraction] = defaultdict(int)
     austin: dict[str, str] = {}
     records = from_austin = two_numbers = 0
@@ -85,7 +85,7 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
             if weight:
                 weights[splitter.split(text)] += weight
 
-    # Any text has a line or two that happen to end in a number.
+    # Any text file may have a few lines that happen to end in a number.
     if unread.total > (max(_MOST_LISTED, 4 * records) if records else 0):
         raise InputError(
             f"{code(source)} is not a folded profile: {count(unread.total, 'line')} of "
@@ -94,25 +94,24 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
         )
     if not weights:
         raise no_samples(source)
-    whole = all(weight.denominator == 1 for weight in weights.values())
-    profile = Profile({stack: int(w) if whole else float(w) for stack, w in weights.items()})
+    integral = all(weight.denominator == 1 for weight in weights.values())
+    profile = Profile({stack: int(w) if integral else float(w) for stack, w in weights.items()})
     notices = tuple(_notices(source, unread, commented, two_columns=two_numbers == records))
     if from_austin == records:
         return Reading(source, profile, *_austin_samples(austin, records, profile.total), notices)
-    return Reading(source, profile, profile.total if whole else None, "samples", notices)
+    return Reading(source, profile, profile.total if integral else None, "samples", notices)
 
 
 read = parse
 
 
 def dumps(profile: Profile) -> str:
-    return "".join(
-        f"{';'.join(stack)} {weight}\n" for stack, weight in sorted(profile.stacks.items())
-    )
+    stacks = sorted(profile.stacks.items())
+    return "".join(f"{';'.join(stack)} {weight}\n" for stack, weight in stacks)
 
 
 def two_columns(base: Profile, head: Profile) -> str:
-    """What flamegraph.pl and inferno draw as a difference. They split at every semicolon."""
+    """Write the diff format of flamegraph.pl and inferno, which allows no `;` within a name."""
     plain = cache(lambda frame: printable(frame).replace(";", ":"))
 
     def decimal(weight: float) -> str:
@@ -133,16 +132,16 @@ def _weight(word: str, is_austin: bool) -> int | Fraction | None:
 
 
 def _austin_samples(settings: dict[str, str], lines: int, total: float) -> tuple[float | None, str]:
-    """How many samples there were, and the unit of their weights."""
+    """Return the number of samples, and the unit of their weights."""
     if settings.get("mode") == "memory":
         return None, "bytes"
     interval = settings.get("interval", "")
     intervals = total / max(1, int(interval) if interval.isdecimal() else _AUSTIN_INTERVAL_US)
-    return intervals if intervals > _AUSTIN_ADDED_UP * lines else lines, "microseconds"
+    return intervals if intervals > _AUSTIN_MERGED * lines else lines, "microseconds"
 
 
 def _records(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Each record that is not blank, with the number of the line that it starts on."""
+    """Yield each nonblank record and its first line number. A command line can span lines."""
     source = enumerate(lines, 1)
     ahead: deque[tuple[int, str]] = deque()
     while numbered := ahead.popleft() if ahead else next(source, None):
@@ -165,7 +164,7 @@ def _records(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def _in_command(line: str) -> bool:
-    """Whether a line that holds some of a process's command line ends inside it."""
+    """Return whether the line ends inside a process's quoted command line."""
     last_start = max((start.end() for start in PROCESS_START.finditer(line)), default=0)
     end = PROCESS_END.search(line, last_start)
     # A quote with nothing after it belongs to the command, since a record ends in its count.
@@ -173,9 +172,10 @@ def _in_command(line: str) -> bool:
 
 
 def _is_one_record(lines: list[str]) -> bool:
-    """A last line that ends in a quote and a count is weak evidence, and yields to whole stacks."""
+    """Decide whether the lines are one multiline command, or include complete stacks."""
     if '";' in lines[-1]:
         return True
+    # A last line that ends in only a quote and a count is weak evidence of a multiline command.
     counted = [line for line in lines[:-1] if line.rstrip().rpartition(" ")[2].isdigit()]
     return not any('";' in line or line.rstrip("0123456789 \n").endswith(")") for line in counted)
 
@@ -183,17 +183,12 @@ def _is_one_record(lines: list[str]) -> bool:
 def _notices(source: str, unread: _Lines, commented: _Lines, two_columns: bool) -> Iterator[Notice]:
     name = code(source)
     if unread.total:
-        message = (
-            f"{name}: left out {count(unread.total, 'line')} with no count at the end {unread}."
-        )
-        yield Notice("unreadable-lines", message, "Check that the file is whole.")
+        message = f"{name}: skipped {count(unread.total, 'line')} without a final count {unread}."
+        yield Notice("unreadable-lines", message, "Check that the file is complete.")
     if commented.total:
-        message = (
-            f"{name}: left out {count(commented.total, 'comment')} shaped like a stack {commented}."
-        )
-        yield Notice("commented-stacks", message, "To count one, remove its `#`.")
+        message = f"{name}: skipped {count(commented.total, 'commented-out stack')} {commented}."
+        yield Notice("commented-stacks", message, "To include a stack, remove its `#`.")
     if two_columns:
         message = f"{name}: every line ends in two numbers, and only the last is read as a count."
-        yield Notice(
-            "two-columns", message, "If it is a difference, pass the two profiles instead."
-        )
+        remedy = "If the file is a diff of two profiles, pass the two profiles instead."
+        yield Notice("two-columns", message, remedy)

@@ -16,7 +16,7 @@ _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{\s*")')
 
 
 def confidence(start: str) -> float:
-    """Any JSON could be speedscope's, since the keys that identify it may come last."""
+    """Claim any JSON, because the keys that identify speedscope's format may come last."""
     return 0.5 if _JSON.match(start) else 0
 
 
@@ -25,7 +25,7 @@ def read(text: TextIO, source: str, rename: Callable[[str], str]) -> Reading:
 
 
 def parse(text: str, source: str, rename: Callable[[str], str]) -> Reading:
-    """All its threads are added up, as they are in py-spy's raw output."""
+    """Parse a speedscope file, adding up its threads as py-spy's raw output does."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -36,31 +36,31 @@ def parse(text: str, source: str, rename: Callable[[str], str]) -> Reading:
             "or `-f speedscope`."
         )
     try:
-        # py-spy gives every sample the weight of one interval, so they are counted instead.
+        # py-spy weights every sample by the sampling interval, so its samples are counted instead.
         counted = str(document.get("exporter")).startswith("py-spy")
         profile = Profile.of(_samples(document, source, rename, counted))
         samples = sum(len(each["samples"]) for each in document["profiles"])
         units = {"samples" if counted else str(each["unit"]) for each in document["profiles"]}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        cause = f"nothing for {error}" if isinstance(error, KeyError) else error
+        cause = f"missing key or frame {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{code(source)} is a damaged speedscope file: {code(cause)}.") from error
     if not profile.stacks:
         raise no_samples(source)
     if len(units) > 1:
-        raise InputError(f"{code(source)} mixes profiles in different units. Export one kind.")
+        raise InputError(f"{code(source)} mixes profiles in different units. Export only one.")
     return Reading(source, profile, samples, units.pop().replace("none", "samples"))
 
 
 def _samples(
     document: dict[str, Any], source: str, rename: Callable[[str], str], counted: bool
 ) -> Iterator[tuple[Stack, float]]:
-    # A list would take a negative index too.
+    # This is a dict because a list would accept a negative index.
     names = {i: sys.intern(rename(_name(f))) for i, f in enumerate(document["shared"]["frames"])}
     for profile in document["profiles"]:
         if profile["type"] != "sampled":
             raise InputError(
-                f"{code(source)} holds a profile of the type {code(profile['type'])}. Only "
-                "speedscope's `sampled` ones can be read."
+                f"{code(source)} holds a profile of type {code(profile['type'])}. Only "
+                "speedscope's `sampled` type is supported."
             )
         if len(profile["samples"]) != len(profile["weights"]):
             raise ValueError("samples and weights differ in number")
