@@ -1,6 +1,6 @@
 """Measure PyTorch's dispatch overhead, and find what changed it.
 
-All but ``child`` and ``suite`` runs in the controlling process, which never imports torch.
+Apart from ``child`` and ``suite``, this runs in the controlling process, which never imports torch.
 """
 
 import sys
@@ -18,7 +18,7 @@ sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> object:
-    """Every command imports this module, and few need what `scan` does."""
+    """Import ``scan`` on first use, so that the commands start faster."""
     if name != "scan":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from .workload.context_manager import scan

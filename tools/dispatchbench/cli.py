@@ -26,11 +26,12 @@ _COMMANDS = {
 
 
 def make_parser(only: str = "") -> argparse.ArgumentParser:
-    """If ``only`` is a command, no other is imported: together they take longer than a `diff`."""
+    """Import just the command ``only``, if it is one. Importing all takes longer than a `diff`."""
     parser = argparse.ArgumentParser(
         prog="dispatchbench",
         description="Measure PyTorch's dispatch overhead, and find what changed it.",
-        epilog="Exit status: 0 done, 1 a regression, 2 bad input, 3 a case failed to run.",
+        epilog="Exit status: 0 for success, 1 if a case is slower, 2 for bad input or an "
+        "unexpected error, 3 if a case or a scanned script failed, 130 if interrupted.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -42,7 +43,7 @@ def make_parser(only: str = "") -> argparse.ArgumentParser:
             help=description.partition("\n")[0],
             description=description,
             formatter_class=argparse.RawDescriptionHelpFormatter,
-            # An abbreviation would stop working when a later flag shares its start.
+            # An abbreviation would stop working when a later flag has the same prefix.
             allow_abbrev=False,
         )
         command.add_arguments(subparser)
@@ -77,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _discard_if_stuck(*streams: TextIO) -> None:
-    """Python flushes them once more as it exits, and would fail again."""
+    """Redirect any stream that cannot be flushed, or Python's flush at exit would fail too."""
     for stream in streams:
         try:
             stream.flush()

@@ -1,9 +1,9 @@
-"""Lets asv compare commits of PyTorch without building them. ``asv.conf.json`` loads it with
+"""The plugin that lets asv compare commits without building them. ``asv.conf.json`` loads it with
 
     "plugins": [".dispatchbench.asv_plugin"], "environment_type": "dispatchbench"
 
-asv finds the environment and the repositories by subclassing. It has no hooks for the rest, so
-``hooks`` wraps a few of its functions, and ``pyproject.toml`` bounds its version.
+asv finds our environment and repository classes because they subclass its own. It has no other
+extension points, so ``hooks`` wraps some of its functions and ``pyproject.toml`` caps its version.
 """
 
 from . import environment, hooks, repo
@@ -12,5 +12,5 @@ __all__ = ["environment", "repo", "setup"]
 
 
 def setup() -> None:
-    """asv calls this when it loads the plugin."""
+    """Install the hooks. asv calls this when it loads the plugin."""
     hooks.install()

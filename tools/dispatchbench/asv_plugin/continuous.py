@@ -41,22 +41,24 @@ from . import rounds, verdicts
 from .environment import OverlayEnvironment
 from .invocation import Invocation
 
-# asv's own status for a benchmark that failed.
+# asv exits with this status when a benchmark fails.
 _FAILED = 2
 
 
-def continuous(invocation: Invocation, conf: Any, args: Namespace, asvs: Callable[[], Any]) -> Any:
-    """``asvs`` runs asv's own command, which serves environments that asv builds."""
+def continuous(
+    invocation: Invocation, conf: Any, args: Namespace, original: Callable[[], Any]
+) -> Any:
+    """Run `asv continuous`. Environments that asv builds are left to its ``original`` command."""
     started = time.monotonic()
     typed = [args.branch] if args.base is None else [args.base, args.branch]
     pair = invocation.resolver.resolve_pair(typed[0], None if args.base is None else args.branch)
     args.base, args.branch = map(invocation.remember, pair)
     environments = list(get_environments(conf, args.env_spec))
     if not environments or not all(isinstance(e, OverlayEnvironment) for e in environments):
-        log.warning("asv itself measures and judges in this environment, and not dispatchbench.")
+        log.warning("In this environment, the timings and verdicts are asv's, not dispatchbench's.")
         if (args.attribute or {}).get("rounds") == 1:
-            args.factor = math.inf  # It would judge single rounds by their ratio alone.
-        return asvs()
+            args.factor = math.inf  # Otherwise asv would judge one round by its ratio alone.
+        return original()
 
     machine = Machine.load(machine_name=args.machine)
     machine.save(conf.results_dir)
@@ -65,33 +67,29 @@ def continuous(invocation: Invocation, conf: Any, args: Namespace, asvs: Callabl
     benchmarks.save()
     if not benchmarks:
         raise InputError("No benchmarks are selected.")
-    ours = [name for name in benchmarks if case_of(name)]
-    others = benchmarks.filter_out(ours)
+    our_cases = [name for name in benchmarks if case_of(name)]
+    others = benchmarks.filter_out(our_cases)
     paused = time.monotonic()
     failed = bool(others) and _run_others(invocation, conf, args, list(others))
     started += time.monotonic() - paused
 
-    tables, comparisons = [], {}
+    tables, comparisons, append = [], {}, args.append_samples
     for env in environments:
         stored = [_results(conf, repo, machine, env, target) for target in pair]
         comparison = None
-        if ours:
+        if our_cases:
             timing = Timing(_settings(invocation, args, machine.machine, env, started))
-            comparison = _measure(invocation, pair, ours, timing, args, machine.machine)
+            comparison = _measure(invocation, pair, our_cases, timing, args, machine.machine)
             with uninterrupted():
-                file = _store(
-                    invocation, comparison, timing, stored, benchmarks, args.append_samples
-                )
+                file = _store(invocation, comparison, timing, stored, benchmarks, append)
             comparisons[file] = comparison
         tables.append(verdicts.Table(stored, comparison, benchmarks))
         if comparison and comparison.partial:
             break
         started = time.monotonic()
 
-    if not args.use_stats and ours:
-        log.warning(
-            "`--no-stats` does not apply to dispatchbench's cases, which keep their verdicts."
-        )
+    if not args.use_stats and our_cases:
+        log.warning("`--no-stats` does not apply to dispatchbench's cases or their verdicts.")
     worse, better = verdicts.print_tables(conf, args, tables, invocation.quick)
     failed |= any(comparison.having("failed") for comparison in comparisons.values())
     partial = any(comparison.partial for comparison in comparisons.values())
@@ -102,7 +100,7 @@ def continuous(invocation: Invocation, conf: Any, args: Namespace, asvs: Callabl
 
 
 def _run_others(invocation: Invocation, conf: Any, args: Namespace, names: list[str]) -> bool:
-    """A user's own benchmarks are timed and judged by asv. Returns whether one failed."""
+    """Let asv time the user's own benchmarks. Return whether any of them failed."""
     log.info(f"asv itself measures the benchmarks that are not dispatchbench's: {some(names)}")
     invocation.only_others = True
     passed_on = ["attribute", "show_stderr", "machine", "env_spec", "record_samples"]
@@ -115,7 +113,7 @@ def _settings(
     invocation: Invocation, args: Namespace, machine: str, env: Any, started: float
 ) -> Settings:
     attributes, factor = args.attribute or {}, verdicts.given_factor()
-    # A change that the factor keeps from being a finding is within the margin.
+    # Widen the margin, so that a change within the factor counts as unchanged.
     margin = DEFAULT_MARGIN.widened(Margin(0, round((factor or 1) - 1, 9)))
     return replace(
         Settings.from_options(Options(margin, timeout_s=attributes.get("timeout", TIMEOUT_S))),
@@ -148,7 +146,7 @@ def _measure(
 
 
 def _results(conf: Any, repo: Any, machine: Any, env: Any, target: Target) -> Any:
-    """What asv has stored for a side so far, ready to be added to."""
+    """Load asv's stored results for one side, so that new ones can be added."""
     params = {**vars(machine), "python": env.python, **env.requirements}
     date = repo.get_date(target.id)
     results = Results(params, env.requirements, target.id, date, env.python, env.name, env.env_vars)
@@ -164,12 +162,11 @@ def _store(
     benchmarks: Any,
     append: bool,
 ) -> Path:
-    """Returns the file that holds the verdicts."""
+    """Store both sides' results, and return the file that holds the verdicts."""
     run_id = paired_runs.new_run_id()
-    # First, so that no stored round ever lacks its verdict.
-    file = paired_runs.save(
-        invocation.results_dir / comparison.machine, run_id, comparison.to_json()
-    )
+    # Save the verdicts first, so that no stored round ever lacks its verdict.
+    machine_dir = invocation.results_dir / comparison.machine
+    file = paired_runs.save(machine_dir, run_id, comparison.to_json())
     sides = zip(("base", "head"), (comparison.base, comparison.head), stored, strict=True)
     for side, provenance, results in sides:
         notes = rounds.notes_for(results, provenance)
@@ -182,7 +179,7 @@ def _store(
 
 
 def _note(case: CaseChange, timing: Timing, side: str, run_id: str) -> CaseNote | None:
-    """None where the run learned nothing of this side, whose earlier result then stays."""
+    """Return one side's note, or None if the run has no result for it and the earlier one stays."""
     if case.verdict in ("failed", "skipped"):
         reason = for_side(side, case.reason or "")
         if reason is None:
@@ -193,7 +190,7 @@ def _note(case: CaseChange, timing: Timing, side: str, run_id: str) -> CaseNote 
 
 
 def _print_closing_line(worse: bool, better: bool, failed: bool, partial: bool) -> None:
-    """In asv's own words, which scripts look for. A run with a gap is never called unchanged."""
+    """Print asv's closing lines, which scripts read. Never call an incomplete run unchanged."""
     color_print("")
     if worse or better:
         color = "red" if worse else "green"
@@ -211,22 +208,18 @@ def _print_summaries(
     comparisons: dict[Path, Comparison], typed: list[str], args: Namespace, others: list[str]
 ) -> None:
     if (args.attribute or {}).get("rounds", math.inf) < FEWEST_FOR_OTHER_CODE:
-        log.warning(
-            f"This run is too short: most verdicts need {FEWEST_FOR_OTHER_CODE} rounds (pairs)."
-        )
+        log.warning(f"This run is too short: most verdicts need {FEWEST_FOR_OTHER_CODE} rounds.")
     if others:
         log.warning("The summary leaves out the benchmarks that are not dispatchbench's.")
     if len(comparisons) > 1:
-        log.warning(
-            "Given the two sides, `asv compare` and `report` show the last environment only."
-        )
+        log.warning("`asv compare` and `report BASE HEAD` will show the last environment only.")
     if any(comparison.having("slower") for comparison in comparisons.values()):
         report = ["dispatchbench", "report", *typed, "--profile"]
         report += ["--config", args.config] if args.config else []
         report += ["--machine", args.machine] if args.machine else []
-        log.info(f"To add the functions that got slower: {shlex.join(report)}")
+        log.info(f"To find the functions that got slower: {shlex.join(report)}")
     for file, comparison in comparisons.items():
-        again = shlex.join(["dispatchbench", "report", str(file)])
-        log.info(f"The summary to paste follows. To print it again: {again}")
+        reprint = shlex.join(["dispatchbench", "report", str(file)])
+        log.info(f"The pull-request summary follows. To print it again: {reprint}")
         log.flush()
         print(f"\n{to_markdown(summary(comparison))}", end="")

@@ -1,4 +1,4 @@
-"""Which benchmarks an asv command runs, and all that can be found wrong before the first timing."""
+"""Choosing the benchmarks for an asv command, and checking its input before any timing."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -28,14 +28,13 @@ def discover(
     regex: Any = None,
     check: bool = False,
 ) -> Any:
-    """Stands in for asv's function. The filters come from the command line, and not ``regex``."""
+    """Replace asv's ``discover``. The filters come from the command line, not from ``regex``."""
     invocation = current()
     if invocation.discovered is None:
+        sides: list[Side] = []
         if any(isinstance(env, OverlayEnvironment) for env in environments):
             commit_hashes = commit_hashes or [repo.get_hash_from_name(conf.branches[0])]
             sides = _prepare(invocation, commit_hashes)
-        else:
-            sides = []
         found = list(original(conf, repo, environments, commit_hashes, check=check).values())
         cases = (sides[0] if sides else invocation.installed_side()).cases
         ids, others = _choose(invocation.choice, cases, lambda r: Benchmarks(conf, found, regex=r))
@@ -43,19 +42,19 @@ def discover(
         _warn(sides, ids)
 
     found, ids, others = invocation.discovered
-    ours = [f"^{re.escape(BENCHMARK_PREFIX + case_id)}$" for case_id in ids]
-    patterns = others if invocation.only_others else [*ours, *others]
-    # No pattern at all would select everything.
+    case_patterns = [f"^{re.escape(BENCHMARK_PREFIX + case_id)}$" for case_id in ids]
+    patterns = others if invocation.only_others else [*case_patterns, *others]
+    # "^$" matches no name, and is there because an empty list would select everything.
     selected = Benchmarks(conf, found, regex=[*patterns, "^$"])
     return selected.filter_out(set(selected)) if invocation.just_discover else selected
 
 
 def _prepare(invocation: Invocation, target_ids: list[str]) -> list[Side]:
-    """The newest target comes first."""
+    """Check the targets, which are ordered newest first, and prepare the first one or two."""
     targets = [invocation.target(target_id) for target_id in target_ids]
     for older in targets[1:]:
         invocation.resolver.check_comparable(older, targets[0])
-    # The commits of a longer range are prepared as their turns come, and one may fail alone.
+    # In a longer range, each commit is prepared when asv reaches it, so that it can fail alone.
     first = targets if len(targets) <= 2 else targets[:1]
     log.info(f"Preparing {' and '.join(printable(target.name) for target in reversed(first))}")
     return invocation.preparer.sides(*first)
@@ -64,20 +63,20 @@ def _prepare(invocation: Invocation, target_ids: list[str]) -> list[Side]:
 def _choose(
     choice: Choice, cases: Mapping[str, CaseInfo], matching: Callable[[str], Any]
 ) -> tuple[list[str], list[str]]:
-    """The ids of our cases, and the patterns that select the user's own benchmarks."""
+    """Return the ids of our cases, and the patterns that select the user's own benchmarks."""
     if not choice.patterns:
         return choice.among(cases), [_NOT_OURS]
     others = {p: f"{_NOT_OURS}.*?(?:{_scoped(p)})" for p in choice.patterns}
-    others = {pattern: theirs for pattern, theirs in others.items() if matching(theirs)}
-    ours = [
+    others = {pattern: regex for pattern, regex in others.items() if matching(regex)}
+    for_cases = [
         p for p in choice.patterns if p not in others or choice.finds(p, cases, BENCHMARK_PREFIX)
     ]
-    ids = replace(choice, patterns=ours).among(cases, BENCHMARK_PREFIX) if ours else []
+    ids = replace(choice, patterns=for_cases).among(cases, BENCHMARK_PREFIX) if for_cases else []
     return ids, list(others.values())
 
 
 def _scoped(pattern: str) -> str:
-    """A flag such as `(?i)` may stand only at the start of a pattern, unless it is scoped."""
+    """Scope a leading flag such as `(?i)`, which is otherwise an error inside a larger pattern."""
     return re.sub(r"(?s)^\(\?([aiLmsux]+)\)(.*)", r"(?\1:\2)", pattern)
 
 

@@ -18,7 +18,7 @@ NAME = "dispatchbench"
 
 
 class UnusableCommitError(util.ProcessError, util.UserError):
-    """As a failed build it lets ``asv run`` go on; as a user's error it needs no traceback."""
+    """A ``ProcessError`` so that `asv run` continues, and a ``UserError`` to avoid a traceback."""
 
     def __init__(self, message: str) -> None:
         super().__init__([], 1, "", "")
@@ -43,14 +43,14 @@ class OverlayEnvironment(Environment):
         # asv's constructor reads this before it sets it.
         self._requirements: dict[str, str] = {}
         if current().quick:
-            # The variable is part of the name too, so a smoke run never replaces real results.
+            # asv adds the variable to the name, so a quick run never replaces real results.
             tagged_env_vars = {**tagged_env_vars, ("nobuild", "DISPATCHBENCH_QUICK"): "1"}
         own_python = f"{sys.version_info.major}.{sys.version_info.minor}"
         super().__init__(conf, own_python, {}, tagged_env_vars)
 
     @property
     def name(self) -> Any:
-        """Names the binaries, so that the results of two builds never replace each other."""
+        """Include the build in the name, so that two builds' results never replace each other."""
         python, package = Path(sys.executable), current().resolver.package
         parts = [super().name, f"torch{locate(python, 'torch').version}"]
         parts += [package] * (package != "torch") + [build_id(python, package)]
@@ -64,7 +64,7 @@ class OverlayEnvironment(Environment):
         """There is nothing to create."""
 
     def checkout_project(self, repo: Any, commit_hash: str) -> None:
-        """A stored profile names the overlay's files, so `asv profile` needs no checkout."""
+        """Do nothing: a stored profile names overlay files, so `asv profile` needs no checkout."""
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
         self.side = None
@@ -79,13 +79,13 @@ class OverlayEnvironment(Environment):
         assert self.side is not None
         launcher = self.side.launcher
         environ = launcher.environ({**kwargs.pop("env", os.environ), **self._global_env_vars})
-        # asv's script would put this ahead of the installed packages, behind the proof's back.
+        # asv's script would put this first on sys.path, unseen by our check of what is imported.
         environ.pop("ASV_PYTHONPATH", None)
         return util.check_output(launcher.command(args), env=environ, **kwargs)
 
 
 def side_in(env: Any) -> Side | None:
-    """What an environment measures, if it is ours or is asv's name for this very interpreter."""
+    """Return the side that an environment measures, if it is ours or uses this interpreter."""
     if isinstance(env, ExistingEnvironment) and Path(env._executable) == Path(sys.executable):
         return current().installed_side()
     return env.side if isinstance(env, OverlayEnvironment) else None

@@ -1,4 +1,4 @@
-"""The places where the plugin wraps asv: each command, discovery, running, saving, publishing."""
+"""Wrapping asv's commands and functions. docs/architecture.md says why each one is wrapped."""
 
 import os
 from argparse import Namespace
@@ -53,7 +53,7 @@ def install() -> None:
 
 
 def _write_whole(original: Callable[..., None], path: str, *arguments: Any, **options: Any) -> None:
-    """asv writes in place, so a run that is killed there would cost the stored results."""
+    """Write atomically. asv writes in place, so killing it could destroy the stored results."""
     with replacing(Path(path)) as partial_file:
         original(str(partial_file), *arguments, **options)
 
@@ -67,8 +67,8 @@ def _run_command(command: type, original: Callable[..., Any], conf: Any, args: N
         if command in (run.Run, Continuous, find.Find):
             _describe_machine(args.machine)
             check_writable(invocation.results_dir / "benchmarks.json")
-        if ours := {Continuous: continuous.continuous, Compare: verdicts.compare}.get(command):
-            return ours(invocation, conf, args, partial(original, conf, args))
+        if wrapper := {Continuous: continuous.continuous, Compare: verdicts.compare}.get(command):
+            return wrapper(invocation, conf, args, partial(original, conf, args))
         return original(conf, args)
     # asv exits 1 on any error, but 1 from `asv continuous` must mean that a case is slower.
     except Error as error:
@@ -86,14 +86,14 @@ def _run_command(command: type, original: Callable[..., Any], conf: Any, args: N
 
 def _begin(conf: Any, args: Namespace) -> Invocation:
     asv_config.check(conf, Path(args.config or asv_config.NAME))
-    # With --config, asv has left the user's folder, which only the shell's variable still names.
+    # With --config, asv has changed directory, and only $PWD still says where the user was.
     typed_in = Path(os.environ.get("PWD", ".") if args.config else ".")
     for setting in ("benchmark_dir", "results_dir", "html_dir", "env_dir"):
         setattr(conf, setting, asv_config.expand(getattr(conf, setting), Path()))
     package, cases_file = asv_config.library(conf, Path.cwd())
-    # If the repository that `init` noted is gone, the installed torch must not stand in for it.
-    is_meant = asv_config.is_from_init(conf) and not os.environ.get("DISPATCHBENCH_REPO")
-    repo = Path(conf.repo).absolute() if is_meant else None
+    # If the repository that `init` recorded is gone, fail rather than measure the installed torch.
+    use_configured_repo = asv_config.is_from_init(conf) and not os.environ.get("DISPATCHBENCH_REPO")
+    repo = Path(conf.repo).absolute() if use_configured_repo else None
     resolver = Resolver.open(repo, package, Path(conf.repo), typed_in, cases_file)
     checkout = resolver.checkout
     conf.repo = str(checkout.root) if checkout else conf.repo
@@ -103,14 +103,14 @@ def _begin(conf: Any, args: Namespace) -> Invocation:
 
     quick = getattr(args, "quick", False) or os.environ.get("DISPATCHBENCH_QUICK") == "1"
     if quick and hasattr(args, "attribute"):
-        # Left alone, asv would start a process for each of the rounds that it then passes over.
+        # Otherwise asv would start a process even for the rounds that it skips.
         args.attribute = {**(args.attribute or {}), "rounds": 1}
         os.environ["DISPATCHBENCH_QUICK"] = "1"
     if hasattr(args, "parallel"):
-        # There is no build to parallelise, and a pool would take this state to other processes.
+        # There is no build to parallelize, and a pool would copy our state into other processes.
         args.parallel = 1
 
-    # `asv find` and `asv profile` take one pattern, and the others a list.
+    # `asv find` and `asv profile` take one pattern, and the other commands take a list.
     bench = getattr(args, "bench", None) or getattr(args, "benchmark", None) or []
     just_discover = bench == ["just-discover"]
     filters = [] if just_discover else [bench] if isinstance(bench, str) else bench
@@ -124,10 +124,9 @@ def _begin(conf: Any, args: Namespace) -> Invocation:
     if hasattr(args, "factor") and (factor := verdicts.given_factor()):
         flags.append(f"--factor={factor:g}")
     results_dir = Path(conf.results_dir).absolute()
-    invocation = Invocation(
-        resolver, results_dir, quick, Choice.given(filters), flags, just_discover
-    )
-    # For an environment that is not ours, whose processes stand in other folders.
+    choice = Choice.given(filters)
+    invocation = Invocation(resolver, results_dir, quick, choice, flags, just_discover)
+    # asv's own environments run in other directories, so they need the absolute path.
     if resolver.cases_file:
         os.environ["DISPATCHBENCH_CASES"] = str(resolver.cases_file)
     begin(invocation)
@@ -138,14 +137,14 @@ def _refuse_our_cases(benchmark: str | None) -> None:
     case = case_of(benchmark or "") or benchmark or ""
     if ID_PATTERN.fullmatch(case):
         raise InputError(
-            "`asv profile` uses cProfile, whose own cost is larger than these calls, and would "
-            "mostly show the reference work. Sample the case with py-spy instead: "
+            "`asv profile` uses cProfile, which costs more than these calls do, and would mostly "
+            "show the reference workload. Profile the case with py-spy instead: "
             f"`dispatchbench record {case} --target REF -o FILE`."
         )
 
 
 def _describe_machine(name: str | None) -> None:
-    """Give asv the defaults that it would otherwise ask a terminal to confirm."""
+    """Save asv's default description of the machine, so that asv does not prompt for one."""
     name = name or Machine.get_unique_machine_name()
     try:
         MachineCollection.load(name)

@@ -1,7 +1,7 @@
 """What the plugin knows during one asv command.
 
-asv builds its repository and environments many times over from the configuration alone, so they
-find this through ``current``.
+asv repeatedly creates repository and environment objects from its configuration alone, so those
+objects get this state from ``current``.
 """
 
 import uuid
@@ -22,10 +22,10 @@ class Invocation:
     quick: bool
     choice: Choice
     flags: list[str]
-    """Those that a repeat of the command would need."""
+    """The flags that are needed to repeat the command."""
     just_discover: bool = False
     only_others: bool = False
-    """While asv runs the user's own benchmarks for `asv continuous`, it is shown none of ours."""
+    """Hides our cases from asv while it runs the user's own benchmarks for `asv continuous`."""
     discovered: tuple[list[Any], list[str], list[str]] | None = None
     """Every benchmark, the chosen cases' ids, and the patterns for the other benchmarks."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
@@ -41,7 +41,7 @@ class Invocation:
         return target.id
 
     def target(self, target_id: str) -> Target:
-        """Whatever was not named came from a range, and is a commit."""
+        """Look up a target. One that the user did not name came from a range, so it is a commit."""
         return self.named.get(target_id) or Target(target_id[:12], target_id, "commit")
 
     def side(self, target_id: str) -> Side:

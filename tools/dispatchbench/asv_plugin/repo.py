@@ -15,14 +15,14 @@ from .invocation import current
 
 
 class _Targets:
-    """What the two repositories have in common: names go through the resolver."""
+    """The base of both repository classes. It looks up names with our resolver."""
 
     @classmethod
     def url_match(cls, url: str) -> bool:
         return False
 
     def pull(self) -> None:
-        """The user's repository is only read."""
+        """Do nothing, because the user's repository must not be modified."""
 
     def get_hash_from_name(self, name: str | None) -> str:
         invocation = current()
@@ -51,7 +51,7 @@ class CheckoutRepo(_Targets, Git):
         try:
             return [invocation.remember(invocation.resolver.resolve(range_spec))]
         except UnknownRefError as error:
-            raise InputError(f"{error} If it is a range, check both its ends.") from error
+            raise InputError(f"{error} If it is a range, check both of its ends.") from error
 
     def get_name_from_hash(self, commit: str) -> Any:
         target = current().named.get(commit)
@@ -63,7 +63,7 @@ class CheckoutRepo(_Targets, Git):
 
 
 class NoCheckoutRepo(_Targets, Repo):
-    """With no repository named, history is the stored results in the order they were taken."""
+    """Used when there is no checkout. Its history is the stored results, ordered by date."""
 
     dvcs = "dispatchbench-none"
     _default_branch = "HEAD"
@@ -91,9 +91,8 @@ class NoCheckoutRepo(_Targets, Repo):
         return {}
 
     def get_branch_commits(self, branch: str | None) -> list[str]:
-        stored = sorted(
-            iter_results(str(current().results_dir)), key=lambda r: r.date, reverse=True
-        )
+        results = iter_results(str(current().results_dir))
+        stored = sorted(results, key=lambda result: result.date, reverse=True)
         return list(dict.fromkeys(result.commit_hash for result in stored))
 
     def get_revisions(self, commits: set[str]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Running asv's rounds so that each is independent evidence, and noting what asv forgets."""
+"""Running each of asv's rounds in a new process, and noting the details that asv does not store."""
 
 import json
 import os
@@ -25,46 +25,46 @@ from ..workers.worker import describe_exit
 from .environment import side_in
 from .invocation import current
 
-_TOLD = re.compile(r"^dispatchbench: (\{.*\})$", re.MULTILINE)
+_REPORT_LINE = re.compile(r"^dispatchbench: (\{.*\})$", re.MULTILINE)
 
-# By results file. A later round must not undo a failure, and need not repeat a skip.
+# Benchmarks to omit from later rounds, by results file. A failure is final, and a skip would recur.
 _ended: dict[Path, set[str]] = defaultdict(set)
 _notes: dict[Path, Notes] = {}
 
 
 def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> Any:
-    """Stands in for asv's function, which takes all of a commit's rounds from one import.
+    """Replace asv's function, which takes all of a commit's rounds from one import.
 
-    A process's memory layout gives it a bias of its own, so each round gets a new one.
+    A process's memory layout biases its times, so each round gets a new process.
     """
     invocation = current()
     # asv stores nothing for `-E existing` unless it is given a commit.
     side = side_in(env) if results.commit_hash else None
-    figures = calibration.load_or_measure(
+    reference_ns = calibration.load_or_measure(
         invocation.results_dir / results.params["machine"],
         side.launcher if side else Launcher(Path(sys.executable)),
     )
-    os.environ["DISPATCHBENCH_CALIBRATION"] = json.dumps(figures)
+    os.environ["DISPATCHBENCH_CALIBRATION"] = json.dumps(reference_ns)
     if side is None:
         return run_with_asv(benchmarks, env, results=results, **options)
 
     file = _results_file(results)
     notes = notes_for(results, side.provenance)
 
-    turn = options.pop("run_rounds", None)
+    given_rounds = options.pop("run_rounds", None)
     attributes = options.get("extra_params") or {}
-    most = attributes.get("rounds") or max(b.get("rounds", 1) for b in benchmarks.values())
-    run_id = invocation.run_id if turn else uuid.uuid4().hex[:12]
+    total = attributes.get("rounds") or max(b.get("rounds", 1) for b in benchmarks.values())
+    run_id = invocation.run_id if given_rounds else uuid.uuid4().hex[:12]
     options["record_samples"] = True
     # asv counts its rounds down.
-    for number in turn or range(1 if invocation.quick else int(most), 0, -1):
-        live = benchmarks.filter_out(_ended[file])
-        for _ in range(len(benchmarks) - len(live)):
+    for number in given_rounds or range(1 if invocation.quick else int(total), 0, -1):
+        remaining = benchmarks.filter_out(_ended[file])
+        for _ in range(len(benchmarks) - len(remaining)):
             log.step()
-        if live:
+        if remaining:
             results.stderr.clear()
-            run_with_asv(live, env, results=results, run_rounds=[number], **options)
-            _note_round(notes, results, live, run_id)
+            run_with_asv(remaining, env, results=results, run_rounds=[number], **options)
+            _note_round(notes, results, remaining, run_id)
         options["append_samples"] = True
     return results
 
@@ -75,7 +75,7 @@ def new_notes(provenance: Provenance) -> Notes:
 
 
 def notes_for(results: Any, provenance: Provenance) -> Notes:
-    """Those that are saved whenever these results are."""
+    """Return the notes that will be saved together with these results."""
     file = _results_file(results)
     if file not in _notes:
         earlier = Notes.load(file)
@@ -84,17 +84,16 @@ def notes_for(results: Any, provenance: Provenance) -> Notes:
 
 
 def add_note(notes: Notes, results: Any, case_id: str, note: CaseNote) -> None:
-    """For a case that has just been put into the results."""
+    """Record the note of a case that has just been added to the results."""
     name = BENCHMARK_PREFIX + case_id
     (samples,) = results.get_result_samples(name, [])
     note = replace(note, version=results.benchmark_version[name])
-    notes.cases[case_id] = notes.cases.get(case_id, CaseNote()).followed_by(
-        note, len(samples or ())
-    )
+    earlier = notes.cases.get(case_id, CaseNote())
+    notes.cases[case_id] = earlier.followed_by(note, len(samples or ()))
 
 
 def save_notes(results: Any) -> None:
-    """To be called whenever asv saves the results, so that the two stay in step."""
+    """Save the notes. Call this whenever asv saves the results, so that the two always agree."""
     file = _results_file(results)
     if file in _notes:
         _notes[file].save(file)
@@ -123,16 +122,14 @@ def _note_round(notes: Notes, results: Any, names: Any, run_id: str) -> None:
 
 
 def _outcome(output: str, status: int, run_id: str) -> CaseNote:
-    lines = _TOLD.findall(output)
-    told = json.loads(lines[-1]) if lines else {}
+    lines = _REPORT_LINE.findall(output)
+    report = json.loads(lines[-1]) if lines else {}
     if status == util.TIMEOUT_RETCODE:
         return CaseNote(failed="it timed out")
-    if status != 0 or not told:
-        last_lines = output.strip().splitlines()[-1:]
-        return CaseNote(
-            failed=told.get("failed") or ": ".join([describe_exit(status), *last_lines])
-        )
-    if "skipped" in told:
-        return CaseNote(skipped=told["skipped"])
-    reference = told.pop("reference")
-    return CaseNote(rounds=(RoundNote(run_id, **told),), reference=reference)
+    if status != 0 or not report:
+        cause = ": ".join([describe_exit(status), *output.strip().splitlines()[-1:]])
+        return CaseNote(failed=report.get("failed") or cause)
+    if "skipped" in report:
+        return CaseNote(skipped=report["skipped"])
+    reference = report.pop("reference")
+    return CaseNote(rounds=(RoundNote(run_id, **report),), reference=reference)

@@ -1,4 +1,4 @@
-"""Making the site that ``asv publish`` writes fit the suite."""
+"""Adapting the site that ``asv publish`` writes to our suite."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,13 +8,13 @@ from asv.benchmarks import Benchmarks
 from asv.console import log
 from asv.results import iter_results
 
-# The site cuts its address at the first slash, and would look for `normalised.track_add`.
-_CUT_AT_SLASHES = rb".replace(/\/+/, '/').split('/')"
-_KEEP_WHOLE = b".split()"
+# The site splits its URL at slashes, and so would look for `normalised.track_add`.
+_SPLIT_AT_SLASHES = rb".replace(/\/+/, '/').split('/')"
+_NO_SPLIT = b".split()"
 
 
 class MeasuredBenchmarks(Benchmarks):
-    """Most cases are outside the default set, and would fill the site with empty graphs."""
+    """Omits the cases that were never measured, which would fill the site with empty graphs."""
 
     @classmethod
     def load(cls, conf: Any, regex: Any = None) -> Any:
@@ -24,11 +24,11 @@ class MeasuredBenchmarks(Benchmarks):
 
 
 def publish(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
-    """Lets the site open benchmarks whose names hold slashes."""
+    """Publish the site, and patch it to open benchmarks whose names contain slashes."""
     status = original(conf, **options)
     script = Path(conf.html_dir, "asv.js")
     source = script.read_bytes()
-    if _CUT_AT_SLASHES not in source:
-        log.warning("This asv's site is not the one that dispatchbench knows. Graphs may not open.")
-    script.write_bytes(source.replace(_CUT_AT_SLASHES, _KEEP_WHOLE))
+    if _SPLIT_AT_SLASHES not in source:
+        log.warning("dispatchbench cannot patch the site of this asv version. Graphs may not open.")
+    script.write_bytes(source.replace(_SPLIT_AT_SLASHES, _NO_SPLIT))
     return status

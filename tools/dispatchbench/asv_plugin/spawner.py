@@ -1,56 +1,48 @@
 """Running a round's cases one after another in a worker, in place of asv's fork server.
 
-A fork of a process that holds torch costs more than timing a case does. And what torch imports at
-a first `__torch_dispatch__` call, which takes over a second, each fork would import again.
+Forking a process that has imported torch costs more than timing a case. Each fork would also repeat
+the imports that torch makes at its first `__torch_dispatch__` call, which take over a second.
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from asv import util
 from asv.runner import Spawner
 
 from ..base.case_id import case_of
-from ..targets.side import CaseInfo
-from ..workers.launcher import Launcher
+from ..targets.side import Side
 from ..workers.pool import WorkerPool
 from ..workers.worker import Worker, WorkerError, WorkerHung
 from .environment import side_in
 
 
 def choose(original: Callable[..., Any], env: Any, folder: str, launch_method: str | None) -> Any:
-    """Stands in for asv's ``get_spawner``. ``--launch-method spawn`` still starts one a case."""
-    side = side_in(env)
+    """Replace asv's ``get_spawner``. ``--launch-method spawn`` still starts a process per case."""
+    side, start_fallback = side_in(env), partial(original, env, folder, launch_method)
     if side is None or launch_method == "spawn":
-        return original(env, folder, launch_method)
-    launcher = replace(side.launcher, variables=env.env_vars)
-    return _InWorkers(
-        env, folder, launcher, side.cases, lambda: original(env, folder, launch_method)
-    )
+        return start_fallback()
+    return _WorkerSpawner(env, folder, side, start_fallback)
 
 
-class _InWorkers(Spawner):
+class _WorkerSpawner(Spawner):
     def __init__(
-        self,
-        env: Any,
-        folder: str,
-        launcher: Launcher,
-        cases: Mapping[str, CaseInfo],
-        start_asvs: Callable[[], Any],
+        self, env: Any, folder: str, side: Side, start_fallback: Callable[[], Any]
     ) -> None:
         super().__init__(env, folder)
-        self._launcher, self._cases, self._start_asvs = launcher, cases, start_asvs
-        self._pool = WorkerPool({case.id: case.process for case in cases.values()}, self._start)
+        self._launcher = replace(side.launcher, variables=env.env_vars)
+        self._cases, self._start_fallback = side.cases, start_fallback
+        self._pool = WorkerPool({c.id: c.process for c in side.cases.values()}, self._start)
 
     def run(
         self, name: str, params_str: str, profile_path: str, result_file_name: str, **more: Any
     ) -> Any:
         """Return the benchmark's output and its exit status."""
         if (case := case_of(name)) is None or case not in self._cases:
-            return self._asvs.run(name, params_str, profile_path, result_file_name, **more)
+            return self._fallback.run(name, params_str, profile_path, result_file_name, **more)
         arguments = [self.benchmark_dir, name, params_str, profile_path, result_file_name]
 
         def run_in(worker: Worker, case: str) -> Any:
@@ -72,8 +64,8 @@ class _InWorkers(Spawner):
         return Worker(self._launcher if needed else replace(self._launcher, cases_file=None))
 
     @cached_property
-    def _asvs(self) -> Any:
-        """For a benchmark of the user's own that lies in the suite's folder."""
-        spawner = self._start_asvs()
+    def _fallback(self) -> Any:
+        """Start asv's own spawner, for any benchmark in the suite's folder that is not our case."""
+        spawner = self._start_fallback()
         self._pool.callback(spawner.close)
         return spawner

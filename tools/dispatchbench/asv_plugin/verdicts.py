@@ -1,4 +1,4 @@
-"""asv's table, marked by our verdicts, and the `asv compare` that prints it for stored results."""
+"""Printing asv's table with our verdicts as its marks, for `asv continuous` and `asv compare`."""
 
 import contextlib
 import io
@@ -30,27 +30,27 @@ class Table:
     """The rows of one environment."""
 
     results: Sequence[Any]
-    """asv's, of base and head."""
+    """asv's results for the base and the head."""
     comparison: Comparison | None
     benchmarks: Any = None
-    """Those to show, if not all that are stored."""
+    """The benchmarks to show, or None for all that are stored."""
 
 
 @dataclass(frozen=True)
 class _Judged:
-    """Stands where asv expects one side's samples, and says whether that side is the better."""
+    """Replaces one side's samples, to carry our verdict through asv to ``is_result_better``."""
 
     is_better: bool
 
 
 def is_result_better(original: Callable[..., bool], *arguments: Any, **options: Any) -> bool:
-    """Stands in for asv's test, whose third argument is the statistics and samples of one side."""
+    """Replace asv's test, whose third argument holds one side's statistics and samples."""
     samples = arguments[2] and arguments[2][1]
     return samples.is_better if isinstance(samples, _Judged) else original(*arguments, **options)
 
 
 def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -> tuple[bool, bool]:
-    """Returns whether any benchmark got slower, and whether any got faster."""
+    """Print the table. Return whether any benchmark got slower, and whether any got faster."""
     hashes, repo = [results.commit_hash for results in tables[0].results], get_repo(conf)
 
     def print_table(shown: Callable[[str], bool]) -> Any:
@@ -60,7 +60,7 @@ def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -
         return Compare.print_table(
             conf,
             *hashes,
-            # asv would judge a smoke run's single rounds by their ratio alone.
+            # With --quick there is one round, which asv would judge by its ratio alone.
             factor=math.inf if quick else args.factor,
             split=args.split,
             resultset_1=rows[0],
@@ -72,22 +72,21 @@ def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -
         )
 
     print_table(lambda name: True)
-    # asv counts a case that fails on one side as a change, so it is asked about the rest alone.
+    # asv counts a case that fails on one side as a change, so ask it only about other benchmarks.
     with contextlib.redirect_stdout(io.StringIO()):
         worse, better = print_table(lambda name: not case_of(name))
-    ours = {c.verdict for table in tables if table.comparison for c in table.comparison.cases}
-    return worse or "slower" in ours, better or "faster" in ours
+    verdicts = {c.verdict for table in tables if table.comparison for c in table.comparison.cases}
+    return worse or "slower" in verdicts, better or "faster" in verdicts
 
 
 def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
     results, better = table.results[side], ("slower", "faster")[side]
     cases = {BENCHMARK_PREFIX + c.id: c for c in table.comparison.cases} if table.comparison else {}
     for name in table.benchmarks or results.get_all_result_keys():
-        stored = name in results.get_all_result_keys()
         params, version = [], None
         value: Any = [math.nan]
         statistics = samples = None
-        if stored:
+        if name in results.get_all_result_keys():
             params = (table.benchmarks or {}).get(name, {}).get("params")
             params = results.get_result_params(name) if params is None else params
             value = results.get_result_value(name, params)
@@ -99,31 +98,31 @@ def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
             if (ns := (case.base, case.head)[side]) is not None:
                 value, statistics = [ns * 1e-9], None
             elif table.benchmarks and not (case.verdict == "failed" and value == [None]):
-                # This run did not time it, whatever an earlier one stored.
+                # This run did not time the case, so hide any time that an earlier run stored.
                 value, statistics = [math.nan], None
         machine = results.params["machine"]
         yield name, params, value, statistics, samples, version, machine, results.env_name
 
 
-def compare(invocation: Invocation, conf: Any, args: Namespace, asvs: Callable[[], Any]) -> Any:
-    """``asvs`` runs asv's own command, which serves results that are not ours."""
+def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callable[[], Any]) -> Any:
+    """Run `asv compare`. Results that are not ours are left to asv's ``original`` command."""
     try:
         pair = invocation.resolver.comparable_pair(args.revision1, args.revision2)
     except UnknownRefError:
-        return asvs()  # asv also takes the hash of a result whose commit is gone.
+        return original()  # asv also takes the hash of a result whose commit is gone.
     folder, named = invocation.results_dir, _environment_names(conf, args.env_spec)
     try:
         sides = [store.load(folder, target.id, args.machine) for target in pair]
         sides = [[s for s in side if not named or s.environment in named] for side in sides]
         if not all(sides):
-            return asvs()  # asv has its own words for missing results.
+            return original()  # asv reports missing results itself.
         base, head = store.best_pair(*sides)
     except InputError as error:
-        log.warning(f"{error} The marks below are asv's own, and not dispatchbench's verdicts.")
-        return asvs()
+        log.warning(f"{error} The marks below are asv's own, not dispatchbench's verdicts.")
+        return original()
     comparison = compare_results(folder, base, head, (pair[0].name, pair[1].name))
     if factor := given_factor():
-        comparison = _beyond(factor, comparison)
+        comparison = _with_factor(factor, comparison)
     for notice in comparison.notices:
         if notice.level == "warning":
             log.warning(str(notice))
@@ -137,8 +136,8 @@ def _environment_names(conf: Any, given: list[str] | None) -> list[str]:
     return [*given, *(env.name for env in get_environments(conf, given, False))] if given else []
 
 
-def _beyond(factor: float, comparison: Comparison) -> Comparison:
-    """For the table, in which any other verdict is the same blank."""
+def _with_factor(factor: float, comparison: Comparison) -> Comparison:
+    """Hide changes within the factor by making them inconclusive, which the table leaves blank."""
     cases = (
         case
         if case.verdict not in ("slower", "faster")
@@ -150,7 +149,7 @@ def _beyond(factor: float, comparison: Comparison) -> Comparison:
 
 
 def given_factor() -> float | None:
-    """Parse the command line again, to tell a ``--factor`` of 1.1 from none at all."""
+    """Parse the command line again, to distinguish ``--factor 1.1`` from asv's default of 1.1."""
     parser, subparsers = commands.make_argparser()
     for command in ("continuous", "compare"):
         subparsers.choices[command].set_defaults(factor=None)

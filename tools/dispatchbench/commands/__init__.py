@@ -1,1 +1,1 @@
-"""One module a command: its flags, and the wiring of the steps behind it."""
+"""One module for each command. A module's docstring is the start of the command's `--help`."""

@@ -1,4 +1,4 @@
-"""Measure two targets against each other, give each case a verdict, and explain what got slower.
+"""Measure two versions of the code, and report which cases got slower and why.
 
 Examples:
   dispatchbench compare main...WORKTREE
@@ -7,7 +7,7 @@ Examples:
 """
 
 import time
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,71 +21,43 @@ from ..comparison.profiling import with_profiles_saved, with_worst_profiled
 from ..comparison.summary import save_summary, summary
 from ..instruments.protocol import TIMEOUT_S, Options
 from ..instruments.registry import INSTRUMENTS, instrument_class
-from ..instruments.timing.instrument import (
-    MOST_SECONDS,
-    QUICK_PAIRS,
-    SECONDS_PER_CASE,
-)
+from ..instruments.timing.instrument import MOST_SECONDS, QUICK_PAIRS, SECONDS_PER_CASE
 from ..instruments.timing.runner import DEFAULT_CORES
 from ..render.progress import progress, watching
 from ..stats.verdict import DEFAULT_MARGIN, Margin
 from ..targets.side import Preparer, Side
 from . import flags, target_flags
 
-_SAMPLES = "samples.json"
-
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "base", metavar="BASE", help="a ref, WORKTREE or a Python environment; or A...B for both"
-    )
-    parser.add_argument("head", metavar="HEAD", nargs="?")
+    target_flags.add_sides(parser)
     target_flags.add_choice(parser)
     flags.add_instrument(parser)
+    margin = ",".join(DEFAULT_MARGIN.parts()).replace(" ", "").replace("%", "%%")
     parser.add_argument(
         "--margin",
         type=_margin,
         metavar="SIZE",
-        help="what `unchanged` is within: 50ns, 200instructions, 1%%, or two as 50ns,1%% "
-        "(default for times: the larger of "
-        f"{' and '.join(DEFAULT_MARGIN.parts()).replace('%', '%%')})",
+        help="the largest change that counts as unchanged: 50ns, 200instructions, 1%%, or 50ns,1%% "
+        f"for the larger of two (default for times: {margin})",
     )
     parser.add_argument(
         "--max-time",
-        type=flags.positive_float,
-        metavar="SECONDS",
-        help="before profiling, and not counting hangs "
-        f"(default: {SECONDS_PER_CASE} a case, and at most {MOST_SECONDS})",
+        **flags.SECONDS,
+        help="time limit for the run, not counting profiling or hung cases "
+        f"(default: {SECONDS_PER_CASE} per case, up to {MOST_SECONDS})",
     )
-    parser.add_argument(
-        "--quick",
-        action="store_true",
-        help=f"stop after {QUICK_PAIRS} pairs, so finding large changes only, and profile one case",
-    )
-    parser.add_argument(
-        "--profile",
-        action=BooleanOptionalAction,
-        default=True,
-        help="record the worst few slower cases with py-spy, and name the frames",
-    )
-    parser.add_argument("--native", action="store_true", help="add C++ frames (not on macOS)")
-    parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="where to keep it all (default: your data folder)"
-    )
-    parser.add_argument(
-        "--cores",
-        type=flags.positive_int,
-        metavar="N",
-        help=f"the most to use, each for two torch processes (default: {DEFAULT_CORES})",
-    )
-    parser.add_argument(
-        "--timeout",
-        type=flags.positive_float,
-        default=TIMEOUT_S,
-        metavar="SECONDS",
-        help=f"after which a case has hung (default: {TIMEOUT_S:g})",
-    )
-    parser.add_argument("--seed", type=int, metavar="N", help="of every order (default: random)")
+    quick = f"stop after {QUICK_PAIRS} process pairs and profile one case; finds large changes only"
+    parser.add_argument("--quick", action="store_true", help=quick)
+    flags.add_profile(parser, default=True)
+    flags.add_native(parser)
+    flags.add_out(parser, default="your data directory")
+    cores = f"use at most N cores, each running two torch processes (default: {DEFAULT_CORES})"
+    parser.add_argument("--cores", **flags.COUNT, help=cores)
+    timeout = f"treat a case as hung after this long without a reply (default: {TIMEOUT_S:g})"
+    parser.add_argument("--timeout", **flags.SECONDS, default=TIMEOUT_S, help=timeout)
+    seed = "seed for the order of cases and sides, and for hash seeds (default: random)"
+    parser.add_argument("--seed", type=int, metavar="N", help=seed)
     target_flags.add_repository(parser)
     flags.add_format(parser, default="markdown")
 
@@ -96,21 +68,16 @@ def execute(args: Namespace) -> Exit:
 
 
 def _compare(args: Namespace) -> Exit:
-    """The checks that are quick come first, so that a mistake costs no measuring time."""
+    """Check the input before measuring, so that a mistake costs no measuring time."""
     choice, kind = target_flags.choice(args), instrument_class(args.instrument)
     margin, units = args.margin or (None, set[str]())
     if others := units - {kind.unit}:
         raise InputError(f"`--margin` is in {others.pop()}, but this run measures {kind.unit}.")
     given = {name: getattr(args, name) for name in ("quick", "profile", "native", "cores", "seed")}
-    instrument = kind.from_options(
-        Options(
-            margin,
-            timeout_s=args.timeout,
-            max_time_s=args.max_time,
-            case_flags=choice.flags,
-            **given,
-        )
+    options = Options(
+        margin, timeout_s=args.timeout, max_time_s=args.max_time, case_flags=choice.flags, **given
     )
+    instrument = kind.from_options(options)
     resolver = target_flags.resolver(args)
     base, head = resolver.comparable_pair(args.base, args.head)
     out = new_run_dir(args.out)
@@ -120,10 +87,10 @@ def _compare(args: Namespace) -> Exit:
     with watching(instrument.announcement) as watch:
         comparison = engine.compare(base, head, choice, instrument, preparer, watch)
     try:
-        # Saved before profiling, which takes long enough to be killed in.
+        # Save first, because profiling is slow and the run may be killed during it.
         with uninterrupted():
             save_summary(out, comparison)
-            instrument.save_samples(out / _SAMPLES)
+            instrument.save_samples(out / "samples.json")
         comparison = with_profiles_saved(comparison, instrument.profiles, out)
         timed = comparison.pairing and not comparison.partial
         if args.profile and timed and comparison.having("slower"):
@@ -133,7 +100,7 @@ def _compare(args: Namespace) -> Exit:
         comparison = engine.interrupted(comparison)
         save_summary(out, comparison)
     finally:
-        # A disk that has filled up must not cost the result.
+        # Print the result even if it could not be saved, as on a full disk.
         flags.show(args.format, summary(comparison), comparison.to_json())
     progress(f"Saved in {out}")
     return comparison.status
@@ -143,20 +110,18 @@ def _profiled(
     args: Namespace, comparison: Comparison, base: Side, head: Side, out: Path
 ) -> Comparison:
     started = time.monotonic()
-    ours, theirs = (
+    base, head = (
         replace(side, launcher=replace(side.launcher, timeout_s=args.timeout))
         for side in (base, head)
     )
-    comparison = with_worst_profiled(
-        comparison, (ours, theirs), out, progress, args.native, args.quick
-    )
-    assert comparison.pairing is not None
-    pairing = replace(comparison.pairing, profiling_seconds=time.monotonic() - started)
-    return replace(comparison, pairing=pairing)
+    profiled = with_worst_profiled(comparison, (base, head), out, progress, args.native, args.quick)
+    assert profiled.pairing is not None
+    pairing = replace(profiled.pairing, profiling_seconds=time.monotonic() - started)
+    return replace(profiled, pairing=pairing)
 
 
 def _margin(text: str) -> tuple[Margin, set[str]]:
-    """With the units that it names."""
+    """Parse ``--margin``, and return the margin together with the units that it names."""
     amount, share, units = 0.0, 0.0, set()
     known = [instrument_class(name).unit for name in INSTRUMENTS]
     try:

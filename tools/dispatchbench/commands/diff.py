@@ -1,4 +1,6 @@
-"""Compare two profiles frame by frame: folded stacks, or py-spy's speedscope JSON.
+"""Compare two profiles frame by frame.
+
+A profile holds folded stacks or py-spy's speedscope JSON, and may be gzipped. Use - for stdin.
 
 Examples:
   dispatchbench diff base.folded head.folded --svg diff.svg
@@ -28,60 +30,43 @@ from ..profiles.tree import call_tree
 from ..targets.selection import compile_filter
 from . import flags
 
-_TOP = 15
 _SIDES = ("base", "head")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("base_file", nargs="?", metavar="BASE_FILE", help="may be gzip, or -")
-    parser.add_argument("head_file", nargs="?", metavar="HEAD_FILE")
+    parser.add_argument("base_file", nargs="?", metavar="BASE_FILE", help="profile before a change")
+    parser.add_argument("head_file", nargs="?", metavar="HEAD_FILE", help="profile after a change")
+    scale = parser.add_argument_group("scale (default: ns for files from `record`, else samples)")
     for side in _SIDES:
+        files = f"profiles of the {side}; give several to estimate the noise between runs"
         parser.add_argument(
-            f"--{side}",
-            action="extend",
-            nargs="+",
-            default=[],
-            metavar="FILE",
-            help=f"recordings of the {side}; several give errors from their spread",
+            f"--{side}", action="extend", nargs="+", default=[], metavar="FILE", help=files
         )
-
-    scale = parser.add_argument_group("scale (default: ns for files from `record`, else counts)")
-    for side in _SIDES:
-        scale.add_argument(
-            f"--{side}-ns",
-            type=flags.positive_float,
-            metavar="NS",
-            help=f"the {side}'s unprofiled time per call",
-        )
-    scale.add_argument(
-        "--normalize", action="store_true", help="scale the base to the head's total"
-    )
+        time = f"scale the {side} to this time per call, as measured without the profiler"
+        scale.add_argument(f"--{side}-ns", type=flags.positive_float, metavar="NS", help=time)
+    normalize = "scale the base to the head's total, to compare shares rather than times"
+    scale.add_argument("--normalize", action="store_true", help=normalize)
 
     frames = parser.add_argument_group("frames")
-    frames.add_argument("--lines", action="store_true", help="keep line numbers")
-    frames.add_argument("--exact", action="store_true", help="match names only as they are written")
-    for flag, does in (
-        ("--focus", "keep only the stacks through such a frame"),
-        ("--hide", "give such frames' time to their callers"),
-    ):
-        frames.add_argument(
-            flag, action="append", default=[], metavar="REGEX", help=f"{does}; repeatable"
-        )
+    frames.add_argument("--lines", action="store_true", help="keep line numbers in frame names")
+    frames.add_argument("--exact", action="store_true", help="match only identically named frames")
+    focus = "keep only the stacks that contain a matching frame; can be repeated"
+    frames.add_argument("--focus", **flags.REGEXES, default=[], help=focus)
+    hide = "remove matching frames, and give their self time to their callers; can be repeated"
+    frames.add_argument("--hide", **flags.REGEXES, default=[], help=hide)
 
     output = parser.add_argument_group("output")
-    output.add_argument("--sort", choices=MEASURES, default="self", help="the change to rank by")
-    output.add_argument(
-        "--top", type=flags.positive_int, default=_TOP, metavar="N", help=f"default: {_TOP} rows"
-    )
-    output.add_argument("--svg", type=Path, metavar="FILE", help="draw the differential flamegraph")
-    output.add_argument(
-        "--folded", type=Path, metavar="FILE", help="write two columns for flamegraph.pl or inferno"
-    )
+    sort = "rank frames by their own change, or include their callees (default: self)"
+    output.add_argument("--sort", choices=MEASURES, default="self", help=sort)
+    top = "number of frames to list (default: %(default)s)"
+    output.add_argument("--top", **flags.COUNT, default=15, help=top)
+    output.add_argument("--svg", **flags.FILE, help="write a differential flamegraph")
+    output.add_argument("--folded", **flags.FILE, help="write input for flamegraph.pl or inferno")
     flags.add_format(parser)
 
 
 def execute(args: Namespace) -> Exit:
-    # Profiles hold no cycles, and searching their stacks for some takes a sixth of the time.
+    # Profiles have no reference cycles, and the collector's search for them takes 1/6 of the time.
     gc.disable()
     try:
         return _diff(args)
@@ -93,21 +78,21 @@ def _diff(args: Namespace) -> Exit:
     base_files, head_files = _files(args)
     focus, hide = (list(map(compile_filter, patterns)) for patterns in (args.focus, args.hide))
     if bool(args.base_ns) != bool(args.head_ns):
-        raise InputError("`--base-ns` and `--head-ns` go together. Give both or neither.")
+        raise InputError("Give both `--base-ns` and `--head-ns`, or neither.")
     if args.base_ns and not all(1e-9 <= ns <= 1e18 for ns in (args.base_ns, args.head_ns)):
         raise InputError("`--base-ns` and `--head-ns` must lie between 1e-9 and 1e18.")
     if args.base_ns and args.normalize:
-        raise InputError("`--normalize` and `--base-ns` ask for two scales. Give one.")
+        raise InputError("`--normalize` and `--base-ns` both set the scale. Give only one.")
     _check_outputs(args, [*base_files, *head_files])
 
-    readings, told = _read(args, [*base_files, *head_files])
+    readings, notices = _read(args, [*base_files, *head_files])
     base, head = readings[: len(base_files)], readings[len(base_files) :]
-    scale, about_scale = _scale(args, base, head)
+    scale, scale_notices = _scale(args, base, head)
     result = difference(base, head, scale, focus, hide)
-    result = replace(result, notices=[*told, *about_scale, *result.notices])
+    result = replace(result, notices=[*notices, *scale_notices, *result.notices])
 
     if args.svg:
-        write_text(args.svg, _picture(result, base_files, head_files, args))
+        write_text(args.svg, _flamegraph(result, base_files, head_files, args))
     if args.folded:
         write_text(args.folded, folded.two_columns(result.base, result.head))
     flags.show(args.format, frames_report(result, args.sort, args.top), result.to_json())
@@ -118,9 +103,9 @@ def _files(args: Namespace) -> tuple[list[str], list[str]]:
     base = [args.base_file] * (args.base_file is not None) + args.base
     head = [args.head_file] * (args.head_file is not None) + args.head
     if not base or not head or (args.base and args.base_file and not args.head_file):
-        raise InputError("Give BASE_FILE and HEAD_FILE, or each side's with `--base` and `--head`.")
+        raise InputError("Give BASE_FILE and HEAD_FILE, or use `--base` and `--head`.")
     if [*base, *head].count(STDIN) > 1:
-        raise InputError("Standard input, `-`, can be only one of the files.")
+        raise InputError("Only one of the files can be `-` (standard input).")
     for side, files in zip(_SIDES, (base, head), strict=True):
         if len(set(map(os.path.realpath, files))) < len(files):
             raise InputError(f"A {side} file is given twice, which would understate the noise.")
@@ -133,7 +118,7 @@ def _check_outputs(args: Namespace, inputs: list[str]) -> None:
         if path is None:
             continue
         if str(path) == STDIN:
-            raise InputError(f"`{flag}` needs a file's name: standard output has the report.")
+            raise InputError(f"`{flag}` needs a file name, because the report goes to stdout.")
         if other := taken.get(os.path.realpath(path)):
             raise InputError(f"`{flag}` names {other}, and would overwrite it.")
         taken[os.path.realpath(path)] = f"the file of `{flag}`"
@@ -143,11 +128,12 @@ def _check_outputs(args: Namespace, inputs: list[str]) -> None:
 def _read(args: Namespace, files: list[str]) -> tuple[list[Reading], list[Notice]]:
     rename = str if args.exact else partial(stable_name, lines=args.lines)
     readings = [read(file, rename) for file in files]
-    told = list(dict.fromkeys(notice for reading in readings for notice in reading.notices))
+    notices = list(dict.fromkeys(notice for reading in readings for notice in reading.notices))
     if args.exact:
-        return readings, told
+        return readings, notices
     profiles, matched = aligned([reading.profile for reading in readings])
-    return [replace(r, profile=p) for r, p in zip(readings, profiles, strict=True)], told + matched
+    notices += matched
+    return [replace(r, profile=p) for r, p in zip(readings, profiles, strict=True)], notices
 
 
 def _scale(args: Namespace, base: list[Reading], head: list[Reading]) -> tuple[Scale, list[Notice]]:
@@ -155,13 +141,13 @@ def _scale(args: Namespace, base: list[Reading], head: list[Reading]) -> tuple[S
         return normalized(base, head), []
     if args.base_ns:
         return Scale("ns", ([args.base_ns] * len(base), [args.head_ns] * len(head))), []
-    times_ns, told = recording.times_ns([Path(reading.source) for reading in (*base, *head)])
+    times_ns, notices = recording.times_ns([Path(reading.source) for reading in (*base, *head)])
     if times_ns is None:
-        return Scale("samples"), told
-    return Scale("ns", (times_ns[: len(base)], times_ns[len(base) :])), told
+        return Scale("samples"), notices
+    return Scale("ns", (times_ns[: len(base)], times_ns[len(base) :])), notices
 
 
-def _picture(result: Difference, base: list[str], head: list[str], args: Namespace) -> str:
+def _flamegraph(result: Difference, base: list[str], head: list[str], args: Namespace) -> str:
     base_name, head_name = (
         files[0] if len(files) == 1 else f"the mean of {files[0]} and {len(files) - 1} more"
         for files in (base, head)

@@ -2,14 +2,16 @@
 
 import math
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ..base.discovery import modules_in
 from ..instruments.registry import INSTRUMENTS
 from ..render import formats
 from ..render.blocks import Block
+from ..targets.selection import DEVICES
 
 
 def positive_int(text: str) -> int:
@@ -33,24 +35,53 @@ def positive_float(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is not a number above 0")
 
 
+# The options of ``add_argument`` for each common kind of value.
+FILE: dict[str, Any] = {"type": Path, "metavar": "FILE"}
+DIR: dict[str, Any] = {"type": Path, "metavar": "DIR"}
+COUNT: dict[str, Any] = {"type": positive_int, "metavar": "N"}
+SECONDS: dict[str, Any] = {"type": positive_float, "metavar": "SECONDS"}
+REGEXES: dict[str, Any] = {"action": "append", "metavar": "REGEX"}
+
+
 def add_format(parser: ArgumentParser, default: str = "text") -> None:
-    choices = list(modules_in(formats))
-    parser.add_argument("--format", choices=choices, default=default, help=f"default: {default}")
+    text = f"output format (default: {default})"
+    parser.add_argument("--format", choices=list(modules_in(formats)), default=default, help=text)
 
 
 def add_instrument(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--instrument",
-        choices=list(INSTRUMENTS),
-        default="time",
-        help="`instructions` counts under valgrind, whatever the machine's load (default: time)",
-    )
+    text = "what to measure; instruction counts need valgrind, but no quiet machine (default: time)"
+    parser.add_argument("--instrument", choices=list(INSTRUMENTS), default="time", help=text)
 
 
 def add_filter(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "-b", "--bench", action="append", metavar="REGEX", help="searched in case ids; repeatable"
-    )
+    parser.add_argument("-b", "--bench", **REGEXES, help="select cases by id; can be repeated")
+
+
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", choices=DEVICES, help="select cases by device (default: both)")
+
+
+def add_native(parser: ArgumentParser) -> None:
+    parser.add_argument("--native", action="store_true", help="profile C++ too (not on macOS)")
+
+
+def add_profile(parser: ArgumentParser, default: bool) -> None:
+    text = f"profile slower cases to find the cause (default: {'on' if default else 'off'})"
+    parser.add_argument("--profile", action=BooleanOptionalAction, default=default, help=text)
+
+
+def add_out(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument("--out", **DIR, help=f"save the results in DIR (default: {default})")
+
+
+def add_config(parser: ArgumentParser) -> None:
+    text = "asv's configuration file (default: the nearest asv.conf.json)"
+    parser.add_argument("--config", **FILE, help=text)
+
+
+def add_machine(parser: ArgumentParser, default: str) -> None:
+    text = f"use the results from this machine (default: {default})"
+    parser.add_argument("--machine", metavar="NAME", help=text)
 
 
 def show(output_format: str, blocks: Sequence[Block], data: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Show dispatch cost over commits, from what `asv run` and `asv continuous` stored.
+"""Show how dispatch cost changed over commits, from asv's stored results.
 
 Examples:
   dispatchbench history -o history.html
@@ -13,54 +13,39 @@ from ..base.errors import Exit, InputError
 from ..base.storage import check_writable, write_text
 from ..base.text import code
 from ..render.progress import progress
-from ..targets.selection import DEVICES, compile_filter
+from ..targets.selection import compile_filter
 from . import flags, target_flags
 
 _EXPORT = "pytorch-v3"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "results",
-        type=Path,
-        nargs="*",
-        metavar="RESULTS_DIR",
-        help="default: the one in ./asv.conf.json",
-    )
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE.html", help="write the page")
-    parser.add_argument("--range", metavar="A..B", help="as git reads it: a branch, or A..B")
-    parser.add_argument("--base", metavar="COMMIT", help="default: the oldest in the range")
-    parser.add_argument("--machine", metavar="NAME", help="default: each one, apart")
-    parser.add_argument("--device", choices=DEVICES, help="default: each one, apart")
+    results = "one or more of asv's results directories (default: as configured)"
+    parser.add_argument("results", type=Path, nargs="*", metavar="RESULTS_DIR", help=results)
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE.html", help="write HTML charts")
+    parser.add_argument("--range", metavar="A..B", help="show only this git range or branch")
+    base = "measure speedups against this commit (default: the oldest in the range)"
+    parser.add_argument("--base", metavar="COMMIT", help=base)
+    flags.add_machine(parser, default="show each machine separately")
+    flags.add_device(parser)
     flags.add_filter(parser)
-    parser.add_argument(
-        "--export",
-        nargs=2,
-        metavar=(_EXPORT, "FILE"),
-        help="write the records for PyTorch's benchmark database",
-    )
-    parser.add_argument(
-        "--repo",
-        type=Path,
-        metavar="DIR",
-        help="for the commits' order (default: $DISPATCHBENCH_REPO, or the one last measured)",
-    )
-    parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="default: the nearest asv.conf.json"
-    )
+    export = "write the results to FILE in the format of PyTorch's benchmark database"
+    parser.add_argument("--export", nargs=2, metavar=(_EXPORT, "FILE"), help=export)
+    target_flags.add_repo(parser, fallback="the current one, else the one last measured")
+    flags.add_config(parser)
     flags.add_format(parser)
 
 
 def execute(args: Namespace) -> Exit:
-    # Importing asv takes a quarter of a second, which other commands need not pay.
+    # Importing asv takes a quarter of a second, so only this command does it.
     from ..history.build import HOW_TO_MEASURE, Filters, build
     from ..history.page import page
     from ..history.pytorch_v3 import export
     from ..history.table import history_table
 
-    form, exported = args.export or (_EXPORT, None)
-    if form != _EXPORT:
-        raise InputError(f"`--export` knows only the form `{_EXPORT}`, and not {code(form)}.")
+    export_format, exported = args.export or (_EXPORT, None)
+    if export_format != _EXPORT:
+        raise InputError(f"`--export` supports only `{_EXPORT}`, not {code(export_format)}.")
     for pattern in args.bench or ():
         compile_filter(pattern)
     outputs = [(Path(to), render) for to, render in ((args.output, page), (exported, export)) if to]
@@ -68,7 +53,7 @@ def execute(args: Namespace) -> Exit:
         raise InputError("`-o` and `--export` name the same file.")
     if not args.results and not args.config and not asv_config.nearest():
         raise InputError(
-            "Name a folder of results, or pass `--config FILE`: there is no `asv.conf.json`. "
+            "There is no `asv.conf.json`. Name a results directory, or pass `--config FILE`. "
             + HOW_TO_MEASURE
         )
     for path, _ in outputs:

@@ -1,6 +1,6 @@
-"""Write an asv.conf.json into your repository, so that asv runs there.
+"""Write an asv.conf.json into your repository, so that you can run asv there.
 
-It overwrites nothing. asv's results then go to your data folder, and not into the checkout.
+An existing file is never overwritten. asv's results are stored outside the checkout.
 
 Examples:
   dispatchbench init
@@ -17,17 +17,12 @@ from ..asv_results import asv_config
 from ..base.errors import Exit, InputError
 from ..base.storage import write_text
 from ..base.text import code
-from . import target_flags
+from . import flags, target_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="FILE",
-        help=f"default: {asv_config.NAME} at the top of the checkout",
-    )
+    output = f"the file to write (default: {asv_config.NAME} at the top of the checkout)"
+    parser.add_argument("-o", "--output", **flags.FILE, help=output)
     target_flags.add_repository(parser)
 
 
@@ -35,17 +30,17 @@ def execute(args: Namespace) -> Exit:
     resolver = target_flags.resolver(args, configured=False)
     if resolver.checkout is None:
         raise InputError(
-            f"This folder is in no git checkout of {code(resolver.package)}. Run this in one, or "
-            "pass `--repo DIR`. For a library of your own, pass `--package NAME`."
+            f"This directory is not in a git checkout of {code(resolver.package)}. Change to one, "
+            "or pass `--repo DIR`. For your own library, pass `--package NAME`."
         )
     resolver.tree(resolver.resolve("WORKTREE"))
     root = resolver.checkout.root
     file = args.output or root / asv_config.NAME
-    # asv refuses to choose between the two spellings.
-    for taken in filter(os.path.lexists, [file] if args.output else [file, f"{file}c"]):
+    # asv refuses to run if it finds both asv.conf.json and asv.conf.jsonc.
+    for existing in filter(os.path.lexists, [file] if args.output else [file, f"{file}c"]):
         raise InputError(
-            f"{code(taken)} exists already, and is left as it is. Write another with `-o FILE`, "
-            "and give that to asv with `--config FILE`."
+            f"{code(existing)} already exists, and was not changed. Write another file with "
+            "`-o FILE`, and pass it to asv with `--config FILE`."
         )
     config = asv_config.initial(file.parent, root, resolver.package, resolver.cases_file)
     write_text(file, json.dumps(config, indent=4) + "\n", overwrite=False)

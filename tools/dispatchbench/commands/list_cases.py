@@ -1,4 +1,4 @@
-"""List the cases, one id at the start of each line.
+"""List each case's id and the expression that it measures.
 
 Example: dispatchbench list --all -b subclass
 """
@@ -21,12 +21,8 @@ def execute(args: Namespace) -> Exit:
     choice, side = target_flags.choice(args), target_flags.open_side(args)
     cases = [side.cases[case_id] for case_id in choice.among(side.cases)]
     rows = [
-        (
-            Name(case.id),
-            Name(case.expression),
-            f"skipped: {case.skip_reason}" if case.skip_reason else "",
-        )
-        for case in cases
+        (Name(c.id), Name(c.expression), f"skipped: {c.skip_reason}" if c.skip_reason else "")
+        for c in cases
     ]
     table = Table(("case", "call", ""), "<<<", rows, header_in_text=False)
     flags.show(args.format, [table], {"warnings": [], "cases": list(map(asdict, cases))})

@@ -1,11 +1,10 @@
-"""Record one case's hot loop with py-spy, as folded stacks.
+"""Profile one case with py-spy, and write the profile as folded stacks.
 
 Example: dispatchbench record add/subclass/cpu -o head.folded --repo ~/pytorch --target WORKTREE
 """
 
 import difflib
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from ..base.case_id import american
 from ..base.errors import CaseError, Exit, InputError
@@ -19,24 +18,19 @@ from ..workers.worker import Worker, WorkerError
 from . import flags, target_flags
 
 _SECONDS = 5
-# About half a second, without py-spy attached.
+# Timing this many blocks, before py-spy is attached, takes about half a second.
 _TIMED_BLOCKS = 1000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("case", metavar="CASE", help="an id from `dispatchbench list --all`")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
-    parser.add_argument(
-        "-d", "--duration", type=flags.positive_int, metavar="SECONDS", help=f"default: {_SECONDS}"
-    )
-    parser.add_argument(
-        "--rate",
-        type=flags.positive_int,
-        metavar="HZ",
-        help=f"default: {recorder.RATE_HZ}, or {recorder.NATIVE_RATE_HZ} with --native",
-    )
-    parser.add_argument("--native", action="store_true", help="add C++ frames (not on macOS)")
-    parser.add_argument("--quick", action="store_true", help="default to one second")
+    parser.add_argument("case", metavar="CASE", help="a case id from `dispatchbench list --all`")
+    parser.add_argument("-o", "--output", **flags.FILE, required=True, help="the profile to write")
+    text = f"how long to record (default: {_SECONDS})"
+    parser.add_argument("-d", "--duration", type=flags.positive_int, metavar="SECONDS", help=text)
+    rate = f"samples/s (default: {recorder.RATE_HZ}, or {recorder.NATIVE_RATE_HZ} with --native)"
+    parser.add_argument("--rate", type=flags.positive_int, metavar="HZ", help=rate)
+    flags.add_native(parser)
+    parser.add_argument("--quick", action="store_true", help="record for one second by default")
     target_flags.add_target(parser)
 
 
@@ -46,9 +40,7 @@ def execute(args: Namespace) -> Exit:
     case = side.cases.get(args.case) or respelled.get(args.case)
     if case is None:
         near = difflib.get_close_matches(args.case, side.cases)
-        hint = (
-            f"The nearest are {some(near)}." if near else "`dispatchbench list --all` has the ids."
-        )
+        hint = f"Did you mean {some(near)}?" if near else "See `dispatchbench list --all`."
         raise InputError(f"There is no case {code(args.case)}. {hint}")
     if case.skip_reason:
         raise InputError(f"{code(case.id)} cannot run here: {case.skip_reason}.")
@@ -70,6 +62,6 @@ def execute(args: Namespace) -> Exit:
     recording.save(args.output, folded.dumps(profile), timing)
     progress(
         f"Wrote {count(int(profile.total), 'sample')} to {code(args.output)}. "
-        f"Unprofiled, a call takes {timing.raw_ns:,.0f} ns."
+        f"Without the profiler, a call takes {timing.raw_ns:,.0f} ns."
     )
     return Exit.OK

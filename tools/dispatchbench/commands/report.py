@@ -1,11 +1,11 @@
-"""Print the pull-request summary of what `asv continuous BASE HEAD` stored.
+"""Print the pull-request summary of a saved run, or of asv's stored results.
 
 Examples:
   dispatchbench report main...my-branch --profile
   dispatchbench report saved/report.json
 """
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..asv_results import asv_config, paired_runs
@@ -21,27 +21,12 @@ from . import flags, target_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "base", metavar="BASE", help="or A...B for both sides, or the file of a saved run"
-    )
-    parser.add_argument("head", metavar="HEAD", nargs="?")
-    parser.add_argument(
-        "--profile",
-        action=BooleanOptionalAction,
-        default=False,
-        help="record both sides of each slower case with py-spy, and name the frames",
-    )
-    parser.add_argument(
-        "--out",
-        type=Path,
-        metavar="DIR",
-        help="keep the summary, profiles and flamegraphs (with --profile: your data folder)",
-    )
-    parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="default: the nearest asv.conf.json"
-    )
-    parser.add_argument("--results", type=Path, metavar="DIR", help="default: as configured")
-    parser.add_argument("--machine", metavar="NAME", help="default: the one that ran last")
+    target_flags.add_sides(parser, or_else="; or give just the file of a saved run")
+    flags.add_profile(parser, default=False)
+    flags.add_out(parser, default="only save with --profile, in your data directory")
+    flags.add_config(parser)
+    parser.add_argument("--results", **flags.DIR, help="asv's results (default: as configured)")
+    flags.add_machine(parser, default="the latest that has both sides")
     flags.add_filter(parser)
     target_flags.add_repository(parser)
     flags.add_format(parser, default="markdown")
@@ -50,7 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> Exit:
     if args.head is None and args.base.endswith((".json", paired_runs.SUFFIX)):
         if args.profile or args.bench:
-            raise InputError("A saved run is shown as it is: `--profile` and `-b` need BASE HEAD.")
+            raise InputError(
+                "`--profile` and `-b` do not apply to a saved run. Give BASE and HEAD."
+            )
         comparison = load_json(Path(args.base), "a saved report", Comparison.from_json)
         out = new_run_dir(args.out) if args.out else None
     else:

@@ -1,4 +1,4 @@
-"""Print the installed torch's cost per call, and the overhead over a plain Tensor.
+"""Measure each case's cost per call, and its overhead over a plain Tensor.
 
 Examples:
   dispatchbench run -b '^add/' -n 1000 -m 100
@@ -7,7 +7,6 @@ Examples:
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
-from pathlib import Path
 
 from ..base import notices
 from ..base.errors import Exit
@@ -27,28 +26,13 @@ from . import flags, target_flags
 
 def add_arguments(parser: ArgumentParser) -> None:
     calls, blocks = DEFAULT_SIZE
-    parser.add_argument(
-        "-n",
-        "--nreps",
-        type=flags.positive_int,
-        metavar="N",
-        help=f"calls in one block (default: {calls}, or {counting.CALLS} for instructions)",
-    )
-    parser.add_argument(
-        "-m",
-        "--nrepreps",
-        type=flags.positive_int,
-        metavar="M",
-        help=f"blocks of each case (default: {blocks}, or {counting.BLOCKS[1]} for instructions)",
-    )
-    parser.add_argument(
-        "--quick",
-        action="store_true",
-        help=f"default to -n {QUICK_SIZE[0]} -m {QUICK_SIZE[1]}, or count fewer blocks",
-    )
-    parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="keep the result and every block's cost"
-    )
+    nreps = f"calls per measured block (default: {calls}, or {counting.CALLS} for instructions)"
+    parser.add_argument("-n", "--nreps", **flags.COUNT, help=nreps)
+    nrepreps = f"blocks per case (default: {blocks}, or {counting.BLOCKS[1]} for instructions)"
+    parser.add_argument("-m", "--nrepreps", type=flags.positive_int, metavar="M", help=nrepreps)
+    quick = f"default to -n {QUICK_SIZE[0]} -m {QUICK_SIZE[1]}, or to fewer blocks for instructions"
+    parser.add_argument("--quick", action="store_true", help=quick)
+    flags.add_out(parser, default="do not save")
     flags.add_instrument(parser)
     target_flags.add_choice(parser)
     target_flags.add_target(parser)
@@ -62,30 +46,29 @@ def execute(args: Namespace) -> Exit:
     chosen = [replace(c, skip_reason=instrument.why_unfit(c) or c.skip_reason) for c in chosen]
     out = new_run_dir(args.out) if args.out else None
 
-    # The plain Tensor is measured even when the filter leaves it out, to count overhead from.
+    # Overhead is relative to the plain Tensor, so measure that even if the filter omits it.
     wanted = {i for case in chosen if not case.skip_reason for i in (case.id, case.plain_id)}
     ids = [case_id for case_id in side.cases if case_id in wanted]
     run = instrument.measure_one(side, ids, args.nreps, args.nrepreps)
     rows = [overhead(case, run.per_call, run.failures, run.estimate) for case in chosen]
 
-    told = side_notices(side.provenance, [case.id for case in chosen])
+    run_notices = side_notices(side.provenance, [case.id for case in chosen])
     if run.calls != run.requested_calls:
-        message = f"Each block has {run.calls} calls: shorter ones give biased times."
-        told.append(Notice("short-blocks", message, "The times are still per call.", "note"))
+        message = f"Blocks were raised to {run.calls} calls, because shorter ones bias the times."
+        run_notices.append(Notice("short-blocks", message, "The times are still per call.", "note"))
+    unit = instrument.unit
     document = {
-        **notices.to_json(told),
+        **notices.to_json(run_notices),
         "target": asdict(side.provenance),
-        "unit": instrument.unit,
+        "unit": unit,
         "nreps": run.requested_calls,
         "calls_per_block": run.calls,
         "nrepreps": run.blocks,
-        "cases": [row.to_json(instrument.unit) for row in rows],
+        "cases": [row.to_json(unit) for row in rows],
     }
-    table = overhead_table(side.provenance, rows, run.calls, run.blocks, told, instrument.unit)
+    table = overhead_table(side.provenance, rows, run.calls, run.blocks, run_notices, unit)
     flags.show(args.format, table, document)
     if out:
-        write_text(
-            out / "run.json", dump_json({**document, f"samples_{instrument.unit}": run.per_call})
-        )
+        write_text(out / "run.json", dump_json({**document, f"samples_{unit}": run.per_call}))
         progress(f"Saved in {out}")
     return Exit.CASE_FAILED if any(row.status == "failed" for row in rows) else Exit.OK

@@ -1,5 +1,6 @@
-"""Count a script's entries into dispatch handlers, and find the slow patterns.
+"""Count a script's calls of dispatch handlers, and find slow patterns.
 
+Handlers are __torch_function__ and __torch_dispatch__ methods.
 The script's own output goes to stderr. Flags go before the script.
 
 Examples:
@@ -23,32 +24,17 @@ from . import flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--benchmark",
-        action="store_true",
-        help="estimate what each fix would save; if a pattern matches, the script runs again",
-    )
-    parser.add_argument(
-        "--reruns",
-        type=flags.whole_number,
-        metavar="N",
-        help=f"how often --benchmark runs it again; 0 gives no speedup (default: {RERUNS})",
-    )
-    parser.add_argument(
-        "--no-torch-patterns",
-        action="store_true",
-        help="never start torch's profiler, and so leave out torch's own patterns",
-    )
-    parser.add_argument(
-        "--python",
-        type=Path,
-        default=Path(sys.executable),
-        metavar="FILE",
-        help="the interpreter to run it with, which needs only torch (default: this one)",
-    )
+    benchmark = "estimate what each fix would save; runs the script again if a pattern matches"
+    parser.add_argument("--benchmark", action="store_true", help=benchmark)
+    reruns = f"how often --benchmark reruns the script; 0 omits the speedup (default: {RERUNS})"
+    parser.add_argument("--reruns", type=flags.whole_number, metavar="N", help=reruns)
+    no_patterns = "do not start torch's profiler, and so skip the patterns that only it detects"
+    parser.add_argument("--no-torch-patterns", action="store_true", help=no_patterns)
+    python = "the interpreter that runs the script; it needs only torch (default: this one)"
+    parser.add_argument("--python", **flags.FILE, default=Path(sys.executable), help=python)
     flags.add_format(parser)
-    # One argument, or argparse would take a `--` after the script's name for its own.
-    parser.add_argument("command", nargs=REMAINDER, metavar="SCRIPT [ARGS]")
+    # These are one argument, or argparse would consume a `--` that follows the script's name.
+    parser.add_argument("command", nargs=REMAINDER, metavar="SCRIPT [ARGS]", help="script to run")
 
 
 def execute(args: Namespace) -> Exit:
@@ -62,7 +48,7 @@ def execute(args: Namespace) -> Exit:
             f"{count(reruns, 'time')}, to time it without the scan. --reruns 0 avoids that."
         )
     times: list[float] = []
-    told: list[Notice] = []
+    notices: list[Notice] = []
     with interruptible():
         outcome = script.scan(args.benchmark, not args.no_torch_patterns)
         interrupted = outcome.interrupted
@@ -74,9 +60,9 @@ def execute(args: Namespace) -> Exit:
                 cause, interrupted = "the runs were interrupted", True
             if cause:
                 times.clear()
-                told.append(no_speedup(cause))
+                notices.append(no_speedup(cause))
 
-    scan = scan_of(outcome.found, script.command, outcome.traceback, times, told)
+    scan = scan_of(outcome.found, script.command, outcome.traceback, times, notices)
     flags.show(args.format, scan_report(scan), scan.to_json())
     if interrupted:
         return Exit.INTERRUPTED
@@ -97,7 +83,7 @@ def _command(words: list[str]) -> list[str]:
 
 
 def _rerun(script: Script, reruns: int, times: list[float]) -> str | None:
-    """Adds to ``times``. Returns why they are of no use, if so."""
+    """Append each rerun's time to ``times``. Return the reason if the times cannot be used."""
     for number in range(1, reruns + 1):
         progress(f"Running the script without the scan, {number} of {reruns}")
         try:

@@ -8,30 +8,37 @@ from ..asv_results import asv_config
 from ..base.errors import InputError
 from ..base.text import code
 from ..targets.resolve import Resolver
-from ..targets.selection import DEVICES, Choice
+from ..targets.selection import Choice
 from ..targets.side import Side, prepare
 from . import flags
 
+_TARGET = "a git ref, WORKTREE (your working tree) or the path of a Python environment"
+
+
+def add_sides(parser: ArgumentParser, or_else: str = "") -> None:
+    base = f"the code without the change: {_TARGET}; A...B compares the merge base with B{or_else}"
+    parser.add_argument("base", metavar="BASE", help=base)
+    head = "the code with the change; a single ref is compared with its parent"
+    parser.add_argument("head", metavar="HEAD", nargs="?", help=head)
+
+
+def add_repo(parser: ArgumentParser, fallback: str = "the current one") -> None:
+    text = f"the git checkout to use (default: $DISPATCHBENCH_REPO, else {fallback})"
+    parser.add_argument("--repo", **flags.DIR, help=text)
+
 
 def add_repository(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--repo", type=Path, metavar="DIR", help="the checkout (default: $DISPATCHBENCH_REPO)"
-    )
-    parser.add_argument(
-        "--package", metavar="NAME", help="its package (default: $DISPATCHBENCH_PACKAGE, or torch)"
-    )
-    parser.add_argument(
-        "--cases",
-        type=Path,
-        metavar="FILE.py",
-        help="adds your own operands and calls (default: $DISPATCHBENCH_CASES)",
-    )
+    add_repo(parser)
+    package = "import name of the package under test (default: $DISPATCHBENCH_PACKAGE, else torch)"
+    parser.add_argument("--package", metavar="NAME", help=package)
+    cases = "a file that defines your own operands and calls (default: $DISPATCHBENCH_CASES)"
+    parser.add_argument("--cases", type=Path, metavar="FILE.py", help=cases)
 
 
 def add_choice(parser: ArgumentParser) -> None:
     flags.add_filter(parser)
-    parser.add_argument("--all", action="store_true", help="every case, and not the default set")
-    parser.add_argument("--device", choices=DEVICES, help="only its cases (default: both)")
+    parser.add_argument("--all", action="store_true", help="include cases outside the default set")
+    flags.add_device(parser)
 
 
 def choice(args: Namespace) -> Choice:
@@ -39,10 +46,7 @@ def choice(args: Namespace) -> Choice:
 
 
 def add_target(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--target",
-        help="a ref of the checkout, WORKTREE, or a Python environment (default: the installed)",
-    )
+    parser.add_argument("--target", help=f"{_TARGET} (default: the installed package)")
     add_repository(parser)
 
 
@@ -50,7 +54,7 @@ def resolver(args: Namespace, configured: bool = True, around: Path = Path()) ->
     """Find the code under test, for every command.
 
     Flags come first, then environment variables, then (if ``configured``) the `asv.conf.json` that
-    `init` wrote, and last the git checkout ``around`` a folder.
+    `init` wrote, and last the git checkout that contains the directory ``around``.
     """
     package, cases = getattr(args, "package", None), getattr(args, "cases", None)
     if configured and not (args.repo or package or os.environ.get("DISPATCHBENCH_REPO")):
@@ -62,9 +66,9 @@ def resolver(args: Namespace, configured: bool = True, around: Path = Path()) ->
 def open_side(args: Namespace) -> Side:
     """Prepare the side that the flags of ``add_target`` name."""
     if args.repo and args.target is None:
-        raise InputError("`--repo` needs `--target`, to say which ref of it to measure.")
+        raise InputError("`--repo` needs `--target`, which names the ref to measure.")
     found = resolver(args)
     target = found.installed() if args.target is None else found.resolve(args.target)
     if args.target is not None and target.kind == "installed":
-        raise InputError(f"{code(args.target)} is no Python environment. For a ref, add `--repo`.")
+        raise InputError(f"{code(args.target)} is not a Python environment. A ref needs `--repo`.")
     return prepare(found, target)

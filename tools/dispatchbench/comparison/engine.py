@@ -1,4 +1,4 @@
-"""The engine: two targets, their cases and an instrument in, and a comparison out."""
+"""The engine, which measures two targets with an instrument and returns their comparison."""
 
 import platform
 import shlex
@@ -24,11 +24,11 @@ def compare(
     preparer: Preparer,
     watch: Watch = lambda share_done, state: None,
 ) -> Comparison:
-    """Ctrl-C ends the measuring, and the comparison is then ``partial``."""
+    """Measure the chosen cases on both targets. After Ctrl-C, return a ``partial`` comparison."""
     preparer.resolver.check_comparable(base, head)
-    ours, theirs = preparer.sides(base, head)
-    ids = cases.among({**ours.cases, **theirs.cases})
-    return compare_prepared(ours, theirs, ids, instrument, watch)
+    base_side, head_side = preparer.sides(base, head)
+    ids = cases.among({**base_side.cases, **head_side.cases})
+    return compare_prepared(base_side, head_side, ids, instrument, watch)
 
 
 def compare_prepared(
@@ -37,7 +37,7 @@ def compare_prepared(
     skips = {case: skip_reason(base, head, case, instrument.why_unfit) for case in ids}
     measured = instrument.measure(base, head, [case for case in ids if not skips[case]], watch)
     pair = base.provenance, head.provenance
-    command, settle = command_for(*pair), measured.settle_flags
+    command, rerun_flags = command_for(*pair), measured.settle_flags
     comparison = Comparison(
         *pair,
         machine=platform.node(),
@@ -54,7 +54,7 @@ def compare_prepared(
         counting=measured.counting,
         unit=instrument.unit,
         method=measured.method,
-        settle_command=shlex.join([*command, *settle]) if settle else None,
+        settle_command=shlex.join([*command, *rerun_flags]) if rerun_flags else None,
     )
     return interrupted(comparison) if measured.interrupted else comparison
 
@@ -62,7 +62,7 @@ def compare_prepared(
 def skip_reason(
     base: Side, head: Side, case: str, unfit: Callable[[CaseInfo], str | None] = lambda info: None
 ) -> str | None:
-    """``unfit`` gives the instrument's own reason."""
+    """Return why the case must be skipped, if it must. ``unfit`` gives the instrument's reason."""
     sides = {"base": base.cases.get(case), "head": head.cases.get(case)}
     reasons = {
         name: unfit(info) or info.skip_reason if info else "no such case"
@@ -74,8 +74,8 @@ def skip_reason(
 def interrupted(comparison: Comparison) -> Comparison:
     if comparison.partial:
         return comparison
-    message = "The run was interrupted, so this is partial."
-    notice = Notice("partial", message, "The verdicts that it reached hold.")
+    message = "The run was interrupted, so these results are partial."
+    notice = Notice("partial", message, "The verdicts that it reached are still valid.")
     return replace(comparison, partial=True, notices=(notice, *comparison.notices))
 
 

@@ -39,21 +39,21 @@ class Comparison:
     machine: str
     times: Literal["normalised", "raw"] | None
     confidence: Finite | None
-    """The chance that a timing of identical code has no `slower` or `faster`."""
+    """The chance that identical code gets no `slower` or `faster` verdict when timed."""
     commands: tuple[str, ...]
     cases: tuple[CaseChange, ...]
     notices: tuple[Notice, ...]
     margin: Margin = DEFAULT_MARGIN
     partial: bool = False
     pairing: Pairing | None = None
-    """None for instructions, and for sides that were not timed in pairs."""
+    """How the sides were timed, or None if they were not timed in process pairs."""
     settle_command: str | None = None
     shared_frames: tuple[SharedFrame, ...] = ()
     counting: Counting | None = None
-    """None for times."""
+    """How instructions were counted, or None if they were not."""
     unit: Annotated[Unit, msgspec.Meta(pattern=r"\A[a-z_]+\Z")] = "ns"
     method: str | None = None
-    """How it was measured, from an instrument that has neither ``pairing`` nor ``counting``."""
+    """How the sides were measured, if neither ``pairing`` nor ``counting`` applies."""
 
     def __post_init__(self) -> None:
         if self.counting:
@@ -84,7 +84,7 @@ class Comparison:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Comparison:
-        """Raise an error that names the field if the document is damaged."""
+        """Decode the output of ``to_json``. If it is damaged, the error names the field."""
         stored = msgspec.convert(document, _Stored)
         unit = "instructions" if stored.counting else stored.unit
         fields = {**document, "notices": stored.warnings}

@@ -20,7 +20,7 @@ class Overhead:
     reason: str | None = None
     cost: float | None = None
     spread: float | None = None
-    """Half the distance between the quartiles. One block has none."""
+    """Half the interquartile range, or None if there is only one block."""
     least: float | None = None
     overhead: float | None = None
     overhead_ratio: float | None = None
@@ -35,7 +35,7 @@ def overhead(
     failures: Mapping[str, str],
     estimate: Callable[[Sequence[float]], float] = middle_mean,
 ) -> Overhead:
-    """``blocks`` has each case's cost per call in each of its blocks."""
+    """Summarize one case. ``blocks`` maps each case to its cost per call in each block."""
     if case.skip_reason:
         return Overhead(case.id, "skipped", case.skip_reason)
     if case.id in failures:

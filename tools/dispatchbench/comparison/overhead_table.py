@@ -1,4 +1,4 @@
-"""The table of ``dispatchbench run``."""
+"""The table that ``dispatchbench run`` prints."""
 
 from collections import Counter
 
@@ -14,7 +14,7 @@ from .summary import describe_build
 
 _SOURCE = {
     "ns": "Raw times, from",
-    "instructions": "Instructions are not time. Each count is the least of up to",
+    "instructions": "Instructions are not time. Each count is the minimum of up to",
 }
 
 
@@ -26,17 +26,15 @@ def overhead_table(
     notices: list[Notice],
     unit: Unit = "ns",
 ) -> list[Block]:
-    what = "" if side.kind == "installed" else f"{code(side.name)} on "
-    document: list[Block] = [Paragraph(f"{what}{describe_build(side)}"), *notices]
+    target = "" if side.kind == "installed" else f"{code(side.name)} on "
+    document: list[Block] = [Paragraph(f"{target}{describe_build(side)}"), *notices]
     if timed := [row for row in rows if row.status == "ok"]:
         header = ("case", f"{unit}/call", "spread", f"overhead {unit}", "ratio")
-        document.append(Table(header, "<>>>>", list(map(_cells, timed))))
-        document.append(
-            Paragraph(
-                f"{_SOURCE.get(unit, 'From')} {count(blocks, 'block')} of {count(calls, 'call')}. "
-                "The spread is half the interquartile range. Overhead is over a plain Tensor."
-            )
+        caption = (
+            f"{_SOURCE.get(unit, 'From')} {count(blocks, 'block')} of {count(calls, 'call')}. "
+            "The spread is half the interquartile range. Overhead is relative to a plain Tensor."
         )
+        document += [Table(header, "<>>>>", list(map(_cells, timed))), Paragraph(caption)]
     if failed := [(row.id, row.reason) for row in rows if row.status == "failed"]:
         document.append(reasons_table("failed", failed))
     for reason, number in Counter(row.reason for row in rows if row.status == "skipped").items():

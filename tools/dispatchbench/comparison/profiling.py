@@ -1,4 +1,4 @@
-"""Adding profiles to a comparison: the frames behind each slower case, and their files."""
+"""Profiling a comparison's slower cases, and saving their profiles and flamegraphs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -22,8 +22,8 @@ from ..targets.side import Side, prepare
 from . import causes
 from .model import CaseChange, Comparison
 
-_MOST_PROFILED = 3
-# What follows the recordings takes up to 10 s more, which makes a minute.
+_MAX_PROFILED = 3
+# The work after recording takes up to 10 s, so that profiling as a whole fits in a minute.
 _RECORDING_S = 50
 
 
@@ -39,19 +39,15 @@ def with_profiles(
         if comparison.head.cases_file and not resolver.cases_file:
             resolver.use_cases_file(Path(comparison.head.cases_file))
         base, head = (prepare(resolver, target) for target in targets)
-        for now, then in ((base, comparison.base), (head, comparison.head)):
-            if (now.provenance.build_id, now.provenance.python_build) != (
-                then.build_id,
-                then.python_build,
-            ):
-                raise InputError("The installed binaries are no longer the ones that were timed.")
+        for now, then in ((base.provenance, comparison.base), (head.provenance, comparison.head)):
+            if (now.build_id, now.python_build) != (then.build_id, then.python_build):
+                raise InputError("The installed binaries have changed since the cases were timed.")
         if unknown := [case for case in plan.samples if case not in head.cases]:
-            raise InputError(f"There is no longer a case {some(unknown)}. Is `--cases` missing?")
+            raise InputError(f"Cannot find {some(unknown)} among the cases. Is `--cases` missing?")
     except InputError as error:
         message = f"There are timings but no profiles. {error}"
-        recordings = Recordings(
-            notices=[Notice("no-profiles", message, "Run `asv continuous` again.")]
-        )
+        notice = Notice("no-profiles", message, "Run `asv continuous` again.")
+        recordings = Recordings(notices=[notice])
     else:
         recordings = record_both(base, head, plan, progress)
 
@@ -68,8 +64,8 @@ def with_worst_profiled(
     native: bool,
     quick: bool,
 ) -> Comparison:
-    """Profile the worst few slower cases, and say which others moved with them."""
-    chosen = causes.worst(comparison.having("slower"), 1 if native or quick else _MOST_PROFILED)
+    """Profile the worst few slower cases, and find the other cases that share their cause."""
+    chosen = causes.worst(comparison.having("slower"), 1 if native or quick else _MAX_PROFILED)
     plan = SamplingPlan({case.id: samples_for(case.share) for case in chosen}, _RECORDING_S)
     recordings = record_both(*sides, plan, progress, native)
     comparison = _with_recordings(comparison, recordings, out)
@@ -82,8 +78,8 @@ def with_worst_profiled(
     notices = comparison.notices
     left_out = [case.id for case in slower if case.frames is None and case.id not in covered]
     if left_out and not recordings.notices:
-        message = f"Only the worst cases are profiled, which leaves out {some(left_out)}."
-        notices += (Notice("not-profiled", message, "Choose others with `-b`.", "note"),)
+        message = f"Only the worst cases are profiled, so there is no profile of {some(left_out)}."
+        notices += (Notice("not-profiled", message, "Select them with `-b`.", "note"),)
     return replace(comparison, shared_frames=shared, notices=notices)
 
 
@@ -96,11 +92,13 @@ def with_profiles_saved(
         if case.id in profiles:
             base, head = profiles[case.id]
             files = {"base.folded": folded.dumps(base), "head.folded": folded.dumps(head)}
-            notices += _keep(out, case, {**files, **_picture(comparison, case, base, head)})
+            notices += _save_files(
+                out, case, {**files, **_flamegraph_file(comparison, case, base, head)}
+            )
     return replace(comparison, notices=tuple(dict.fromkeys(notices)))
 
 
-def _keep(out: Path, case: CaseChange, files: dict[str, str]) -> list[Notice]:
+def _save_files(out: Path, case: CaseChange, files: dict[str, str]) -> list[Notice]:
     try:
         for name, text in files.items():
             write_text(out / case.id.replace("/", "-") / name, text)
@@ -110,7 +108,7 @@ def _keep(out: Path, case: CaseChange, files: dict[str, str]) -> list[Notice]:
     return []
 
 
-def _picture(
+def _flamegraph_file(
     comparison: Comparison, case: CaseChange, base: Profile, head: Profile
 ) -> dict[str, str]:
     unit, names = f"{comparison.unit} per call", (comparison.base.name, comparison.head.name)
@@ -122,7 +120,7 @@ def _with_recordings(comparison: Comparison, recordings: Recordings, out: Path) 
     for case in comparison.cases:
         if recordings.complete(case.id):
             case, files = _explained(case, comparison, recordings)
-            notices += _keep(out, case, files)
+            notices += _save_files(out, case, files)
         cases.append(case)
     return replace(comparison, cases=tuple(cases), notices=tuple(notices))
 
@@ -130,7 +128,7 @@ def _with_recordings(comparison: Comparison, recordings: Recordings, out: Path) 
 def _explained(
     case: CaseChange, comparison: Comparison, recordings: Recordings
 ) -> tuple[CaseChange, dict[str, str]]:
-    """The case with its frames, and the text of each of its files."""
+    """Return the case with its frames added, and the text of each file to save for it."""
     assert case.base is not None
     assert case.head is not None
     recorded = {"base": recordings.base[case.id], "head": recordings.head[case.id]}
@@ -141,5 +139,5 @@ def _explained(
     }
     base, head = ([profile.renamed(stable_name) for profile in side] for side in recorded.values())
     pooled = frames.pooled(base, case.base), frames.pooled(head, case.head)
-    files.update(_picture(comparison, case, *pooled))
+    files.update(_flamegraph_file(comparison, case, *pooled))
     return replace(case, frames=frames.explain(base, head, case.base, case.head)), files

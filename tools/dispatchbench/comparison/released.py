@@ -1,4 +1,4 @@
-"""Functions that release a37eac1 offered, on top of today's engine. See ``base/moved.py``."""
+"""Functions that release a37eac1 offered, built on the engine. See ``base/moved.py``."""
 
 from ..instruments.callgrind import instrument as callgrind
 from ..instruments.callgrind.counts import Counts

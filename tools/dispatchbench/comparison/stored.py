@@ -1,4 +1,4 @@
-"""From the results that asv stored for two targets to their comparison."""
+"""Building a comparison from the results that asv stored for two targets."""
 
 import shlex
 from dataclasses import replace
@@ -49,27 +49,26 @@ def compare_results(
     filters: list[str] | None = None,
     config: Path | None = None,
 ) -> Comparison:
-    """A case that `asv continuous` timed in pairs keeps the verdict that it got there."""
-    ours = replace(before.notes.provenance, name=names[0])
-    theirs = replace(after.notes.provenance, name=names[1])
+    """Compare two stored results. A case that was timed in pairs keeps that run's verdict."""
+    base = replace(before.notes.provenance, name=names[0])
+    head = replace(after.notes.provenance, name=names[1])
     ids = select({**before.cases, **after.cases}, filters)
     runs = _paired_runs(results / after.machine, before, after, ids)
     paired = {case.id: case for run in runs for case in run.cases}
 
-    raw = ours.python_build != theirs.python_build
-    rest, notices = compare_rounds(
-        before.cases, after.cases, [i for i in ids if i not in paired], raw
-    )
-    changes = {**paired, **{case.id: case for case in rest}}
+    raw = base.python_build != head.python_build
+    unpaired_ids = [i for i in ids if i not in paired]
+    unpaired, notices = compare_rounds(before.cases, after.cases, unpaired_ids, raw)
+    changes = {**paired, **{case.id: case for case in unpaired}}
     stored = Comparison(
-        base=ours,
-        head=theirs,
+        base=base,
+        head=head,
         machine=after.machine,
         times="raw" if raw else "normalised",
         confidence=1 - ALPHA,
-        commands=repeat_commands(ours, theirs, after.notes, ids, filters, config),
+        commands=repeat_commands(base, head, after.notes, ids, filters, config),
         cases=tuple(changes[case_id] for case_id in ids),
-        notices=(*pair_notices(ours, theirs, case_ids=ids), *notices),
+        notices=(*pair_notices(base, head, case_ids=ids), *notices),
     )
     if not runs:
         return stored
@@ -77,12 +76,12 @@ def compare_results(
     latest = runs[-1]
     from_latest = {case.id for case in latest.cases}
     if others := [c.id for c in stored.cases if c.id not in from_latest and c.base is not None]:
-        message = f"The figures for {some(others)} are not from the latest `asv continuous`."
+        message = f"The results for {some(others)} are not from the latest `asv continuous`."
         notices.append(Notice("several-runs", message, "Use `-b` to choose the cases."))
     return replace(
         latest,
-        base=ours,
-        head=theirs,
+        base=base,
+        head=head,
         commands=stored.commands,
         cases=stored.cases,
         notices=(*dict.fromkeys(n for run in runs for n in run.notices), *notices),
@@ -93,29 +92,29 @@ def compare_results(
 def _paired_runs(
     machine_dir: Path, before: Stored, after: Stored, ids: list[str]
 ) -> list[Comparison]:
-    """Oldest first, each with only the cases of which it is the latest full measurement."""
+    """Load the paired runs, oldest first. Each case is kept only in its latest complete run."""
 
     @cache
-    def kept(run_id: str) -> Comparison | None:
+    def load_run(run_id: str) -> Comparison | None:
         return paired_runs.load(machine_dir, run_id, Comparison.from_json)
 
-    def is_whole(run_id: str) -> bool:
-        run = kept(run_id)
+    def is_complete(run_id: str) -> bool:
+        run = load_run(run_id)
         if run is None or run.partial:
             return False
         return any(case.base_rounds >= FEWEST_VALUES for case in run.cases)
 
-    taken: dict[str, set[str]] = {}
+    cases_by_run: dict[str, set[str]] = {}
     for case_id in ids:
-        ours, theirs = before.cases.get(case_id), after.cases.get(case_id)
-        if ours and theirs and ours.rounds and theirs.rounds and ours.version == theirs.version:
-            ours, theirs = from_one_run(ours, theirs, is_whole)
-            if ours.runs == theirs.runs:
-                taken.setdefault(ours.rounds[-1].run, set()).add(case_id)
+        base, head = before.cases.get(case_id), after.cases.get(case_id)
+        if base and head and base.rounds and head.rounds and base.version == head.version:
+            base, head = from_one_run(base, head, is_complete)
+            if base.runs == head.runs:
+                cases_by_run.setdefault(base.rounds[-1].run, set()).add(case_id)
     runs = []
-    for run_id in sorted(taken):
-        if run := kept(run_id):
-            cases = [case for case in run.cases if case.id in taken[run_id]]
+    for run_id in sorted(cases_by_run):
+        if run := load_run(run_id):
+            cases = [case for case in run.cases if case.id in cases_by_run[run_id]]
             if run.base.id != before.notes.provenance.id:
                 cases = [case.swapped() for case in cases]
             runs.append(replace(run, cases=tuple(cases)))
@@ -136,7 +135,7 @@ def _load(results: Path, target: Target, machine: str | None) -> list[Stored]:
 
 
 def _asv_flags(notes: Notes, ids: list[str]) -> list[str]:
-    """The last run's flags, less its filters if earlier runs left cases that they would miss."""
+    """Return the last run's flags, without its filters if they would miss any of these cases."""
     filters = [flag for flag in notes.flags if flag.startswith("--bench=")]
     patterns = [flag.removeprefix("--bench=") for flag in filters]
     if all(any(matches(pattern, case_id) for pattern in patterns) for case_id in ids):

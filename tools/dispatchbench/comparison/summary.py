@@ -18,8 +18,8 @@ from ..render.reasons import reasons_table
 from ..targets.provenance import Provenance
 from .model import CaseChange, Comparison, SharedFrame
 
-_MOST_FRAMES = 4
-_MOST_OPEN = 3
+_MAX_FRAMES = 4
+_MAX_INCONCLUSIVE = 3
 
 
 def summary(comparison: Comparison) -> list[Block]:
@@ -30,18 +30,16 @@ def summary(comparison: Comparison) -> list[Block]:
     changed = sorted(comparison.having("slower", "faster"), key=lambda case: -case.share)
     if changed:
         blocks.append(_cases_table(changed, comparison.unit))
-    blocks += [_moved_together(frame, comparison) for frame in comparison.shared_frames]
+    blocks += [_shared_cause(frame, comparison) for frame in comparison.shared_frames]
     profiled = [case for case in changed if case.frames is not None]
     if comparison.counting:
         blocks += description.explanation(profiled)
     elif profiled:
-        blocks.append(
-            Paragraph(f"The functions whose self cost changed, in {comparison.unit} per call:")
-        )
+        blocks.append(Paragraph(f"Functions whose self cost changed ({comparison.unit} per call):"))
         header = ("case", "frame", "base", "head", "change", "interval")
         blocks.append(Table(header, "<<>>>>", [row for c in profiled for row in _frame_rows(c)]))
     if comparison.pairing and comparison.having("inconclusive"):
-        blocks += _still_open(comparison)
+        blocks += _inconclusive(comparison)
     return [*blocks, Details("Other cases, and how this was measured", _details(comparison))]
 
 
@@ -52,9 +50,8 @@ def _headline(comparison: Comparison) -> str:
     )
     if skipped == len(comparison.cases):
         return f"Nothing was measured: {count(skipped, 'case')} skipped"
-    bound = (
-        f" (within {' or '.join(comparison.margin.parts(comparison.unit))})" if unchanged else ""
-    )
+    margin = " or ".join(comparison.margin.parts(comparison.unit))
+    bound = f" (within {margin})" if unchanged else ""
     return (
         f"{'Partial: ' if comparison.partial else ''}"
         f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
@@ -63,44 +60,40 @@ def _headline(comparison: Comparison) -> str:
 
 
 def _legend(comparison: Comparison) -> str:
-    names = f"{code(comparison.head.name)} against {code(comparison.base.name)}"
+    names = f"{code(comparison.head.name)} compared with {code(comparison.base.name)}"
     if comparison.unit != "ns":
         caveat = description.NOT_TIME if comparison.counting else "`slower` means more of them."
         return f"Dispatch cost of {names}, in {comparison.unit} per call. {caveat}"
-    speed = " at this machine's calibrated speed" if comparison.times == "normalised" else ""
-    legend = f"Dispatch cost of {names}. Positive is slower. Times are in ns per call{speed}."
-    open_cases = comparison.having("inconclusive")
-    bounds = [c.high / c.base for c in open_cases if c.high is not None and c.base]
-    if not comparison.pairing and bounds and len(bounds) == len(open_cases) and max(bounds) > 0:
+    speed = ", at the machine's calibrated speed" if comparison.times == "normalised" else ""
+    legend = f"Dispatch cost of {names}, in ns per call{speed}. A positive change is slower."
+    undecided = comparison.having("inconclusive")
+    bounds = [c.high / c.base for c in undecided if c.high is not None and c.base]
+    if not comparison.pairing and bounds and len(bounds) == len(undecided) and max(bounds) > 0:
         legend += (
-            f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}; "
-            "`asv continuous` narrows that."
+            f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}. "
+            "Run `asv continuous` for a more precise result."
         )
     return legend
 
 
-def _still_open(comparison: Comparison) -> list[Block]:
+def _inconclusive(comparison: Comparison) -> list[Block]:
     cases = comparison.having("inconclusive")
+    worst_first = sorted(cases, key=lambda c: -c.high / c.base if c.high and c.base else 0)
     bounds = [
-        f"{code(case.id)} "
-        + (
-            "has too few pairs for a bound"
-            if case.low is None
-            else f"lies within {_interval(case)}"
-        )
-        for case in sorted(cases, key=lambda c: -c.high / c.base if c.high and c.base else 0)
+        f"{code(case.id)} has too few pairs for a confidence interval"
+        if case.low is None
+        else f"the change in {code(case.id)} is in the range {_interval(case)}"
+        for case in worst_first[:_MAX_INCONCLUSIVE]
     ]
-    more = f"; {len(cases) - _MOST_OPEN} more below" if len(cases) > _MOST_OPEN else ""
-    listed, command = (
-        f"Inconclusive: {'; '.join(bounds[:_MOST_OPEN])}{more}.",
-        comparison.settle_command,
-    )
-    if command is None:
+    if len(cases) > len(bounds):
+        bounds.append(f"{len(cases) - len(bounds)} more below")
+    listed = f"Inconclusive: {'; '.join(bounds)}."
+    if (command := comparison.settle_command) is None:
         return [Paragraph(f"{listed} Try a quieter machine, or a wider `--margin` for `compare`.")]
-    way = "This should settle it:"
+    advice = "This command should reach a verdict:"
     if "--instrument" in shlex.split(command):
-        way = "Ten minutes of timing would not settle it. Count instructions with valgrind instead:"
-    return [Paragraph(f"{listed} {way}"), Commands([command])]
+        advice = "Timing would take too long to reach a verdict. Count instructions with valgrind:"
+    return [Paragraph(f"{listed} {advice}"), Commands([command])]
 
 
 def _interval(case: CaseChange) -> str:
@@ -109,14 +102,14 @@ def _interval(case: CaseChange) -> str:
     return f"{numbers.percent(case.low, case.base)} to {numbers.percent(case.high, case.base)}"
 
 
-def _moved_together(frame: SharedFrame, comparison: Comparison) -> Paragraph:
+def _shared_cause(frame: SharedFrame, comparison: Comparison) -> Paragraph:
     slower = comparison.having("slower")
     others = [case.id for case in slower if case.id not in frame.cases]
     how_many = f"{len(frame.cases)} of the" if others else "All"
     return Paragraph(
-        f"{how_many} {len(slower)} slower cases moved together: each runs {code(frame.name)}, "
-        f"the frame that grew most in {some(frame.profiled)}."
-        + (f" That leaves {some(others)}." if others else "")
+        f"{how_many} {len(slower)} slower cases probably share a cause: each runs "
+        f"{code(frame.name)}, the function that slowed most in {some(frame.profiled)}."
+        + (f" This does not explain {some(others)}." if others else "")
     )
 
 
@@ -138,10 +131,10 @@ def _cases_table(cases: list[CaseChange], unit: Unit) -> Table:
 
 
 def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
-    findings = [frame for frame in case.frames or () if frame.finding][:_MOST_FRAMES]
+    findings = [frame for frame in case.frames or () if frame.finding][:_MAX_FRAMES]
     names = shortened(frame.name for frame in findings)
     if not findings:
-        yield (Name(case.id), "no frame stands out from the noise", "", "", "", "")
+        yield (Name(case.id), "no function changed by more than the noise", "", "", "", "")
     for number, frame in enumerate(findings):
         yield (
             "" if number else Name(case.id),
@@ -165,15 +158,13 @@ def _details(comparison: Comparison) -> list[Block]:
         blocks.append(description.method(comparison.counting))
     elif comparison.method:
         blocks.append(Paragraph(comparison.method))
-    elif rounds and comparison.pairing and comparison.confidence:
-        span = _span(rounds, "pair")
-        blocks.append(
-            paired_method(comparison.pairing, span, comparison.machine, comparison.confidence)
-        )
+    elif rounds and comparison.pairing and (confidence := comparison.confidence):
+        pairs = _span(rounds, "pair")
+        blocks.append(paired_method(comparison.pairing, pairs, comparison.machine, confidence))
     elif rounds and comparison.confidence:
         blocks.append(_asv_method(comparison, rounds))
     blocks += [notice for notice in comparison.notices if notice.level == "note"]
-    return [*blocks, Paragraph("To repeat it:"), Commands(comparison.commands)]
+    return [*blocks, Paragraph("To repeat this run:"), Commands(comparison.commands)]
 
 
 def _span(ascending: list[int], noun: str) -> str:
@@ -181,21 +172,19 @@ def _span(ascending: list[int], noun: str) -> str:
 
 
 def _asv_method(comparison: Comparison, rounds: list[int]) -> Paragraph:
-    corrected = (
-        " Normalised times are corrected for the machine's drift against reference work."
-        if comparison.times == "normalised"
-        else ""
-    )
+    correction = " The times are normalized against a reference workload to correct for drift."
     return Paragraph(
-        f"Medians of {_span(rounds, 'round')} a side on {code(comparison.machine)}, each in a new "
-        f"process. The cases' intervals hold together at {comparison.confidence:.0%}.{corrected}"
+        f"Each time is the median of {_span(rounds, 'round')} per side on "
+        f"{code(comparison.machine)}, with a new process for each round. The confidence level is "
+        f"{comparison.confidence:.0%} for all the intervals together."
+        + (correction if comparison.times == "normalised" else "")
     )
 
 
 def _side(role: str, side: Provenance) -> Paragraph:
     source = {
-        "commit": f"commit {code(side.id[:12])} over the binaries of",
-        "worktree": "the working tree over the binaries of",
+        "commit": f"commit {code(side.id[:12])} running on the binaries of",
+        "worktree": "the working tree running on the binaries of",
         "environment": f"{code(side.executable)} with",
         "installed": "the installed",
     }[side.kind]

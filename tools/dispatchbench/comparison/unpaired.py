@@ -1,4 +1,4 @@
-"""Verdicts from two sides' rounds."""
+"""Judging stored rounds that were not measured in process pairs, such as those of `asv run`."""
 
 from collections.abc import Mapping
 from statistics import median
@@ -11,15 +11,15 @@ from ..stats.statistics import Interval, shift_interval
 from ..stats.verdict import ALPHA, judge
 from .model import CaseChange
 
-# Rounds that did not take turns may each have met one state of the machine throughout. Between a
-# quiet and a busy state the correction has left 18%, which is 22% read the other way round.
+# If the sides were not interleaved, one may have had a quiet machine and the other a busy one.
+# Normalized times have then differed by 18%, or 22% with the sides swapped.
 APART_ALLOWANCE = 0.25
 
 
 def compare_rounds(
     base: Mapping[str, CaseNote], head: Mapping[str, CaseNote], ids: list[str], raw: bool
 ) -> tuple[list[CaseChange], list[Notice]]:
-    """With ``raw``, compare the uncorrected times."""
+    """Judge each case from its rounds. With ``raw``, compare times that are not normalized."""
     untimed = {case_id: _untimed(case_id, base.get(case_id), head.get(case_id)) for case_id in ids}
     timed = {i: from_one_run(base[i], head[i]) for i in ids if untimed[i] is None}
     changes = [
@@ -28,14 +28,16 @@ def compare_rounds(
     ]
 
     notices = []
-    if apart := [case_id for case_id, (ours, theirs) in timed.items() if ours.runs != theirs.runs]:
+    if apart := [i for i, (before, after) in timed.items() if before.runs != after.runs]:
         widened = f"each interval allows for a drift of {APART_ALLOWANCE:.0%} in either direction"
         effect = "they get no verdict" if raw else widened
-        message = f"For {count(len(apart), 'case')} the sides did not take turns in one run, so "
+        message = f"For {count(len(apart), 'case')}, the sides were not measured in one run, so "
         notices.append(Notice("measured-apart", f"{message}{effect}.", "Use `asv continuous`."))
     if few := [c for c in changes if c.id in timed and c.low is None and c.id not in apart]:
-        message = f"There are too few rounds to give {count(len(few), 'case')} an interval."
-        remedy = "Run `asv continuous` to its end, without `--quick` or a low `-a rounds`."
+        message = (
+            f"There are too few rounds to give {count(len(few), 'case')} a confidence interval."
+        )
+        remedy = "Let `asv continuous` finish, without `--quick` or a low `-a rounds`."
         notices.append(Notice("too-few-rounds", message, remedy))
     return changes, notices
 
@@ -55,7 +57,7 @@ def _untimed(case_id: str, base: CaseNote | None, head: CaseNote | None) -> Case
 
 
 def _change(case_id: str, base: CaseNote, head: CaseNote, alpha: float, raw: bool) -> CaseChange:
-    # One scale for both, in case the machine was calibrated again between them.
+    # Use one scale for both sides, in case the machine was recalibrated between them.
     reference_ns = base.rounds[-1].reference_ns
     before, after = (
         [note.raw_ns if raw else note.ratio * reference_ns for note in side.rounds]
@@ -66,7 +68,7 @@ def _change(case_id: str, base: CaseNote, head: CaseNote, alpha: float, raw: boo
     apart = base.runs != head.runs
     interval = None if raw and apart else shift_interval(before, after, alpha)
     if interval:
-        # The medians are what asv shows, and their difference can lie just outside.
+        # asv shows the medians, and their difference can lie just outside the interval.
         low, high = min(interval.low, delta_ns), max(interval.high, delta_ns)
         if apart:
             low = (base_ns + low) / (1 + APART_ALLOWANCE) - base_ns
