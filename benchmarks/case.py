@@ -1,6 +1,4 @@
-"""One call on one operand, on a device and under an executor."""
-
-from __future__ import annotations
+"""A case: one call with one operand, device and executor."""
 
 import importlib.util
 from dataclasses import dataclass
@@ -18,11 +16,11 @@ class Case:
     executor: str = executors.EAGER
     default: bool = False
     library: str | None = None
-    """An optional package that its operand comes from."""
+    """The optional package that provides the operand."""
     unsupported: str | None = None
-    """Why it can run nowhere."""
+    """The reason, if the case cannot run on any machine."""
     source_digest: str | None = None
-    """Of the cases file and its helpers, for a case that comes from one."""
+    """A hash of the cases file and its helper modules, or None for a built-in case."""
 
     @property
     def id(self) -> str:
@@ -30,7 +28,7 @@ class Case:
 
     @property
     def plain_id(self) -> str:
-        """The same call on a plain Tensor, which overhead is counted from."""
+        """The id of the same call on a plain Tensor, which is the baseline for overhead."""
         return self._id_on("tensor")
 
     @property
@@ -39,17 +37,15 @@ class Case:
 
     @property
     def process(self) -> str:
-        """Only cases that agree in this may share a process.
-
-        A compiler, a library or a cases file may patch torch, which no other case may feel.
-        """
+        """The case's process group. Only cases in the same group may share a process."""
+        # A compiler, a library or a cases file may patch torch, which must not affect other cases.
         if self.source_digest:
             return f"own {self.library or self.executor}"
         return self.executor if self.executor != executors.EAGER else self.library or self.executor
 
     @property
     def hooks(self) -> list[Any] | None:
-        """The hooks that a call must enter, in order. None where that is not ours to say."""
+        """The hooks that a call must enter, in order, or None if they are not specified."""
         function, dispatch = self.operand.function_hooks, self.operand.dispatch_hooks
         if self.executor != executors.EAGER or function is dispatch is None:
             return None
@@ -62,22 +58,14 @@ class Case:
 
     @property
     def skip_reason(self) -> str | None:
-        """Why it cannot run here. Asking may initialise CUDA.
-
-        Nothing is tried to find out, so that a case which breaks is failed and never skipped.
-        """
-        return (
-            self.unsupported
-            or devices.why_absent(self.device)
-            or executors.why_absent(self.executor, self.device)
-            or (self.library and _why_absent(self.library))
-            or None
-        )
+        """The reason, if the case cannot run on this machine. Reading this may initialize CUDA."""
+        # The case is not run to find out, so a broken case fails instead of being skipped.
+        reason = self.unsupported or devices.why_absent(self.device)
+        reason = reason or executors.why_absent(self.executor, self.device)
+        if not reason and self.library and not importlib.util.find_spec(self.library):
+            return f"{self.library} is not installed"
+        return reason
 
     def _id_on(self, operand: str) -> str:
         executor = [self.executor] * (self.executor != executors.EAGER)
         return "/".join([self.call.name, operand, self.device, *executor])
-
-
-def _why_absent(library: str) -> str | None:
-    return None if importlib.util.find_spec(library) else f"{library} is not installed"

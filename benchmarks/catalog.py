@@ -1,6 +1,4 @@
-"""Every built-in case: the calls, the operands, and which of them meet."""
-
-from __future__ import annotations
+"""The built-in cases: the calls, the operands, and the combinations of them that are measured."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -18,6 +16,7 @@ from .executors import COMPILE, EAGER, THUNDER
 
 _WEIGHT = (16, 16)
 _INPUT = "x = torch.ones(1, a.shape[1], device=device)"
+_with_grad = torch.Tensor.requires_grad_
 
 _CALLS = (
     Call("add", "torch.add(a, b)"),
@@ -80,12 +79,8 @@ def _plain(name: str, **more: Any) -> Operand:
 
 
 def _autograd(name: str, state: Any, **more: Any) -> Operand:
-    """``state`` is what a result shows only if it was computed in that state of autograd."""
+    """Define a plain operand. ``state`` checks that a result came from the right autograd mode."""
     return _plain(name, is_right=lambda got, plain: state(got) and torch.equal(got, plain), **more)
-
-
-def _with_grad(plain: torch.Tensor) -> torch.Tensor:
-    return plain.requires_grad_()
 
 
 def _is_fake_of(got: Any, plain: Any) -> bool:
@@ -93,7 +88,7 @@ def _is_fake_of(got: Any, plain: Any) -> bool:
 
 
 def _is_near(got: Any, plain: Any) -> bool:
-    """Eight bits hold weights of up to 3 to within 3/255, and an output sums 16 such errors."""
+    # Eight bits store weights of up to 3 to within 3/255, and an output sums 16 such errors.
     return bool((got - plain).abs().max() <= 16 * 3 / 255)
 
 
@@ -124,17 +119,17 @@ _OPERANDS = (
     _holder("wrapper_pytree", types.PytreeWrapper, dispatch_hooks=(types.PytreeWrapper,)),
     _plain("function_mode", context=types.FunctionMode, function_hooks=(types.FunctionMode,)),
     _plain("dispatch_mode", context=types.DispatchMode, dispatch_hooks=(types.DispatchMode,)),
-    # Every call names its device, so the default one only has to be set.
+    # Every call passes its own device, so it does not matter which default device is set.
     _plain("device_context", context=partial(torch.device, "cpu"), function_hooks=(DeviceContext,)),
     _autograd("grad", lambda got: got.grad_fn is not None, wrap=_with_grad),
     _autograd("no_grad", lambda got: got.grad_fn is None, wrap=_with_grad, context=torch.no_grad),
     _autograd("inference_mode", torch.is_inference, context=torch.inference_mode),
-    # Which hooks these enter differs between versions: a warm DTensor call stays in C++.
+    # The hooks that these enter vary by torch version: a warm DTensor call stays in C++.
     Operand("dtensor", makers.dtensor, lambda result: result.to_local()),
     Operand("fake", makers.fake, is_right=_is_fake_of),
     Operand("jagged", makers.jagged, lambda result: result.values()),
     Operand("masked", makers.masked, lambda result: result.get_data()),
-    Operand("quantised", makers.quantised, is_right=_is_near),
+    Operand("quantised", makers.quantized, is_right=_is_near),
 )
 
 CALLS = {call.name: call for call in _CALLS}
@@ -148,8 +143,8 @@ def _all_but(names: str) -> str:
 _ADDS = "add add_method add_operator"
 _BASIC = f"{_ADDS} shape relu"
 
-# For each operand: its calls in the default set, and then all its calls. A test holds the default
-# set to running every function of torch's dispatch modules that any eager case runs.
+# Each operand maps to its calls in the default set, and to all its calls. A test checks that the
+# default set runs every function of torch's dispatch modules that any eager case runs.
 _EAGER_CALLS = {
     "tensor": (_all_but("max linear linear_relu"), _all_but("")),
     "parameter": ("add", f"{_BASIC} construct"),
@@ -190,7 +185,7 @@ def _unsupported(call: str, operand: str, device: str, executor: str) -> str | N
     if (operand, executor) == ("wrapper", COMPILE):
         return "torch.compile cannot trace a wrapper subclass that has no __tensor_flatten__"
     if (operand, executor) == ("duck", THUNDER):
-        return "Thunder takes no operand that is not a Tensor"
+        return "Thunder accepts only Tensor operands"
     if operand == "dtensor" and not torch.distributed.is_available():
         return "this torch was built without torch.distributed"
     if (operand, device) == ("masked", "cuda"):
@@ -199,7 +194,6 @@ def _unsupported(call: str, operand: str, device: str, executor: str) -> str | N
 
 
 def make_cases(call: Call, operand: Operand, executor: str = EAGER, **more: Any) -> Iterator[Case]:
-    """The case on each device."""
     for device in DEVICES:
         reason = _unsupported(call.name, operand.name, device, executor)
         library = _LIBRARIES.get(operand.name)
@@ -207,7 +201,7 @@ def make_cases(call: Call, operand: Operand, executor: str = EAGER, **more: Any)
 
 
 def by_id(cases: Iterable[Case]) -> dict[str, Case]:
-    """The CPU's first, and otherwise in the order given."""
+    """Index the cases by id, with the CPU cases first and otherwise in the given order."""
     return {case.id: case for case in sorted(cases, key=lambda case: DEVICES.index(case.device))}
 
 

@@ -1,6 +1,4 @@
-"""The counted loop: blocks of calls between two of callgrind's dumps."""
-
-from __future__ import annotations
+"""Counting the instructions of a block of calls with callgrind, and a call's bytecodes."""
 
 import gc
 import os
@@ -18,9 +16,9 @@ import torch
 from .layout import reset_method_cache
 from .loop import Loop
 
-# CPython has specialised what it can of a new function by then. Its later attempts repeat exactly.
+# After this many calls, CPython has specialized what it can. Its later attempts repeat exactly.
 _WARM_UP_CALLS = 10
-# Work that comes once in this many calls, or in any divisor of it, is traced in its true share.
+# Work that recurs every N calls is traced in its true proportion if N divides this number.
 _TRACED_CALLS = 60
 _HOOKS = ("_valgrind_supported_platform", "_valgrind_toggle", "_valgrind_toggle_and_dump_stats")
 
@@ -30,7 +28,7 @@ def has_hooks() -> bool:
 
 
 class Counting:
-    """Making one switches callgrind's instrumentation on, so all set-up should be done by then."""
+    """Runs counted blocks. Creating one turns on instrumentation, so finish all setup first."""
 
     def __init__(self, loops: Mapping[str, Loop], vgdb: str) -> None:
         self._loops: dict[str | None, Loop] = {None: Loop("pass", {})}
@@ -45,18 +43,16 @@ class Counting:
         _instrument(vgdb)
 
     def block(self, name: str | None, calls: int, skip: int) -> None:
-        """Makes two dumps: the warm-up's, and the calls'. None names a loop that calls nothing.
-
-        ``skip`` calls go first, so that blocks do not keep step with work that comes now and then.
-        """
+        """Write two dumps, of the warm-up and of the calls. A None ``name`` is the empty loop."""
+        # `skip` calls run first, so that blocks do not stay in phase with periodic work.
         self._loops[name].between(int, skip, warm_up=0)
         for function in self._functions[name]:
-            function.__code__ = _unspecialised(function.__code__)
-        # Two names that collide there cost hundreds of instructions a call, in one block only.
+            function.__code__ = _unspecialized(function.__code__)
+        # Two names that collide in that cache cost hundreds of instructions a call, in one block.
         reset_method_cache()
 
-        # callgrind counts calls even while it does not collect, and forgets only what it dumps.
-        # So it collects the warm-up too. The mark is all C, so that its own cost never varies.
+        # callgrind counts calls even while it is not collecting, and resets only what it dumps, so
+        # it must collect the warm-up too. `dump` is all C, so that its own cost never varies.
         toggle, toggle_and_dump = (getattr(torch._C, hook) for hook in _HOOKS[1:])
         dump = map(any, zip(iter(toggle, 0), iter(toggle_and_dump, 0), strict=True)).__next__
         toggle()
@@ -75,25 +71,25 @@ def _functions_of(code_ids: set[int]) -> dict[int, list[FunctionType]]:
     return functions
 
 
-def _unspecialised(code: CodeType) -> CodeType:
-    """CPython adapts bytecode to the types that it meets, which were another case's."""
-    constants = (_unspecialised(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+def _unspecialized(code: CodeType) -> CodeType:
+    """Copy the code, to drop the specializations that CPython made for another case's types."""
+    constants = (_unspecialized(c) if isinstance(c, CodeType) else c for c in code.co_consts)
     return code.replace(co_consts=tuple(constants))
 
 
 def _instrument(vgdb: str) -> None:
     command = [vgdb, "--max-invoke-ms=0", f"--pid={os.getpid()}", "instrumentation", "on"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        # valgrind listens only while the program runs. To wake a sleeping one takes ptrace rights.
+        # valgrind listens only while the program runs, and waking it would need ptrace rights.
         while process.poll() is None:
             sum(range(10_000))
-        said = process.communicate()[0].decode(errors="replace").strip()
+        output = process.communicate()[0].decode(errors="replace").strip()
     if process.returncode:
-        raise OSError(f"vgdb could not start the count: {said}")
+        raise OSError(f"vgdb could not turn on callgrind's instrumentation: {output}")
 
 
 def bytecodes(loop: Loop) -> tuple[list[tuple[tuple[str, ...], float]], bool]:
-    """A call's bytecodes in each stack of Python functions below the loop, and if they vary."""
+    """Return the mean bytecodes per call in each Python stack, and whether the calls differ."""
     calls = [_traced_call(loop) for _ in range(_TRACED_CALLS)]
     totals = sum(calls, Counter[tuple[str, ...]]())
     means = [(stack, total / len(calls)) for stack, total in totals.items()]
@@ -110,21 +106,21 @@ def _traced_call(loop: Loop) -> Counter[tuple[str, ...]]:
             frame = frame.f_back
         return tuple(reversed(names)) if frame else None
 
-    def enter(frame: FrameType, event: str, argument: object) -> Any:
+    def on_call(frame: FrameType, event: str, argument: object) -> Any:
         if not (stack := below_loop(frame)):
             return None
 
-        def step(frame: FrameType, event: str, argument: object) -> Any:
+        def on_opcode(frame: FrameType, event: str, argument: object) -> Any:
             counts[stack] += event == "opcode"
-            return step
+            return on_opcode
 
-        frame.f_trace, frame.f_trace_opcodes = step, True
-        return step
+        frame.f_trace, frame.f_trace_opcodes = on_opcode, True
+        return on_opcode
 
-    # Python 3.12 reports opcodes only if some frame has asked for them before.
+    # Python 3.12 reports opcodes only if some frame asked for them before tracing started.
     sys._getframe().f_trace_opcodes = True
     previous = sys.gettrace()
-    sys.settrace(enter)
+    sys.settrace(on_call)
     try:
         loop.between(int, 1, warm_up=0)
     finally:
@@ -134,7 +130,7 @@ def _traced_call(loop: Loop) -> Counter[tuple[str, ...]]:
 
 @cache
 def _name(code: CodeType, module: str) -> str:
-    """As py-spy writes it: the file is given from the top of its package."""
+    """Name a function as py-spy does, with its file's path starting at the top-level package."""
     file = PurePath(code.co_filename)
     depth = module.count(".") + 1 + (file.name == "__init__.py")
     return f"{getattr(code, 'co_qualname', code.co_name)} ({'/'.join(file.parts[-depth:])})"

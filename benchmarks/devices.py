@@ -1,6 +1,4 @@
-"""What this machine has to run cases on. Each function may initialise CUDA."""
-
-from __future__ import annotations
+"""The devices that this machine can run cases on. Any function here may initialize CUDA."""
 
 import os
 import subprocess
@@ -22,12 +20,12 @@ def why_absent(device: str) -> str | None:
     return "torch finds no CUDA device"
 
 
-def synchroniser(device: str) -> Callable[[], None] | None:
+def synchronizer(device: str) -> Callable[[], None] | None:
     return torch.cuda.synchronize if device == "cuda" else None
 
 
 def describe() -> dict[str, Any]:
-    """The GPU that the CUDA cases run on, and what bears on their times."""
+    """Describe the GPU that the CUDA cases run on, and the settings that affect their times."""
     present = why_absent("cuda") is None
     return {
         "gpu": torch.cuda.get_device_name() if present else None,
@@ -37,7 +35,7 @@ def describe() -> dict[str, Any]:
 
 
 def _driver() -> str | None:
-    """torch knows only the CUDA version that it was built for."""
+    """Ask nvidia-smi, because torch knows only the CUDA version that it was built for."""
     try:
         lines = subprocess.check_output(_DRIVER_QUERY, text=True, timeout=_DRIVER_QUERY_S).split()
     except (OSError, subprocess.SubprocessError):

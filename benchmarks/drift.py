@@ -1,6 +1,4 @@
-"""One round of a case, corrected for the drift in the machine's speed."""
-
-from __future__ import annotations
+"""Timing one round of a case against a reference workload, to cancel drift in machine speed."""
 
 import statistics
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ from .case import Case
 from .loop import Loop
 from .reference import WORK
 
-# Far shorter than the seconds for which a machine holds one speed, and than a scheduler's slice.
+# This is far shorter than a scheduler slice, and than the seconds that one machine speed lasts.
 _BLOCK_NS = 250_000
 
 
@@ -21,11 +19,11 @@ class Round:
     reference: str
     raw_ns: float
     ratio: float
-    """The call's time as a multiple of the reference work's."""
+    """The call's time as a multiple of the reference workload's time."""
 
 
 def reference_name(case: Case) -> str:
-    """Follows from the catalog alone, so that both sides of a comparison choose alike."""
+    """Choose the reference workload from the catalog alone, so that both sides choose alike."""
     if case.hooks is None:
         return "wide"
     if not case.hooks:
@@ -46,7 +44,7 @@ def measure_round(case: Case, loop: Loop, blocks: int) -> Round:
 
 
 def interleave(loop: Loop, reference: Loop, blocks: int) -> tuple[float, float]:
-    """The median raw time and ratio of blocks of ``loop``, each between two of ``reference``."""
+    """Time blocks of ``loop`` between blocks of ``reference``. Return the median ns and ratio."""
     calls, reference_calls = loop.calls_in(_BLOCK_NS), reference.calls_in(_BLOCK_NS)
     times_ns, ratios = [], []
     before_ns = reference.ns_per_call(reference_calls)
@@ -60,7 +58,7 @@ def interleave(loop: Loop, reference: Loop, blocks: int) -> tuple[float, float]:
 
 
 def calibrate(sweeps: int) -> dict[str, float]:
-    """The ns that each reference takes on this machine, in its quieter moments."""
+    """Return each reference workload's time in ns in the machine's quieter moments."""
     loops = {name: _reference_loop(name) for name in WORK}
     calls = {name: loop.calls_in(_BLOCK_NS) for name, loop in loops.items()}
     times_ns: dict[str, list[float]] = {name: [] for name in loops}

@@ -1,6 +1,4 @@
-"""The compilers that a call can run under. Their cases get processes of their own."""
-
-from __future__ import annotations
+"""The compilers that a call can run under. Their cases run in separate processes."""
 
 import contextlib
 import functools
@@ -19,32 +17,32 @@ import torch
 
 EAGER, COMPILE, THUNDER = "eager", "compile", "thunder"
 
-# lightning-thunder 0.2.6 looks these up as it loads, and torch 2.13 has dropped named tensors.
+# lightning-thunder 0.2.6 looks these up on import, but torch 2.13 has dropped named tensors.
 _NAMED_TENSOR_METHODS = ("align_as", "align_to", "has_names", "refine_names", "rename")
 
 
 class CompileError(Exception):
-    """What is timed is not the steady state of compiled code."""
+    """The timing would not measure the steady state of compiled code."""
 
 
 @dataclass(frozen=True)
 class Compiled:
     function: Callable[..., Any]
     compilations: Callable[[], int]
-    """A count that goes up whenever the function is compiled."""
+    """Returns a count that increases whenever the function is compiled."""
 
     def first_call(self, *arguments: Any) -> None:
         before = self.compilations()
         self.function(*arguments)
         if self.compilations() == before:
-            raise CompileError("nothing was compiled; is the compiler switched off?")
+            raise CompileError("nothing was compiled; check that the compiler is not disabled")
 
     @contextlib.contextmanager
     def steady(self) -> Iterator[None]:
         before = self.compilations()
         yield
         if self.compilations() != before:
-            raise CompileError("it was compiled again while it was being timed")
+            raise CompileError("the call was compiled again while it was being timed")
 
 
 def compile_with(executor: str, function: Callable[..., Any]) -> Compiled:
@@ -58,13 +56,13 @@ def why_absent(executor: str, device: str) -> str | None:
         return "torch.compile needs triton, which is not installed"
     compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
     if executor == COMPILE and device == "cpu" and not shutil.which(compiler):
-        return "torch.compile needs a C++ compiler; install one, or name it in CXX"
+        return "torch.compile needs a C++ compiler; install one, or set CXX to its path"
     return None
 
 
 def _inductor(function: Callable[..., Any]) -> Compiled:
     config: Any = importlib.import_module("torch._inductor.config")
-    # A pool of compiling processes would compete with the timing.
+    # A pool of compile workers would compete with the timed calls for the CPU.
     config.compile_threads = 1
     # Probing for vector instructions and precompiling headers take most of a first compile, and
     # a few tiny kernels gain nothing from either.
@@ -72,7 +70,7 @@ def _inductor(function: Callable[..., Any]) -> Compiled:
     if hasattr(config, "cpp_cache_precompile_headers"):
         config.cpp_cache_precompile_headers = False
     counters = importlib.import_module("torch._dynamo.utils").counters
-    # Without `fullgraph`, what cannot be compiled would be timed as eager code.
+    # Without `fullgraph`, code that cannot be compiled would be timed as eager code.
     compiled = torch.compile(function, fullgraph=True)
     return Compiled(compiled, lambda: counters["stats"]["unique_graphs"])
 
@@ -87,24 +85,24 @@ def _thunder(function: Callable[..., Any]) -> Compiled:
 
 @functools.cache
 def _import_thunder() -> ModuleType | Exception:
-    """Tried once: a second try fails on what the first left behind, which hides the cause."""
-    with contextlib.ExitStack() as lent:
+    """Import Thunder only once: a retry fails on the first one's leftovers, hiding the cause."""
+    with contextlib.ExitStack() as stack:
         for name in _NAMED_TENSOR_METHODS:
             if not hasattr(torch.Tensor, name):
-                lent.enter_context(patch.object(torch.Tensor, name, _absent(name), create=True))
-        # It also takes `Function.apply.__func__`, and torch 2.14 has moved that method to C++.
+                stack.enter_context(patch.object(torch.Tensor, name, _stub(name), create=True))
+        # Thunder also reads `Function.apply.__func__`, but torch 2.14 moved that method to C++.
         if not hasattr(torch.autograd.Function.apply, "__func__"):
-            stand_in: Any = classmethod(_absent("apply"))
-            lent.enter_context(patch.object(torch.autograd.Function, "apply", stand_in))
+            apply: Any = classmethod(_stub("apply"))
+            stack.enter_context(patch.object(torch.autograd.Function, "apply", apply))
         try:
             return importlib.import_module("thunder")
         except Exception as error:
             return error
 
 
-def _absent(name: str) -> Callable[..., None]:
+def _stub(name: str) -> Callable[..., None]:
     def method(*arguments: object, **keywords: object) -> None:
-        raise NotImplementedError(f"this is a stand-in for {name}, lent to Thunder as it loaded")
+        raise NotImplementedError(f"{name} is only a stub, which was added to import Thunder")
 
     method.__name__ = name
     return method

@@ -18,8 +18,8 @@ from typing import Any
 Clock = Callable[[], int]
 Around = Callable[[], contextlib.AbstractContextManager[Any]]
 
-# The statement is compiled into the loop, as timeit does: a call per iteration would add 50 ns.
-# Profiles are cut at this function's name, and stored ones hold it.
+# The statement is compiled into the loop, as in timeit: a call per iteration would add 50 ns.
+# Profiles are trimmed at this function's name, and stored profiles contain it, so do not rename it.
 _SOURCE = """\
 def timed_loop({names}_loop_clock, _loop_calls):
     _loop_start = _loop_clock()
@@ -28,15 +28,15 @@ def timed_loop({names}_loop_clock, _loop_calls):
     return _loop_clock() - _loop_start
 """
 
-# Near 1,000 pending launches CUDA's queue blocks, and the clock then times the GPU. No built-in
-# call launches more than a few kernels.
+# CUDA's queue blocks at about 1,000 pending launches, and the clock would then time the GPU. No
+# built-in call launches more than a few kernels.
 CUDA_CALLS_PER_BLOCK = 100
-# CPython specialises a function's bytecode over its first few dozen calls.
+# CPython specializes a function's bytecode over its first few dozen calls.
 _FIRST_WARM_UP_CALLS = 100
 
 
 class Loop:
-    """Times one statement."""
+    """Times a statement whose locals are ``variables``. Each block runs in a new ``around()``."""
 
     def __init__(
         self,
@@ -47,7 +47,6 @@ class Loop:
         synchronise: Callable[[], None] | None = None,
         clock: Clock = time.perf_counter_ns,
     ) -> None:
-        """``variables`` are the statement's locals. Each block runs in a new ``around()``."""
         source = _SOURCE.format(
             names="".join(f"{name}, " for name in variables),
             statement=textwrap.indent(statement, " " * 8),
@@ -58,61 +57,56 @@ class Loop:
         self._names, self._clock = list(variables), clock
         self.bind(variables)
         self.around = around
-        self._synchronise = synchronise
+        self._synchronize = synchronise
         self._clock_ns = 0.0
         with around():
             self.elapsed_ns(_FIRST_WARM_UP_CALLS)
         self._clock_ns = statistics.median(self._run(repeat(None, 0)) for _ in range(25))
 
     def bind(self, variables: Mapping[str, Any]) -> None:
-        """From now on, run the statement on these values of its locals."""
         self._with_clock = partial(self.function, *(variables[name] for name in self._names))
         self._run = partial(self._with_clock, self._clock)
 
     def ns_per_call(self, calls: int, warm_up: int = 3) -> float:
-        """Time one block, after untimed calls that refill the CPU's caches.
-
-        The cost of reading the clock is left out.
-        """
+        """Time one block, after ``warm_up`` untimed calls that refill the CPU's caches."""
         return self.blocks(1, calls, warm_up)[0]
 
     def blocks(self, blocks: int, calls: int, warm_up: int) -> list[float]:
-        """The same for several blocks, with nothing between them."""
+        """Return the ns per call in each of several back-to-back blocks, after one warm-up."""
         with self.around():
             self.elapsed_ns(warm_up)
             return [max(self.elapsed_ns(calls), 0.0) / calls for _ in range(blocks)]
 
     def between(self, mark: Clock, calls: int, warm_up: int) -> None:
-        """One block, with ``mark`` called where the clock would be read."""
+        """Run one block, and call ``mark`` where the clock would be read."""
         with self.around():
             self._run(repeat(None, warm_up))
             self._with_clock(mark, repeat(None, calls))
 
     def calls_in(self, duration_ns: float) -> int:
-        """How many calls make a block of about this length."""
         fastest_ns = min(self.blocks(3, 20, warm_up=3))
         return max(1, round(duration_ns / max(fastest_ns, 1.0)))
 
     def functions(self) -> set[CodeType]:
-        """The Python functions that one call enters."""
+        """Return the Python functions that one call enters."""
         with self.around():
             return set(entered_by(partial(self._run, repeat(None, 1)))[1][1:])
 
     def code_digest(self) -> str:
-        """Two sides agree in this if a call takes the same path through the same bytecode."""
+        """Hash the bytecode that one call runs, and the path that the call takes through it."""
         digest = hashlib.sha256()
 
-        def note(frame: FrameType, event: str, _argument: object) -> Any:
+        def on_event(frame: FrameType, event: str, _argument: object) -> Any:
             code = frame.f_code
             if event == "call":
                 constants = [c for c in code.co_consts if not isinstance(c, CodeType | frozenset)]
                 digest.update(code.co_code + ascii([code.co_names, constants]).encode())
             digest.update(b"%d," % frame.f_lasti)
-            return note
+            return on_event
 
         previous = sys.gettrace()
         with self.around():
-            sys.settrace(note)
+            sys.settrace(on_event)
             try:
                 self._run(repeat(None, 1))
             finally:
@@ -120,18 +114,18 @@ class Loop:
         return digest.hexdigest()
 
     def elapsed_ns(self, calls: int) -> float:
-        """Time one block as a whole. The caller has entered ``around()``."""
+        """Return a block's total time, less the clock's cost. Call this inside ``around()``."""
         collecting = gc.isenabled()
         gc.disable()
         try:
-            if self._synchronise is None:
+            if self._synchronize is None:
                 return float(self._run(repeat(None, calls)) - self._clock_ns)
             total_ns = 0.0
             for done in range(0, calls, CUDA_CALLS_PER_BLOCK):
-                self._synchronise()
+                self._synchronize()
                 launches = min(CUDA_CALLS_PER_BLOCK, calls - done)
                 total_ns += self._run(repeat(None, launches)) - self._clock_ns
-            self._synchronise()
+            self._synchronize()
             return total_ns
         finally:
             if collecting:
@@ -139,15 +133,15 @@ class Loop:
 
 
 def entered_by(call: Callable[[], Any]) -> tuple[Any, list[CodeType]]:
-    """What the call returns, and the Python functions that it enters, in order."""
+    """Return the call's result, and the Python functions that it enters, in order."""
     entered = []
 
-    def note(frame: FrameType, event: str, _argument: object) -> None:
+    def on_event(frame: FrameType, event: str, _argument: object) -> None:
         if event == "call":
             entered.append(frame.f_code)
 
     previous = sys.getprofile()
-    sys.setprofile(note)
+    sys.setprofile(on_event)
     try:
         return call(), entered
     finally:

@@ -1,9 +1,7 @@
-"""Making PyTorch's and torchao's own types, and what some calls need.
+"""Constructors for PyTorch's and torchao's tensor types, and for objects that some calls need.
 
-Each imports what it needs only when it is called: that takes seconds, and may fail for one case.
+Imports happen inside the functions, because they take seconds and may fail for just one case.
 """
-
-from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
@@ -22,7 +20,7 @@ def dtensor(plain: torch.Tensor) -> Any:
 
 @cache
 def _mesh(device: str) -> Any:
-    """Of one rank, in a process group that communicates nothing."""
+    """Create a one-rank mesh in a fake process group, which does not communicate."""
     if not torch.distributed.is_initialized():
         fake = importlib.import_module("torch.testing._internal.distributed.fake_pg")
         torch.distributed.init_process_group("fake", rank=0, world_size=1, store=fake.FakeStore())
@@ -44,7 +42,7 @@ def jagged(plain: torch.Tensor) -> Any:
 
 @cache
 def _offsets(length: int, device: torch.device) -> torch.Tensor:
-    """Two jagged tensors have one shape only if they share this very object."""
+    # Two jagged tensors have the same shape only if they share the same offsets object.
     return torch.tensor([0, length // 2, length], device=device)
 
 
@@ -52,15 +50,15 @@ def masked(plain: torch.Tensor) -> Any:
     return torch.masked.masked_tensor(plain, torch.ones_like(plain, dtype=torch.bool))
 
 
-def quantised(weight: torch.Tensor) -> Any:
-    """The weight of a Linear that torchao has quantised to 8 bits."""
+def quantized(weight: torch.Tensor) -> Any:
+    """Return the weight of a Linear layer that torchao has quantized to 8 bits."""
     quantization = importlib.import_module("torchao.quantization")
     layer = linear_layer(weight)
-    # By default it also changes inductor's settings and the precision of every matmul.
+    # By default, torchao also changes inductor's settings and the precision of every matmul.
     quantization.quantize_(layer, quantization.Int8WeightOnlyConfig(set_inductor_config=False))
-    # torchao passes over a layer that it cannot handle, and says nothing.
+    # torchao silently skips a layer that it cannot handle.
     if torch.int8 not in _stored_types(layer.weight):
-        raise TypeError(f"torchao left the weight unquantised, as a {type(layer.weight).__name__}")
+        raise TypeError(f"torchao left the weight unquantized, as a {type(layer.weight).__name__}")
     return layer.weight
 
 

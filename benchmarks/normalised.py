@@ -1,10 +1,8 @@
-"""What asv sees: one benchmark a case, named ``normalised.track_CASE``.
+"""The benchmarks that asv discovers: one for each case, named ``normalised.track_CASE``.
 
-They are ``track_`` benchmarks because asv's own timer cannot put reference work between blocks. One
-round gives one sample: a process has a bias of its own, and asv takes samples to be independent.
+They are ``track_`` benchmarks because asv's timer cannot run a reference workload between blocks. A
+round gives one sample, because each process has its own bias and asv assumes independent samples.
 """
-
-from __future__ import annotations
 
 import json
 import math
@@ -18,44 +16,39 @@ from .executors import EAGER
 from .own_cases import all_cases
 from .preparation import prepare
 
-# asv compares only results of one version. Raise this when a change to the loop, the reference work
-# or an operand moves the values.
+# asv compares only results with the same version. Raise this when a change to the loop, a reference
+# workload or an operand changes the measured values.
 METHOD = 1
-# For `asv run`. Rounds of identical code differ by up to 3%, and the median of 12 is good to 1%.
+# `asv run` uses this. Rounds of identical code differ by up to 3%; a median of 12 is good to 1%.
 ROUNDS = 12
 
-# The median of these is good to about 1%, which is well under the difference between processes.
+# The median of this many blocks is good to about 1%, well under the difference between processes.
 _BLOCKS = 24
 _QUICK_BLOCKS = 3
-# A first compile by inductor can take most of asv's usual minute.
+# Inductor's first compile can take most of asv's default timeout of one minute.
 _COMPILING_TIMEOUT_S = 300
 
 
 def _measure(case: Case) -> float | dict[str, Any]:
     if reason := case.skip_reason:
-        _tell_plugin(skipped=reason)
+        _report(skipped=reason)
         return math.nan
     try:
         blocks = _QUICK_BLOCKS if os.environ.get("DISPATCHBENCH_QUICK") == "1" else _BLOCKS
         measured = drift.measure_round(case, prepare(case), blocks)
     except Exception as error:
-        _tell_plugin(failed=getattr(error, "told", None) or f"{type(error).__name__}: {error}")
+        _report(failed=getattr(error, "user_message", None) or f"{type(error).__name__}: {error}")
         raise
-    # Only `asv profile` comes without a calibration, and it discards the value.
+    # Only `asv profile` runs without a calibration, and it discards the value.
     stored = os.environ.get("DISPATCHBENCH_CALIBRATION")
     reference_ns = (json.loads(stored) if stored else drift.calibrate(10))[measured.reference]
-    _tell_plugin(**vars(measured), reference_ns=reference_ns)
+    _report(**vars(measured), reference_ns=reference_ns)
     return {"samples": [measured.ratio * reference_ns * 1e-9], "number": 1}
 
 
-def _tell_plugin(**facts: object) -> None:
-    """asv keeps only the value, so the plugin reads the rest from the benchmark's output."""
-    print(f"\ndispatchbench: {json.dumps(facts)}", flush=True)
-
-
-def _version(case: Case) -> str:
-    parts = (case.expression, case.call.setup, case.source_digest)
-    return f"{METHOD}: {' # '.join(filter(None, parts))}"
+def _report(**details: object) -> None:
+    """Print details for the plugin to read, because asv keeps only the benchmark's value."""
+    print(f"\ndispatchbench: {json.dumps(details)}", flush=True)
 
 
 def _benchmark(case: Case) -> Callable[[], object]:
@@ -63,10 +56,11 @@ def _benchmark(case: Case) -> Callable[[], object]:
         return _measure(case)
 
     track.__name__ = f"track_{case.id}"
+    parts = (case.expression, case.call.setup, case.source_digest)
     vars(track).update(
         unit="seconds",
         rounds=ROUNDS,
-        version=_version(case),
+        version=f"{METHOD}: {' # '.join(filter(None, parts))}",
         pretty_name=f"{case.id} (normalised)",
         pretty_source=case.expression,
     )

@@ -11,7 +11,7 @@ from torch.utils import _python_dispatch, _pytree
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any] | None
 
-# An integer, which `len` and `dim` can return too.
+# `Immediate` returns this. It is an integer so that `len` and `dim` can return it too.
 ANSWER = 7
 
 
@@ -20,7 +20,7 @@ class Subclass(torch.Tensor):
 
 
 class SubSubclass(Subclass):
-    """Beside its parent it is asked first, though it is the later argument."""
+    """Gets the call before its parent class does, even when it is the later argument."""
 
 
 class SuperSubclass(torch.Tensor):
@@ -34,7 +34,7 @@ class SuperSubclass(torch.Tensor):
 
 
 class Immediate(torch.Tensor):
-    """Computes nothing, which leaves the cost of getting to a hook and back."""
+    """Computes nothing, so a call costs only the trip to the hook and back."""
 
     @classmethod
     def __torch_function__(
@@ -56,7 +56,7 @@ class Declining(torch.Tensor):
 
 
 class Accepting(torch.Tensor):
-    """Takes a call whatever the other types are, which the inherited hook does not."""
+    """Accepts a call whatever the other argument types are, unlike the inherited hook."""
 
     @classmethod
     def __torch_function__(
@@ -67,7 +67,7 @@ class Accepting(torch.Tensor):
 
 
 class Duck:
-    """No Tensor at all: holds one, and takes part through the hook alone."""
+    """A class that holds a Tensor without being one, and takes part only through its hook."""
 
     def __init__(self, plain: torch.Tensor) -> None:
         self.plain = plain
@@ -102,7 +102,7 @@ class Wrapper(torch.Tensor):
 
 
 class PytreeWrapper(torch.Tensor):
-    """A wrapper for any operation, written as PyTorch's own and torchao's are."""
+    """A wrapper subclass for any operation, written in the style of PyTorch's and torchao's."""
 
     plain: torch.Tensor
 

@@ -1,6 +1,4 @@
-"""The user's cases file, which ``DISPATCHBENCH_CASES`` names."""
-
-from __future__ import annotations
+"""Loading the user's cases file, which ``DISPATCHBENCH_CASES`` names."""
 
 import contextlib
 import difflib
@@ -24,23 +22,23 @@ Row = TypeVar("Row", Call, Operand)
 
 
 class CasesFileError(Exception):
-    """The message starts with the file and the line."""
+    """An error in a cases file. The message starts with the file and the line."""
 
     @property
-    def told(self) -> str:
-        """What the user is told, which needs no name of ours before it."""
+    def user_message(self) -> str:
+        """The text to show the user, without the exception's class name in front."""
         return str(self)
 
 
 def all_cases() -> dict[str, Case]:
-    """The built-in cases, and then the file's."""
+    """Return the built-in cases, followed by those of the cases file."""
     file = os.environ.get("DISPATCHBENCH_CASES")
     return _with_file(file) if file else catalog.CASES
 
 
 @contextlib.contextmanager
-def blaming(case: Case) -> Iterator[None]:
-    """Gives a failure of one of the file's cases the line that led to it."""
+def locating_errors(case: Case) -> Iterator[None]:
+    """If a case from the cases file fails, add the responsible line to the error."""
     try:
         yield
     except Exception as error:
@@ -58,30 +56,31 @@ def _with_file(file: str) -> dict[str, Case]:
     calls = _rows(file, names, "CALLS", Call, catalog.CALLS)
     operands = _rows(file, names, "OPERANDS", Operand, catalog.OPERANDS)
     if not calls and not operands:
-        raise CasesFileError(f"{file} has no `OPERANDS = [...]` and no `CALLS = [...]`")
+        raise CasesFileError(f"{file} must define `OPERANDS = [...]` or `CALLS = [...]`")
 
     every_call, every_operand = {**catalog.CALLS, **calls}, {**catalog.OPERANDS, **operands}
-    meetings = [
-        (call, _named(name, every_operand, "operand", call))
+    combinations = [
+        (call, _look_up(name, every_operand, "operand", call))
         for call in calls.values()
         for name in ("tensor", *(call.operands or operands or ["subclass"]))
     ]
     for operand in operands.values():
         for name in operand.calls:
-            meetings.append((_named(name, every_call, "call", operand), operand))
-    digest = hashlib.sha256(b"\0".join([source, *_helpers(file)])).hexdigest()[:12]
+            combinations.append((_look_up(name, every_call, "call", operand), operand))
+    digest = hashlib.sha256(b"\0".join([source, *_helper_sources(file)])).hexdigest()[:12]
     own = [
         case
-        for call, operand in meetings
+        for call, operand in combinations
         for case in catalog.make_cases(call, operand, default=True, source_digest=digest)
     ]
-    # The plain cases that overhead is counted from join the default set too.
-    plain = [replace(catalog.CASES[i], default=True) for i in _built_in_plain_ids(own)]
+    # The plain Tensor cases are the baseline for overhead, so they join the default set too.
+    plain_ids = [case.plain_id for case in own if case.plain_id in catalog.CASES]
+    plain = [replace(catalog.CASES[case_id], default=True) for case_id in plain_ids]
     return catalog.by_id([*catalog.CASES.values(), *plain, *own])
 
 
-def _helpers(file: str) -> Iterator[bytes]:
-    """The source of each module that was imported from beside the file, less the one under test."""
+def _helper_sources(file: str) -> Iterator[bytes]:
+    """Yield the source of the modules imported from the file's folder, but not the tested one."""
     for name, module in sorted(sys.modules.items()):
         top, path = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
         beside = os.path.join(os.path.dirname(file), top)
@@ -91,17 +90,13 @@ def _helpers(file: str) -> Iterator[bytes]:
                 yield stream.read()
 
 
-def _built_in_plain_ids(cases: list[Case]) -> list[str]:
-    return [case.plain_id for case in cases if case.plain_id in catalog.CASES]
-
-
 def _run(file: str, source: bytes) -> dict[str, Any]:
-    # This environment need not have dispatchbench, and must not load a second copy of the suite.
+    # This environment may lack dispatchbench, and must not load a second copy of the suite.
     for name in ("dispatchbench", "dispatchbench.suite"):
         sys.modules.setdefault(name, ModuleType(name))
     sys.modules["dispatchbench.suite.api"] = vars(sys.modules["dispatchbench.suite"])["api"] = api
     vars(sys.modules["dispatchbench"])["suite"] = sys.modules["dispatchbench.suite"]
-    # Last, so that a checkout's own `torch` folder beside the file shadows nothing.
+    # The folder goes last, so that a checkout's `torch` folder next to the file shadows nothing.
     sys.path.append(os.path.dirname(file))
 
     module = sys.modules[_MODULE] = ModuleType(_MODULE)
@@ -118,12 +113,13 @@ def _rows(
 ) -> dict[str, Row]:
     listed = names.get(list_name, ())
     if not isinstance(listed, list | tuple) or not all(isinstance(row, kind) for row in listed):
-        place = _place(file, _line_that_assigns(file, list_name))
-        raise CasesFileError(f"{place}: `{list_name}` must be a list of `{kind.__name__}(...)`")
+        location = _location(file, _line_that_assigns(file, list_name))
+        raise CasesFileError(f"{location}: `{list_name}` must be a list of `{kind.__name__}(...)`")
     rows: dict[str, Row] = {}
     for row in listed:
         if row.name in taken or row.name in rows:
-            raise CasesFileError(f"{_place(row._file, row._line)}: the name {row.name!r} is taken")
+            location = _location(row._file, row._line)
+            raise CasesFileError(f"{location}: the name {row.name!r} is taken; choose another")
         rows[row.name] = row
     return rows
 
@@ -134,23 +130,23 @@ def _line_that_assigns(file: str, name: str) -> int | None:
     return lines[-1] if lines else None
 
 
-def _named(name: str, rows: Mapping[str, Row], kind: str, asker: Call | Operand) -> Row:
+def _look_up(name: str, rows: Mapping[str, Row], kind: str, source: Call | Operand) -> Row:
     if name not in rows:
         near = difflib.get_close_matches(name, rows) or list(rows)
-        place = _place(asker._file, asker._line)
-        raise CasesFileError(f"{place}: there is no {kind} {name!r}; try {', '.join(near)}")
+        location = _location(source._file, source._line)
+        raise CasesFileError(f"{location}: there is no {kind} {name!r}; try {', '.join(near)}")
     return rows[name]
 
 
 def _located(error: BaseException, file: str, line: int | None) -> CasesFileError:
-    """At the last line of the file that was running, if any was."""
+    """Wrap the error with the last line of ``file`` in its traceback, or else with ``line``."""
     frames = traceback.extract_tb(error.__traceback__)
     line = next((frame.lineno for frame in reversed(frames) if frame.filename == file), line)
     cause = str(error)
     if isinstance(error, SyntaxError) and error.filename == file:
         line, cause = error.lineno, error.msg
-    return CasesFileError(f"{_place(file, line)}: {type(error).__name__}: {cause}")
+    return CasesFileError(f"{_location(file, line)}: {type(error).__name__}: {cause}")
 
 
-def _place(file: str, line: int | None) -> str:
+def _location(file: str, line: int | None) -> str:
     return f"{file}, line {line}" if line else file

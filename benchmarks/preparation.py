@@ -1,4 +1,4 @@
-"""From a case to its loop: the operands made, the compiling done and the route proved."""
+"""Turning a case into a loop: creating its operands, compiling it and proving its route."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from . import devices, executors, route
 from .case import Case
 from .catalog import OPERANDS
 from .loop import Around, Loop, entered_by
-from .own_cases import blaming
+from .own_cases import locating_errors
 
 
 @dataclass(frozen=True)
 class _Scene:
-    """A statement with all that it names."""
+    """A statement, together with the globals and locals that it needs."""
 
     statement: str
     result: str | None
@@ -31,14 +31,11 @@ class _Scene:
     variables: dict[str, Any]
     device: str
 
-    def seed(self) -> None:
-        # Seeding every device takes milliseconds, which is longer than the rest of a preparation.
-        on_cpu = self.device == "cpu"
-        (torch.default_generator.manual_seed if on_cpu else torch.manual_seed)(0)
-
     def run(self) -> tuple[Any, list[CodeType]]:
-        """Once: its result, and the Python functions that it enters."""
-        self.seed()
+        """Run the statement once. Return its result and the Python functions that it enters."""
+        # Seeding every device takes milliseconds, longer than the rest of preparing a case.
+        seed = torch.default_generator.manual_seed if self.device == "cpu" else torch.manual_seed
+        seed(0)
         names = {**self.namespace, **self.variables}
         if self.result is None:
             return entered_by(partial(eval, self.statement, names))
@@ -47,24 +44,24 @@ class _Scene:
 
 
 def prepare(case: Case) -> Loop:
-    """Raises whatever the case raises."""
+    """Return the case's loop. An error in the case or in its route proof propagates."""
     # A library under test can change torch's dispatch just by being imported.
     importlib.import_module(os.environ.get("DISPATCHBENCH_PACKAGE") or "torch")
-    with blaming(case):
+    with locating_errors(case):
         return _prepare(case)
 
 
 def renew_operands(case: Case, loop: Loop) -> None:
-    """Give a prepared eager case new operands, which then lie elsewhere in memory."""
+    """Give a prepared eager case new operands, at new memory addresses."""
     torch.default_generator.manual_seed(0)
-    with blaming(case), loop.around():
+    with locating_errors(case), loop.around():
         loop.bind(_scene(case).variables)
 
 
 def _prepare(case: Case) -> Loop:
     expected, _ = _scene(replace(case, operand=OPERANDS["tensor"])).run()
 
-    # A call that names the context enters it itself, inside the clock.
+    # A call that mentions `context` enters it itself, so entering is part of the timing.
     inside = "context" in _names_in(case.expression) - case.call._namespace.keys()
     around: Around = (not inside and case.operand.context) or contextlib.nullcontext
     with around():
@@ -75,13 +72,13 @@ def _prepare(case: Case) -> Loop:
     with around():
         result, entered = scene.run()
     route.prove(case, [scene.variables["a"], scene.variables["b"]], entered, result, expected)
-    synchronise = devices.synchroniser(case.device)
-    return Loop(scene.statement, scene.variables, scene.namespace, around, synchronise)
+    synchronize = devices.synchronizer(case.device)
+    return Loop(scene.statement, scene.variables, scene.namespace, around, synchronize)
 
 
 def _scene(case: Case) -> _Scene:
     call, operand, device = case.call, case.operand, case.device
-    # Small whole numbers of both signs, so that results are exact. Two are [1, -2] and [3, 5].
+    # Small integers of both signs keep results exact. Shape (2,) gives [1, -2] and [3, 5].
     steps = range(math.prod(call.shape))
     plain_a, plain_b = (
         torch.tensor(values, device=device).reshape(call.shape).clone()
@@ -91,11 +88,8 @@ def _scene(case: Case) -> _Scene:
     if call.needs_tensor_receiver and not isinstance(a, torch.Tensor):
         a = plain_a
     namespace = {"torch": torch, "F": torch.nn.functional, **call._namespace}
-    offered = {
-        "wrap": operand.wrap,
-        "device": torch.device(device),
-        "context": operand.context or contextlib.nullcontext,
-    }
+    context = operand.context or contextlib.nullcontext
+    offered = {"wrap": operand.wrap, "device": torch.device(device), "context": context}
     given = {"a": a, "b": b, **{name: offered[name] for name in offered if name not in namespace}}
     names = {**namespace, **given}
     exec(call.setup, names)
@@ -108,7 +102,7 @@ def _scene(case: Case) -> _Scene:
 
 
 def _compiled(scene: _Scene, executor: str) -> tuple[_Scene, Around]:
-    """The scene that calls the compiled expression, and the guard on its staying compiled."""
+    """Return a scene that calls the compiled expression, and a guard against recompilation."""
     used = [name for name in scene.variables if name in _names_in(scene.statement)]
     function = eval(f"lambda {', '.join(used)}: {scene.statement}", dict(scene.namespace))
     compiled = executors.compile_with(executor, function)

@@ -1,9 +1,9 @@
-"""Torch-free work, timed beside a case to learn how fast the machine is at that moment.
+"""The reference workloads: torch-free code, timed next to a case to measure the machine's speed.
 
-A busy neighbour slows sprawling code more than compact code, because they share the CPU's caches.
-So the work comes in three widths, and a case is divided by the one most like it.
+A busy neighbor shares the CPU's caches, so it slows large code more than compact code. There are
+therefore three workloads, and a case's time is divided by that of the most similar one.
 
-Stored results are multiples of this work. Any change to it needs a new ``normalised.METHOD``.
+Stored results are multiples of these times, so any change here needs a new ``normalised.METHOD``.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ _BOXES = (_Box(1.5), _Box(2.5))
 
 
 def narrow() -> None:
-    """Short calls into C that parse arguments and allocate, as a plain Tensor call does."""
+    """Make short calls into C that parse arguments and allocate, as a plain Tensor call does."""
     struct.unpack("<dq", struct.pack("<dq", 1.5, 3))
     _PATTERN.match("abc/12")
     _DECIMAL * _DECIMAL + _DECIMAL
@@ -64,13 +64,13 @@ def narrow() -> None:
 
 
 def medium() -> None:
-    """The same, and Python code in the shape of a hook."""
+    """Run ``narrow``, and then Python code that resembles a hook."""
     narrow()
     _Box.apply(operator.add, (_Box,), _BOXES)
 
 
 def wide() -> None:
-    """The same again, and enough library code to overflow the first-level caches."""
+    """Run ``medium``, and then enough library code to overflow the first-level caches."""
     medium()
     _FRACTION + _FRACTION
     copy.copy(_BOXES[0])

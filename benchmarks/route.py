@@ -1,6 +1,4 @@
-"""Proof, outside the timed loop, that a case takes the route it claims and computes the result."""
-
-from __future__ import annotations
+"""The route proof: an untimed check that a case enters its hooks and returns the right result."""
 
 import inspect
 import textwrap
@@ -14,17 +12,17 @@ from .case import Case
 from .executors import EAGER
 
 _HOOK_NAMES = ("__torch_function__", "__torch_dispatch__")
-_SHOWN_CHARACTERS = 70
+_MAX_REPR_LENGTH = 70
 
 
 class RouteError(Exception):
-    """A case no longer measures what its name says."""
+    """A case does not measure what its name says."""
 
 
 def prove(
     case: Case, operands: list[Any], entered: list[CodeType], result: Any, expected: Any
 ) -> None:
-    """``entered`` and ``result`` are from one call, and ``expected`` from one on plain tensors."""
+    """Check one call's ``entered`` functions and ``result``. Plain tensors gave ``expected``."""
     if case.hooks is not None:
         _check_hooks(case, _codes(case.hooks), entered)
     elif case.executor == EAGER:
@@ -34,20 +32,20 @@ def prove(
     if case.operand.is_right is None:
         _check_result(case, result, expected)
     elif not case.operand.is_right(result, expected):
-        raise _wrong(case, result, expected)
+        raise _wrong_result(case, result, expected)
 
 
 def _codes(hooks: Sequence[Any]) -> list[CodeType]:
-    """A hook that has moved to C++ leaves no frame. The result's type still shows that it ran."""
+    # A hook that is written in C++ leaves no frame, but the result's type still shows that it ran.
     functions = (inspect.unwrap(hook) for hook in hooks)
     return [function.__code__ for function in functions if hasattr(function, "__code__")]
 
 
 def _check_hooks(case: Case, claimed: list[CodeType], entered: list[CodeType]) -> None:
-    # A hook under a nameless decorator is known by its outer function, whatever that is called.
+    # A decorator that does not use `wraps` hides a hook's name, so only its wrapper is matched.
     decorated = any(code.co_name not in _HOOK_NAMES for code in claimed)
     hooks = [c for c in entered if c in claimed or (c.co_name in _HOOK_NAMES and not decorated)]
-    # Entering one more often is a cost, and is there to be timed.
+    # Entering a hook repeatedly is a cost to measure, not a wrong route.
     hooks = list(dict.fromkeys(hooks))
     if hooks != claimed:
         raise RouteError(f"{case.id} should enter {_names(claimed)}, but entered {_names(hooks)}")
@@ -58,18 +56,17 @@ def _check_own_hooks(case: Case, operands: list[Any], entered: list[CodeType], r
     kinds = [type(each) for each in operands + context if type(each) is not torch.Tensor]
     if not kinds:
         raise RouteError(
-            f"{case.id} would time a plain Tensor. If `wrap` should give one, state "
-            "`function_hooks=[]`"
+            f"{case.id} would time a plain Tensor. If that is intended, set `function_hooks=[]`"
         )
-    # A function of the type's own library need not go through torch's dispatch at all.
+    # A function from the type's own library may bypass torch's dispatch entirely.
     if case.call.plain:
         return
     names = {"nothing": (), "torch_function": _HOOK_NAMES[:1], "dispatcher": _HOOK_NAMES}
     own = _codes([getattr(kind, name, None) for kind in kinds for name in names[case.call.reaches]])
     if own and not set(own) & set(entered) and type(result) not in kinds:
         raise RouteError(
-            f"{case.id} neither entered a hook of {kinds[0].__name__} nor returned one. If the "
-            "call should reach no hook, state `reaches`"
+            f"{case.id} neither entered a hook of {kinds[0].__name__} nor returned that type. "
+            "If the call should not reach a hook, set `reaches`"
         )
 
 
@@ -78,22 +75,22 @@ def _check_result(case: Case, result: Any, expected: Any) -> None:
         right = _is_close(_unwrapped(case, result), expected)
     elif isinstance(expected, tuple | list) and isinstance(result, tuple | list):
         right = len(result) == len(expected)
-        for ours, theirs in zip(result, expected, strict=False):
-            _check_result(case, ours, theirs)
+        for item, expected_item in zip(result, expected, strict=False):
+            _check_result(case, item, expected_item)
     elif isinstance(expected, dict) and isinstance(result, dict):
         right = list(result) == list(expected)
         _check_result(case, list(result.values()), list(expected.values()))
     else:
         right = result == expected
-        # An array compares item by item.
+        # Comparing arrays gives one result per element.
         right = right.all() if hasattr(right, "all") else right
     if not right:
-        raise _wrong(case, result, expected)
+        raise _wrong_result(case, result, expected)
 
 
 def _unwrapped(case: Case, result: Any) -> torch.Tensor:
     operand = case.operand
-    # What a statement leaves behind, such as a gradient, need not be of the operand's type.
+    # A statement's result, such as a gradient, need not have the operand's type.
     if operand.returns and case.call.result is None:
         wanted = operand.returns if case.call.reaches != "nothing" else type(result)
         if type(result) is not wanted:
@@ -101,15 +98,14 @@ def _unwrapped(case: Case, result: Any) -> torch.Tensor:
                 f"{case.id} should return a {wanted.__name__}, "
                 f"but returned a {type(result).__name__}"
             )
-    plain = (
-        operand.unwrap(result) if operand.unwrap and type(result) is not torch.Tensor else result
-    )
-    if not isinstance(plain, torch.Tensor) or _is_wrapper(plain):
+    if operand.unwrap and type(result) is not torch.Tensor:
+        result = operand.unwrap(result)
+    if not isinstance(result, torch.Tensor) or _is_wrapper(result):
         raise RouteError(
-            f"{case.id} returned a {type(plain).__name__}: `unwrap` must give the Tensor in it"
+            f"{case.id} returned a {type(result).__name__}; `unwrap` must extract its plain Tensor"
         )
     with torch._C.DisableTorchFunctionSubclass():
-        return plain.as_subclass(torch.Tensor)
+        return result.as_subclass(torch.Tensor)
 
 
 def _is_wrapper(tensor: torch.Tensor) -> bool:
@@ -117,25 +113,22 @@ def _is_wrapper(tensor: torch.Tensor) -> bool:
 
 
 def _is_close(result: torch.Tensor, expected: torch.Tensor) -> bool:
-    def layout(tensor: torch.Tensor) -> tuple[Any, ...]:
-        return tensor.shape, tensor.dtype, tensor.device
-
+    alike = all(getattr(result, n) == getattr(expected, n) for n in ("shape", "dtype", "device"))
     # A compiler may round differently.
-    return layout(result) == layout(expected) and torch.allclose(result, expected, equal_nan=True)
+    return alike and torch.allclose(result, expected, equal_nan=True)
 
 
-def _wrong(case: Case, result: Any, expected: Any) -> RouteError:
-    hint = ". If no two calls agree, state `check_result=False`" * bool(case.source_digest)
-    return RouteError(
-        f"{case.id} gave {_shown(result)}, where plain tensors give {_shown(expected)}{hint}"
-    )
+def _wrong_result(case: Case, result: Any, expected: Any) -> RouteError:
+    hint = ". If results vary, set `check_result=False`" * bool(case.source_digest)
+    got, wanted = _short_repr(result), _short_repr(expected)
+    return RouteError(f"{case.id} gave {got}, but plain tensors give {wanted}{hint}")
 
 
-def _shown(result: Any) -> str:
+def _short_repr(result: Any) -> str:
     try:
-        return textwrap.shorten(repr(result), _SHOWN_CHARACTERS, placeholder="...")
+        return textwrap.shorten(repr(result), _MAX_REPR_LENGTH, placeholder="...")
     except Exception:
-        # Printing a tensor takes many operations, which a subclass need not have.
+        # Printing a tensor uses many operations, which a subclass may not implement.
         return f"a {type(result).__name__}"
 
 

@@ -1,8 +1,8 @@
-"""Run a script with chosen packages taken from chosen folders, whatever is installed.
+"""Run a script that imports the given packages from the given folders, whatever is installed.
 
     python launch.py '{"torch": "/folder/that/holds/it"}' SCRIPT [ARGS]
 
-``sys.path`` cannot do this: an editable install is an import hook, and comes before it.
+``sys.path`` cannot do this: an editable install is an import hook, which takes precedence.
 """
 
 from __future__ import annotations
@@ -12,25 +12,23 @@ import os
 import runpy
 import sys
 from collections.abc import Container, Sequence
-from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder
+from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder
 from typing import Any
 
 
-class _Pinned:
+class _PinnedFinder:
     def __init__(self, folders: dict[str, str]) -> None:
         self._folders = folders
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: Any = None
-    ) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> Any:
         folder = self._folders.get(name)
         return None if folder is None else PathFinder.find_spec(name, [folder])
 
 
-class _Blinded:
-    """An import hook that no longer sees the pinned packages.
+class _FilteredFinder:
+    """Wraps an import hook to hide the pinned packages from it.
 
-    Some hooks serve every submodule by name, so they would supply the ones that a commit lacks.
+    Some hooks serve every submodule by name, so they would supply modules that a commit lacks.
     """
 
     def __init__(self, finder: Any, packages: Container[str]) -> None:
@@ -49,12 +47,12 @@ class _Blinded:
 def main() -> None:
     folders = json.loads(sys.argv[1])
     standard = (BuiltinImporter, FrozenImporter, PathFinder)
-    others: list[Any] = [f if f in standard else _Blinded(f, folders) for f in sys.meta_path]
-    sys.meta_path[:] = [_Pinned(folders), *others]
+    rest: list[Any] = [f if f in standard else _FilteredFinder(f, folders) for f in sys.meta_path]
+    sys.meta_path[:] = [_PinnedFinder(folders), *rest]
 
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
-    # It has had its effect, which asv's script would undo if it saw the variable.
+    # PYTHONPATH is already in `sys.path`, and asv's script would remove it if it saw the variable.
     os.environ.pop("PYTHONPATH", None)
     del sys.argv[:2]
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -1,4 +1,4 @@
-"""Run a script as Python would, scanned or only timed, and write what came of it to a file.
+"""Run a script as Python would, either scanning or only timing it, and save the outcome as JSON.
 
 python scan_script.py '{"output": FILE, "scan": true, ...}' SCRIPT [ARGS]
 """
@@ -31,7 +31,7 @@ class _Run:
         self._start = time.perf_counter()
 
     def run(self, script: str) -> None:
-        os._exit = self._exit_at_once
+        os._exit = self._finish_and_exit
         failure = None
         if self._probe:
             self._probe.start(sys._getframe())
@@ -44,13 +44,13 @@ class _Run:
                 failure = error
         try:
             if not isinstance(failure, KeyboardInterrupt):
-                # As Python does before it exits: the script's threads are part of the workload.
+                # Wait for the script's threads, as Python does: they are part of the workload.
                 threading._shutdown()  # type: ignore[attr-defined]
         except KeyboardInterrupt as error:
             failure = error
         self._finish(failure)
 
-    def _exit_at_once(self, status: int) -> NoReturn:
+    def _finish_and_exit(self, status: int) -> NoReturn:
         self._finish(SystemExit(status) if status else None)
         self._real_exit(0 if os.getpid() == self._pid else status)
 
@@ -66,15 +66,15 @@ class _Run:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
         text = failure and _traceback(failure)
         if text:
-            _say(text.rstrip())
-        found = self._probe.findings(_say, benchmark=not interrupted) if self._probe else {}
+            _log(text.rstrip())
+        found = self._probe.findings(_log, benchmark=not interrupted) if self._probe else {}
         result = {"seconds": seconds, "traceback": text, "interrupted": interrupted, "found": found}
         with open(self._output, "w", encoding="ascii") as file:
             json.dump(result, file)
 
 
 def _run_as_main(file: str) -> None:
-    """Unlike ``runpy``'s, this module stays `__main__` for the threads that outlive its body."""
+    """Run the file as `__main__`. ``runpy`` would drop that module while its threads still run."""
     module = sys.modules["__main__"] = ModuleType("__main__")
     loader = SourceFileLoader("__main__", file)
     vars(module).update(__file__=file, __cached__=None, __loader__=loader, __builtins__=builtins)
@@ -82,7 +82,7 @@ def _run_as_main(file: str) -> None:
 
 
 def _probe(options: dict[str, Any]) -> Any:
-    """By path, since this environment need not have dispatchbench."""
+    """Import the probe by path, because this environment may not have dispatchbench."""
     spec = ModuleSpec(_PROBE, None, is_package=True)
     spec.submodule_search_locations = [os.path.join(_HERE, "probe")]
     sys.modules[_PROBE] = importlib.util.module_from_spec(spec)
@@ -90,13 +90,13 @@ def _probe(options: dict[str, Any]) -> Any:
     return module.Probe(options["benchmark"], options["torch_patterns"])
 
 
-def _say(text: str) -> None:
-    """The script may have replaced or closed ``sys.stderr``."""
+def _log(text: str) -> None:
+    """Write to file descriptor 2, because the script may have replaced or closed ``sys.stderr``."""
     os.write(2, f"{text}\n".encode(errors="backslashreplace"))
 
 
 def _traceback(error: BaseException) -> str:
-    """Without the frames that started the script."""
+    """Format the error's traceback without the frames that started the script."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next

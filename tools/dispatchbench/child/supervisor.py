@@ -1,12 +1,12 @@
-"""Fork the measured processes, say how each one ends, and end them when the lifeline closes.
+"""Fork the measured processes, report how each one ends, and kill them when STOP_FD closes.
 
-    python supervisor.py LIFELINE_FD FOLDER CHILDREN
+    python supervisor.py STOP_FD FOLDER CHILDREN
 
-CHILDREN is JSON: for each, its script and arguments, wrapper, socket and folder. The system closes
-the lifeline however the controlling process ends, so nothing here outlives even its SIGKILL.
+CHILDREN is a JSON list with each child's arguments, wrapper, socket, folder and output file. The
+kernel closes the STOP_FD socket however the controlling process ends, even by SIGKILL.
 
-The children are forked before torch is imported. They so share their address layout and their hash
-seed, which otherwise make two processes of one program differ by a few percent.
+The children are forked before torch is imported. Forks share their address layout and hash seed,
+which would otherwise make two processes of the same program differ by a few percent.
 """
 
 from __future__ import annotations
@@ -19,11 +19,11 @@ import signal
 import sys
 from typing import Any
 
-# A killed process is gone at once, unless a profiler holds it.
-_REAPING_S = 2
+# A killed process exits at once, unless a profiler is attached to it.
+_REAP_TIMEOUT_S = 2
 
 
-def _become(child: dict[str, Any], others: list[int]) -> None:
+def _run_child(child: dict[str, Any], others: list[int]) -> None:
     for descriptor in others:
         os.close(descriptor)
     os.chdir(child["folder"])
@@ -32,7 +32,7 @@ def _become(child: dict[str, Any], others: list[int]) -> None:
     os.dup2(output, 2)
     os.close(output)
     if wrapper := child["wrapper"]:
-        # What the wrapper leaves in its temporary folder then goes with the child's.
+        # This way, the wrapper's temporary files are removed with the child's folder.
         environ = {**os.environ, "TMPDIR": child["folder"]}
         os.execve(wrapper[0], [*wrapper, sys.executable, *child["arguments"]], environ)
     sys.argv[:] = child["arguments"]
@@ -46,8 +46,8 @@ def _report_exit(pid: int, channel: int) -> None:
         os.write(channel, b"\n" + json.dumps({"exit": status}).encode() + b"\n")
 
 
-def _keep(channels: dict[int, int], lifeline: int, folder: str) -> None:
-    # Imported after the forks, which must not inherit them.
+def _supervise(channels: dict[int, int], stop_fd: int, folder: str) -> None:
+    # These are imported after forking, so that the children do not inherit them.
     import shutil
     import threading
 
@@ -58,32 +58,32 @@ def _keep(channels: dict[int, int], lifeline: int, folder: str) -> None:
         }
         for waiter in waiters.values():
             waiter.start()
-        os.read(lifeline, 1)
+        os.read(stop_fd, 1)
         for pid, waiter in waiters.items():
             if waiter.is_alive():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
         for waiter in waiters.values():
-            waiter.join(_REAPING_S)
+            waiter.join(_REAP_TIMEOUT_S)
         shutil.rmtree(folder, ignore_errors=True)
     finally:
-        # Whatever the children started is in this group, and so is a profiler.
+        # This group includes any profiler, and everything that the children started.
         os.killpg(0, signal.SIGKILL)
 
 
 def main() -> None:
-    # A group of our own is also out of reach of the terminal's Ctrl-C.
+    # A separate process group also keeps the terminal's Ctrl-C from reaching these processes.
     os.setpgid(0, 0)
-    lifeline, folder, children = int(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3])
-    descriptors = {lifeline, *(child["channel"] for child in children)}
+    stop_fd, folder, children = int(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3])
+    descriptors = {stop_fd, *(child["channel"] for child in children)}
     channels = {}
     for child in children:
         if pid := os.fork():
             channels[pid] = child["channel"]
         else:
-            _become(child, sorted(descriptors - {child["channel"]}))
+            _run_child(child, sorted(descriptors - {child["channel"]}))
             return
-    _keep(channels, lifeline, folder)
+    _supervise(channels, stop_fd, folder)
 
 
 if __name__ == "__main__":

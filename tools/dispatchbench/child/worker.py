@@ -1,8 +1,8 @@
-"""Answer the controlling process's requests, one JSON line each way, until it hangs up.
+"""Answer the controlling process's requests, one JSON line each way, until it disconnects.
 
     python launch.py FOLDERS worker.py SUITE_DIR SOCKET_FD
 
-Each method of ``Requests`` is a request. torch is imported only by those that need it.
+Each method of ``Requests`` handles one request. Only the requests that need torch import it.
 """
 
 from __future__ import annotations
@@ -31,16 +31,16 @@ from typing import Any
 _SUITE = "dispatchbench_suite"
 _PR_SET_PTRACER = 0x59616D61
 _HEARTBEAT_S = 0.5
-# Long enough for the time between blocks to be under 1% of a profile.
+# Blocks this long keep the time between them under 1% of a profile.
 _SPIN_BLOCK_NS = 20_000_000
 # After other cases have run, this many calls bring even a short block to its steady time.
 _SWEEP_WARM_UP_CALLS = 30
-# torch lists these among its build settings, but they say what was built and not how.
-_NO_FLAGS = ("COMMIT_SHA", "TORCH_VERSION")
+# torch lists these among its build settings, but they identify the source and are not flags.
+_NOT_FLAGS = ("COMMIT_SHA", "TORCH_VERSION")
 
 
 def _suite(module: str) -> Any:
-    """A module of the suite, under a name that no checkout or environment can shadow."""
+    """Import a module of the suite, under a name that no checkout or environment can shadow."""
     if _SUITE not in sys.modules:
         spec = ModuleSpec(_SUITE, None, is_package=True)
         spec.submodule_search_locations = [sys.argv[1]]
@@ -49,14 +49,14 @@ def _suite(module: str) -> Any:
 
 
 def _case(case_id: str) -> Any:
-    """A built-in case must not meet what a cases file does as it loads."""
+    """Find a case. A built-in case does not load the cases file, which may have side effects."""
     return _suite("catalog").CASES.get(case_id) or _suite("own_cases").all_cases()[case_id]
 
 
 class _Heartbeat:
-    """An import hook that finds nothing, and sends a blank line now and then.
+    """An import hook that finds nothing, but periodically sends a blank line as a heartbeat.
 
-    A case's first call can compile thousands of modules, which must not be taken for a hang.
+    A case's first call can compile thousands of modules, which must not be mistaken for a hang.
     """
 
     def __init__(self, channel: socket.socket) -> None:
@@ -73,7 +73,7 @@ class _Heartbeat:
 
 @contextlib.contextmanager
 def _importing(channel: socket.socket) -> Iterator[None]:
-    # Looking for garbage takes a fifth of the time that importing torch does.
+    # Garbage collection takes a fifth of the time of importing torch.
     gc.disable()
     heartbeat: Any = _Heartbeat(channel)
     sys.meta_path.insert(0, heartbeat)
@@ -96,7 +96,7 @@ class Requests:
         self._counting: Any = None
 
     def locate(self, package: str) -> dict[str, Any]:
-        """Where the package is installed, without importing it."""
+        """Find the package's folders and version without importing it."""
         spec = importlib.util.find_spec(package)
         try:
             version = importlib.metadata.version(package)
@@ -114,7 +114,7 @@ class Requests:
         return sys.version
 
     def load(self, package: str) -> dict[str, Any]:
-        """Import torch and the package, and say which files that took."""
+        """Import torch and the package. Return the package's loaded files, and version details."""
         with _importing(self._channel):
             import torch
 
@@ -125,7 +125,7 @@ class Requests:
             if name.partition(".")[0] == package and hasattr(module, "__dict__")
         }
         return {
-            # torch gives some stand-in modules, such as torch.ops, a made-up relative file name.
+            # torch gives some synthetic modules, such as torch.ops, a made-up relative file name.
             "files": {name: file for name, file in files.items() if file and os.path.isabs(file)},
             "python": platform.python_version(),
             "python_build": sys.version,
@@ -140,9 +140,8 @@ class Requests:
 
         shown = torch.__config__.show()
         settings = shown.partition("Build settings: ")[2]
-        flags = dict(re.findall(r"(\w+)= *(.*?)(?:, (?=\w+=)|,? *$)", settings.strip()))
-        for name in _NO_FLAGS:
-            flags.pop(name, None)
+        pairs = re.findall(r"(\w+)= *(.*?)(?:, (?=\w+=)|,? *$)", settings.strip())
+        flags = {name: value for name, value in pairs if name not in _NOT_FLAGS}
         compilers = re.findall(r"^ *- ((?:GCC|clang|MSVC) .*)", shown, re.MULTILINE)
         return {**flags, "compiler": ", ".join(compilers)}
 
@@ -152,19 +151,8 @@ class Requests:
     def cases(self, with_own: bool) -> list[dict[str, Any]]:
         with _importing(self._channel):
             cases = _suite("own_cases").all_cases() if with_own else _suite("catalog").CASES
-        return [
-            {
-                "id": case.id,
-                "expression": case.expression,
-                "plain_id": case.plain_id,
-                "skip_reason": case.skip_reason,
-                "default": case.default,
-                "device": case.device,
-                "executor": case.executor,
-                "process": case.process,
-            }
-            for case in cases.values()
-        ]
+        fields = "id expression plain_id skip_reason default device executor process"
+        return [{name: getattr(case, name) for name in fields.split()} for case in cases.values()]
 
     def prepare(self, case: str) -> None:
         with _importing(self._channel):
@@ -174,7 +162,7 @@ class Requests:
         return self._loops[case].ns_per_call(calls, _SWEEP_WARM_UP_CALLS)
 
     def time_blocks(self, case: str, calls: int, blocks: int) -> Any:
-        """The time of a call in each block. One more goes first, to take the caches back."""
+        """Return the ns per call in each block. An extra first block refills the caches."""
         return self._loops[case].blocks(blocks + 1, calls, warm_up=0)[1:]
 
     def shuffle_heap(self, seed: int) -> None:
@@ -184,7 +172,7 @@ class Requests:
         return bool(_suite("layout").can_fork())
 
     def new_layout(self, seed: int, fork: bool) -> None:
-        """A fork answers from here on, and gets new physical pages for all that it writes to."""
+        """Change the memory layout. A fork takes over, and gets new physical pages as it writes."""
         if fork and (child := os.fork()):
             _send(self._channel, {"exit": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])})
             os._exit(0)
@@ -194,24 +182,24 @@ class Requests:
     def alternate(
         self, case: str, renew: bool, warm_up: int, pipes: dict[str, Any], turns: dict[str, Any]
     ) -> Any:
-        """What ``turns.take`` returns, or else what became of the other side."""
-        taking, loop = _suite("alternation"), self._loops[case]
+        """Return the result of ``alternation.take``, or "stopped" or "hung" for the other side."""
+        alternation, loop = _suite("alternation"), self._loops[case]
         try:
-            with taking.connected(**pipes, heartbeat=_Heartbeat(self._channel).beat) as token:
+            with alternation.connected(**pipes, heartbeat=_Heartbeat(self._channel).beat) as token:
                 if renew:
                     _suite("preparation").renew_operands(_case(case), loop)
                 loop.blocks(0, 0, warm_up)
-                return taking.take(loop, token, **turns)
-        except taking.OtherSideStopped:
+                return alternation.take(loop, token, **turns)
+        except alternation.OtherSideStopped:
             return "stopped"
-        except taking.OtherSideHung:
+        except alternation.OtherSideHung:
             return "hung"
 
     def code_digest(self, case: str) -> Any:
         return self._loops[case].code_digest()
 
     def functions(self, case: str) -> list[tuple[str, str]]:
-        """The name and the file of each Python function that a call enters."""
+        """Return the name and file of each Python function that a call enters."""
         codes = self._loops[case].functions()
         return sorted((getattr(c, "co_qualname", c.co_name), c.co_filename) for c in codes)
 
@@ -239,7 +227,7 @@ class Requests:
         return vars(_suite("drift").measure_round(_case(case), self._loops[case], blocks))
 
     def asv_benchmark(self, arguments: list[str]) -> tuple[str, int]:
-        """Run one as asv's fork server does, but in this process: its output and its status."""
+        """Run a benchmark like asv's fork server, but in-process. Return its output and status."""
         output, status = io.StringIO(), 0
         with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
             try:
@@ -251,22 +239,22 @@ class Requests:
         return output.getvalue(), status
 
     def allow_profiler(self, parent: int) -> None:
-        """Under Yama only an ancestor may attach, so allow the children of py-spy's ``parent``."""
+        """Let the children of ``parent``, such as py-spy, attach. Yama allows only ancestors."""
         if sys.platform == "linux":
             arguments = map(ctypes.c_ulong, (parent, 0, 0, 0))
             ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *arguments)
 
     def spin(self, case: str) -> None:
-        """Run the hot loop until the next request comes. It replies at its start too."""
+        """Run the hot loop until the next request arrives. Reply at the start and at the end."""
         loop = self._loops[case]
         calls = loop.calls_in(_SPIN_BLOCK_NS)
-        # The next request waits for this, and so is not read into a buffer, unseen by `select`.
+        # The next request is sent only after this reply, so no read buffer hides it from `select`.
         _send(self._channel, {"result": None})
         while not select.select([self._channel], [], [], 0)[0]:
             loop.ns_per_call(calls)
 
     def stop(self) -> None:
-        """Does nothing, and so ends a ``spin``."""
+        """Do nothing. Like any request, this ends a ``spin``."""
 
 
 def main() -> None:
@@ -278,7 +266,8 @@ def main() -> None:
         try:
             reply = {"result": getattr(requests, name)(**arguments)}
         except Exception as error:
-            reply = {"error": getattr(error, "told", None) or f"{type(error).__name__}: {error}"}
+            message = getattr(error, "user_message", None)
+            reply = {"error": message or f"{type(error).__name__}: {error}"}
         _send(channel, reply)
 
 

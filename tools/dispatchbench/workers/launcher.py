@@ -20,22 +20,21 @@ def bytecode_dir() -> Path:
 
 @dataclass(frozen=True)
 class Launcher:
-    """An interpreter, and the packages that it must take from somewhere else than its own."""
+    """An interpreter, and the packages that it must import from outside its own environment."""
 
     python: Path
     pinned: Mapping[str, Path] = field(default_factory=dict)
-    """For a package's name, the folder that holds it."""
+    """Maps a package's name to the folder that contains it."""
     package: str = "torch"
     timeout_s: float = DEFAULT_TIMEOUT_S
-    """The silence after which its workers have hung, unless a request says otherwise."""
+    """A worker counts as hung after this long without a reply. A request can override it."""
     cases_file: Path | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
-    """Added to the environment."""
     wrapper: Sequence[str] = ()
     """A command, such as valgrind's, that the interpreter runs under."""
 
     def command(self, arguments: list[str]) -> list[str]:
-        """The command line that runs a script, the first of ``arguments``."""
+        """Return the command line that runs a script. ``arguments`` starts with the script."""
         folders = {"asv_runner": package_dir("asv_runner").parent, **self.pinned}
         pins = json.dumps({name: str(folder) for name, folder in folders.items()})
         return [str(self.python), str(CHILD_DIR / "launch.py"), pins, *arguments]
@@ -43,11 +42,11 @@ class Launcher:
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = {**inherited, **self.variables, "DISPATCHBENCH_PACKAGE": self.package}
         environ["DISPATCHBENCH_CASES"] = str(self.cases_file or "")
-        # Bytecode is kept, or torch would be compiled at every start, but only in our cache.
+        # Write bytecode, so that torch is not recompiled at every start, but only to our cache.
         environ.pop("PYTHONDONTWRITEBYTECODE", None)
         environ["PYTHONPYCACHEPREFIX"] = str(bytecode_dir())
-        # The search path was set for this interpreter, and a relative entry in a checkout would
-        # shadow the installed torch.
+        # PYTHONPATH was set for the current interpreter, so no other gets it. Relative entries are
+        # dropped, because in a checkout they would shadow the installed torch.
         entries = environ.pop("PYTHONPATH", "").split(os.pathsep)
         kept = [entry for entry in entries if os.path.isabs(entry)]
         if kept and self.python == Path(sys.executable):

@@ -1,4 +1,4 @@
-"""Starting scripts under a supervisor, which none of them outlives. See ``child/supervisor.py``."""
+"""Starting scripts under a supervisor process that outlives them. See ``child/supervisor.py``."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from ..base.errors import InputError
 from ..base.text import code
 from .launcher import CHILD_DIR
 
-# The supervisor's own waiting takes less, so after this it is stuck.
-_ENDING_S = 10
+# The supervisor's own waits add up to less than this, so a slower one is stuck.
+_EXIT_TIMEOUT_S = 10
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class Child:
     supervisor: Supervisor
     channel: socket.socket
     output: Path
-    """All that it prints."""
+    """The file that receives the child's stdout and stderr."""
 
 
 class Supervisor:
-    """Runs each script, with its arguments and then its end of a socket, in a folder of its own."""
+    """Runs each script in its own folder, and passes it a socket as its last argument."""
 
     def __init__(
         self,
@@ -40,28 +40,28 @@ class Supervisor:
         wrapper: Sequence[str] = (),
     ) -> None:
         self.children: list[Child] = []
-        with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
+        with contextlib.ExitStack() as kept, contextlib.ExitStack() as passed_on:
 
             def connect() -> tuple[socket.socket, int]:
                 near, far = socket.socketpair()
-                return ours.enter_context(near), theirs.enter_context(far).fileno()
+                return kept.enter_context(near), passed_on.enter_context(far).fileno()
 
-            root = ours.enter_context(
+            root = kept.enter_context(
                 tempfile.TemporaryDirectory(prefix="dispatchbench-", ignore_cleanup_errors=True)
             )
-            self._lifeline, lifeline = connect()
-            descriptors, plans = [lifeline], []
+            self._stop_socket, stop_fd = connect()
+            descriptors, plans = [stop_fd], []
             for number, script in enumerate(scripts):
-                # The code under test may print what it likes, and may write where it stands.
+                # The code under test may print anything, and may write to its working folder.
                 folder, output = Path(root, str(number)), Path(root, f"output-{number}")
                 folder.mkdir()
                 output.touch()
                 channel, far = connect()
                 self.children.append(Child(self, channel, output))
                 descriptors.append(far)
-                places = {"channel": far, "folder": str(folder), "output": str(output)}
-                plans.append({"arguments": [*script, str(far)], "wrapper": wrapper, **places})
-            arguments = [str(CHILD_DIR / "supervisor.py"), str(lifeline), root, json.dumps(plans)]
+                files = {"channel": far, "folder": str(folder), "output": str(output)}
+                plans.append({"arguments": [*script, str(far)], "wrapper": wrapper, **files})
+            arguments = [str(CHILD_DIR / "supervisor.py"), str(stop_fd), root, json.dumps(plans)]
             try:
                 with self.children[0].output.open("ab") as log:
                     self._process = subprocess.Popen(
@@ -75,7 +75,7 @@ class Supervisor:
                     )
             except OSError as error:
                 raise InputError(f"Cannot start {code(python)}: {error.strerror}.") from error
-            self._resources = ours.pop_all()
+            self._resources = kept.pop_all()
 
     def __enter__(self) -> Supervisor:
         return self
@@ -85,16 +85,16 @@ class Supervisor:
             self.wait()
 
     def interrupt(self) -> None:
-        """Have the children killed. Any thread may call this, at any time."""
+        """Tell the supervisor to kill the children. Any thread may call this, at any time."""
         with contextlib.suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
+            self._stop_socket.shutdown(socket.SHUT_WR)
 
     def wait(self) -> int:
-        """Have the children killed, and return the supervisor's status once they are gone."""
+        """Kill the children, wait until they are gone, and return the supervisor's exit status."""
         if self._process.returncode is None:
             self.interrupt()
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_ENDING_S)
+                self._process.wait(_EXIT_TIMEOUT_S)
             # The supervisor does this itself, unless something killed or stopped it first.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)

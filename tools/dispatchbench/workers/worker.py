@@ -9,14 +9,13 @@ import random
 import signal
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..base.storage import package_dir
 from .launcher import CHILD_DIR, Launcher
 from .supervisor import Child, Supervisor
 
-_LAST_WORDS_BYTES = 2000
+_OUTPUT_TAIL_BYTES = 2000
 
 
 class WorkerError(Exception):
@@ -24,18 +23,22 @@ class WorkerError(Exception):
 
 
 class WorkerHung(WorkerError):
-    """It has been killed, with any process that was forked beside it."""
+    """A worker timed out, and was killed along with every other child of its supervisor."""
 
 
 class Worker:
-    """A measured process that lives for one ``with`` block. See ``measured/worker.py``."""
+    """A measured process that lives for one ``with`` block. See ``child/worker.py``."""
 
     def __init__(self, launcher: Launcher, child: Child | None = None) -> None:
-        """``child`` is the process, if it has been started already."""
+        """Start a process, unless ``child`` is one that has already been started."""
         self._child = child or _supervisor([launcher]).children[0]
+        self.output = self._child.output
+        """The file in ``scratch`` that receives the worker's stdout and stderr."""
+        self.scratch = self.output.parent
+        """A temporary folder that is removed when the worker ends, even after a SIGKILL."""
         self._timeout_s = launcher.timeout_s
         self._replies = self._child.channel.makefile("rb")
-        self._death: str | None = None
+        self._exit_cause: str | None = None
 
     def __enter__(self) -> Worker:
         return self
@@ -49,54 +52,44 @@ class Worker:
         return int(self.ask("pid"))
 
     @property
-    def scratch(self) -> Path:
-        """A folder that goes when the worker does, even after a SIGKILL."""
-        return self._child.output.parent
-
-    @property
-    def output(self) -> Path:
-        """The file in ``scratch`` that takes all that it prints."""
-        return self._child.output
-
-    @property
     def alive(self) -> bool:
-        """As of its last reply."""
-        return self._death is None
+        """Whether the worker was alive at its last reply."""
+        return self._exit_cause is None
 
     def interrupt(self) -> None:
-        """Kill it, from any thread. A ``receive`` that is waiting then raises."""
+        """Kill the worker, from any thread. A pending ``receive`` then raises."""
         self._child.supervisor.interrupt()
 
     def give_up(self, timeout_s: float) -> WorkerHung:
-        """Kill it, because it has been silent for this long. Returns the error to raise."""
+        """Kill the worker after ``timeout_s`` without a reply, and return the error to raise."""
         self._child.supervisor.wait()
-        self._death = f"no answer in {timeout_s:g} s"
-        return WorkerHung(self._death)
+        self._exit_cause = f"no answer in {timeout_s:g} s"
+        return WorkerHung(self._exit_cause)
 
     def ask(self, request: str, timeout_s: float | None = None, **arguments: object) -> Any:
         self.send(request, **arguments)
         return self.receive(timeout_s)
 
     def send(self, request: str, **arguments: object) -> None:
-        # If the process has died, `receive` finds out and says how.
+        # If the process has died, `receive` reports the cause.
         with contextlib.suppress(ConnectionError):
             self._child.channel.sendall(json.dumps([request, arguments]).encode() + b"\n")
 
     def receive(self, timeout_s: float | None = None) -> Any:
-        if self._death is None:
+        if self._exit_cause is None:
             reply = self._next_reply(timeout_s or self._timeout_s)
             if "result" in reply:
                 return reply["result"]
             if "error" in reply:
                 raise WorkerError(reply["error"])
-            self._death = ": ".join([describe_exit(reply["exit"]), *self._last_words()])
-        raise WorkerError(self._death)
+            self._exit_cause = ": ".join([describe_exit(reply["exit"]), *self._last_output_line()])
+        raise WorkerError(self._exit_cause)
 
     def _next_reply(self, timeout_s: float) -> dict[str, Any]:
         self._child.channel.settimeout(timeout_s)
         try:
             while line := self._replies.readline():
-                # A blank line is a sign of life, and a broken one comes before a death.
+                # Skip heartbeats, which are blank, and a line that a dying process left incomplete.
                 with contextlib.suppress(ValueError):
                     return dict(json.loads(line))
         except TimeoutError:
@@ -106,9 +99,9 @@ class Worker:
         # The supervisor never ran, or was killed too.
         return {"exit": self._child.supervisor.wait()}
 
-    def _last_words(self) -> list[str]:
-        with contextlib.suppress(FileNotFoundError), self._child.output.open("rb") as output:
-            output.seek(max(0, output.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+    def _last_output_line(self) -> list[str]:
+        with contextlib.suppress(FileNotFoundError), self.output.open("rb") as output:
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_TAIL_BYTES))
             return output.read().decode("utf-8", "replace").strip().splitlines()[-1:]
         return []
 
@@ -133,10 +126,8 @@ def _supervisor(launchers: list[Launcher], hash_seed: int | None = None) -> Supe
 
 @contextlib.contextmanager
 def worker_pair(base: Launcher, head: Launcher, rng: random.Random) -> Iterator[WorkerPair]:
-    """A fresh worker for each side, started in random order and as alike as they can be made.
-
-    What they share is drawn anew for each pair, so that no one layout's bias stays in a result.
-    """
+    """Start a fresh worker for each side, in random order and as alike as possible."""
+    # Each pair gets a new hash seed and layout, so that no one layout biases a result.
     hash_seed, step = rng.randrange(1, 2**32), rng.choice([1, -1])
     launchers = [base, head][::step]
     groups = [launchers] if base.python == head.python else [[each] for each in launchers]

@@ -1,4 +1,4 @@
-"""What `scan` runs inside a workload's process.
+"""The code that `scan` runs inside a workload's process.
 
-It imports torch only after the workload has, which may first set variables that torch reads.
+It never imports torch before the workload does, which may first set variables that torch reads.
 """

@@ -1,6 +1,4 @@
-"""Signs that torch's profiler would disturb the workload, which come before it has done so."""
-
-from __future__ import annotations
+"""Detecting, before it happens, that torch's profiler would disturb the workload."""
 
 import gc
 from collections.abc import Iterator
@@ -11,8 +9,8 @@ from .codes import Code, Origin
 
 OWN_PROFILER = "the workload's own profiler"
 COMPILER = "`torch.compile`"
-# The profiler notes each operand's sizes and device, which would enter such a type's handler.
-ANSWERS_METADATA = "a subclass whose handler gives its sizes, device or layout"
+# The profiler records each operand's sizes and device, which would call such a type's handler.
+ANSWERS_METADATA = "a subclass whose handler supplies its sizes, device or layout"
 
 _TORCH_PROFILERS = ("torch.profiler.profiler", "torch.autograd.profiler")
 _STARTS = ("start", "prepare_trace", "_prepare_trace")
@@ -21,11 +19,11 @@ _POLICIES = {"dispatch_sizes_strides_policy", "dispatch_device", "dispatch_layou
 
 
 def clash(code: Code) -> str | None:
-    """In a function that is about to run."""
+    """Return the reason if a function that is about to run conflicts with the profiler."""
     name, used = code.code.co_name, code.code.co_names
     if code.module in _TORCH_PROFILERS and name in _STARTS:
         return OWN_PROFILER
-    # Python has one place for a profile function, and these two take it from C.
+    # Python has only one slot for a profile function, and these two set it from C.
     if code.origin is Origin.USER and ("cProfile" in used or "setprofile" in used):
         return OWN_PROFILER
     if code.module == "cProfile" and name in ("__enter__", "runctx", "runcall", "run"):
@@ -43,10 +41,10 @@ def is_compiler(code: Code) -> bool:
 
 
 def made_already(torch: Any) -> str | None:
-    """Among the tensors that are older than the scan."""
+    """Return the reason if a tensor from before the scan conflicts with the profiler."""
     kinds = {kind for kind in _descendants(torch.Tensor) if _is_made_with_a_policy(kind)}
     if not torch._C._len_torch_dispatch_stack():
-        # The compiler leaves fake tensors behind, which no workload meets outside their mode.
+        # The compiler leaves fake tensors behind, but no workload uses them outside their mode.
         kinds = {kind for kind in kinds if not kind.__module__.startswith("torch._subclasses")}
     return ANSWERS_METADATA if kinds and not kinds.isdisjoint(map(type, gc.get_objects())) else None
 

@@ -1,6 +1,4 @@
-"""What a frame's code is: whose, and whether it is a handler."""
-
-from __future__ import annotations
+"""Classifying a frame's code: where it comes from, and whether it is a handler."""
 
 import inspect
 import os
@@ -13,14 +11,14 @@ FUNCTION, DISPATCH = HOOKS = ("__torch_function__", "__torch_dispatch__")
 PYTREE = ("torch.utils._pytree", "torch.utils._cxx_pytree")
 
 _STDLIB = os.path.dirname(os.__file__) + os.sep
-OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+CHILD_DIR = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
-# Code, types and functions can be made anew at each call, so no cache may keep them all.
-MOST_CACHED = 20_000
+# A workload can create code, types and functions at every call, so each cache needs a limit.
+MAX_CACHED = 20_000
 
 
 class Origin(IntEnum):
-    """An entry is charged to the innermost frame of the highest origin on its stack."""
+    """A handler call is charged to the innermost frame that has the highest origin on its stack."""
 
     PLUMBING = 0
     TORCH = 1
@@ -29,22 +27,22 @@ class Origin(IntEnum):
 
 
 class Code:
-    __slots__ = ("action", "code", "first_two", "hook", "is_users", "module", "origin", "passes_on")
+    __slots__ = ("action", "code", "delegated", "first_two", "hook", "is_user", "module", "origin")
 
     def __init__(self, frame: FrameType) -> None:
         self.code = frame.f_code
         self.module = str(frame.f_globals.get("__name__"))
         self.origin = _origin(self.module, self.code.co_filename)
-        self.is_users = self.origin is Origin.USER
+        self.is_user = self.origin is Origin.USER
         self.hook = _hook(frame)
         self.first_two = self.code.co_varnames[:2] if self.code.co_argcount > 1 else ()
-        self.passes_on: dict[str, bool] = {}
-        """By type, whether this handler is only reached from another, as with ``super()``."""
+        self.delegated: dict[str, bool] = {}
+        """For each type, whether another handler calls this one, as with ``super()``."""
         self.action: Callable[[FrameType, Code], Any] | None = None
 
 
 class Codes:
-    """``known`` is keyed by id, since to hash a code object is slow."""
+    """A cache of ``Code`` objects. It is keyed by id, because hashing a code object is slow."""
 
     def __init__(self, learn: Callable[[Code], None]) -> None:
         self.known: dict[int, Code] = {}
@@ -53,7 +51,7 @@ class Codes:
     def of(self, frame: FrameType) -> Code:
         if code := self.known.get(id(frame.f_code)):
             return code
-        if len(self.known) > MOST_CACHED:
+        if len(self.known) > MAX_CACHED:
             self.known.clear()
         code = self.known[id(frame.f_code)] = Code(frame)
         self._learn(code)
@@ -61,7 +59,7 @@ class Codes:
 
 
 def _origin(module: str, file: str) -> Origin:
-    if file.startswith((OURS, "<frozen ")):
+    if file.startswith((CHILD_DIR, "<frozen ")):
         return Origin.PLUMBING
     if module == "__main__":
         return Origin.USER
@@ -73,7 +71,8 @@ def _origin(module: str, file: str) -> Origin:
 
 
 def _hook(frame: FrameType) -> str | None:
-    """A handler can have any name, as in ``__torch_function__ = classmethod(route)``."""
+    """Return the hook that the frame implements, if any."""
+    # A handler can have any name, as in `__torch_function__ = classmethod(route)`.
     code = frame.f_code
     if code.co_name in HOOKS:
         return code.co_name
@@ -84,7 +83,7 @@ def _hook(frame: FrameType) -> str | None:
 
 
 def _definitions(kind: type, hook: str) -> list[CodeType]:
-    """It runs none of the workload's code, as ``getattr`` might."""
+    """Find the hook's definitions without ``getattr``, which might run the workload's code."""
     codes = []
     for base in type.__getattribute__(kind, "__mro__"):
         found = vars(base).get(hook)
@@ -114,10 +113,10 @@ def positional(frame: FrameType) -> list[Any]:
 
 
 def handler_arguments(frame: FrameType) -> list[Any]:
-    """The class or the mode, the function, its arguments and its keywords."""
+    """Return a handler's class or mode, and the function, args and kwargs that it was given."""
     given = positional(frame)
     if len(given) > 1 and type(given[1]) is tuple:
-        # A static method is not told its class.
+        # A static method does not receive its class, so take the first of `types`.
         given.insert(0, given[1][0] if given[1] else None)
     owner, function, _, arguments, keywords = [*given, None, None, None, None, None][:5]
     return [owner, function, arguments or (), keywords or {}]

@@ -1,6 +1,4 @@
-"""The slow and the fixed form of each pattern, for one sampled call."""
-
-from __future__ import annotations
+"""The slow form and the fixed form of a sampled call, for each pattern."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,7 +11,7 @@ from torch.utils import _python_dispatch, _pytree
 from . import patterns
 from .codes import FUNCTION
 from .operations import METADATA, takes_default_device
-from .outlines import build, stand_in_operands
+from .outlines import build, substitute_operands
 from .patterns import Match
 from .samples import Call, Sample
 
@@ -22,21 +20,21 @@ Bound = tuple[Any, tuple[Any, ...], dict[str, Any]]
 
 
 class Forms:
-    """As it stands, this is a subclass against plain tensors."""
+    """The two forms of a pattern. This base class compares a subclass with plain tensors."""
 
     times_backward = True
-    """Each result that a hook turns into a subclass adds a node to autograd's graph."""
+    """Whether to time backward too. Each result converted to a subclass adds an autograd node."""
 
     def __init__(self, match: Match, sample: Sample) -> None:
         self._match, self._sample = match, sample
 
     def concerns(self, call: Call) -> bool:
-        """Other calls are replayed too, on plain tensors, for what they do to the caches."""
+        """Return whether to time the call. Others run on plain tensors, for their cache effects."""
         return not call.is_pytree
 
-    def stand_in(self, call: Call) -> Call:
-        """For a call that cannot be replayed."""
-        return replace(call, function=torch.add, operands=stand_in_operands(), is_pytree=False)
+    def substitute(self, call: Call) -> Call:
+        """Return a tiny call to replace one that cannot be replayed."""
+        return replace(call, function=torch.add, operands=substitute_operands(), is_pytree=False)
 
     def bind(self, call: Call, slow: bool) -> Bound:
         return plain(call, self._sample.owner if slow else None)
@@ -62,7 +60,7 @@ class _Mode(Forms):
 
     @contextlib.contextmanager
     def around(self, slow: bool) -> Iterator[None]:
-        """Its `__enter__` and `__exit__` may do anything, so it is only put on the stack."""
+        """Push the mode directly, because its `__enter__` and `__exit__` may have side effects."""
         if not slow:
             yield
             return
@@ -83,11 +81,11 @@ class _Metadata(Forms):
         hot = (site.file, site.line) in self._match.lines
         return hot and site.direct and site.operation in METADATA
 
-    def stand_in(self, call: Call) -> Call:
+    def substitute(self, call: Call) -> Call:
         return replace(call, function=torch.Tensor.dim, operands=((None,), {}), is_pytree=False)
 
     def bind(self, call: Call, slow: bool) -> Bound:
-        """The fix reads a variable, which costs next to nothing."""
+        # The fixed form reads a variable, which costs almost nothing.
         function, arguments, keywords = plain(call)
         if slow:
             return function, (self._sample.inspected, *arguments[1:]), keywords
@@ -110,8 +108,8 @@ class _Pytree(Forms):
     def concerns(self, call: Call) -> bool:
         return call.is_pytree
 
-    def stand_in(self, call: Call) -> Call:
-        operands: tuple[Any, Any] = ((id, stand_in_operands()[0]), {})
+    def substitute(self, call: Call) -> Call:
+        operands: tuple[Any, Any] = ((id, substitute_operands()[0]), {})
         return replace(call, function=_pytree.tree_map, operands=operands, is_pytree=True)
 
     def bind(self, call: Call, slow: bool) -> Bound:

@@ -1,6 +1,4 @@
-"""The names of operations, and the kinds of them that patterns care about."""
-
-from __future__ import annotations
+"""Naming operations, and classifying them for the patterns."""
 
 from typing import Any
 
@@ -21,7 +19,7 @@ _COPYING = ("detach", "clone", "__deepcopy__", "_set_grad_enabled")
 
 
 def operation_name(function: Any) -> str:
-    """``torch.overrides.resolve_name`` would give an alias, such as ``torch.spmm`` for ``mm``."""
+    # `torch.overrides.resolve_name` would return an alias, such as `torch.spmm` for `mm`.
     if type(function).__module__ == "torch._ops":
         return str(function)
     name = getattr(function, "__name__", type(function).__name__)
@@ -41,7 +39,7 @@ def takes_default_device(function: Any) -> bool:
 
 
 def computes(operation: str) -> bool:
-    """False for what building a model does: making, filling, copying and inspecting tensors."""
+    """Return False for the steps of building a model: creating, filling, copying and inspecting."""
     from torch import Tensor
     from torch.utils._device import _device_constructors
 

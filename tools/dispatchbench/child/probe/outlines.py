@@ -1,17 +1,15 @@
-"""Noting what a call's operands were like, and making others like them.
+"""Recording outlines (shape, dtype and so on) of a call's operands, and building similar ones.
 
-No tensor is kept, so the workload's are freed as usual, and a replay cannot change them.
+No tensor is kept, so the workload's tensors are freed as usual, and a replay cannot change them.
 """
-
-from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-# Beside a call on more than this, dispatch is lost in the noise of the kernel.
-_MOST_BYTES = 2**21
+# With larger operands than this, the cost of dispatch is lost in the kernel's noise.
+_MAX_BYTES = 2**21
 _PLAIN = (type(None), bool, int, float, complex, str, type(...))
 _TORCH_VALUES = ("dtype", "device", "layout", "memory_format", "Size")
 
@@ -26,16 +24,12 @@ class _Outline:
     is_owners: bool = False
 
 
-class _UnfitError(Exception):
-    pass
-
-
 def _same(leaf: Any, *others: Any) -> Any:
     return leaf
 
 
 class Outliner:
-    """For one call. pytree's cost depends only on the shape of the tree, so any leaf will do."""
+    """Outlines one call. pytree's cost depends only on the tree's shape, so any leaf will do."""
 
     def __init__(self, owner: Any, for_pytree: bool = False) -> None:
         self._torch, self._owner, self.for_pytree = sys.modules["torch"], owner, for_pytree
@@ -46,7 +40,7 @@ class Outliner:
             with self._torch._C.DisableTorchFunction():
                 return self._outline(tuple(operands[0])), self._outline(operands[1])
         except Exception:
-            # A tensor of any kind may refuse to say its shape, and the workload must not notice.
+            # Any tensor may raise when asked for its shape, and the workload must not notice.
             return None
 
     def _outline(self, value: Any) -> Any:
@@ -62,27 +56,27 @@ class Outliner:
         if issubclass(kind, self._torch.Tensor):
             return _Outline() if self.for_pytree else self._tensor(value)
         if not self.for_pytree:
-            raise _UnfitError
+            raise TypeError("the operand cannot be rebuilt")
         if isinstance(value, type):
             return self._torch.Tensor
         return _same if callable(value) else value if "Spec" in kind.__name__ else None
 
     def _tensor(self, tensor: Any) -> _Outline:
         self._bytes += tensor.numel() * tensor.element_size()
-        if self._bytes > _MOST_BYTES or tensor.layout != self._torch.strided:
-            raise _UnfitError
+        if self._bytes > _MAX_BYTES or tensor.layout != self._torch.strided:
+            raise ValueError("the tensor is too large or is not strided")
         shape, is_owners = tuple(map(int, tensor.shape)), type(tensor) is self._owner
         return _Outline(
             shape, tensor.dtype, tensor.device, tensor.requires_grad, tensor.is_leaf, is_owners
         )
 
 
-def stand_in_operands() -> tuple[Any, Any]:
+def substitute_operands() -> tuple[Any, Any]:
     return (_Outline((2,), is_owners=True), _Outline((2,), is_owners=True)), {}
 
 
 def build(outline: Any, kind: type | None) -> Any:
-    """``kind`` is the type to give the tensors that had the handler's."""
+    """Build operands from an outline. Tensors that had the handler's type get the type ``kind``."""
     if type(outline) in (tuple, list):
         return type(outline)(build(each, kind) for each in outline)
     if type(outline) is dict:
@@ -90,7 +84,7 @@ def build(outline: Any, kind: type | None) -> Any:
     if not isinstance(outline, _Outline):
         return outline
     torch = sys.modules["torch"]
-    # Zero is a valid index, and a half is a valid probability, divisor or logarithm's operand.
+    # 0 is a valid index, and 0.5 is a valid probability, divisor or argument of a logarithm.
     value = 0.5 if outline.dtype is None or outline.dtype.is_floating_point else 0
     tensor = torch.full(outline.shape, value, dtype=outline.dtype, device=outline.device)
     wanted = kind if kind and outline.is_owners else torch.Tensor

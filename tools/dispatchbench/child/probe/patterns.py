@@ -1,6 +1,4 @@
-"""The slow patterns that a census can show."""
-
-from __future__ import annotations
+"""Detecting slow patterns in the counts of handler calls."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping
@@ -11,17 +9,15 @@ from .codes import FUNCTION
 from .operations import METADATA, computes
 from .sites import Handler, Site
 
-INHERITED, MODE, METADATA_READS, PYTREE_CALLS = (
-    "inherited-hook",
-    "mode-left-on",
-    "repeated-metadata",
-    "pytree-in-dispatch",
-)
+INHERITED = "inherited-hook"
+MODE = "mode-left-on"
+METADATA_READS = "repeated-metadata"
+PYTREE_CALLS = "pytree-in-dispatch"
 DEVICE_MODE = "torch.utils._device.DeviceContext"
 
-# At 1 to 20 us each, fewer calls than this cost too little to advise on.
+# At 1 to 20 us each, fewer calls than this cost too little to report.
 _HOT = 100
-# One pass through a small model shows that a subclass spreads: this many calls, of several kinds.
+# A subclass that spreads through a small model makes this many calls and operations in one pass.
 _SPREAD_CALLS, _SPREAD_OPERATIONS = 10, 3
 
 
@@ -29,13 +25,13 @@ _SPREAD_CALLS, _SPREAD_OPERATIONS = 10, 3
 class Match:
     id: str
     handler: Handler | None
-    """None for one of torch's patterns, which bring their own title and fix."""
+    """None for torch's own patterns, which supply their own title and fix."""
     lines: Counter[tuple[str, int]]
     title: str | None = None
     fix: str | None = None
     url: str | None = None
     saved_ns: list[float] | None = None
-    """What the fix would save over all the counted calls, by each batch of the benchmark."""
+    """The fix's total saving over all counted calls, with one estimate per benchmark batch."""
     stand_in_share: float = 0
     failure: str | None = None
 
@@ -45,10 +41,10 @@ class Match:
 
 
 def match(
-    entries: Mapping[Site, int], pytree_calls: Mapping[Site, int], modes_on: Container[str]
+    calls: Mapping[Site, int], pytree_calls: Mapping[Site, int], modes_on: Container[str]
 ) -> Iterator[Match]:
-    """``modes_on`` names the modes that were still on when the workload ended."""
-    for handler, sites in _by_handler(entries).items():
+    """Yield the patterns found. ``modes_on`` names the modes still on when the workload ended."""
+    for handler, sites in _by_handler(calls).items():
         if handler.inherited and _spreads(sites):
             yield Match(INHERITED, handler, _lines(sites))
         if handler.is_mode and _is_left_on(handler, sites, modes_on):
@@ -69,7 +65,7 @@ def _spreads(sites: Counter[Site]) -> bool:
 
 
 def _is_left_on(handler: Handler, sites: Counter[Site], modes_on: Container[str]) -> bool:
-    """A mode's `with` block is taken as meant, but a device's is of use only while building."""
+    # A mode's `with` block counts as intended, but a device's helps only while building a model.
     if handler.name in modes_on:
         return sites.total() >= _HOT
     is_device = handler.name == DEVICE_MODE

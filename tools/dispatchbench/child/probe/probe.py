@@ -1,6 +1,4 @@
-"""One scan from start to end, and what it found as JSON for ``results/scans.py``."""
-
-from __future__ import annotations
+"""Running one scan, and returning its findings as JSON for ``workload/advice.py``."""
 
 import contextlib
 import sys
@@ -22,59 +20,57 @@ class Probe:
         self._samples = Samples() if benchmark else None
         self._windows = Windows(with_torch_patterns)
         self._tracer = Tracer(self._samples, self._windows)
-        self._whole = True
+        self._complete = True
 
     def start(self, frame: FrameType) -> None:
-        """``frame`` is the workload's, or calls it."""
+        """Start tracing. ``frame`` is the workload's frame, or one that calls the workload."""
         self._modes_before = _modes_on() if "torch" in sys.modules else []
         self._tracer.start(frame)
 
     def stop(self) -> None:
-        self._whole = self._tracer.stop()
+        self._complete = self._tracer.stop()
 
-    def findings(self, say: Callable[[str], None], benchmark: bool = True) -> dict[str, Any]:
-        """``benchmark`` can call off one that was asked for at the start."""
+    def findings(self, log: Callable[[str], None], benchmark: bool = True) -> dict[str, Any]:
+        """Return the findings. ``benchmark=False`` cancels a benchmark requested at the start."""
         samples = self._samples if benchmark else None
         census, torch = self._tracer.census, sys.modules.get("torch")
-        entries = census.entries()
+        calls = census.handler_calls()
         matches: list[Match] = []
         problems: list[str] = []
         on_cuda = False
-        # If its import failed, torch is not among the modules.
+        # torch is missing from `sys.modules` if the workload did not import it successfully.
         if torch:
             on_cuda = torch.cuda.is_initialized()
-            # A mode whose block is around the scan's own has not been left on.
+            # A mode that was already on when the scan started does not count as left on.
             before = set(map(id, self._modes_before))
             on = {type_name(type(mode)) for mode in _modes_on() if id(mode) not in before}
             with _modes_off():
-                matches += patterns.match(entries, census.pytree_calls(), on)
+                matches += patterns.match(calls, census.pytree_calls(), on)
                 if samples:
-                    self._benchmark(samples, matches, say)
+                    self._replay(samples, matches, log)
                 if recordings := self._windows.recordings:
                     matches += torch_patterns.match(recordings, bool(samples), problems)
-        dispatches = any(site.handler.hook == DISPATCH for site in entries)
+        dispatches = any(site.handler.hook == DISPATCH for site in calls)
         return {
             "torch_version": torch and str(torch.__version__),
             "sites": [
                 [*site.handler[:3], site.operation, site.file, site.line, count]
-                for site, count in entries.items()
+                for site, count in calls.items()
             ],
             "matches": [match.to_json() for match in matches],
             "benchmarked": bool(samples),
-            "whole": self._whole,
+            "whole": self._complete,
             "on_cuda": on_cuda,
             "backward_unseen": on_cuda and census.ran_backward and dispatches,
             "profiler_ended_by": self._windows.ended_by,
             "matcher_problems": problems,
         }
 
-    def _benchmark(
-        self, samples: Samples, matches: list[Match], say: Callable[[str], None]
-    ) -> None:
+    def _replay(self, samples: Samples, matches: list[Match], log: Callable[[str], None]) -> None:
         from . import replay
 
         for match in matches:
-            say(f"Timing the slow and the fixed form of {match.id}, for {replay.SECONDS:g} s")
+            log(f"Timing the slow and the fixed form of {match.id}, for {replay.SECONDS:g} s")
             try:
                 assert match.handler
                 sample = samples.by_handler[match.handler]
@@ -82,7 +78,7 @@ class Probe:
             except Exception as error:
                 match.failure = f"{type(error).__name__}: {error}"
             except KeyboardInterrupt:
-                # The census has taken a whole run of the workload, and must not go with it.
+                # The counts took a full run of the workload, so keep them.
                 match.failure = "it was interrupted"
                 return
 

@@ -1,9 +1,7 @@
 """Timing a pattern's slow and fixed forms, on the calls that were sampled from the workload.
 
-A loop over one tiny call would keep the handler in the processor's caches, and so understate it.
+A loop over one tiny call would keep the handler in the CPU's caches, and understate its cost.
 """
-
-from __future__ import annotations
 
 import random
 import re
@@ -19,12 +17,12 @@ from .forms import Bound, Forms, forms_of, plain
 from .patterns import Match
 from .samples import Call, Sample
 
-# A machine keeps one speed for seconds, so a shorter time would often show only that one.
+# A machine holds one speed for seconds, so a shorter benchmark would often see only one speed.
 SECONDS = 4.0
 _BATCHES = 8
-# The noise in a longer call's time is more than dispatch costs.
+# The noise in a longer call's time exceeds the cost of dispatch.
 _LONGEST_CALL_NS = 1_000_000
-# Only torch's arithmetic is replayed. The rest may talk to other processes, or be the user's code.
+# Only torch's arithmetic is replayed. Other calls may reach other processes or run the user's code.
 _HARMLESS = re.compile(
     r"(Tensor|torch(\.nn\.(functional|init))?)\.(?!backward|share_memory_|__repr__)\w+=?"
     r"|(aten|prims?)\..*|torch\._C\._set_grad_enabled"
@@ -35,11 +33,11 @@ _HARMLESS = re.compile(
 class _Step:
     call: Call
     timed: bool
-    stands_in: bool = False
+    is_substitute: bool = False
 
 
 def benchmark(match: Match, sample: Sample, ran_backward: bool) -> None:
-    """Fills in the match's estimate. No mode may be on."""
+    """Store the estimated saving in ``match``. The caller must turn off all modes first."""
     forms = forms_of(match, sample)
     devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
     with torch.random.fork_rng(devices), torch.enable_grad(), warnings.catch_warnings():
@@ -47,11 +45,11 @@ def benchmark(match: Match, sample: Sample, ran_backward: bool) -> None:
         backward = ran_backward and forms.times_backward
         runs = [[s for c in run if (s := _step(forms, c, backward))] for run in sample.runs]
         runs = [run for run in runs if any(step.timed for step in run)]
-        runs = runs or [[_Step(forms.stand_in(sample.runs[0][0]), True, True)]]
+        runs = runs or [[_Step(forms.substitute(sample.runs[0][0]), True, True)]]
         timed = [step for run in runs for step in run if step.timed]
         batches = [_batch(forms, runs, backward) for _ in range(_BATCHES)]
     match.saved_ns = [saved * match.lines.total() / len(timed) for saved in batches]
-    match.stand_in_share = sum(step.stands_in for step in timed) / len(timed)
+    match.stand_in_share = sum(step.is_substitute for step in timed) / len(timed)
 
 
 def _step(forms: Forms, call: Call, backward: bool) -> _Step | None:
@@ -59,7 +57,7 @@ def _step(forms: Forms, call: Call, backward: bool) -> _Step | None:
     harmless = call.is_pytree or _HARMLESS.fullmatch(call.site.operation)
     if harmless and call.operands is not None and _works(forms, step, backward):
         return step
-    return _Step(forms.stand_in(call), True, True) if step.timed else None
+    return _Step(forms.substitute(call), True, True) if step.timed else None
 
 
 def _works(forms: Forms, step: _Step, backward: bool) -> bool:
@@ -71,7 +69,7 @@ def _works(forms: Forms, step: _Step, backward: bool) -> bool:
 
 
 def _batch(forms: Forms, runs: Sequence[Sequence[_Step]], backward: bool) -> float:
-    """Each run's saving is a median of adjacent differences, which a pause cannot move."""
+    """Sum each run's saving, taken as a median of paired differences so that pauses drop out."""
     rng, end = random.Random(), time.monotonic() + SECONDS / _BATCHES
     savings: list[list[int]] = [[] for _ in runs]
     while time.monotonic() < end or len(savings[0]) < 3:

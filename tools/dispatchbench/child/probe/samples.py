@@ -1,7 +1,5 @@
 """Keeping a bounded sample of a workload's calls, to replay them afterwards."""
 
-from __future__ import annotations
-
 import random
 import sys
 from collections import defaultdict
@@ -14,7 +12,7 @@ from .operations import METADATA
 from .outlines import Outliner
 from .sites import Handler, Site
 
-# Calls are kept in runs, since what one leaves in the processor's caches decides the next's cost.
+# Calls are sampled in consecutive runs, because one call's cache effects change the next's cost.
 _RUNS, _RUN_CALLS = 16, 48
 
 
@@ -23,20 +21,20 @@ class Call:
     site: Site
     function: Any
     operands: tuple[Any, Any] | None
-    """The outlines of its arguments and keywords. None if they cannot be made again."""
+    """The outlines of the args and kwargs, or None if they cannot be rebuilt."""
     grad_enabled: bool
     is_pytree: bool = False
 
 
 @dataclass
 class Sample:
-    """Every run of one handler's calls has the same chance to be in it."""
+    """A reservoir sample of one handler's calls: every run is equally likely to be kept."""
 
     runs: list[list[Call]] = field(default_factory=list)
     owner: Any = None
     """The class, or the mode itself."""
     inspected: Any = None
-    """An operand whose metadata was read. One that we made might not suit its type's hook."""
+    """A real operand whose metadata was read. A rebuilt one might not work with its type's hook."""
     _calls: int = 0
     _current: list[Call] | None = None
 
@@ -44,20 +42,20 @@ class Sample:
         number, position = divmod(self._calls, _RUN_CALLS)
         self._calls += 1
         if position == 0:
-            place = number if number < _RUNS else rng.randrange(number + 1)
-            self._current = [] if place < _RUNS else None
+            index = number if number < _RUNS else rng.randrange(number + 1)
+            self._current = [] if index < _RUNS else None
             if self._current is not None:
-                self.runs[place : place + 1] = [self._current]
+                self.runs[index : index + 1] = [self._current]
         return self._current
 
 
 class Samples:
     def __init__(self) -> None:
         self.by_handler: dict[Handler, Sample] = defaultdict(Sample)
-        # Its own, so as not to draw from the workload's.
+        # A separate generator leaves the workload's random state untouched.
         self._rng = random.Random()
 
-    def entry(self, site: Site, frame: FrameType) -> None:
+    def handler_call(self, site: Site, frame: FrameType) -> None:
         sample = self.by_handler[site.handler]
         if sample.inspected is None and site.direct and site.operation in METADATA:
             sample.inspected = next(iter(handler_arguments(frame)[2]), None)

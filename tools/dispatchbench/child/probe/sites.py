@@ -1,4 +1,4 @@
-"""What the census counts by."""
+"""The keys that handler calls are counted by."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ class Handler(NamedTuple):
     name: str
     is_mode: bool
     inherited: bool
-    """Its hook is `torch.Tensor`'s own."""
+    """Whether the type inherits its hook from `torch.Tensor`."""
 
 
 class Site(NamedTuple):
@@ -17,4 +17,4 @@ class Site(NamedTuple):
     file: str
     line: int
     direct: bool
-    """The call did not come from inside torch."""
+    """Whether the call came from outside torch."""

@@ -1,13 +1,11 @@
-"""Asking torch's own matcher about the windows that its profiler recorded."""
-
-from __future__ import annotations
+"""Running torch's own pattern matcher on the windows that its profiler recorded."""
 
 import importlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .codes import OURS
+from .codes import CHILD_DIR
 from .patterns import Match
 from .recording import Recording
 
@@ -18,7 +16,7 @@ _FOR_DEVICES = {
     "FP32MatMulPattern": "fp32-matmul",
     "MatMulDimInFP16Pattern": "fp16-matmul-dimensions",
 }
-# Those of torch's own `report_all_anti_patterns`, which only prints.
+# These are the patterns of torch's `report_all_anti_patterns`, which only prints its results.
 _PATTERNS = {
     **_FOR_DEVICES,
     "OptimizerSingleTensorPattern": "single-tensor-optimizer",
@@ -30,7 +28,7 @@ _BENCHMARK_RUNS = 5
 
 
 def match(recordings: Sequence[Recording], benchmark: bool, problems: list[str]) -> Iterator[Match]:
-    """Adds to ``problems`` whatever this torch lacks or raises, and goes on."""
+    """Yield torch's matches. If a pattern is missing or raises, add that to ``problems``."""
     try:
         matcher = importlib.import_module(MATCHER)
     except ImportError as error:
@@ -71,7 +69,7 @@ def _matched(name: str, pattern: Any) -> Iterator[Any]:
     if name != "FP32MatMulPattern":
         events = pattern.matched_events()
         return (event for event in events if name not in _FOR_DEVICES or _is_on_a_device(event))
-    # torch skips it if it was built for any GPU without TF32, as its wheels are.
+    # torch skips this pattern if it was built for any GPU without TF32, as its wheels are.
     return filter(_could_use_tf32, filter(pattern.match, pattern.eventTreeTraversal()))
 
 
@@ -91,11 +89,11 @@ def _is_on_a_device(event: Any) -> bool:
 
 
 def _line(matcher: Any, recording: Recording, event: Any) -> tuple[str, int]:
-    """The probe's own frames lie among those that were running when the window opened."""
+    """Return the event's source line, skipping the probe's frames from when the window opened."""
     while event:
         file, _, line = matcher.source_code_location(event).rpartition(":")
-        if line.isdecimal() and not recording.whole_path(file).startswith(OURS):
-            return recording.whole_path(file), int(line)
+        if line.isdecimal() and not recording.full_path(file).startswith(CHILD_DIR):
+            return recording.full_path(file), int(line)
         event = event.parent
     return "?", 0
 
@@ -103,7 +101,7 @@ def _line(matcher: Any, recording: Recording, event: Any) -> tuple[str, int]:
 def _saved_ns(matcher: Any, pattern: Any, events: list[Any]) -> list[float]:
     import torch
 
-    # One of torch's benchmarks sets this, and leaves it.
+    # One of torch's benchmarks sets this flag and does not restore it.
     allow_tf32 = torch.backends.cuda.matmul.allow_tf32
     try:
         runs = [pattern.benchmark(events) for _ in range(_BENCHMARK_RUNS)]

@@ -1,10 +1,8 @@
-"""Seeing every Python call, and handing the few that matter to the census and the windows.
+"""Tracing every Python call, and passing the relevant ones to ``Census`` and ``Windows``.
 
-It only watches. To wrap a handler would show in checks of identity, and a mode would turn off
+The tracer only observes. Wrapping a handler would break identity checks, and a mode would turn off
 torch's fast paths.
 """
-
-from __future__ import annotations
 
 import contextlib
 import sys
@@ -19,6 +17,7 @@ from .codes import PYTREE, Code, Codes, stack
 from .samples import Samples
 from .windows import Windows
 
+_Action = Callable[[FrameType, Code], None]
 _PYTREE_FUNCTIONS = ("tree_", "arg_tree_leaves")
 # These do not walk a tree, or would be seen again at each leaf.
 _NO_WALKS = ("tree_is_leaf", "tree_iter")
@@ -38,7 +37,7 @@ class Tracer:
                 code = known[id(frame.f_code)]
             except KeyError:
                 if self._stopped:
-                    # Each thread can only take this off for itself.
+                    # A thread's trace function can be removed only by that thread.
                     sys.settrace(None)
                     return None
                 code = codes.of(frame)
@@ -60,15 +59,15 @@ class Tracer:
         sys.settrace(self._trace)
 
     def stop(self) -> bool:
-        """Whether it saw the whole workload, or something took its place."""
-        whole = sys.gettrace() is self._trace
+        """Stop tracing. Return False if something replaced the trace function before the end."""
+        complete = sys.gettrace() is self._trace
         sys.settrace(None)
         self._stopped = True
         self._codes.known.clear()
         self._windows.end()
         threading.settrace(self._previous[1])
         sys.settrace(self._previous[0])
-        return whole
+        return complete
 
     def _learn(self, code: Code) -> None:
         name = code.code.co_name
@@ -81,27 +80,25 @@ class Tracer:
         elif code.module == "torch.autograd" and name in ("backward", "grad"):
             self.census.ran_backward = True
         elif clashes.is_compiler(code):
-            self._meet_compiler()
+            self._ignore_compilation()
         else:
             code.action = self._windows.action(code.module, name)
 
-    def _meet_compiler(self) -> None:
-        """What it does with fake tensors is no work of the workload's."""
+    def _ignore_compilation(self) -> None:
+        """Stop counting during compilation, whose calls on fake tensors are not the workload's."""
         if self._compiling is None:
             self._compiling = sys.modules["torch._guards"].CompileContext.try_get
             _hide_from_compiler(self._trace.__code__)
             self._codes.known.clear()
 
-    def _unless_compiling(
-        self, action: Callable[[FrameType, Code], None]
-    ) -> Callable[[FrameType, Code], None]:
+    def _unless_compiling(self, action: _Action) -> _Action:
         if (compiling := self._compiling) is None:
             return action
         return lambda frame, code: None if compiling() else action(frame, code)
 
 
 def _hide_from_compiler(code: CodeType) -> None:
-    """With all that it calls. An older torch cannot, and only wastes some time on them."""
+    """Keep Dynamo out of this code and its callees. An older torch cannot, and only loses time."""
     with contextlib.suppress(AttributeError):
         frames = sys.modules["torch"]._C._dynamo.eval_frame
         skip = frames._FrameAction.SKIP
