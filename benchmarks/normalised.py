@@ -61,7 +61,7 @@ def _benchmark(case: Case) -> Callable[[], object]:
         unit="seconds",
         rounds=ROUNDS,
         version=f"{METHOD}: {' # '.join(filter(None, parts))}",
-        pretty_name=f"{case.id} (normalised)",
+        pretty_name=f"{case.id} (normalized)",
         pretty_source=case.expression,
     )
     if case.executor != EAGER:

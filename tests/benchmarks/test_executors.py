@@ -79,7 +79,7 @@ def test_torchao_must_really_quantise_and_changes_no_setting():
 
         import torchao.quantization
         torchao.quantization.quantize_ = lambda layer, config: None
-        with pytest.raises(TypeError, match="left the weight unquantised"):
+        with pytest.raises(TypeError, match="left the weight unquantized"):
             prepare(CASES["linear/quantised/cpu"])
     """)
 

@@ -76,7 +76,7 @@ def test_run_and_record_on_an_installed_library(cli, monkeypatch):
         ("x = (\n", "line 3: SyntaxError"),
         ("\nimport nowhere\n", "line 4: ModuleNotFoundError"),
         ("raise SystemExit(0)", "line 3: SystemExit"),
-        ("CALLS = [\nCall('a.b', 'a')]", "line 4: ValueError: the name 'a.b' may hold only"),
+        ("CALLS = [\nCall('a.b', 'a')]", "line 4: ValueError: the name 'a.b' may contain only"),
         ("CALLS = [\nCall('x', 'a +')]", "line 4: ValueError: `expression` does not compile"),
         ("CALLS = [Call('x', 'a[0] = 1')]", "A statement needs `result`"),
         ("CALLS = [Call('x', lambda a: a)]", "line 3: TypeError: `expression` must be a string"),
@@ -87,7 +87,7 @@ def test_run_and_record_on_an_installed_library(cli, monkeypatch):
         ("OPERANDS = [Operand('x', torch.ones(2))]", "line 3: TypeError: `wrap` must be a"),
         ("CALLS = [Call('x', 'a', shape=3)]", "line 3: TypeError: `shape` must be a list"),
         ("OPERANDS = [Operand('x', function_hooks=int)]", "`function_hooks` must be a list"),
-        ("operands = []", "has no `OPERANDS = [...]`"),
+        ("operands = []", "must define `OPERANDS = [...]`"),
     ],
 )
 def test_a_mistake_in_the_file_is_reported_with_its_line(load, source, complaint):

@@ -119,7 +119,7 @@ def test_skipping_super_fails_the_proof():
     ("convert", "complaint"),
     [
         (lambda result, cls: result, "should return a Subclass"),
-        (lambda result, cls: (result + 1).as_subclass(cls), "where plain tensors give"),
+        (lambda result, cls: (result + 1).as_subclass(cls), "but plain tensors give"),
     ],
 )
 def test_a_wrong_result_fails_the_proof(monkeypatch, convert, complaint):

@@ -290,7 +290,7 @@ def test_an_exception_passes_through_and_the_report_is_printed(capsys):
         _ = torch.ones(2).as_subclass(Inherits).neg(), 1 / 0
     out, err = capsys.readouterr()
     assert out == ""
-    assert "1 entry into handlers" in err
+    assert "1 handler call" in err
     assert "ZeroDivisionError" in err
 
 
@@ -300,7 +300,7 @@ def test_misuse_is_named():
     with pytest.raises(InputError, match="needs `benchmark=True`"):
         scan(rerun=print)
     with scan(format=None) as outer:
-        with pytest.raises(InputError, match="running already"), scan():
+        with pytest.raises(InputError, match="already running"), scan():
             pass
         with pytest.raises(InputError, match="until the `with` block has ended"):
             outer.report()

@@ -44,7 +44,7 @@ def test_a_regression_is_found_explained_and_kept(cli, pytorch):
     status, summary, log = cli("compare", "main...slow-hook-huge", *flags, "--seed", 7)
     assert status == 1
     assert summary.startswith("### 2 slower, 0 faster, 0 unchanged, 0 inconclusive, 0 failed")
-    assert f"All 2 slower cases moved together: each runs `{HOOK}`" in summary
+    assert f"All 2 slower cases probably share a cause: each runs `{HOOK}`" in summary
     assert "\r" not in log
     assert snapshot(pytorch) == before
 
@@ -121,7 +121,7 @@ def test_ctrl_c_on_a_terminal_prints_and_saves_what_was_measured(workspace, stop
     def bar_shows_a_pair():
         if select.select([terminal], [], [], 0)[0]:
             shown.extend(os.read(terminal, 65536))
-        return re.search(rb"\r\[[ #]+\] 0 of 1 case settled after [1-9]", shown)
+        return re.search(rb"\r\[[ #]+\] 0 of 1 case decided after [1-9]", shown)
 
     options = {"env": workspace.environ, "stdout": subprocess.PIPE, "stderr": theirs, "text": True}
     with subprocess.Popen(command, start_new_session=True, **options) as process:
@@ -168,7 +168,7 @@ def test_without_pinning_or_a_repository_it_runs_and_says_so(cli, monkeypatch, t
     status, out, log = cli("compare", "a", "b", "-b", "^add/tensor/cpu", "--max-time=0.1")
     assert status == 0
     assert out.index("No repository is named") < out.index("cannot pin") < out.index("<details>")
-    assert "`add/tensor/cpu` has too few pairs for a bound" in out
+    assert "`add/tensor/cpu` has too few pairs for a confidence interval" in out
     assert f"Saved in {tmp_path / 'data'}" in log
 
 

@@ -79,14 +79,14 @@ def test_it_overwrites_nothing(cli, repo, name, is_link):
     before = snapshot(repo)
     status, _, err = cli("init", *OWN)
     assert (status, snapshot(repo)) == (2, before)
-    assert "exists already" in err
+    assert "already exists" in err
     assert cli("init", *OWN, "-o", "other/ours.json")[0] == 0
     assert json.loads(Path("other/ours.json").read_text())["repo"] == "../.."
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [((), "no git checkout of `torch`"), (("--repo", ".."), "has no package `torch`")],
+    [((), "not in a git checkout of `torch`"), (("--repo", ".."), "has no package `torch`")],
 )
 def test_a_repository_without_the_package_is_named(cli, repo, arguments, cause):
     status, _, err = cli("init", *arguments)

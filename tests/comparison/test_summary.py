@@ -101,7 +101,7 @@ def test_a_long_summary_is_cut_at_whole_rows_and_says_how_many():
     others = [CaseChange(f"c{n}", "unchanged", 1000, 1002, 2, -20, 25) for n in range(3000)]
     markdown = to_markdown(summary(comparison([*others, slower()])))
     assert COMMENT_LIMIT - 100 < len(markdown) <= COMMENT_LIMIT
-    cut = int(re.search(r"\(([\d,]+) rows cut", markdown)[1].replace(",", ""))
+    cut = int(re.search(r"\(([\d,]+) rows omitted", markdown)[1].replace(",", ""))
     assert markdown.count("| unchanged |") == 3000 - cut
     assert "`add/subclass/cpu`" in markdown
     assert markdown.endswith("</details>\n")
@@ -155,9 +155,9 @@ def test_a_paired_summary_gives_the_shared_frame_the_bound_reached_and_the_way_o
     shown, folded = to_markdown(summary(PAIRED)).split("<details>")
     in_order = [
         "1 unchanged (within 50 ns),",
-        "2 of the 3 slower cases moved together: each runs `<hook>`",
-        "That leaves `relu/tensor/cpu`.",
-        "`relu/duck/cpu` lies within -4.5% to +7.5%",
+        "2 of the 3 slower cases probably share a cause: each runs `<hook>`",
+        "This does not explain `relu/tensor/cpu`.",
+        "`relu/duck/cpu` is in the range -4.5% to +7.5%",
         PAIRED.settle_command,
     ]
     assert sorted(in_order, key=shown.index) == in_order

@@ -102,7 +102,7 @@ def test_new_and_removed_frames_are_labelled(cli, diff):
 
 def test_the_rows_left_out_are_accounted_for(cli):
     _, out, _ = cli("diff", *pair("diff_removed_and_new"), "--top", "1")
-    assert "2 other frames: -15 self change in all." in out
+    assert "2 other frames: -15 self change in total." in out
 
 
 @pytest.mark.parametrize("output_format", ["text", "markdown"])
@@ -147,16 +147,16 @@ def test_an_unreadable_line_is_named_and_the_rest_is_used(diff):
         (["a", "b", "--svg", "./a"], "would overwrite"),
         (["a", "b", "--folded", "b"], "would overwrite"),
         (["a", "b", "--svg", "x", "--folded", "x"], "the file of `--svg`"),
-        (["a", "b", "--svg", "-"], "needs a file's name"),
+        (["a", "b", "--svg", "-"], "needs a file name"),
         (["a", "b", "--svg", "."], "it is a folder"),
         (["a"], "Give BASE_FILE and HEAD_FILE"),
         (["--base", "a", "b"], "Give BASE_FILE and HEAD_FILE"),
-        (["-", "-"], "only one of the files"),
+        (["-", "-"], "Only one of the files"),
         (["--base", "a", "./a", "--head", "b"], "given twice"),
         (["a", "b", "--focus", "("], "not a regular expression"),
         (["a", "b", "--focus", "zzz"], "matches no frame"),
-        (["a", "b", "--base-ns=1"], "go together"),
-        (["a", "b", "--base-ns=1", "--head-ns=2", "--normalize"], "two scales"),
+        (["a", "b", "--base-ns=1"], "or neither"),
+        (["a", "b", "--base-ns=1", "--head-ns=2", "--normalize"], "both set the scale"),
     ],
 )
 def test_bad_usage_gets_one_message_and_loses_nothing(cli, arguments, cause):
@@ -174,17 +174,17 @@ LAYERS = {
 
 def test_the_biggest_change_comes_with_the_path_that_carries_most_of_it(cli):
     out = cli("diff", *write(**LAYERS))[1]
-    assert out.endswith("self change is +700, and by this path +600:\n\nmain\nb\nleaf\n")
+    assert out.endswith("self change is +700. This call path accounts for +600:\n\nmain\nb\nleaf\n")
     out = cli("diff", "base", "head", "--sort=inclusive", "--top=3")[1]
     assert [line.split()[-1] for line in out.splitlines()[3:6]] == ["main", "b", "leaf"]
-    assert "3 other frames: +310 self change in all." in out
+    assert "3 other frames: +310 self change in total." in out
 
 
 def test_a_long_path_is_cut_in_the_middle_and_recursion_is_counted(cli):
     stack = ";".join([*(f"f{n}" for n in range(30)), *["again"] * 500, "leaf"])
     out = cli("diff", *write(base=f"{stack} 1\n", head=f"{stack} 90\n"), "--top=1")[1]
     path = [line.split() for line in out.rpartition(":\n\n")[2].splitlines()]
-    assert path[:3] == [["f0"], ["f1"], ["(24", "frames", "more)"]]
+    assert path[:3] == [["f0"], ["f1"], ["(24", "more", "frames)"]]
     assert path[-2:] == [["again", "500", "times"], ["leaf"]]
 
 
@@ -192,7 +192,7 @@ def test_a_focus_keeps_whole_stacks_and_accounts_for_the_rest(cli, diff):
     document, frames = diff(*write(**LAYERS), "--focus", "^a$", "--focus", "idle")
     assert changes(frames) == {"leaf": 100, "idle": 10, "main": 0, "a": 0}
     assert (document["base_unfocused"], document["head_unfocused"]) == (2000, 2900)
-    assert "leaves out another 2,500 and 3,410" in cli("diff", "base", "head", "--focus=^a$")[1]
+    assert "2,500 in base and 3,410 in head" in cli("diff", "base", "head", "--focus=^a$")[1]
     _, frames = diff("base", "head", "--focus=idle", "--base-ns=350", "--head-ns=451")
     assert (frames["idle"]["base_self"], frames["idle"]["head_self"]) == pytest.approx((50, 51))
 

@@ -147,7 +147,7 @@ REFUSED = {
     "not speedscope's": '[{"ph": "B"}]',
     "damaged JSON": speedscope([[0]])[:-5],
     "has no samples": speedscope([]),
-    "nothing for -1": speedscope([[-1]]),
+    "missing key or frame -1": speedscope([[-1]]),
     "negative": speedscope([[0]], [-1]),
     "differ in number": speedscope([[0]], []),
     "`evented`": speedscope([], profiles=[{"type": "evented"}]),

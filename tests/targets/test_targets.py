@@ -50,7 +50,7 @@ def test_an_unknown_ref(resolver, name):
             "noop",
             ["python_arg_parser.cpp", "merge base, `native...noop`", "own environment"],
         ),
-        ("base", "native-yaml", ["native_functions.yaml", "merge base already", "own environment"]),
+        ("base", "native-yaml", ["native_functions.yaml", "already their merge base", "own environment"]),
     ],
 )
 def test_native_differences_are_refused_with_the_way_out(resolver, base, head, words):
@@ -111,7 +111,7 @@ def test_a_mistyped_path_is_not_taken_for_the_installed_torch():
 
 def test_two_environments_of_one_build_are_refused(resolver, tmp_path):
     pair = resolver.resolve_pair(*(str(environment(tmp_path / name)) for name in "ab"))
-    with pytest.raises(InputError, match="one build and not two sides"):
+    with pytest.raises(InputError, match="they are the same build"):
         resolver.check_comparable(*pair)
 
 
@@ -138,7 +138,7 @@ def test_the_proof_catches_a_torch_that_was_imported_before_the_overlay(resolver
     env = environment(tmp_path / "env")
     write(next(env.glob("lib/python*/site-packages")) / "eager.pth", "import torch\n")
     target = replace(resolver.resolve("base"), python=env / "bin" / "python")
-    with pytest.raises(InputError, match="would not be what is measured"):
+    with pytest.raises(InputError, match="Cannot measure .* was imported from"):
         sides.prepare(resolver, target)
 
 

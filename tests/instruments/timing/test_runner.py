@@ -82,7 +82,7 @@ class FakeWorker:
             raise WorkerError("killed")
         machine.timeouts[self.request, case] = timeout_s
         if self.request == "alternate":
-            rounds = range(len(self.arguments["turns"]["mine"]) // 2)
+            rounds = range(len(self.arguments["slices"]["mine"]) // 2)
             # Both sides meet one speed in a round.
             speeds = random.Random(len(machine.log)).choices([1, 1.6], k=len(rounds))
             noises = (1 + machine.rng.paretovariate(3) / 200 for _ in rounds)

@@ -180,7 +180,7 @@ class Requests:
         self.shuffle_heap(seed)
 
     def alternate(
-        self, case: str, renew: bool, warm_up: int, pipes: dict[str, Any], turns: dict[str, Any]
+        self, case: str, renew: bool, warm_up: int, pipes: dict[str, Any], slices: dict[str, Any]
     ) -> Any:
         """Return the result of ``alternation.take``, or "stopped" or "hung" for the other side."""
         alternation, loop = _suite("alternation"), self._loops[case]
@@ -189,7 +189,7 @@ class Requests:
                 if renew:
                     _suite("preparation").renew_operands(_case(case), loop)
                 loop.blocks(0, 0, warm_up)
-                return alternation.take(loop, token, **turns)
+                return alternation.take(loop, token, **slices)
         except alternation.OtherSideStopped:
             return "stopped"
         except alternation.OtherSideHung:

@@ -217,7 +217,7 @@ function chosenCases(view) {
   try {
     const pattern = new RegExp(byId("cases").value);
     byId("cases").ariaInvalid = "false";
-    return view.chosen.filter((id) => pattern.test(id));
+    return view.chosen.filter((id) => pattern.test(id) || pattern.test(id.replace("quantised", "quantized")));
   } catch {
     byId("cases").ariaInvalid = "true";
     return [];

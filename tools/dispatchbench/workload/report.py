@@ -77,9 +77,9 @@ def _call_counts(scan: Scan) -> Iterator[Block]:
     ]
     operations = [((Name(name),), calls) for (name,), calls in scan.by("operation")]
     lines = [((_location(*location),), calls) for location, calls in scan.by("file", "line")]
-    yield _table(("handler", "kind", "hook"), "entries", handlers, _COUNT_ROWS)
-    yield _table(("operation",), "entries", operations, _COUNT_ROWS)
-    yield _table(("line",), "entries", lines, _COUNT_ROWS)
+    yield _table(("handler", "kind", "hook"), "calls", handlers, _COUNT_ROWS)
+    yield _table(("operation",), "calls", operations, _COUNT_ROWS)
+    yield _table(("line",), "calls", lines, _COUNT_ROWS)
 
 
 def _table(

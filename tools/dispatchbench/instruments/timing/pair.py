@@ -86,7 +86,7 @@ class Pair:
                 "renew": renew,
                 "warm_up": sizes.warm_up,
                 "pipes": {"inbox": inbox, "outbox": outbox, "timeout_s": timeout_s},
-                "turns": {"mine": mine, "calls": sizes.calls, "blocks": sizes.blocks},
+                "slices": {"mine": mine, "calls": sizes.calls, "blocks": sizes.blocks},
             }
         replies = self.ask(arguments, "alternate", timeout_s)
         (base_ns, base_total), (head_ns, head_total) = replies["base"], replies["head"]
@@ -121,4 +121,4 @@ class Pair:
 
 def _inbox(worker: WorkerLike) -> str:
     """Return the named pipe that signals the start of the worker's time slice."""
-    return f"{worker.output}.turns"
+    return f"{worker.output}.pipe"
