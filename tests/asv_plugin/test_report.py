@@ -196,3 +196,12 @@ def test_a_damaged_result_is_named(compared, suffix, content):
     done = compared.run("dispatchbench", "report", "base", HEAD)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert damaged.name in done.stderr
+
+
+@pytest.mark.parametrize("command", ["compare", "continuous"])
+def test_asv_names_a_damaged_field_and_does_not_exit_1(compared, command):
+    damaged = next(compared.results.glob("*/*-*.json"))
+    damaged.write_text(json.dumps({**json.loads(damaged.read_text()), "commit_hash": None}))
+    done = compared.run("asv", command, "base", HEAD)
+    assert (done.returncode, done.stderr) == (2, "")
+    assert re.search(rf"{re.escape(damaged.name)}.*commit_hash", done.stdout)

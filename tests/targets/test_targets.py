@@ -50,7 +50,11 @@ def test_an_unknown_ref(resolver, name):
             "noop",
             ["python_arg_parser.cpp", "merge base, `native...noop`", "own environment"],
         ),
-        ("base", "native-yaml", ["native_functions.yaml", "already their merge base", "own environment"]),
+        (
+            "base",
+            "native-yaml",
+            ["native_functions.yaml", "already their merge base", "own environment"],
+        ),
     ],
 )
 def test_native_differences_are_refused_with_the_way_out(resolver, base, head, words):
@@ -138,7 +142,7 @@ def test_the_proof_catches_a_torch_that_was_imported_before_the_overlay(resolver
     env = environment(tmp_path / "env")
     write(next(env.glob("lib/python*/site-packages")) / "eager.pth", "import torch\n")
     target = replace(resolver.resolve("base"), python=env / "bin" / "python")
-    with pytest.raises(InputError, match="Cannot measure .* was imported from"):
+    with pytest.raises(InputError, match=r"Cannot measure .* was imported from"):
         sides.prepare(resolver, target)
 
 

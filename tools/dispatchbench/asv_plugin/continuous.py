@@ -66,7 +66,9 @@ def continuous(
     benchmarks = Benchmarks.discover(conf, repo, environments, [args.branch, args.base])
     benchmarks.save()
     if not benchmarks:
-        raise InputError("No benchmarks are selected.")
+        raise InputError(
+            "No case or benchmark is selected. `dispatchbench list --all` shows the ids."
+        )
     our_cases = [name for name in benchmarks if case_of(name)]
     others = benchmarks.filter_out(our_cases)
     paused = time.monotonic()

@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, partialmethod
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from asv.machine import Machine, MachineCollection
 from asv.results import Results
 
 from ..asv_results import asv_config
+from ..asv_results.reading import read
 from ..base.case_id import ID_PATTERN, case_of
 from ..base.errors import Error, Exit, InputError, crash_message, describe_os_error
 from ..base.storage import check_writable, replacing
@@ -42,14 +43,20 @@ def install() -> None:
     run.run_benchmarks = find.run_benchmarks = rounds.run_benchmarks
     compare._is_result_better = partial(verdicts.is_result_better, compare._is_result_better)
     util.write_json = partial(_write_whole, util.write_json)
+    Results.load_data = partialmethod(_check_then_load, Results.load_data)
+    Results.save = partialmethod(_save_with_notes, Results.save)
 
-    save = Results.save
 
-    def save_with_notes(results: Any, result_dir: str) -> None:
-        save(results, result_dir)
-        rounds.save_notes(results)
+def _check_then_load(results: Any, original: Callable[..., None], result_dir: str) -> None:
+    """asv's own reader raises on a damaged file without naming the file or the field."""
+    if (path := Path(result_dir, results._filename)).exists():
+        read(path)
+    original(results, result_dir)
 
-    Results.save = save_with_notes
+
+def _save_with_notes(results: Any, original: Callable[..., None], result_dir: str) -> None:
+    original(results, result_dir)
+    rounds.save_notes(results)
 
 
 def _write_whole(original: Callable[..., None], path: str, *arguments: Any, **options: Any) -> None:

@@ -17,7 +17,7 @@ from asv.results import Results, get_filename
 
 from ..asv_results import store
 from ..base.case_id import BENCHMARK_PREFIX, case_of
-from ..base.errors import InputError
+from ..base.errors import DamagedFileError, InputError
 from ..comparison.model import Comparison
 from ..comparison.stored import compare_results
 from ..stats.verdict import Margin, large_enough
@@ -117,6 +117,8 @@ def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callab
         if not all(sides):
             return original()  # asv reports missing results itself.
         base, head = store.best_pair(*sides)
+    except DamagedFileError:
+        raise
     except InputError as error:
         log.warning(f"{error} The marks below are asv's own, not dispatchbench's verdicts.")
         return original()

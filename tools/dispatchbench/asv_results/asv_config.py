@@ -115,10 +115,13 @@ def library_around() -> tuple[str | None, Path | None]:
 
 def library(conf: object, folder: Path) -> tuple[str | None, Path | None]:
     """Return the configured package and cases file, or None where the environment overrides one."""
-    section = getattr(conf, _SECTION, {})
-    package = None if os.environ.get("DISPATCHBENCH_PACKAGE") else section.get("package")
-    cases = None if os.environ.get("DISPATCHBENCH_CASES") else section.get("cases")
-    return package, folder / cases if cases else None
+    cases = chosen(conf, "cases")
+    return chosen(conf, "package"), folder / cases if cases else None
+
+
+def chosen(conf: object, setting: str) -> str | None:
+    overridden = os.environ.get(f"DISPATCHBENCH_{setting.upper()}")
+    return None if overridden else getattr(conf, _SECTION, {}).get(setting)
 
 
 def is_from_init(conf: object) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ..base.json_files import Finite, Positive, dump_json, load_json
+from ..base.json_files import Finite, Positive, dump_json, field_of, load_json
 from ..base.storage import write_text
 from ..targets.provenance import Provenance
 
@@ -50,6 +50,10 @@ class CaseNote:
         earlier = tuple(note for note in rounds[:replaced] if note.run in kept)
         return replace(new, rounds=rounds[replaced:], earlier=earlier)
 
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> CaseNote:
+        return msgspec.convert(fields, cls)
+
 
 @dataclass
 class Notes:
@@ -71,7 +75,7 @@ class Notes:
 
     @classmethod
     def _from_json(cls, document: dict[str, Any]) -> Notes:
-        msgspec.convert(document, _RequiredInNotes)
+        field_of(document, "cases", dict[str, _RequiredInCase])
         return msgspec.convert(document, cls)
 
 
@@ -80,7 +84,3 @@ class _RequiredInCase(msgspec.Struct):
 
     rounds: object
     earlier: object
-
-
-class _RequiredInNotes(msgspec.Struct):
-    cases: dict[str, _RequiredInCase]

@@ -9,7 +9,8 @@ from typing import Any, Literal
 import msgspec
 
 from ..base.case_id import CaseId, case_of
-from ..base.json_files import Finite, Positive, reading
+from ..base.errors import DamagedFileError
+from ..base.json_files import Finite, Positive, field_of, reading
 from .notes import Notes
 
 
@@ -43,11 +44,7 @@ class Header(msgspec.Struct):
     env_name: str
     date: Finite
     params: _Params
-
-
-class _Table(msgspec.Struct):
     result_columns: list[str]
-    results: dict[str, list[Any] | None]
 
 
 @dataclass(frozen=True)
@@ -60,14 +57,20 @@ class AsvResults:
 
 def read(path: Path) -> AsvResults:
     """Read a result file, and the notes file beside it."""
-    notes = Notes.load(path)
+    try:
+        return _read(path, Notes.load(path))
+    except DamagedFileError as error:
+        raise DamagedFileError(f"{error} Repair it, or delete it and measure again.") from error
+
+
+def _read(path: Path, notes: Notes | None) -> AsvResults:
     with reading(path, "an asv result file"):
         # asv writes NaN, which msgspec's own parser refuses.
         document = json.loads(path.read_bytes())
-        header, table = msgspec.convert(document, Header), msgspec.convert(document, _Table)
+        header = msgspec.convert(document, Header)
         rows = {
-            case: _row(case, dict(zip(table.result_columns, values or (), strict=False)))
-            for name, values in table.results.items()
+            case: _row(case, dict(zip(header.result_columns, values or (), strict=False)))
+            for name, values in field_of(document, "results", dict[str, list[Any] | None]).items()
             if (case := case_of(name))
         }
     return AsvResults(header, rows, notes)

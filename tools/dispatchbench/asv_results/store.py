@@ -56,10 +56,7 @@ def _origin(stored: Stored) -> str:
 
 
 def _load(path: Path) -> Stored:
-    try:
-        results = read(path)
-    except InputError as error:
-        raise InputError(f"{error} Delete it, and run `asv continuous` again.") from error
+    results = read(path)
     if (notes := results.notes) is None:
         raise InputError(
             f"{code(path)} has no {code(SUFFIX)} file beside it. Either that commit could not be "

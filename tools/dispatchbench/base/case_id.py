@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 BENCHMARK_PREFIX = "normalised.track_"
-ID_PATTERN = re.compile(r"[^/]+/[^/]+/[^/]+(/[^/]+)?")
+ID_PATTERN = re.compile(r"\w+/\w+/\w+(/\w+)?")
 
 
 class CaseId(NamedTuple):

@@ -24,6 +24,10 @@ class InputError(Error):
     """The command cannot be carried out as it was given."""
 
 
+class DamagedFileError(InputError):
+    """A stored file is not valid JSON, or one of its fields is missing or wrong."""
+
+
 class CaseError(Error):
     """A case failed to run."""
 

@@ -3,12 +3,13 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypedDict, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from .errors import InputError
+from .errors import DamagedFileError, InputError
 from .text import code
 
 SCHEMA = 1
@@ -17,28 +18,26 @@ T = TypeVar("T")
 # Decoding checks these bounds, which keep NaN, infinity and overflow out of later arithmetic.
 Finite = Annotated[float, msgspec.Meta(gt=-1e100, lt=1e100)]
 Positive = Annotated[float, msgspec.Meta(gt=1e-100, lt=1e100)]
+_struct: Callable[..., Any] = cache(msgspec.defstruct)
 _DAMAGE = (msgspec.MsgspecError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-
-
-class _Versioned(TypedDict):
-    schema: int
 
 
 def dump_json(document: dict[str, Any], indent: int | None = 2) -> str:
     return json.dumps({"schema": SCHEMA, **document}, indent=indent, allow_nan=False) + "\n"
 
 
-def load_record(path: Path, what: str, kind: type[T]) -> T:
-    """Decode one of our files as ``kind``. Errors describe the expected file as ``what``."""
-    return load_json(path, what, lambda document: msgspec.convert(document, kind))
+def field_of(document: object, name: str, kind: type[T]) -> T:
+    """Decode one field of a JSON object as ``kind``. An error names the path to what is wrong."""
+    value: T = getattr(msgspec.convert(document, _struct("File", ((name, kind),))), name)
+    return value
 
 
 def load_json(path: Path, what: str, build: Callable[[dict[str, Any]], T], **options: Any) -> T:
-    """Like ``load_record``, for a file whose record ``build`` makes from the parsed JSON."""
+    """Read one of our files, and decode it with ``build``. Errors call the file ``what``."""
     with reading(path, what):
         # msgspec's own parser refuses the surrogates that stand for non-UTF-8 bytes in a path.
         document = json.loads(path.read_bytes(), **options)
-        if (schema := msgspec.convert(document, _Versioned)["schema"]) > SCHEMA:
+        if (schema := field_of(document, "schema", int)) > SCHEMA:
             raise InputError(
                 f"{code(path)} has schema {schema}, but this version of dispatchbench reads only "
                 f"up to schema {SCHEMA}. Upgrade dispatchbench."
@@ -55,4 +54,5 @@ def reading(path: Path, what: str) -> Iterator[None]:
         raise InputError(f"Cannot read {code(path)}: {error.strerror}.") from error
     except _DAMAGE as error:
         cause = f"no field {error}" if isinstance(error, KeyError) else str(error).replace("`", "'")
-        raise InputError(f"{code(path)} is damaged or is not {what}: {code(cause)}.") from error
+        message = f"{code(path)} is damaged or is not {what}: {code(cause)}."
+        raise DamagedFileError(message) from error

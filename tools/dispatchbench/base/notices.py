@@ -1,8 +1,10 @@
 """Warnings as data, so that they reach every output format."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from .json_files import field_of
 
 
 @dataclass(frozen=True)
@@ -24,3 +26,8 @@ def to_json(notices: Iterable[Notice]) -> dict[str, list[dict[str, str]]]:
         fields = {"code": notice.code, "message": notice.message, "remedy": notice.remedy}
         lists[f"{notice.level}s"].append(fields)
     return lists
+
+
+def from_json(document: dict[str, Any]) -> tuple[Notice, ...]:
+    warnings, notes = (field_of(document, name, list[Notice]) for name in ("warnings", "notes"))
+    return (*warnings, *(replace(notice, level="note") for notice in notes))

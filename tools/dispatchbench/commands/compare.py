@@ -38,20 +38,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--margin",
         type=_margin,
         metavar="SIZE",
-        help="the largest change that counts as unchanged: 50ns, 200instructions, 1%%, or 50ns,1%% "
-        f"for the larger of two (default for times: {margin})",
+        help="a case that is not slower or faster is unchanged if it is surely within SIZE: "
+        f"50ns, 200instructions, 1%%, or 50ns,1%% for the larger (default for times: {margin})",
     )
     parser.add_argument(
         "--max-time",
         **flags.SECONDS,
         help="time limit for the run, not counting profiling or hung cases "
-        f"(default: {SECONDS_PER_CASE} per case, up to {MOST_SECONDS})",
+        f"(default: {SECONDS_PER_CASE} s for each case, but at most {MOST_SECONDS} s in all)",
     )
     quick = f"stop after {QUICK_PAIRS} process pairs and profile one case; finds large changes only"
     parser.add_argument("--quick", action="store_true", help=quick)
     flags.add_profile(parser, default=True)
     flags.add_native(parser)
-    flags.add_out(parser, default="your data directory")
+    flags.add_out(parser, default="a new folder in your user data directory, which is printed")
     cores = f"use at most N cores, each running two torch processes (default: {DEFAULT_CORES})"
     parser.add_argument("--cores", **flags.COUNT, help=cores)
     timeout = f"treat a case as hung after this long without a reply (default: {TIMEOUT_S:g})"

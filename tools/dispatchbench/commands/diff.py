@@ -49,7 +49,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     frames = parser.add_argument_group("frames")
     frames.add_argument("--lines", action="store_true", help="keep line numbers in frame names")
-    frames.add_argument("--exact", action="store_true", help="match only identically named frames")
+    frames.add_argument(
+        "--exact",
+        action="store_true",
+        help="do not match frames whose line numbers, paths or addresses differ",
+    )
     focus = "keep only the stacks that contain a matching frame; can be repeated"
     frames.add_argument("--focus", **flags.REGEXES, default=[], help=focus)
     hide = "remove matching frames, and give their self time to their callers; can be repeated"

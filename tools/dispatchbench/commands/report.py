@@ -23,9 +23,11 @@ from . import flags, target_flags
 def add_arguments(parser: ArgumentParser) -> None:
     target_flags.add_sides(parser, or_else="; or give just the file of a saved run")
     flags.add_profile(parser, default=False)
-    flags.add_out(parser, default="only save with --profile, in your data directory")
+    flags.add_out(parser, default="save only with --profile, to a folder that is printed")
     flags.add_config(parser)
-    parser.add_argument("--results", **flags.DIR, help="asv's results (default: as configured)")
+    parser.add_argument(
+        "--results", **flags.DIR, help="asv's results (default: results_dir in asv.conf.json)"
+    )
     flags.add_machine(parser, default="the latest that has both sides")
     flags.add_filter(parser)
     target_flags.add_repository(parser)

@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-n", "--nreps", **flags.COUNT, help=nreps)
     nrepreps = f"blocks per case (default: {blocks}, or {counting.BLOCKS[1]} for instructions)"
     parser.add_argument("-m", "--nrepreps", type=flags.positive_int, metavar="M", help=nrepreps)
-    quick = f"default to -n {QUICK_SIZE[0]} -m {QUICK_SIZE[1]}, or to fewer blocks for instructions"
+    quick = f"a short run, with smaller defaults (for times, -n {QUICK_SIZE[0]} -m {QUICK_SIZE[1]})"
     parser.add_argument("--quick", action="store_true", help=quick)
     flags.add_out(parser, default="do not save")
     flags.add_instrument(parser)

@@ -26,9 +26,12 @@ from . import flags
 def add_arguments(parser: ArgumentParser) -> None:
     benchmark = "estimate what each fix would save; runs the script again if a pattern matches"
     parser.add_argument("--benchmark", action="store_true", help=benchmark)
-    reruns = f"how often --benchmark reruns the script; 0 omits the speedup (default: {RERUNS})"
+    reruns = (
+        "how many times --benchmark reruns the script, to estimate the whole script's speedup; "
+        f"0 skips that estimate (default: {RERUNS})"
+    )
     parser.add_argument("--reruns", type=flags.whole_number, metavar="N", help=reruns)
-    no_patterns = "do not start torch's profiler, and so skip the patterns that only it detects"
+    no_patterns = "skip torch.profiler's own checks, such as for an unfused optimizer"
     parser.add_argument("--no-torch-patterns", action="store_true", help=no_patterns)
     python = "the interpreter that runs the script; it needs only torch (default: this one)"
     parser.add_argument("--python", **flags.FILE, default=Path(sys.executable), help=python)

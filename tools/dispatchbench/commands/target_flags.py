@@ -12,13 +12,13 @@ from ..targets.selection import Choice
 from ..targets.side import Side, prepare
 from . import flags
 
-_TARGET = "a git ref, WORKTREE (your working tree) or the path of a Python environment"
+_TARGET = "a git ref, the word WORKTREE (your working tree) or the path of a Python environment"
 
 
 def add_sides(parser: ArgumentParser, or_else: str = "") -> None:
     base = f"the code without the change: {_TARGET}; A...B compares the merge base with B{or_else}"
     parser.add_argument("base", metavar="BASE", help=base)
-    head = "the code with the change; a single ref is compared with its parent"
+    head = "the code with the change; if omitted, BASE is compared with its parent commit"
     parser.add_argument("head", metavar="HEAD", nargs="?", help=head)
 
 
@@ -60,6 +60,8 @@ def resolver(args: Namespace, configured: bool = True, around: Path = Path()) ->
     if configured and not (args.repo or package or os.environ.get("DISPATCHBENCH_REPO")):
         package, configured_cases = asv_config.library_around()
         cases = cases or configured_cases
+    if getattr(args, "target", "") is None:  # The installed package needs no repository.
+        return Resolver(None, Resolver.package_name(package), cases=cases)
     return Resolver.open(args.repo, package, around, cases=cases)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -87,8 +87,7 @@ class Comparison:
         """Decode the output of ``to_json``. If it is damaged, the error names the field."""
         stored = msgspec.convert(document, _Stored)
         unit = "instructions" if stored.counting else stored.unit
-        fields = {**document, "notices": stored.warnings}
-        fields["notices"] += [replace(notice, level="note") for notice in stored.notes]
+        fields = {**document, "notices": notices.from_json(document)}
         fields["cases"] = [without_unit(case, _COSTS, unit) for case in stored.cases]
         if stored.margin is not None:
             fields["margin"] = without_unit(stored.margin, _MARGIN, unit)
@@ -122,8 +121,6 @@ class Comparison:
 class _Stored(msgspec.Struct):
     """The fields whose form in JSON differs from their form in a ``Comparison``."""
 
-    warnings: list[Notice]
-    notes: list[Notice]
     cases: list[dict[str, Any]]
     unit: Unit = "ns"
     margin: dict[str, Any] | None = None

@@ -35,7 +35,11 @@ def summary(comparison: Comparison) -> list[Block]:
     if comparison.counting:
         blocks += description.explanation(profiled)
     elif profiled:
-        blocks.append(Paragraph(f"Functions whose self cost changed ({comparison.unit} per call):"))
+        blocks.append(
+            Paragraph(
+                f"Functions whose cost changed, excluding callees ({comparison.unit} per call):"
+            )
+        )
         header = ("case", "frame", "base", "head", "change", "interval")
         blocks.append(Table(header, "<<>>>>", [row for c in profiled for row in _frame_rows(c)]))
     if comparison.pairing and comparison.having("inconclusive"):
@@ -64,7 +68,7 @@ def _legend(comparison: Comparison) -> str:
     if comparison.unit != "ns":
         caveat = description.NOT_TIME if comparison.counting else "`slower` means more of them."
         return f"Dispatch cost of {names}, in {comparison.unit} per call. {caveat}"
-    speed = ", at the machine's calibrated speed" if comparison.times == "normalised" else ""
+    speed = ", corrected for changes in machine speed" if comparison.times == "normalised" else ""
     legend = f"Dispatch cost of {names}, in ns per call{speed}. A positive change is slower."
     undecided = comparison.having("inconclusive")
     bounds = [c.high / c.base for c in undecided if c.high is not None and c.base]
@@ -86,13 +90,15 @@ def _inconclusive(comparison: Comparison) -> list[Block]:
         for case in worst_first[:_MAX_INCONCLUSIVE]
     ]
     if len(cases) > len(bounds):
-        bounds.append(f"{len(cases) - len(bounds)} more below")
+        bounds.append(f"{len(cases) - len(bounds)} more in the collapsed section")
     listed = f"Inconclusive: {'; '.join(bounds)}."
     if (command := comparison.settle_command) is None:
         return [Paragraph(f"{listed} Try a quieter machine, or a wider `--margin` for `compare`.")]
     advice = "This command should reach a verdict:"
     if "--instrument" in shlex.split(command):
-        advice = "Timing would take too long to reach a verdict. Count instructions with valgrind:"
+        advice = (
+            "More timing is unlikely to reach a verdict soon. Count instructions with valgrind:"
+        )
     return [Paragraph(f"{listed} {advice}"), Commands([command])]
 
 

@@ -170,7 +170,7 @@ def _view_notices(view: View, files: list[ResultsFile], commits: list[Commit]) -
     drawn = {commit.hash for commit in commits}
     same_setting = (f for f in files if (f.machine, f.python, f.package) == setting[:3])
     used = [file for file in same_setting if file.commit in drawn]
-    if len({file.overlay_build for file in used} - {None}) > 1:
+    if len({file.borrowed_build for file in used} - {None}) > 1:
         message = f"{on}, the commits ran on different builds of the installed binaries."
         remedy = "A step where the build changes may come from the build instead of the commit."
         yield Notice("different-builds", message, remedy)

@@ -47,7 +47,7 @@ class ResultsFile:
     records: list[Record]
     package: str = "torch"
     python_build: str | None = None
-    overlay_build: str | None = None
+    borrowed_build: str | None = None
     """The id of the installed binaries that the commit ran on, or None if it had its own."""
     gpu: str | None = None
     repo: str | None = None
@@ -102,7 +102,7 @@ def _read_or_explain(path: Path) -> ResultsFile | str:
         python=side.python,
         package=side.package,
         python_build=side.python_build,
-        overlay_build=side.build_id if side.kind == "commit" else None,
+        borrowed_build=side.build_id if side.kind == "commit" else None,
         gpu=side.gpu,
         repo=side.repo,
         quick=notes.quick,

@@ -15,7 +15,7 @@ LINE_BYTES = 32 * MIB
 
 def exceeded(source: str, what: str) -> InputError:
     remedy = "If it is a profile, record for less time or trim the file."
-    return InputError(f"{code(source)} {what}, which is the limit. {remedy}")
+    return InputError(f"{code(source)} is too large to read: it {what}. {remedy}")
 
 
 def too_deep(source: str, where: str) -> InputError:

@@ -84,8 +84,8 @@ def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
         return [Notice("package-unused", message, remedy)]
     built = f"The installed binaries were built from {code((side.torch_commit or '?')[:12])}"
     if side.native_mismatch is None:
-        message = f"{built}, which the repository lacks, so their sources were not checked."
-        return [Notice("unknown-build-commit", message, "Fetch that commit to check.", "note")]
+        message = f"{built}. Your repository lacks that commit, so its C++ may differ from theirs."
+        return [Notice("unknown-build-commit", message, "Fetch it to have that checked.", "note")]
     if side.native_mismatch:
         message = (
             f"{built}, whose native sources differ from those of {code(side.name)}: "

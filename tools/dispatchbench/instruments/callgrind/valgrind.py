@@ -69,7 +69,8 @@ class Valgrind:
         try:
             output = subprocess.check_output([program, "--version"], text=True)
         except (OSError, subprocess.CalledProcessError) as error:
-            raise InputError(f"{code(program)} does not run: {code(error)}.") from error
+            message = f"Cannot start {code(program)}: {code(error)}. Reinstall valgrind."
+            raise InputError(message) from error
         return cls(program, vgdb, output.strip().removeprefix("valgrind-"))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ...base.json_files import Positive, dump_json, load_json
+from ...base.json_files import Positive, dump_json, field_of, load_json
 from ...base.notices import Notice
 from ...base.storage import write_text
 from ...targets.provenance import Provenance
@@ -23,10 +23,6 @@ class Timing:
     provenance: Provenance
 
 
-class _Checksum(msgspec.Struct):
-    sha256: str
-
-
 def save(profile_file: Path, folded_text: str, timing: Timing) -> None:
     write_text(profile_file, folded_text)
     if profile_file.is_file():
@@ -38,7 +34,7 @@ def load(profile_file: Path) -> Timing | None:
     """Return the timing, or None unless `record` wrote the profile and it is unchanged since."""
 
     def build(document: dict[str, Any]) -> Timing | None:
-        is_current = msgspec.convert(document, _Checksum).sha256 == _hash(profile_file)
+        is_current = field_of(document, "sha256", str) == _hash(profile_file)
         return msgspec.convert(document, Timing) if is_current else None
 
     path = _timing_file(profile_file)

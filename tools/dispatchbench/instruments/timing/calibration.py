@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...base.errors import InputError
-from ...base.json_files import Positive, dump_json, load_record
+from ...base.json_files import Positive, dump_json, field_of, load_json
 from ...base.storage import cache_dir, write_text
 from ...base.text import code
 from ...workers.launcher import Launcher
@@ -24,11 +24,6 @@ class _ReferenceTimes:
     wide: Positive
 
 
-@dataclass
-class _CalibrationFile:
-    reference_ns: _ReferenceTimes
-
-
 def load_or_measure(machine_dir: Path | None, launcher: Launcher) -> dict[str, float]:
     """Return the calibration that is stored with a machine's results and keeps them comparable.
 
@@ -38,7 +33,8 @@ def load_or_measure(machine_dir: Path | None, launcher: Launcher) -> dict[str, f
     if not path.exists():
         measured = load_or_measure(None, launcher) if machine_dir else _measure(launcher)
         write_text(path, dump_json({"reference_ns": measured}))
-    return asdict(load_record(path, "a calibration", _CalibrationFile).reference_ns)
+    times = load_json(path, "a calibration", lambda d: field_of(d, "reference_ns", _ReferenceTimes))
+    return asdict(times)
 
 
 def _cached_dir(launcher: Launcher) -> Path:

@@ -2,17 +2,17 @@
 
 from ...base.text import code, count
 from ...render.blocks import Paragraph
+from ...stats.verdict import TIMING_FLOOR
 from ..results import Pairing
 from .rule import EQUIVALENCE_RISK, TOTALS_MARGINS
 
 
 def paired_method(pairing: Pairing, pairs: str, machine: str, confidence: float) -> Paragraph:
     where = "on one core" if pairing.pinned else "without pinning"
-    forks = f" and were forked {count(pairing.forks, 'time')} in all" if pairing.forks else ""
     sentences = [
-        f"Each case had {pairs} of new processes, which alternated {where}{forks}. The run took "
-        f"{pairing.seconds:.0f} s on {count(pairing.cores, 'core')} of {code(machine)}, with "
-        f"seed {pairing.seed}.",
+        f"Each case was timed in {pairs} of new processes. In a pair, base and head alternate "
+        f"{where}. The run took {pairing.seconds:.0f} s, using {count(pairing.cores, 'core')} of "
+        f"{code(machine)} and seed {pairing.seed}.",
         f"The chance of any false `slower` or `faster` is at most {1 - confidence:.0%} per report, "
         f"and the chance of a false `unchanged` is at most {EQUIVALENCE_RISK:.0%} per case.",
     ]
@@ -20,12 +20,16 @@ def paired_method(pairing: Pairing, pairs: str, machine: str, confidence: float)
         sentences.append(f"A ratio within `--factor {pairing.factor:g}` is not reported.")
     # A run that release a37eac1 saved has raw times, and made no promise about totals.
     if pairing.reference_ns:
-        times = ", ".join(f"{ns:,.0f} ns ({name})" for name, ns in pairing.reference_ns.items())
+        times = ", ".join(f"{ns:,.0f} ns" for ns in pairing.reference_ns.values())
+        floor = " and ".join(TIMING_FLOOR.parts())
         sentences += [
-            "Each case's confidence interval is at 95%. `unchanged` means that both the typical "
-            "and the average call are within the margin. If both sides run the same code, the "
-            f"average may be within {TOTALS_MARGINS} times the margin.",
-            f"At the calibrated speed, the reference workloads take {times}.",
+            "The table shows the typical (median) call, with its 95% confidence interval. A case "
+            f"is `slower` or `faster` if it surely changed, by an estimated {floor} or more. "
+            "Otherwise it is `unchanged` if both its median and its mean are surely within the "
+            "margin in the heading. The mean is noisier, so a case that runs none of the changed "
+            f"code is allowed {TOTALS_MARGINS} times that margin for it.",
+            "Times are corrected for changes in the machine's speed, to the speed at which our "
+            f"three fixed reference workloads take {times}.",
         ]
     sentences.append(
         "Garbage collection is off, and work done less than once in 100 calls may be missed."

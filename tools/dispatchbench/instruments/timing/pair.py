@@ -4,27 +4,13 @@ import os
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from ...base.text import by_side
 from ...workers.launcher import DEFAULT_TIMEOUT_S
-from ...workers.worker import WorkerError, WorkerHung
+from ...workers.worker import Worker, WorkerError, WorkerHung
 
 _OTHER = {"base": "head", "head": "base"}
-
-
-class WorkerLike(Protocol):
-    """The part of ``Worker`` that a pair uses. Tests substitute their own."""
-
-    @property
-    def alive(self) -> bool: ...
-    @property
-    def output(self) -> Path: ...
-    def give_up(self, timeout_s: float) -> WorkerHung: ...
-    def send(self, request: str, **arguments: object) -> None: ...
-    def receive(self, timeout_s: float = ...) -> Any: ...
-    def interrupt(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -52,7 +38,7 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Pair:
-    workers: Mapping[str, WorkerLike]
+    workers: Mapping[str, Worker]
     """The keys are "base" and "head"."""
     rng: random.Random
 
@@ -119,6 +105,6 @@ class Pair:
         return self.rng.sample(list(self.workers), 2)
 
 
-def _inbox(worker: WorkerLike) -> str:
+def _inbox(worker: Worker) -> str:
     """Return the named pipe that signals the start of the worker's time slice."""
     return f"{worker.output}.pipe"

@@ -11,8 +11,8 @@ from functools import partial
 
 from ...base.threads import in_background
 from ...targets.side import CaseInfo
-from ...workers.worker import WorkerError
-from .pair import Pair, WorkerLike
+from ...workers.worker import WorkerError, WorkerPair
+from .pair import Pair
 from .pair_measurement import PairMeasurement, Plan
 from .rule import NOISY_TOTALS
 from .schedule import Schedule
@@ -22,7 +22,7 @@ from .trials import Trial
 DEFAULT_CORES = 4
 _WATCH_S = 0.1
 
-StartPair = Callable[[random.Random], AbstractContextManager[tuple[WorkerLike, WorkerLike]]]
+StartPair = Callable[[random.Random], AbstractContextManager[WorkerPair]]
 
 
 def choose_cores(most: int, among: Sequence[int] | None = None) -> list[int | None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...base.json_files import dump_json, load_record
+from ...base.json_files import dump_json, field_of, load_json
 from ...base.storage import write_text
 from ...stats.statistics import middle_mean, variance_of_middle_mean
 
@@ -93,10 +93,5 @@ def save(path: Path, trials: Sequence[Trial]) -> None:
     write_text(path, dump_json({"trials": rows}, indent=None))
 
 
-@dataclass
-class _SamplesFile:
-    trials: list[Trial]
-
-
 def load(path: Path) -> list[Trial]:
-    return load_record(path, "the samples of a comparison", _SamplesFile).trials
+    return load_json(path, "a samples file", lambda data: field_of(data, "trials", list[Trial]))
