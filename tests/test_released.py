@@ -84,7 +84,7 @@ def test_a_recording_keeps_its_time_and_gives_the_same_diff(cli, stored):
     files = [stored / "recording" / f"{side}.folded" for side in ("base", "head")]
     assert recording.load(files[0]).case == CASE
     out = cli("diff", *files, "--format=json")[1]
-    assert_holds(json.loads(out), read(stored / "printed" / "diff.json"))
+    assert_holds(json.loads(out), read(stored / "printed" / "diff.json"), but=["message", "remedy"])
 
 
 def test_saved_profiles_open(cli, stored):

@@ -193,13 +193,16 @@ def test_check(workspace):
 
 def test_find_and_a_run_that_passes_over_a_commit_that_cannot_import(workspace, pytorch, tmp_path):
     repo = clone(pytorch, tmp_path / "clone")
-    for tag, source in (("a", "no-import"), ("b", "noop"), ("c", HEAD), ("d", HEAD)):
+    for tag, source in (("a", "no-import"), ("b", "noop"), ("c", "noop")):
         torch_repo.git(repo, "checkout", source, "--", "torch/_tensor.py")
         torch_repo.write(repo / tag, "")
         torch_repo.commit(repo, tag)
+    # A thousand times the call's own time, because a quick run can be off tenfold on a busy core.
+    torch_repo.plant(repo, torch_repo.Change(*HOOK, "import time; time.sleep(0.01)"))
+    torch_repo.commit(repo, "d")
     workspace.environ.update(DISPATCHBENCH_REPO=str(repo), DISPATCHBENCH_QUICK="1")
     found = workspace.run("asv", "find", "a..d", CASE, check=True)
-    assert found.stdout.splitlines()[-1].endswith("<c>")
+    assert torch_repo.git(repo, "rev-parse", "d")[:8] in found.stdout.splitlines()[-1]
 
     done = workspace.run("asv", "run", "base..c", "-b", CASE)
     assert (done.returncode, done.stderr, done.stdout.count("fails to import")) == (2, "", 1)

@@ -108,7 +108,7 @@ def test_run_reports_a_failure_and_goes_on(cli, pytorch, target, failed, cause):
         (["run", "--repo", ".", "--target", "main"], "as a git repository"),
         (["record", "add/subclas/cpu", "-o", "f"], "Did you mean `add/subclass/cpu`"),
         (["record", "add/tensor/cpu", "-o", "."], "it is a folder"),
-        (["report", "a", "b"], "where `asv.conf.json` is"),
+        (["report", "a", "b"], "in the folder of `asv.conf.json`"),
         (["report", "a", "b", "--results", "."], "no results for `a`"),
     ],
 )

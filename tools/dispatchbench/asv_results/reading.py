@@ -46,6 +46,10 @@ class Header(msgspec.Struct):
     params: _Params
     result_columns: list[str]
 
+    def __post_init__(self) -> None:
+        if "result" not in self.result_columns:
+            raise ValueError("result_columns lacks the column result")
+
 
 @dataclass(frozen=True)
 class AsvResults:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 BENCHMARK_PREFIX = "normalised.track_"
-ID_PATTERN = re.compile(r"\w+/\w+/\w+(/\w+)?")
+ID_PATTERN = re.compile(r"[^/]+/[^/]+/[^/]+(/[^/]+)?")
 
 
 class CaseId(NamedTuple):
