@@ -22,6 +22,8 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --requirement requirements-dev.txt --editable .
+	@# Where PYTHONDONTWRITEBYTECODE is set, every command that a test starts would compile these.
+	$(BIN)/python -m compileall -q tools benchmarks
 	touch $@
 
 lint: $(INSTALLED)

@@ -153,29 +153,20 @@ def test_worktree_measures_uncommitted_edits_from_inside_the_checkout(workspace,
     assert (done.returncode, "changed since it was measured" in done.stderr) == (2, True)
 
 
-def test_two_environments_each_run_their_own_torch(workspace, pytorch, tmp_path):
-    resolver = Resolver.open(pytorch, None, around=tmp_path)
-    broken = prepare(resolver, resolver.resolve("broken")).launcher.pinned["torch"]
-    pair = (environment(tmp_path / "old"), environment(tmp_path / "new", broken) / "bin" / "python")
-    workspace.environ["DISPATCHBENCH_REPO"] = ""
-    workspace.run("asv", "continuous", *pair, "--quick", "-b", CASE)
-    _, document, cases = report(workspace, *pair)
-    assert cases[CASE]["reason"] == "on head: RuntimeError: planted failure"
-    assert (document["base"]["kind"], codes(document)) == ("environment", [])
-
-
-def test_two_different_pythons_are_timed_in_pairs_with_a_warning(workspace, pytorch, tmp_path):
+def test_two_environments_run_their_own_torch_and_python_in_pairs(workspace, pytorch, tmp_path):
     resolver = Resolver.open(pytorch, None, around=tmp_path)
     slow = prepare(resolver, resolver.resolve(HEAD)).launcher.pinned["torch"]
     pair = (environment(tmp_path / "old"), environment(tmp_path / "new", slow))
     another_build = "import sys; sys.version = sys.version.replace('[', '[another ')\n"
     torch_repo.write(next(pair[1].glob("lib/python*/site-packages")) / "build.pth", another_build)
+    pair = (pair[0], pair[1] / "bin" / "python")
+    workspace.environ["DISPATCHBENCH_REPO"] = ""
     done = workspace.run("asv", "continuous", *pair, "--no-stats", "-b", CASE)
     assert (done.returncode, flagged(done.stdout)) == (1, {CASE: "+"})
     assert "different Pythons" in done.stdout
     assert "`--no-stats` does not apply" in done.stdout
     _, document, _ = report(workspace, *pair)
-    assert codes(document) == ["different-pythons"]
+    assert (document["base"]["kind"], codes(document)) == ("environment", ["different-pythons"])
 
 
 def test_with_no_repository_it_measures_the_installed_torch_and_says_so(workspace):

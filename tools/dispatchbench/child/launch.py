@@ -7,6 +7,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import os
 import runpy
@@ -55,6 +57,10 @@ def main() -> None:
     # PYTHONPATH is already in `sys.path`, and asv's script would remove it if it saw the variable.
     os.environ.pop("PYTHONPATH", None)
     del sys.argv[:2]
+    if sys.argv[1:2] in (["discover"], ["check"]):
+        # These asv steps time nothing, and collecting torch's objects takes a third of their time.
+        gc.disable()
+        atexit.register(gc.freeze)
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections import defaultdict
 from itertools import accumulate
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from ..base.errors import InputError
 from ..base.storage import cache_dir
@@ -75,8 +75,8 @@ def _providers(
     tracked = {path.removeprefix(prefix) for path in checkout.tracked_now(prefix)}
     absent = installed.files.keys() - files.keys() - tracked
     sources = (name for name in files if not is_native(prefix + name, installed.package))
-    suffixes = {PurePosixPath(name).suffix for name in sources} - {""}
-    source_like = {name for name in absent if PurePosixPath(name).suffix in suffixes} - _GENERATED
+    suffixes = {os.path.splitext(name)[1] for name in sources} - {""}
+    source_like = {name for name in absent if os.path.splitext(name)[1] in suffixes} - _GENERATED
     ignored = checkout.ignored([prefix + name for name in source_like])
     linked = absent - {name for name in source_like if prefix + name not in ignored}
     return {
