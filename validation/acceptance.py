@@ -110,6 +110,7 @@ def durations(repo: Path) -> Iterator[Figure]:
 _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "continuous-slow-hook": continuous.slow_hook,
     "continuous-slow-hook-tiny": continuous.slow_hook_tiny,
+    "continuous-slow-convert-tiny": continuous.slow_convert_tiny,
     "continuous-noop": continuous.identical_code,
     "continuous-monai": continuous.monai,
     "speed": continuous.speed,

@@ -112,6 +112,10 @@ def slow_hook_tiny(repo: Path) -> Iterator[Figure]:
     return _planted(repo, "slow-hook-tiny", least=8)
 
 
+def slow_convert_tiny(repo: Path) -> Iterator[Figure]:
+    return _planted(repo, "slow-convert-tiny", least=8)
+
+
 def identical_code(repo: Path) -> Iterator[Figure]:
     runs = _runs(repo, "noop", 2 * _LOADS)
     yield from quiet("noop", [run.comparison.cases for run in runs])
@@ -140,7 +144,7 @@ def _drift(noop: list[Run]) -> Iterator[Figure]:
         raw_gaps.append(median(n.raw_ns for n in slow) / median(n.raw_ns for n in fast) - 1)
         gaps.append(median(n.ratio for n in slow) / median(n.ratio for n in fast) - 1)
     yield Figure("slowest fifth of rounds over fastest, by case: raw", span(raw_gaps, "+.0%"))
-    yield Figure("slowest fifth of rounds over fastest, by case: normalised", span(gaps, "+.0%"))
+    yield Figure("slowest fifth of rounds over fastest, by case: normalized", span(gaps, "+.0%"))
 
 
 def monai(repo: Path) -> Iterator[Figure]:

@@ -32,6 +32,7 @@ _HOOK = ("_tensor.py", "Tensor.__torch_function__")
 CHANGES = {
     "noop": Change(*_HOOK, "# Moves every later line and changes no behaviour."),
     "slow-hook-tiny": Change(*_HOOK, "id(cls); id(func)"),
+    "slow-convert-tiny": Change("_tensor.py", "_convert", "hash(cls); repr(None)"),
     "slow-hook": Change(*_HOOK, "for _ in range(2): pass"),
     "slow-hook-big": Change(*_HOOK, "for _ in range(100): pass"),
     "slow-relu": Change("nn/functional.py", "relu", "for _ in range(2): pass"),

@@ -178,6 +178,15 @@ def test_settled_cases_retire_and_open_ones_get_the_time_that_is_left():
     assert (machine.most_alive, machine.alive) == (2, 0)
 
 
+def test_only_a_likely_finding_gets_pairs_after_the_deadline():
+    def likely(worker):
+        return 200 + unsteady(worker)
+
+    machine = Machine({"likely": likely, "same code": likely, "open": unsteady}, bias=0)
+    changes = machine.run(Limits(deadline=10 * START_S + 1, overtime_s=4 * START_S))
+    assert [change.base_rounds for change in changes.values()] == [14, 10, 10]
+
+
 def test_ns_are_at_the_calibrated_speed_whatever_the_machine_did():
     change = Machine({"slow": takes(5000)}).run()["slow"]
     assert (change.base, change.delta) == (4000, pytest.approx(1000, rel=0.02))

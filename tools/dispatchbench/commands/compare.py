@@ -45,7 +45,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--max-time",
         **flags.SECONDS,
         help="time limit for the run, not counting profiling or hung cases "
-        f"(default: {SECONDS_PER_CASE} s for each case, but at most {MOST_SECONDS} s in all)",
+        f"(default: {SECONDS_PER_CASE} s for each case, up to {MOST_SECONDS} s, and half as long "
+        "again if a change still needs confirming)",
     )
     quick = f"stop after {QUICK_PAIRS} process pairs and profile one case; finds large changes only"
     parser.add_argument("--quick", action="store_true", help=quick)

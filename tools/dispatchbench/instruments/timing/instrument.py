@@ -35,6 +35,9 @@ QUICK_PAIRS = 6
 _SPARE_SHARE = 0.05
 # Without `--max-time`, this limits the pairs for a change near the floor, which may never resolve.
 _MOST_WITHIN_MARGIN = 14
+# Without `--max-time`, likely findings get this much more time. Pairs that time only these cases
+# are cheap, and a new run would have to start from nothing.
+_OVERTIME_SHARE = 0.5
 # This allows for Python's startup before the clock is read, ending the pairs, and writing files.
 _WRAP_UP_S = 2
 
@@ -172,6 +175,7 @@ class Timing(Instrument):
         return Limits(
             deadline=settings.started + seconds - _WRAP_UP_S,
             least_pairs=1 if settings.max_time_s else QUICK_PAIRS,
+            overtime_s=0 if settings.max_time_s else _OVERTIME_SHARE * seconds,
             most_pairs=QUICK_PAIRS if settings.quick else math.inf,
             spare_cases=0 if settings.max_time_s else int(_SPARE_SHARE * rule.cases),
             most_within_margin=math.inf if settings.max_time_s else _MOST_WITHIN_MARGIN,

@@ -176,6 +176,10 @@ class Rule:
         bounded = change.reason != UNEVEN and change.bound_share <= LAYOUT_SHARE
         return bounded and _same_code(pairs)
 
+    def is_likely_finding(self, change: CaseChange, pairs: Sequence[Estimate]) -> bool:
+        """Check whether the sides run different code, and the estimate reaches the floor."""
+        return change.delta is not None and self._is_large(change) and not _same_code(pairs)
+
     def is_typically_within_margin(self, change: CaseChange) -> bool:
         return change.verdict == "unchanged" or change.reason == NOISY_TOTALS
 

@@ -21,6 +21,8 @@ class Limits:
     """A time on the schedule's clock."""
     least_pairs: int = 1
     """An undecided case gets this many pairs even after the deadline."""
+    overtime_s: float = 0.0
+    """A likely finding gets more pairs for this long after the deadline."""
     most_pairs: float = math.inf
     stop_early: bool = True
     """If False, a case gets ``most_pairs`` even after it is decided."""
@@ -56,14 +58,12 @@ class Schedule:
     def wanted(self) -> list[str]:
         """Return the cases that need another pair. Once the list is empty, it stays empty."""
         with self._lock:
-            most = self._limits.most_pairs
-            if self.clock() >= self._deadline:
-                most = min(most, self._limits.least_pairs)
+            late_s = self.clock() - self._deadline
             cases = [
                 case
                 for case in self.changes
                 if not (self._over or self._is_done(case))
-                and len(self.estimates[case]) < min(most, self._most_pairs(case))
+                and len(self.estimates[case]) < self._most_pairs(case, late_s)
             ]
             quiet = [c for c in cases if self.rule.is_quiet(self.changes[c], self.estimates[c])]
             # The noisiest cases are the ones to skip, because they would take the longest.
@@ -146,9 +146,13 @@ class Schedule:
         with self._lock:
             self._over = True
 
-    def _most_pairs(self, case: str) -> float:
-        within = self.rule.is_typically_within_margin(self.changes[case])
-        return self._limits.most_within_margin if within else math.inf
+    def _most_pairs(self, case: str, late_s: float) -> float:
+        limits, change = self._limits, self.changes[case]
+        likely = self.rule.is_likely_finding(change, self.estimates[case])
+        if late_s >= (limits.overtime_s if likely else 0):
+            return min(limits.most_pairs, limits.least_pairs)
+        within = self.rule.is_typically_within_margin(change)
+        return min(limits.most_pairs, limits.most_within_margin if within else math.inf)
 
     def _is_done(self, case: str) -> bool:
         decided = self._limits.stop_early and self.rule.settled(self.changes[case])
