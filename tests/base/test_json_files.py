@@ -97,8 +97,11 @@ def test_a_recordings_timing(cli, stored):
 @pytest.mark.parametrize("suffix", ["json", "notes"])
 def test_asvs_results_and_their_notes(cli, checkout, tmp_path, suffix):
     (file,) = tmp_path.glob(f"data/**/box/cf395d38-*.{suffix}")
-    original = file.read_text()
-    for path, edited in edits(json.loads(original)):
+    # asv parses its configuration slowly, and each of these hundreds of commands reads it.
+    config = json.loads((checkout / "asv.conf.json").read_text())
+    needed = {name: config[name] for name in ("version", "repo", "results_dir")}
+    (checkout / "asv.conf.json").write_text(json.dumps(needed))
+    for path, edited in edits(json.loads(file.read_text())):
         file.write_text(json.dumps(edited))
         status, _, err = cli(*REPORT)
         assert "Traceback" not in err, (path, err)

@@ -133,7 +133,9 @@ def test_ctrl_c_on_a_terminal_prints_and_saves_what_was_measured(workspace, stop
         summary = process.communicate(timeout=60)[0]
     os.close(terminal)
     os.close(theirs)
-    assert (process.returncode, running(family)) == (130, [])
+    assert process.returncode == 130
+    # The workers' forks are killed but not waited for, and take a moment to free their memory.
+    eventually(lambda: not running(family), timeout_s=5)
     assert summary.startswith("### Partial: 0 slower, 0 faster, 0 unchanged, 1 inconclusive")
     assert summary == Path("out/summary.md").read_text()
     report = json.loads(Path("out/report.json").read_text())

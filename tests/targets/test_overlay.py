@@ -137,6 +137,29 @@ def test_a_damaged_overlay_is_made_again(repo, wheel):
     assert files(create_overlay(repo, "base", wheel))["__init__.py"] == "ORIGIN = 'base'"
 
 
+def test_a_new_overlay_compiles_only_what_changed_and_runs_its_own_code(repo, wheel, monkeypatch):
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", "own-cache")
+    write(repo / "torch" / "nn" / "__init__.py", "def f(): pass")
+    script = Path("script.py").resolve()
+    script.write_text("import torch.nn; print(torch.ORIGIN, torch.nn.f.__code__.co_filename)")
+
+    def run(origin):
+        """Return the inode of each module's bytecode, after importing a new overlay."""
+        write(repo / "torch" / "__init__.py", f"ORIGIN = {origin!r}")
+        folder = create_overlay(repo, "WORKTREE", wheel)
+        launcher = Launcher(Path(sys.executable), {"torch": folder})
+        command, environ = launcher.command([str(script)]), launcher.environ(os.environ)
+        printed = subprocess.check_output(command, env=environ, text=True)
+        assert printed == f"{origin} {folder / 'torch' / 'nn' / '__init__.py'}\n"
+        compiled = Path("own-cache").glob(f"bytecode/**/{folder.name}/**/*.pyc")
+        return {file.parent.name: file.stat().st_ino for file in compiled}
+
+    # The two sources are equally long, so only their times tell Python that they differ.
+    first, second = run("one"), run("two")
+    assert (first["nn"] == second["nn"], first["torch"] == second["torch"]) == (True, False)
+    assert run("one") == first
+
+
 def test_old_overlays_are_dropped_without_harm_to_what_they_link_to(repo, wheel, monkeypatch):
     monkeypatch.setenv("DISPATCHBENCH_CACHE", "own-cache")
     laid = []

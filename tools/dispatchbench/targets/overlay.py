@@ -132,7 +132,9 @@ def _build(
             if files[name].mode == SYMLINK:
                 symlinks[name] = Path(os.fsdecode(content))
             else:
-                _in_new_folder(new / package / name).write_bytes(content)
+                _in_new_folder(file := new / package / name).write_bytes(content)
+                # Python reuses bytecode if the source's time matches, so derive it from the hash.
+                os.utime(file, (int(files[name].object_id[:8], 16) // 2,) * 2)
         # Symlinks are created last, so that no file is written through one.
         for name, source in {**symlinks, **links}.items():
             _in_new_folder(new / package / name).symlink_to(source)
@@ -149,6 +151,20 @@ def _build(
             except OSError:
                 if not _intact(overlay / package, files, links):
                     raise
+            _share_bytecode(overlay, package)
+
+
+def _share_bytecode(overlay: Path, package: str) -> None:
+    """Link the most complete overlay's bytecode, so that only changed files are compiled."""
+    own = _bytecode(overlay)
+    with contextlib.suppress(OSError):
+        others = own.parent.glob(f"*/{package}")
+        if found := [(len(list(d.rglob("*.pyc"))), d.stat().st_mtime, d) for d in others]:
+            shutil.copytree(max(found)[2], own / package, copy_function=os.link)
+
+
+def _bytecode(overlay: Path) -> Path:
+    return bytecode_dir() / overlay.relative_to(overlay.anchor)
 
 
 def _in_new_folder(file: Path) -> Path:
@@ -170,7 +186,7 @@ def _prune(overlays: Path) -> None:
 
 def _remove(overlay: Path) -> None:
     shutil.rmtree(overlay, ignore_errors=True)
-    shutil.rmtree(bytecode_dir() / overlay.relative_to(overlay.anchor), ignore_errors=True)
+    shutil.rmtree(_bytecode(overlay), ignore_errors=True)
 
 
 lay = create_overlay  # Its name in release a37eac1.
