@@ -3,12 +3,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test check fast lint programs unit smoke demo validate install
+.PHONY: test check fast fast-with-programs lint programs unit smoke demo validate install
 
-# These take one core each, or none. The tests take both.
+# Nothing in the first step depends on a timing, so its parts can share the cores.
 test: $(INSTALLED)
-	$(MAKE) --jobs 3 --output-sync --no-print-directory smoke lint programs
-	$(MAKE) --no-print-directory unit
+	$(MAKE) --jobs 3 --output-sync --no-print-directory smoke lint fast-with-programs
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+
+fast-with-programs: programs
+	$(MAKE) --no-print-directory fast
 
 # The quick part of `test`, to run while editing.
 check: $(INSTALLED)

@@ -175,6 +175,7 @@ def test_with_no_repository_it_measures_the_installed_torch_and_says_so(workspac
     assert (done.returncode, done.stdout.count("No repository is named")) == (0, 2)
     _, document, _ = report(workspace, "main", "HEAD")
     assert (document["machine"], codes(document)[0]) == ("box", "no-repository")
+    assert (document["pairing"]["pairs"], document["pairing"]["cores"]) == (1, 1)
     workspace.run("asv", "publish", check=True)
 
 

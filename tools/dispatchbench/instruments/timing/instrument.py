@@ -118,10 +118,12 @@ class Timing(Instrument):
         schedule = Schedule(cases, rule, self._limits(rule))
         launchers = [replace(side.launcher, variables=settings.variables) for side in (base, head)]
         start_pair, plan = partial(worker_pair, launchers[0], launchers[1]), self._plan(base, head)
-        package = head.provenance.package
-        runner = PairRunner(
-            schedule, start_pair, package, settings.cores, settings.seed, plan, head.cases
-        )
+        package, cores = head.provenance.package, settings.cores
+        groups = {(head.cases[case].process, head.cases[case].device) for case in cases}
+        if 0 < (needed := (settings.pairs or 0) * len(groups)) < len(cores):
+            # Any further core would import torch twice for a pair that is then discarded.
+            cores = random.sample(cores, needed)
+        runner = PairRunner(schedule, start_pair, package, cores, settings.seed, plan, head.cases)
         prepared, interrupted = time.monotonic(), False
         try:
             runner.run(lambda: watch(schedule.share_done, _progress_text(schedule)))
@@ -143,7 +145,7 @@ class Timing(Instrument):
             pairing=Pairing(
                 seed=settings.seed,
                 pairs=schedule.pairs_measured,
-                cores=len(settings.cores),
+                cores=len(cores),
                 pinned=pinned,
                 seconds=ended - settings.started,
                 forks=_forks(self.trials),
