@@ -53,7 +53,7 @@ def test_an_unknown_ref(resolver, name):
         (
             "base",
             "native-yaml",
-            ["native_functions.yaml", "already their merge base", "own environment"],
+            ["native_functions.yaml", "dispatchbench snapshot", "own environment"],
         ),
     ],
 )

@@ -15,6 +15,7 @@ from .base.text import escape_unencodable_output
 _COMMANDS = {
     "compare": "compare",
     "report": "report",
+    "snapshot": "snapshot",
     "run": "run",
     "list": "list_cases",
     "record": "record",

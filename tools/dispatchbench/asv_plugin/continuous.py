@@ -60,6 +60,9 @@ def continuous(
             args.factor = math.inf  # Otherwise asv would judge one round by its ratio alone.
         return original()
 
+    invocation.resolver.check_comparable(*pair)
+    log.flush()
+    started += invocation.resolver.build_missing(*pair)
     machine = Machine.load(machine_name=args.machine)
     machine.save(conf.results_dir)
     repo = get_repo(conf)

@@ -1,4 +1,4 @@
-"""asv's environment. "Installing" a commit selects its overlay; nothing is built."""
+"""asv's environment. "Installing" a commit selects its overlay and its binaries."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from asv.console import log
 from asv.environment import Environment, ExistingEnvironment
 
 from ..base.errors import InputError
-from ..targets.installation import build_id, locate
+from ..targets.installation import Installation, build_id, locate
 from ..targets.side import Side
 from .invocation import current
 
@@ -51,9 +51,14 @@ class OverlayEnvironment(Environment):
     @property
     def name(self) -> Any:
         """Include the build in the name, so that two builds' results never replace each other."""
-        python, package = Path(sys.executable), current().resolver.package
-        parts = [super().name, f"torch{locate(python, 'torch').version}"]
-        parts += [package] * (package != "torch") + [build_id(python, package)]
+        resolver, python = current().resolver, Path(sys.executable)
+        package, version = resolver.package, locate(python, "torch").version
+        build = build_id(python, package)
+        # The checkout's own build changes with the commit, so it must not change the name.
+        if resolver.checkout and resolver.builds.current and resolver.builds.current.is_local:
+            build = build_id(python, package, of_package=Installation(package, None, ()).build_id)
+            version = "" if package == "torch" else version
+        parts = [super().name, f"torch{version}", *[package] * (package != "torch"), build]
         return util.sanitize_filename("-".join(parts))
 
     @property

@@ -73,6 +73,10 @@ def _run_command(command: type, original: Callable[..., Any], conf: Any, args: N
             _refuse_our_cases(args.benchmark)
         if command in (run.Run, Continuous, find.Find):
             _describe_machine(args.machine)
+            invocation.resolver.allow_building()
+            if invocation.resolver.checkout:
+                # `asv run` would store the times of another commit's binaries under this commit.
+                invocation.resolver.builds.borrows_local_build = command is Continuous
             check_writable(invocation.results_dir / "benchmarks.json")
         if wrapper := {Continuous: continuous.continuous, Compare: verdicts.compare}.get(command):
             return wrapper(invocation, conf, args, partial(original, conf, args))

@@ -19,7 +19,7 @@ from ..asv_results import store
 from ..base.case_id import BENCHMARK_PREFIX, case_of
 from ..base.errors import DamagedFileError, InputError
 from ..comparison.model import Comparison
-from ..comparison.stored import compare_results
+from ..comparison.stored import check_own_binaries, compare_results
 from ..stats.verdict import Margin, large_enough
 from ..targets.git import UnknownRefError
 from .invocation import Invocation
@@ -107,7 +107,7 @@ def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
 def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callable[[], Any]) -> Any:
     """Run `asv compare`. Results that are not ours are left to asv's ``original`` command."""
     try:
-        pair = invocation.resolver.comparable_pair(args.revision1, args.revision2)
+        pair = invocation.resolver.resolve_pair(args.revision1, args.revision2)
     except UnknownRefError:
         return original()  # asv also takes the hash of a result whose commit is gone.
     folder, named = invocation.results_dir, _environment_names(conf, args.env_spec)
@@ -122,6 +122,7 @@ def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callab
     except InputError as error:
         log.warning(f"{error} The marks below are asv's own, not dispatchbench's verdicts.")
         return original()
+    check_own_binaries(base, head, invocation.resolver.native_changes(*pair))
     comparison = compare_results(folder, base, head, (pair[0].name, pair[1].name))
     if factor := given_factor():
         comparison = _with_factor(factor, comparison)

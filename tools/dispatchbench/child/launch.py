@@ -34,16 +34,16 @@ class _FilteredFinder:
     """
 
     def __init__(self, finder: Any, packages: Container[str]) -> None:
-        self._finder = finder
+        self.wrapped = finder
         self._packages = packages
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> Any:
-        if name.partition(".")[0] in self._packages or not hasattr(self._finder, "find_spec"):
+        if name.partition(".")[0] in self._packages or not hasattr(self.wrapped, "find_spec"):
             return None
-        return self._finder.find_spec(name, path, target)
+        return self.wrapped.find_spec(name, path, target)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._finder, name)
+        return getattr(self.wrapped, name)
 
 
 def main() -> None:

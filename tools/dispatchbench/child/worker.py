@@ -27,6 +27,7 @@ import traceback
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
+from urllib.parse import unquote
 
 _SUITE = "dispatchbench_suite"
 _PR_SET_PTRACER = 0x59616D61
@@ -97,15 +98,27 @@ class Requests:
 
     def locate(self, package: str) -> dict[str, Any]:
         """Find the package's folders and version without importing it."""
+        for finder in sys.meta_path:
+            # With this set, scikit-build-core's import hook builds a package when it is looked up.
+            if hook := getattr(finder, "rebuild_flag", False) and getattr(finder, "wrapped", None):
+                hook.rebuild_flag = False
         spec = importlib.util.find_spec(package)
-        try:
-            version = importlib.metadata.version(package)
-        except importlib.metadata.PackageNotFoundError:
-            version = None
+        version = origin = None
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            distribution = importlib.metadata.distribution(package)
+            version, origin = distribution.version, distribution.read_text("direct_url.json")
         folders = list(spec.submodule_search_locations or []) if spec and spec.origin else []
         if spec and spec.origin and folders:
             folders.insert(0, os.path.dirname(spec.origin))
-        return {"folders": list(dict.fromkeys(map(os.path.realpath, folders))), "version": version}
+        folders = list(dict.fromkeys(map(os.path.realpath, folders)))
+        on_path = (os.path.realpath(os.path.join(entry, package)) for entry in sys.path)
+        scheme, _, path = json.loads(origin or "{}").get("url", "").partition("://")
+        return {
+            "folders": folders,
+            "version": version,
+            "built_in": os.path.realpath(unquote(path)) if scheme == "file" else None,
+            "shadowed": [f for f in on_path if f not in folders and os.path.isdir(f)],
+        }
 
     def pid(self) -> int:
         return os.getpid()
@@ -134,6 +147,14 @@ class Requests:
             "torch_commit": getattr(torch.version, "git_version", None),
             "cuda": torch.version.cuda,
         }
+
+    def libraries(self) -> list[str]:
+        """Return the real path of each file that this process has loaded. Only Linux lists them."""
+        if sys.platform != "linux":
+            return []
+        with open("/proc/self/maps", "rb") as maps:
+            fields = (line.rstrip(b"\n").split(maxsplit=5) for line in maps)
+            return sorted({os.fsdecode(f[5]) for f in fields if len(f) == 6 and b"x" in f[1]})
 
     def build_flags(self) -> dict[str, str]:
         import torch

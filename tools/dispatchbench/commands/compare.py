@@ -4,6 +4,7 @@ Examples:
   dispatchbench compare main...WORKTREE
   dispatchbench compare v2.12.0 my-branch --repo ~/pytorch -b add/tensor/cpu --margin 30ns
   dispatchbench compare main...WORKTREE --instrument instructions
+  dispatchbench compare main...WORKTREE --build 'python setup.py build_ext --inplace'
 """
 
 import time
@@ -59,6 +60,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--timeout", **flags.SECONDS, default=TIMEOUT_S, help=timeout)
     seed = "seed for the order of cases and sides, and for hash seeds (default: random)"
     parser.add_argument("--seed", type=int, metavar="N", help=seed)
+    parser.add_argument(
+        "--build",
+        metavar="COMMAND",
+        help="a shell command that builds the package; it runs in a scratch copy of each side that "
+        "has no binaries yet, and the result is kept as a snapshot (default: $DISPATCHBENCH_BUILD)",
+    )
     target_flags.add_repository(parser)
     flags.add_format(parser, default="markdown")
 
@@ -78,10 +85,13 @@ def _compare(args: Namespace) -> Exit:
     options = Options(
         margin, timeout_s=args.timeout, max_time_s=args.max_time, case_flags=choice.flags, **given
     )
-    instrument = kind.from_options(options)
+    kind.from_options(options)  # This rejects bad flags before a build, which can take hours.
     resolver = target_flags.resolver(args)
+    resolver.allow_building(args.build)
     base, head = resolver.comparable_pair(args.base, args.head)
     out = new_run_dir(args.out)
+    resolver.build_missing(base, head)
+    instrument = kind.from_options(options)
 
     progress(f"Preparing {code(base.name)} and {code(head.name)}")
     preparer = Preparer(resolver)

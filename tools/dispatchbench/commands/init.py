@@ -29,10 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> Exit:
     resolver = target_flags.resolver(args, configured=False)
     if resolver.checkout is None:
-        raise InputError(
-            f"This directory is not in a git checkout of {code(resolver.package)}. Change to one, "
-            "or pass `--repo DIR`. For your own library, pass `--package NAME`."
-        )
+        raise target_flags.not_in_a_checkout(resolver.package)
     resolver.tree(resolver.resolve("WORKTREE"))
     root = resolver.checkout.root
     file = args.output or root / asv_config.NAME
@@ -49,6 +46,7 @@ def execute(args: Namespace) -> Exit:
     flag = "" if here else f" --config {shlex.quote(str(file))}"
     results = asv_config.expand(config["results_dir"], file.parent)
     print(f"Wrote {code(file)}. Results will be kept in {code(results)}. Next:\n")
-    print(f"    asv continuous{flag} main...WORKTREE")
-    print(f"    dispatchbench report{flag} main...WORKTREE --profile")
+    sides = shlex.quote(f"{resolver.checkout.default_branch() or 'HEAD'}...WORKTREE")
+    print(f"    asv continuous{flag} {sides}")
+    print(f"    dispatchbench report{flag} {sides} --profile")
     return Exit.OK

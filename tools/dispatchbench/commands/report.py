@@ -61,8 +61,9 @@ def _compare(args: Namespace) -> tuple[Comparison, Path | None]:
     if last and last.repo:
         args.repo, args.package = Path(last.repo), args.package or last.package
         resolver = target_flags.resolver(args, configured=False)
-    base, head = resolver.comparable_pair(args.base, args.head)
-    comparison = compare_stored(results, base, head, args.machine, args.bench, args.config)
+    base, head = resolver.resolve_pair(args.base, args.head)
+    changes = resolver.native_changes(base, head)
+    comparison = compare_stored(results, base, head, args.machine, args.bench, args.config, changes)
 
     profile = args.profile and comparison.having("slower")
     out = new_run_dir(args.out) if args.out or profile else None

@@ -27,10 +27,14 @@ def add_repo(parser: ArgumentParser, fallback: str = "the current one") -> None:
     parser.add_argument("--repo", **flags.DIR, help=text)
 
 
-def add_repository(parser: ArgumentParser) -> None:
-    add_repo(parser)
+def add_package(parser: ArgumentParser) -> None:
     package = "import name of the package under test (default: $DISPATCHBENCH_PACKAGE, else torch)"
     parser.add_argument("--package", metavar="NAME", help=package)
+
+
+def add_repository(parser: ArgumentParser) -> None:
+    add_repo(parser)
+    add_package(parser)
     cases = "a file that defines your own operands and calls (default: $DISPATCHBENCH_CASES)"
     parser.add_argument("--cases", type=Path, metavar="FILE.py", help=cases)
 
@@ -63,6 +67,13 @@ def resolver(args: Namespace, configured: bool = True, around: Path = Path()) ->
     if getattr(args, "target", "") is None:  # The installed package needs no repository.
         return Resolver(None, Resolver.package_name(package), cases=cases)
     return Resolver.open(args.repo, package, around, cases=cases)
+
+
+def not_in_a_checkout(package: str) -> InputError:
+    return InputError(
+        f"This directory is not in a git checkout of {code(package)}. Change to one, or pass "
+        "`--repo DIR`. For your own library, pass `--package NAME`."
+    )
 
 
 def open_side(args: Namespace) -> Side:

@@ -9,7 +9,7 @@ from ..base.notices import Notice
 from ..base.text import by_side
 from ..instruments.protocol import Instrument, Watch
 from ..instruments.results import CaseChange
-from ..targets.provenance import Provenance, pair_notices
+from ..targets.provenance import Provenance, build_command, pair_notices
 from ..targets.resolve import Target
 from ..targets.selection import Choice
 from ..targets.side import CaseInfo, Preparer, Side
@@ -28,7 +28,8 @@ def compare(
     preparer.resolver.check_comparable(base, head)
     base_side, head_side = preparer.sides(base, head)
     ids = cases.among({**base_side.cases, **head_side.cases})
-    return compare_prepared(base_side, head_side, ids, instrument, watch)
+    comparison = compare_prepared(base_side, head_side, ids, instrument, watch)
+    return replace(comparison, notices=(*base.notices, *comparison.notices))
 
 
 def compare_prepared(
@@ -85,4 +86,6 @@ def command_for(base: Provenance, head: Provenance) -> list[str]:
         command += ["--repo", repo]
     if head.package != "torch":
         command += ["--package", head.package]
+    if built_by := build_command(base, head):
+        command += ["--build", built_by]
     return [*command, "--cases", head.cases_file] if head.cases_file else command

@@ -1,6 +1,7 @@
 """Building a comparison from the results that asv stored for two targets."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
@@ -12,9 +13,10 @@ from ..asv_results.store import Stored
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code, some
+from ..instruments.timing.description import LINK_ORDER
 from ..stats.bounds import FEWEST_VALUES
 from ..stats.verdict import ALPHA, Margin
-from ..targets.provenance import Provenance, pair_notices
+from ..targets.provenance import Provenance, build_command, pair_notices, same_binaries
 from ..targets.resolve import Target
 from ..targets.selection import matches, select
 from .model import Comparison
@@ -36,9 +38,23 @@ def compare_stored(
     machine: str | None,
     filters: list[str] | None,
     config: Path | None = None,
+    native_changes: Sequence[str] = (),
 ) -> Comparison:
     before, after = store.best_pair(*(_load(results, side, machine) for side in (base, head)))
+    check_own_binaries(before, after, native_changes)
     return compare_results(results, before, after, (base.name, head.name), filters, config)
+
+
+def check_own_binaries(before: Stored, after: Stored, native_changes: Sequence[str]) -> None:
+    """Refuse results that cannot show the native changes between their two commits."""
+    sides = before.notes.provenance, after.notes.provenance
+    borrowing = [side.name for side in sides if not side.has_own_binaries]
+    if native_changes and borrowing:
+        raise InputError(
+            f"The sides differ in native code ({some(list(native_changes))}), but the results of "
+            f"{some(borrowing)} were not measured on binaries of their own. Run `asv continuous` "
+            "on the two sides."
+        )
 
 
 def compare_results(
@@ -59,6 +75,9 @@ def compare_results(
     raw = base.python_build != head.python_build
     unpaired_ids = [i for i in ids if i not in paired]
     unpaired, notices = compare_rounds(before.cases, after.cases, unpaired_ids, raw)
+    if unpaired and base.repo and head.repo and not same_binaries(base, head):
+        message = f"The sides ran on different builds, in separate runs. {LINK_ORDER}"
+        notices.append(Notice("two-builds", message, "Run `asv continuous` on the two sides."))
     changes = {**paired, **{case.id: case for case in unpaired}}
     stored = Comparison(
         base=base,
@@ -78,6 +97,9 @@ def compare_results(
     if others := [c.id for c in stored.cases if c.id not in from_latest and c.base is not None]:
         message = f"The results for {some(others)} are not from the latest `asv continuous`."
         notices.append(Notice("several-runs", message, "Use `-b` to choose the cases."))
+    # A commit's notes describe only its latest run, which may have had other binaries.
+    sides = {side.id: side for side in (latest.base, latest.head)}
+    base, head = (replace(sides.get(side.id, side), name=side.name) for side in (base, head))
     return replace(
         latest,
         base=base,
@@ -159,6 +181,7 @@ def repeat_commands(
     if head.package != "torch":
         lines.append(f"export DISPATCHBENCH_PACKAGE={shlex.quote(head.package)}")
     settings = {"DISPATCHBENCH_CASES": head.cases_file, **notes.settings}
+    settings["DISPATCHBENCH_BUILD"] = build_command(base, head)
     lines += [f"export {name}={shlex.quote(value)}" for name, value in settings.items() if value]
     report_flags = [f"--bench={pattern}" for pattern in filters or ()]
     lines.append(shlex.join(["asv", "continuous", *sides, *_asv_flags(notes, ids)]))

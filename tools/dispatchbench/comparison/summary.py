@@ -189,12 +189,22 @@ def _asv_method(comparison: Comparison, rounds: list[int]) -> Paragraph:
 
 def _side(role: str, side: Provenance) -> Paragraph:
     source = {
-        "commit": f"commit {code(side.id[:12])} running on the binaries of",
-        "worktree": "the working tree running on the binaries of",
+        "commit": f"commit {code(side.id[:12])} running on {_binaries(side)}",
+        "worktree": f"the working tree running on {_binaries(side)}",
         "environment": f"{code(side.executable)} with",
         "installed": "the installed",
     }[side.kind]
     return Paragraph(f"{role}: {code(side.name)}, {source} {describe_build(side)}.")
+
+
+def _binaries(side: Provenance) -> str:
+    if not (side.binaries and side.has_own_binaries):
+        return "the binaries of"
+    snapshot = side.binaries.snapshot
+    own = (
+        f"its own binaries from {f'snapshot {code(snapshot)}' if snapshot else 'the current build'}"
+    )
+    return f"{own}, with"
 
 
 def describe_build(side: Provenance) -> str:

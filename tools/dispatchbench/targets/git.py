@@ -1,4 +1,7 @@
-"""Reading a git checkout. No command here writes to it, not even to refresh its index."""
+"""Reading a git checkout. Its files, index and refs are never written to.
+
+The only write is to a partial clone, which gains the objects that it lacks, as on a checkout.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,20 @@ import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from ..base.errors import InputError
-from ..base.text import code
+from ..base.text import code, count
+from ..render.progress import progress
 
 SYMLINK = "120000"
 SUBMODULE = "160000"
-_FILE = "100644"
+_FILE, EXECUTABLE = "100644", "100755"
+_BRANCH_FOLDERS = ("refs/heads", "refs/remotes")
+_USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
 
 
 class Entry(NamedTuple):
@@ -63,11 +69,30 @@ class Checkout:
 
     def commit(self, ref: str) -> str:
         if (commit := self.find_commit(ref)) is None:
+            default = self.default_branch() if ref in _USUAL_DEFAULTS else None
+            advice = f"Its default branch is {code(default)}." if default else None
             raise UnknownRefError(
                 f"{code(ref)} is not a branch, tag or commit of {code(self.root)}, nor `WORKTREE`, "
-                "nor the path of a Python environment. Check the spelling, or fetch it."
+                "nor the path of a Python environment. "
+                + (advice or "Check the spelling, or fetch it.")
             )
         return commit
+
+    def branches(self) -> dict[str, str]:
+        """Map each branch's full name to the branch that it is an alias of, or else to ""."""
+        listing = self.output("for-each-ref", "--format=%(refname) %(symref)", *_BRANCH_FOLDERS)
+        return dict(line.partition(" ")[::2] for line in listing.splitlines())
+
+    def default_branch(self) -> str | None:
+        """Return the branch that a remote names, else one with a usual name, else the only one."""
+        branches = self.branches()
+        local = [ref.removeprefix("refs/heads/") for ref in branches if "refs/heads/" in ref]
+        for remote in ("upstream", "origin"):
+            if named := branches.get(f"refs/remotes/{remote}/HEAD"):
+                name = named.removeprefix(f"refs/remotes/{remote}/")
+                return name if name in local else f"{remote}/{name}"
+        usual = (name for name in _USUAL_DEFAULTS if name in local)
+        return next(usual, local[0] if len(local) == 1 else None)
 
     def merge_base(self, first: str, second: str) -> str | None:
         return self._run("merge-base", first, second).stdout.decode().strip() or None
@@ -95,6 +120,8 @@ class Checkout:
 
     def tree(self, commit: str) -> Tree:
         tree = {}
+        if self.promisor():  # A treeless clone lacks even the commit's folders.
+            self.fetch_missing([self.output("cat-file", "commit", commit).split()[1]])
         for record in self._records("ls-tree", "-r", "-z", commit):
             details, path = record.split("\t", 1)
             mode, _kind, object_id = details.split()
@@ -112,12 +139,29 @@ class Checkout:
         if file.is_symlink():
             mode, content = SYMLINK, os.fsencode(os.readlink(file))
         elif file.is_file():
-            mode, content = _FILE, file.read_bytes()
+            mode, content = EXECUTABLE if os.access(file, os.X_OK) else _FILE, file.read_bytes()
         elif (file / ".git").exists():
-            return Entry(SUBMODULE, "edited")
+            return Entry(SUBMODULE, Checkout(file)._state())
         else:
             return None
         return Entry(mode, blob_id(content, like), content)
+
+    def with_edits(self, commit: str, paths: Iterable[str]) -> Tree:
+        """Return the commit's files, but with these paths as they are in the working tree."""
+        tree = self.tree(commit)
+        for path in paths:
+            if entry := self.working_entry(path, like=commit):
+                tree[path] = entry
+            else:
+                tree.pop(path, None)
+        return tree
+
+    def _state(self) -> str:
+        """Identify a submodule's content: by its commit, or by a hash that includes its edits."""
+        commit = self.find_commit("HEAD") or ""
+        entries = ((path, self.working_entry(path, commit)) for path in self.changed_paths())
+        edits = sorted((path, entry and entry.object_id) for path, entry in entries)
+        return blob_id(ascii([commit, edits]).encode(), commit) if edits else commit
 
     def tracked_now(self, folder: str) -> set[str]:
         return set(self._records("--literal-pathspecs", "ls-files", "-z", "--", folder))
@@ -139,7 +183,8 @@ class Checkout:
     def contents(self, tree: Tree) -> Iterator[tuple[str, bytes]]:
         """Yield each file's path and bytes. Unlike ``git archive``, ignore export attributes."""
         stored = [entry.object_id for entry in tree.values() if entry.edited is None]
-        batch = self._git("cat-file", "--batch", stdin=_lines(stored))
+        self.fetch_missing(stored)
+        batch = self._git("cat-file", "--batch", stdin=_lines(stored)) if stored else b""
         position = 0
         for path, entry in tree.items():
             if entry.edited is not None:
@@ -149,11 +194,46 @@ class Checkout:
             size = batch[position:start].split()[-1]
             if size == b"missing":
                 raise InputError(
-                    f"{code(self.root)} lacks the content of {code(path)}. If it is a partial "
-                    "clone, check out the commit once so that git fetches its files."
+                    f"{code(self.root)} lacks the content of {code(path)}. Check the repository "
+                    "with `git fsck`, or clone it again."
                 )
             yield path, batch[start : start + int(size)]
             position = start + int(size) + 1
+
+    def fetch_missing(self, object_ids: Iterable[str]) -> None:
+        """Fetch the objects that a partial clone lacks at once. git would fetch them one by one."""
+        wanted = sorted(set(object_ids))
+        if not wanted or not (remote := self.promisor()):
+            return
+        listing = ("--objects", "--no-object-names", "--ignore-missing", "--missing=allow-any")
+        present = self._git("rev-list", *listing, "--stdin", stdin=_lines(wanted)).decode().split()
+        if not (missing := sorted(set(wanted) - set(present))):
+            return
+        progress(f"Fetching {count(len(missing), 'object')} that this partial clone lacks")
+        command = ["-c", "fetch.negotiationAlgorithm=noop", "fetch", "--quiet", "--stdin"]
+        command += ["--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--filter=blob:none"]
+        done = self._run(*command, "--recurse-submodules=no", "--", remote, stdin=_lines(missing))
+        if done.returncode:
+            raise InputError(
+                f"{code(self.root)} is a partial clone that lacks {count(len(missing), 'object')}, "
+                f"and fetching from {code(remote)} failed: {_cause(done)}. Try again when that "
+                "remote can be reached."
+            )
+
+    def promisor(self) -> str | None:
+        """Return the remote that a partial clone gets its missing objects from."""
+        pattern = r"^(remote\..*\.promisor|extensions\.partialclone)$"
+        for line in os.fsdecode(self._run("config", "--get-regexp", pattern).stdout).splitlines():
+            key, _, value = line.partition(" ")
+            if key.startswith("extensions."):
+                return value
+            if value == "true":
+                return key.removeprefix("remote.").removesuffix(".promisor")
+        return None
+
+    def output(self, *arguments: str, stdin: bytes = b"") -> str:
+        """Run any git command here, and return what it printed."""
+        return os.fsdecode(self._git(*arguments, stdin=stdin)).strip()
 
     def _records(self, *arguments: str) -> list[str]:
         return os.fsdecode(self._git(*arguments)).split("\0")[:-1]
@@ -168,15 +248,18 @@ class Checkout:
         return InputError(f"{code('git ' + what)} failed in {code(self.root)}: {_cause(done)}.")
 
     def _run(self, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        # Inside a git hook these variables are set, and would point git at another repository.
-        unwanted = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-        environ = {name: value for name, value in os.environ.items() if name not in unwanted}
-        environ.update(GIT_OPTIONAL_LOCKS="0", GIT_NO_LAZY_FETCH="1")
+        environ = {**environ_outside_hooks(), "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
         command = ["git", "-C", str(self.root), *arguments]
         try:
             return subprocess.run(command, input=stdin, capture_output=True, env=environ)
         except FileNotFoundError as error:
             raise InputError("`git` is not on the PATH. Install it to compare commits.") from error
+
+
+def environ_outside_hooks() -> dict[str, str]:
+    """Drop the variables that a git hook has, which would point git at another repository."""
+    unwanted = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    return {name: value for name, value in os.environ.items() if name not in unwanted}
 
 
 def _lines(items: list[str]) -> bytes:

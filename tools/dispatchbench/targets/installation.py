@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +14,11 @@ from ..workers.worker import Worker, WorkerError
 
 # A shared library's build id and section sizes are in its first pages.
 _HEADER_BYTES = 65_536
+_BINARY = re.compile(r"\.(so(\.\d+)*|dylib)$")
+
+
+def is_binary(name: str) -> bool:
+    return bool(_BINARY.search(name))
 
 
 @dataclass(frozen=True)
@@ -21,18 +27,36 @@ class Installation:
     version: str | None
     folders: tuple[Path, ...]
     """Empty if not installed. An editable install may have two folders: sources, then binaries."""
+    built_in: Path | None = None
+    """The folder that pip built the package from, if it recorded one."""
+    shadowed: tuple[Path, ...] = ()
+    """The package's other folders on ``sys.path``, which Python does not import."""
 
     @cached_property
     def files(self) -> dict[str, Path]:
         """Map each installed file's path inside the package to the folder that provides it."""
+        listings = {folder: _files_in(folder) for folder in self.folders}
+        if not listings:
+            return {}
+        sources = next(filter(_is_in_a_checkout, listings), self.folders[0])
+        built = {n: f for f in reversed(listings) if f != sources for n in listings[f]}
+        # scikit-build-core installs the binaries apart from the sources. Any binary among the
+        # sources is then left over from an older build, and so is the rest of its folder.
+        replaced = {name.partition("/")[0] for name in built if is_binary(name)}
         files: dict[str, Path] = {}
-        for folder in self.folders:
-            for parent, children, names in os.walk(folder, followlinks=True):
-                children[:] = [child for child in children if child != "__pycache__"]
-                inside = Path(parent).relative_to(folder)
-                for name in names:
-                    files.setdefault((inside / name).as_posix(), folder)
-        return files
+        for name in listings[sources]:
+            leftover = is_binary(name) or name in built or name.partition("/")[0] in replaced
+            if not (replaced and leftover) or (name.endswith(".py") and name not in built):
+                files[name] = sources
+        return {**built, **files}
+
+    def version_field(self, name: str) -> str | None:
+        """Read a string from the `version.py` that the build generated, such as `git_version`."""
+        if (folder := self.files.get("version.py")) is None:
+            return None
+        text = (folder / "version.py").read_text(encoding="utf-8", errors="replace")
+        values = re.findall(rf"""(?m)^{name} *= *['"](.+)['"]""", text)
+        return values[-1] if values else None
 
     @cached_property
     def build_id(self) -> str:
@@ -51,6 +75,19 @@ class Installation:
         return [file.lstat().st_mtime_ns for file in sorted(sources)]
 
 
+def _files_in(folder: Path) -> list[str]:
+    found: list[str] = []
+    for parent, children, names in os.walk(folder, followlinks=True):
+        children[:] = [child for child in children if child != "__pycache__"]
+        inside = Path(parent).relative_to(folder)
+        found += ((inside / name).as_posix() for name in names)
+    return found
+
+
+def _is_in_a_checkout(package_folder: Path) -> bool:
+    return any((parent / ".git").exists() for parent in package_folder.parents[:2])
+
+
 @cache
 def locate(python: Path, package: str) -> Installation:
     with Worker(Launcher(python)) as worker:
@@ -60,7 +97,9 @@ def locate(python: Path, package: str) -> Installation:
             raise InputError(
                 f"{code(python)} does not work as a Python 3.10+ interpreter: {code(error)}."
             ) from error
-    return Installation(package, found["version"], tuple(map(Path, found["folders"])))
+    folders, shadowed = (tuple(map(Path, found[key])) for key in ("folders", "shadowed"))
+    built_in = Path(found["built_in"]) if found["built_in"] else None
+    return Installation(package, found["version"], folders, built_in, shadowed)
 
 
 def python_build(python: Path) -> str:
@@ -69,6 +108,7 @@ def python_build(python: Path) -> str:
         return str(worker.ask("python_build"))
 
 
-def build_id(python: Path, package: str) -> str:
-    """Identify all the binaries that a measurement runs: torch's and the package's."""
-    return "".join(locate(python, name).build_id for name in dict.fromkeys(["torch", package]))
+def build_id(python: Path, package: str, of_package: str | None = None) -> str:
+    """Identify torch's binaries and the package's. ``of_package`` replaces the installed ones."""
+    of_torch = "" if package == "torch" else locate(python, "torch").build_id
+    return of_torch + (of_package or locate(python, package).build_id)

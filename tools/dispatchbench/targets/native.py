@@ -1,8 +1,16 @@
-"""Recognizing the sources of the binaries. An overlay cannot measure a change to such a file."""
+"""Recognizing the native sources: the files that the binaries are built from."""
 
+import hashlib
 import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from posixpath import basename, dirname
 
-from .git import Tree
+from . import build_settings
+from .git import SUBMODULE, Checkout, Tree
+
+Sources = dict[str, str]
+"""Maps each native source's path to a hash of the content that can affect the binaries."""
 
 _TORCH_BUILD_INPUTS = (
     "aten/",
@@ -16,25 +24,77 @@ _TORCH_BUILD_INPUTS = (
     "torchgen/",
 )
 # Only top-level headers such as torch/library.h count, since deeper ones are Inductor's templates.
-_TORCH_BUILD_FILES = re.compile(r"(torch/)?CMakeLists\.txt|build_variables\.bzl|torch/[^/]+\.h")
+_TORCH_BUILD_FILES = re.compile(
+    r"((func)?torch/)?CMakeLists\.txt|build_variables\.bzl|torch/[^/]+\.h|setup\.py|pyproject\.toml"
+    r"|tools/build_pytorch_libs\.py"
+)
 # These folders are inside the package, so their Python files are imported and not built.
 _TORCH_PACKAGE_SOURCES = ("torch/csrc/", "torch/headeronly/", "torch/lib/", "torch/nativert/")
-_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".mm", ".pyx", ".pxd", ".rs")
 _PROSE_SUFFIXES = (".md", ".rst")
+_CODE = re.compile(
+    r"(\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|inc|inl|ipp|tcc|tpp|cu|cuh|hip|mm|metal|S"
+    r"|pyx|pxd|pxi|rs|cmake)|(^|/)CMakeLists\.txt)(\.in|\.tp)?$"
+)
+# A Makefile at the top of a repository usually runs only its linters and tests.
+_SETTINGS = re.compile(
+    r"(^|/)(setup\.py|setup\.cfg|pyproject\.toml|Cargo\.(toml|lock)|rust-toolchain(\.toml)?"
+    r"|CMakePresets\.json|meson\.(build|options)|meson_options\.txt)$|/Makefile$"
+)
 
 
 def is_native(path: str, package: str) -> bool:
+    """Check whether a file can be a native source. ``native_sources`` also reads its content."""
+    if package != "torch":
+        return bool(_CODE.search(path) or _SETTINGS.search(path))
     if path.endswith(_PROSE_SUFFIXES):
         return False
-    if package != "torch":
-        return path.endswith((*_SOURCE_SUFFIXES, ".cmake", "CMakeLists.txt"))
     if path.startswith(_TORCH_PACKAGE_SOURCES):
         return not path.endswith(".py")
     return path.startswith(_TORCH_BUILD_INPUTS) or bool(_TORCH_BUILD_FILES.fullmatch(path))
 
 
-def native_changes(first: Tree, second: Tree, package: str) -> list[str]:
+def native_files(tree: Tree, package: str) -> Tree:
+    if package == "torch":
+        return {path: entry for path, entry in tree.items() if is_native(path, package)}
+    code = {path for path in tree if _CODE.search(path)}
+    folders = {str(parent) for path in code for parent in PurePosixPath(path).parents}
+    return {
+        path: entry
+        for path, entry in tree.items()
+        if path in code
+        or (code and entry.mode == SUBMODULE)
+        # Settings matter only if there is code to build in or below their folder.
+        or (_SETTINGS.search(path) and (dirname(path) or ".") in folders)
+    }
+
+
+def settings_files(files: Tree) -> Tree:
+    """Return the native files of which only a part matters, and which must therefore be read."""
+    return {path: e for path, e in files.items() if basename(path) in build_settings.REDUCERS}
+
+
+def native_sources(tree: Tree, package: str, checkout: Checkout | None) -> Sources:
+    """Return a tree's native sources. Without a checkout to read, all of each file counts."""
+    files = native_files(tree, package)
+    sources = {path: entry.object_id for path, entry in files.items()}
+    for path, content in checkout.contents(settings_files(files)) if checkout else ():
+        kept = build_settings.significant(basename(path), content)
+        sources[path] = hashlib.sha1(kept).hexdigest()
+        if kept == build_settings.NOTHING:
+            del sources[path]
+    return sources
+
+
+def differing(first: Sources, second: Sources, also: Iterable[str] = ()) -> list[str]:
+    return sorted({*also, *(path for path, _ in first.items() ^ second.items())})
+
+
+def native_changes(
+    first: Tree, second: Tree, package: str, checkout: Checkout | None = None
+) -> list[str]:
     """List the native sources that were added, removed or changed between two trees."""
-    old, new = ({(path, e.object_id) for path, e in tree.items()} for tree in (first, second))
-    changed = {path for path, _ in old ^ new}
-    return sorted(path for path in changed if is_native(path, package))
+    return differing(*(native_sources(tree, package, checkout) for tree in (first, second)))
+
+
+def native_id(sources: Sources) -> str:
+    return hashlib.sha256(ascii(sorted(sources.items())).encode()).hexdigest()[:16]

@@ -39,13 +39,26 @@ def package_prefix(tree: Tree, package: str) -> str | None:
     return next((prefix for prefix in prefixes if f"{prefix}__init__.py" in tree), None)
 
 
-def create_overlay(checkout: Checkout, tree: Tree, prefix: str, installed: Installation) -> Path:
-    """Create or reuse the overlay of ``tree``, and return the folder that holds the package."""
-    files = {
+def package_files(tree: Tree, prefix: str) -> Tree:
+    """Return the files that an overlay takes from git, by their paths inside the package."""
+    return {
         path.removeprefix(prefix): entry
         for path, entry in tree.items()
         if path.startswith(prefix) and entry.mode != SUBMODULE and not path.startswith(_LIBRARIES)
     }
+
+
+def build_products(
+    checkout: Checkout, tree: Tree, prefix: str, installed: Installation
+) -> dict[str, Path]:
+    """Return the installed files that an overlay links to, by their paths inside the package."""
+    providers = _providers(checkout, package_files(tree, prefix), prefix, installed)
+    return {name: folder / name for name, folder in providers.items() if folder}
+
+
+def create_overlay(checkout: Checkout, tree: Tree, prefix: str, installed: Installation) -> Path:
+    """Create or reuse the overlay of ``tree``, and return the folder that holds the package."""
+    files = package_files(tree, prefix)
     links = _links(_providers(checkout, files, prefix, installed))
     recipe = [sorted((name, file.object_id) for name, file in files.items()), sorted(links.items())]
     # All names are equally long, because a path's length shifts the heap and so affects timings.

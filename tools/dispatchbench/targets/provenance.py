@@ -19,6 +19,19 @@ Kind = Literal["commit", "worktree", "environment", "installed"]
 
 
 @dataclass(frozen=True)
+class Binaries:
+    """Where the binaries of a commit or of `WORKTREE` came from."""
+
+    origin: Literal["current", "snapshot", "borrowed", "none"]
+    """`borrowed` binaries are not known to come from the side's sources. `none` were built."""
+    sources: str
+    """A hash of the side's native sources."""
+    snapshot: str | None = None
+    command: str | None = None
+    """The `--build` command that made the snapshot."""
+
+
+@dataclass(frozen=True)
 class Provenance:
     name: str
     id: str
@@ -41,6 +54,14 @@ class Provenance:
     gpu: str | None = None
     gpu_driver: str | None = None
     cuda_launch_blocking: bool = False
+    binaries: Binaries | None = None
+    """None for an environment, and for a package without native sources."""
+    shadowed: bool = False
+    """Whether Python's path has the checkout, but imports another copy of the package."""
+
+    @property
+    def has_own_binaries(self) -> bool:
+        return self.binaries is not None and self.binaries.origin in ("current", "snapshot")
 
     @property
     def lasting_name(self) -> str:
@@ -52,8 +73,24 @@ class Provenance:
         return msgspec.convert(fields, cls)
 
 
+def same_binaries(base: Provenance, head: Provenance) -> bool:
+    """Check whether two sides are known to run the very same binaries."""
+    # Two environments with the same build of torch may differ in any other binary.
+    old, new = (
+        (side.build_id, side.executable, side.binaries and side.binaries.sources)
+        for side in (base, head)
+    )
+    return old == new
+
+
+def build_command(base: Provenance, head: Provenance) -> str | None:
+    commands = (side.binaries.command for side in (head, base) if side.binaries)
+    return next(filter(None, commands), None)
+
+
 def side_notices(side: Provenance, case_ids: Collection[str] = ()) -> list[Notice]:
-    return _code_notices(side, case_ids) + _launch_notices([side], case_ids)
+    notices = _code_notices(side, case_ids) + _binaries_notices([side])
+    return notices + _launch_notices([side], case_ids)
 
 
 def _launch_notices(sides: list[Provenance], case_ids: Iterable[str]) -> list[Notice]:
@@ -71,28 +108,17 @@ def _on_cuda(case_ids: Iterable[str]) -> bool:
 
 
 def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
-    if side.package != "torch":
-        word = _CATALOG_WORDS.get(side.package)
-        if side.cases_file or any(word in CaseId.parse(case_id) for case_id in case_ids):
-            return []
-        message = (
-            f"No case uses a type from {code(side.package)}, so the results show only how "
-            "importing it affects torch's own dispatch."
-        )
-        remedy = "Add its types with `--cases FILE.py`, or with `DISPATCHBENCH_CASES` for asv."
-        remedy = f"Its cases are outside the default set: add `-b {word}`." if word else remedy
-        return [Notice("package-unused", message, remedy)]
-    built = f"The installed binaries were built from {code((side.torch_commit or '?')[:12])}"
-    if side.native_mismatch is None:
-        message = f"{built}. Your repository lacks that commit, so its C++ may differ from theirs."
-        return [Notice("unknown-build-commit", message, "Fetch it to have that checked.", "note")]
-    if side.native_mismatch:
-        message = (
-            f"{built}, whose native sources differ from those of {code(side.name)}: "
-            f"{some(list(side.native_mismatch))}. A real build may give different times."
-        )
-        return [Notice("stale-binaries", message, "Build or install the base commit.")]
-    return []
+    word = _CATALOG_WORDS.get(side.package)
+    used = side.cases_file or any(word in CaseId.parse(case_id) for case_id in case_ids)
+    if used or side.package == "torch":
+        return []
+    message = (
+        f"No case uses a type from {code(side.package)}, so the results show only how "
+        "importing it affects torch's own dispatch."
+    )
+    remedy = "Add its types with `--cases FILE.py`, or with `DISPATCHBENCH_CASES` for asv."
+    remedy = f"Its cases are outside the default set: add `-b {word}`." if word else remedy
+    return [Notice("package-unused", message, remedy)]
 
 
 def nothing_compared(side: Provenance) -> Notice:
@@ -105,11 +131,54 @@ def nothing_compared(side: Provenance) -> Notice:
     )
 
 
+def _binaries_notices(sides: list[Provenance]) -> list[Notice]:
+    notices, package = [], code(sides[0].package)
+    if any(side.shadowed for side in sides):
+        message = (
+            f"Your checkout is on Python's path, but an installed copy of {package} takes "
+            "precedence, so the checkout's own binaries are not used."
+        )
+        remedy = f"If pip brought that copy as a dependency, uninstall {package} with pip."
+        notices.append(Notice("shadowed-checkout", message, remedy))
+    if not (borrowing := [side for side in sides if side.native_mismatch != ()]):
+        return notices
+    side, names = borrowing[0], " and ".join(dict.fromkeys(code(s.name) for s in borrowing))
+    runs = f"{names} {'run' if ' and ' in names else 'runs'} on the installed binaries of {package}"
+    if side.package == "torch":
+        runs += f" ({code(side.torch)}, commit {code((side.torch_commit or '?')[:12])})"
+    if side.native_mismatch is None:
+        message = f"{runs}. Their native sources are unknown, and may differ from yours."
+        remedy = "Fetch that commit" if side.package == "torch" else "Build your checkout"
+        return [*notices, Notice("unknown-build-commit", message, f"{remedy} to be sure.", "note")]
+    message = (
+        f"{runs}, which were built from other native sources: "
+        f"{some(list(side.native_mismatch), 5)}. A real build may give different times."
+    )
+    return [*notices, Notice("stale-binaries", message, "Build the base commit, or use `--build`.")]
+
+
+def _identical_binaries(base: Provenance, head: Provenance) -> list[Notice]:
+    if not (base.binaries and head.binaries and base.build_id == head.build_id):
+        return []
+    if base.binaries.sources == head.binaries.sources:
+        return []
+    message = "The sides differ in their native sources, but their binaries look identical."
+    if base.binaries.command and head.binaries.command:
+        return [
+            Notice("identical-binaries", message, "The change compiles to the same code.", "note")
+        ]
+    remedy = (
+        "Unless the change compiles to the same code, the rebuild skipped it: build from clean."
+    )
+    return [Notice("identical-binaries", message, remedy)]
+
+
 def pair_notices(
     base: Provenance, head: Provenance, by_asv: bool = True, case_ids: Collection[str] = ()
 ) -> list[Notice]:
     notices = [nothing_compared(side) for side in (base, head) if side.kind == "installed"][:1]
     notices += _code_notices(base, case_ids) or _code_notices(head, case_ids)
+    notices += _binaries_notices([base, head]) + _identical_binaries(base, head)
     notices += _launch_notices([base, head], case_ids)
     gpus = [f"{side.gpu}, driver {side.gpu_driver}" for side in (base, head) if side.gpu]
     if len(set(gpus)) == 2 and _on_cuda(case_ids):

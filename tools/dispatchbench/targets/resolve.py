@@ -6,18 +6,25 @@ import hashlib
 import os
 import shutil
 import sys
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from ..base.errors import InputError
+from ..base.notices import Notice
 from ..base.text import code, some
-from .git import SUBMODULE, Checkout, Tree
+from .builds.finder import Finder, Found, Revision
+from .fork_point import LaterFork, later_fork
+from .git import SUBMODULE, Checkout, Entry, Tree
 from .installation import build_id, locate
-from .native import is_native, native_changes
-from .overlay import package_prefix, possible_prefixes
+from .native import differing, is_native, native_files, native_sources, settings_files
+from .overlay import package_files, package_prefix, possible_prefixes
 from .provenance import Kind
 
 WORKTREE = "WORKTREE"
+# A tree of PyTorch takes about 10 MB, and `asv run` may be given thousands of commits.
+_KEPT_REVISIONS = 8
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,8 @@ class Target:
     """The commit's hash. Other kinds get an id of the same form, since asv stores results by it."""
     kind: Kind
     python: Path = Path(sys.executable)
+    notices: tuple[Notice, ...] = field(default=(), compare=False)
+    """What the user should know about how the target was chosen."""
 
     @property
     def overlaid(self) -> bool:
@@ -47,7 +56,18 @@ class Resolver:
         self.package = package
         self.cases_file = _cases_file(cases, typed_in)
         self._typed_in = typed_in
-        self._worktrees: dict[str, Tree] = {}
+        self._worktrees: dict[str, tuple[str, Tree]] = {}
+        self._revisions: dict[str, Revision] = {}
+
+    @cached_property
+    def builds(self) -> Finder:
+        assert self.checkout is not None
+        return Finder(self.checkout, self.package, self._working_revision)
+
+    def allow_building(self, command: str | None = None) -> None:
+        """Let a side without binaries be built by ``command``, else by `DISPATCHBENCH_BUILD`."""
+        if self.checkout:
+            self.builds.command = command or os.environ.get("DISPATCHBENCH_BUILD") or None
 
     def use_cases_file(self, file: Path) -> None:
         self.cases_file = _cases_file(file, self._typed_in)
@@ -108,7 +128,10 @@ class Resolver:
     def resolve_pair(self, first: str, second: str | None) -> tuple[Target, Target]:
         """Return base and head for two names, for ``A...B``, or for one name and its parent."""
         if second is not None:
-            return self.resolve(first), self.resolve(second)
+            base, head = self.resolve(first), self.resolve(second)
+            if base.kind == "commit" and (later := self._later_fork(first, head)):
+                base = replace(base, notices=(later.not_used(head.name),))
+            return base, head
         other, dots, name = first.partition("...")
         if not dots:
             other, name = "HEAD" if first == WORKTREE else f"{first}^", first
@@ -117,8 +140,9 @@ class Resolver:
             raise InputError(f"{code(head.name)} is an environment. Name both a base and a head.")
         if self.checkout is None or not dots:
             return self.resolve(other), head
-        tip = self.checkout.commit("HEAD") if head.kind == "worktree" else head.id
-        fork = self.checkout.merge_base(self.checkout.commit(other), tip)
+        if later := self._later_fork(other, head):
+            return Target(later.commit[:12], later.commit, "commit", notices=(later.used(),)), head
+        fork = self.checkout.merge_base(self.checkout.commit(other), self._commit(head))
         if fork is None:
             raise InputError(
                 f"{code(other)} and {code(head.name)} have no merge base. "
@@ -135,7 +159,8 @@ class Resolver:
     def tree(self, target: Target) -> tuple[Tree, str]:
         """Return the files of a commit or `WORKTREE`, and the path of the package's folder."""
         assert self.checkout is not None
-        tree = self._worktrees.get(target.id) or self.checkout.tree(target.id)
+        tree = self._worktrees[target.id][1] if target.id in self._worktrees else None
+        tree = tree or self.checkout.tree(target.id)
         prefix = package_prefix(tree, self.package)
         if prefix is None:
             raise InputError(
@@ -145,24 +170,41 @@ class Resolver:
             )
         return tree, prefix
 
+    def revision(self, target: Target) -> Revision:
+        if target.id not in self._revisions:
+            if len(self._revisions) > _KEPT_REVISIONS:
+                self._revisions.clear()
+            tree, prefix = self.tree(target)
+            sources = native_sources(tree, self.package, self.checkout)
+            self._revisions[target.id] = Revision("", self._commit(target), tree, prefix, sources)
+        return replace(self._revisions[target.id], name=target.name)
+
+    def binaries(self, target: Target) -> Found | None:
+        """Find or build the binaries of a commit or of `WORKTREE`. Other targets have their own."""
+        return self.builds.binaries(self.revision(target)) if target.overlaid else None
+
+    def build_missing(self, *targets: Target) -> float:
+        """Find or build the targets' binaries, and return the seconds that it took."""
+        started = time.monotonic()
+        for target in targets:
+            self.binaries(target)
+        return time.monotonic() - started
+
+    def native_changes(self, base: Target, head: Target) -> list[str]:
+        if not (base.overlaid and head.overlaid):
+            return []
+        return differing(self.revision(base).sources, self.revision(head).sources)
+
     def check_comparable(self, base: Target, head: Target) -> None:
         """Raise an error if a measurement would miss the difference between the two targets."""
-        trees = [self.tree(target)[0] for target in (base, head) if target.overlaid]
-        if len(trees) == 2 and (changed := native_changes(trees[0], trees[1], self.package)):
-            assert self.checkout is not None
-            tip = "HEAD" if head.kind == "worktree" else head.id
-            build = "build each into its own environment and pass the two paths"
-            if self.checkout.merge_base(base.id, tip) == base.id:
-                remedy = f"The base is already their merge base, so {build}"
-            else:
-                fork = code(f"{base.name}...{head.name}")
-                remedy = f"Compare against the merge base, {fork}, or {build}"
-            if SUBMODULE in (tree[path].mode for tree in trees for path in changed if path in tree):
-                remedy += ". If a submodule is only out of date, run `git submodule update`"
-            raise InputError(
-                f"{code(base.name)} and {code(head.name)} differ in native code ({some(changed)}), "
-                f"but both would run on the installed binaries. {remedy}."
+        self._fetch([target for target in (base, head) if target.overlaid])
+        if changed := self.native_changes(base, head):
+            cause = (
+                f"{code(base.name)} and {code(head.name)} differ in native code ({some(changed)})"
             )
+            cause += f", so each needs its own binaries.{self._why_native(base, head, changed)}"
+            other_way = " You can also build each into its own environment, and pass the two paths."
+            self.builds.require_own([self.revision(base), self.revision(head)], cause, other_way)
         if base.kind == head.kind == "environment" and base != head:
             old, new = (locate(target.python, self.package).folders for target in (base, head))
             if old and old[:1] == new[:1]:
@@ -172,23 +214,58 @@ class Resolver:
                     "Build each from its own checkout, or install each as a wheel."
                 )
 
+    def _why_native(self, base: Target, head: Target, changed: list[str]) -> str:
+        """Point out native differences that may not be part of the user's change."""
+        assert self.checkout is not None
+        hints = [str(notice) for notice in base.notices]
+        if self.checkout.merge_base(self._commit(base), self._commit(head)) != self._commit(base):
+            fork = code(f"{base.name}...{head.name}")
+            hints.append(f"If that is not your change, compare against the merge base, {fork}.")
+        trees = [self.revision(target).tree for target in (base, head)]
+        if SUBMODULE in (tree[path].mode for tree in trees for path in changed if path in tree):
+            hints.append("If a submodule is only out of date, run `git submodule update`.")
+        return "".join(f" {hint}" for hint in hints)
+
+    def _fetch(self, targets: list[Target]) -> None:
+        """Have a partial clone fetch everything that these targets will need, in one batch."""
+        if self.checkout is None or not self.checkout.promisor():
+            return
+        needed: list[Entry] = []
+        for tree, prefix in map(self.tree, targets):
+            needed += package_files(tree, prefix).values()
+            needed += settings_files(native_files(tree, self.package)).values()
+        self.checkout.fetch_missing(entry.object_id for entry in needed if entry.edited is None)
+
+    def _commit(self, target: Target) -> str:
+        return self._worktrees[target.id][0] if target.id in self._worktrees else target.id
+
+    def _later_fork(self, branch: str, head: Target) -> LaterFork | None:
+        if self.checkout is None or not head.overlaid:
+            return None
+        tip = self._commit(head)
+        edited = head.kind == "worktree" and self.tree(head)[0] != self.checkout.tree(tip)
+        return later_fork(self.checkout, branch, tip, edited)
+
+    def _working_revision(self) -> Revision | None:
+        assert self.checkout is not None
+        inits = (self.checkout.root / p / "__init__.py" for p in possible_prefixes(self.package))
+        if not any(map(Path.exists, inits)) or not self.checkout.find_commit("HEAD"):
+            return None
+        return self.revision(self._worktree(self.checkout))
+
     def _worktree(self, checkout: Checkout) -> Target:
-        commit = checkout.commit("HEAD")
-        tree = checkout.tree(commit)
-        inside = possible_prefixes(self.package)
-        edits = {
-            path: checkout.working_entry(path, like=commit)
+        commit, inside = checkout.commit("HEAD"), possible_prefixes(self.package)
+        edited = [
+            path
             for path in sorted(checkout.changed_paths())
-            if path.startswith(inside) or is_native(path, self.package)
-        }
-        for path, entry in edits.items():
-            if entry is None:
-                tree.pop(path, None)
-            else:
-                tree[path] = entry
-        state = [(path, entry and entry.object_id) for path, entry in edits.items()]
+            if path.startswith(inside)
+            or is_native(path, self.package)
+            or (self.package != "torch" and (checkout.root / path / ".git").exists())
+        ]
+        tree = checkout.with_edits(commit, edited)
+        state = [(path, tree[path].object_id if path in tree else None) for path in edited]
         target = Target(WORKTREE, _synthetic_id(WORKTREE, commit, state), "worktree")
-        self._worktrees[target.id] = tree
+        self._worktrees[target.id] = commit, tree
         return target
 
     def _environment(self, name: str, python: Path) -> Target:

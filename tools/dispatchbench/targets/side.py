@@ -11,7 +11,7 @@ from ..base.text import code, some
 from ..base.threads import in_background
 from ..workers.launcher import DEFAULT_TIMEOUT_S, Launcher
 from ..workers.worker import Worker, WorkerError
-from .git import Tree
+from .builds.finder import Found
 from .installation import build_id, locate
 from .native import native_changes
 from .overlay import create_overlay
@@ -69,7 +69,8 @@ class Preparer:
         return side
 
     def sides(self, *targets: Target) -> list[Side]:
-        """Prepare the targets in parallel."""
+        """Prepare the targets in parallel, after building any that need it, one at a time."""
+        self.resolver.build_missing(*targets)
         running = [in_background(partial(self.side, target)) for target in targets]
         return [each.result() for each in running]
 
@@ -78,20 +79,23 @@ def prepare(resolver: Resolver, target: Target) -> Side:
     package, checkout = resolver.package, resolver.checkout
     if not locate(target.python, "torch").folders:
         raise InputError(f"torch is not installed for {code(target.python)}. Install it there.")
-    tree: Tree | None = None
+    found = resolver.binaries(target)
     launcher = Launcher(target.python, package=package, cases_file=resolver.cases_file)
-    if checkout and target.overlaid:
-        tree, prefix = resolver.tree(target)
-        overlay = create_overlay(checkout, tree, prefix, locate(target.python, package))
+    if checkout and found:
+        overlay = create_overlay(checkout, *resolver.tree(target), found.installation)
         launcher = replace(launcher, pinned={package: overlay})
 
     with Worker(launcher) as worker:
         try:
             loaded = worker.ask("load", package=package)
         except WorkerError as error:
-            raise _import_error(target, package, error) from error
-        if tree is not None:
+            if found and found.binaries and found.binaries.origin == "none":
+                cause = f"{code(package)} fails to import at {code(target.name)}: {code(error)}."
+                resolver.builds.require_own([resolver.revision(target)], cause)
+            raise _import_error(target, package, found, error) from error
+        if found:
             _check_imports(target, loaded["files"], launcher.pinned[package] / package)
+            resolver.builds.check_loaded(target.name, found, worker.ask("libraries"))
         try:
             cases = worker.ask("cases", with_own=False)
             build_flags, devices = worker.ask("build_flags"), worker.ask("devices")
@@ -110,8 +114,10 @@ def prepare(resolver: Resolver, target: Target) -> Side:
         package=package,
         repo=str(checkout.root) if checkout and target.overlaid else None,
         executable=str(target.python),
-        build_id=build_id(target.python, package),
-        native_mismatch=_native_mismatch(resolver, tree, loaded["torch_commit"]),
+        build_id=build_id(target.python, package, found.build_id if found else None),
+        native_mismatch=_native_mismatch(resolver, target, found, loaded["torch_commit"]),
+        binaries=found.binaries if found else None,
+        shadowed=bool(found and resolver.builds.is_shadowed(found)),
         build_flags=build_flags,
         cases_file=str(resolver.cases_file) if resolver.cases_file else None,
         **devices,
@@ -129,14 +135,22 @@ def _with_own_cases(worker: Worker, target: Target, file: Path) -> Any:
         raise InputError(message) from error
 
 
-def _import_error(target: Target, package: str, cause: WorkerError) -> InputError:
+def _import_error(
+    target: Target, package: str, found: Found | None, cause: WorkerError
+) -> InputError:
     what = "torch" if package == "torch" else f"torch or {code(package)}"
-    if target.overlaid:
-        return InputError(
-            f"{what} fails to import at {code(target.name)}: {code(cause)}. If the commit is not "
-            "broken, the installed binaries are incompatible with it: install a build of its base."
+    if found is None:
+        return InputError(f"{what} fails to import in {code(target.python)}: {code(cause)}.")
+    advice = "the installed binaries are incompatible with it: install a build of its base"
+    if found.binaries and found.binaries.snapshot:
+        advice = (
+            "its binaries need a file from outside the package, which the snapshot "
+            f"{code(found.binaries.snapshot)} does not hold"
         )
-    return InputError(f"{what} fails to import in {code(target.python)}: {code(cause)}.")
+    return InputError(
+        f"{what} fails to import at {code(target.name)}: {code(cause)}. If the commit is not "
+        f"broken, {advice}."
+    )
 
 
 def _check_imports(target: Target, files: dict[str, str], package_dir: Path) -> None:
@@ -151,10 +165,15 @@ def _check_imports(target: Target, files: dict[str, str], package_dir: Path) -> 
 
 
 def _native_mismatch(
-    resolver: Resolver, tree: Tree | None, torch_commit: str | None
+    resolver: Resolver, target: Target, found: Found | None, torch_commit: str | None
 ) -> tuple[str, ...] | None:
-    if resolver.checkout is None or tree is None or resolver.package != "torch":
-        return ()
-    if not (built_from := torch_commit and resolver.checkout.find_commit(torch_commit)):
+    if found is None or found.mismatch is not None:
+        return found.mismatch if found else ()
+    checkout = resolver.checkout
+    assert checkout is not None
+    # Without a working tree, only the imported torch can say which commit it was built from.
+    named = torch_commit if resolver.package == "torch" else None
+    if not (built_from := named and checkout.find_commit(named)):
         return None
-    return tuple(native_changes(resolver.checkout.tree(built_from), tree, "torch"))
+    trees = checkout.tree(built_from), resolver.revision(target).tree
+    return tuple(native_changes(*trees, "torch", checkout))

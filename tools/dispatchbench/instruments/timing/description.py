@@ -6,6 +6,11 @@ from ...stats.verdict import TIMING_FLOOR
 from ..results import Pairing
 from .rule import EQUIVALENCE_RISK, TOTALS_MARGINS
 
+LINK_ORDER = (
+    "Link order alone can make a call in one build a few percent slower than in another, and "
+    "sometimes 10%, however often it is timed."
+)
+
 
 def paired_method(pairing: Pairing, pairs: str, machine: str, confidence: float) -> Paragraph:
     where = "on one core" if pairing.pinned else "without pinning"

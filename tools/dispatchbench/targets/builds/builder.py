@@ -1,0 +1,111 @@
+"""Building a side with the user's command, in a scratch copy, and keeping the result."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from ...base.errors import InputError
+from ...base.signals import interruptible
+from ...base.text import code, printable
+from ...render.progress import watching
+from ...workers.worker import describe_exit
+from ..git import Checkout, Tree
+from ..installation import Installation
+from ..overlay import build_products
+from . import snapshots, store
+from .current import binaries_among
+from .scratch_copy import copy_tree, layered_environment
+from .snapshots import Manifest, Snapshot
+
+_WATCH_S = 0.25
+_TAIL_BYTES, _TAIL_LINES, _STATE_WIDTH = 4000, 10, 60
+# Ninja prints `[12/340]`, and CMake's makefiles print `[ 45%]`.
+_STEP = re.compile(r"\[ *(\d+)(?:/([1-9]\d*)|%)\]")
+# No build fits in less, so a failed build that leaves less than this has filled the disk.
+_FULL_BYTES = 10_000_000
+
+
+def build(checkout: Checkout, name: str, tree: Tree, prefix: str, wanted: Manifest) -> Snapshot:
+    """Run the command of ``wanted`` on its commit with the edits in ``tree``."""
+    package, log = wanted.package, snapshots.log_file(wanted.id)
+    waiting = f"Waiting for another build of {code(package)}"
+    # Every build of a package has the same path, so that a compiler cache such as ccache works.
+    scratch = store.scratch(f"build-{package}", waiting)
+    with interruptible(), store.writing(f"build {code(name)}"), scratch as (folder, lock):
+        for snapshot in snapshots.stored(wanted.id):
+            if not snapshot.damaged_files():
+                return snapshot  # The run that this one waited for has built it.
+        source = folder / "source"
+        copy_tree(checkout, wanted.commit, tree, source)
+        environ, packages = layered_environment(folder / "env", package, checkout.root)
+        log.parent.mkdir(exist_ok=True)
+        if status := _run(wanted.command or "", name, source, environ, log, lock):
+            raise _failure(name, status, log)
+
+        folders = tuple(filter(Path.is_dir, (source / prefix, packages / package)))
+        installation = Installation(package, None, folders)
+        products = build_products(Checkout(source), tree, prefix, installation)
+        if not binaries_among(products):
+            raise InputError(
+                f"The build of {code(name)} succeeded, but left no binaries in {code(package)}. "
+                "Use a command that builds in place or installs, such as `python setup.py "
+                f"build_ext --inplace` or `pip install --no-build-isolation .`. The log is "
+                f"{code(log)}."
+            )
+        return snapshots.keep(replace(wanted, build_id=installation.build_id), products)
+
+
+def _run(
+    command: str, name: str, source: Path, environ: Mapping[str, str], log: Path, lock: int
+) -> int:
+    announcement = f"Building {code(name)} in a scratch copy. The log is {code(log)}"
+    with log.open("wb") as output, watching(announcement) as watch:
+        process = subprocess.Popen(
+            command,
+            shell=True,
+            cwd=source,
+            env={**environ, "PWD": str(source)},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            # If this process is killed, the build keeps the folder locked until it ends.
+            pass_fds=[lock],
+        )
+        try:
+            while True:
+                watch(*_progress(_tail(log)))
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    return process.wait(_WATCH_S)
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _progress(lines: list[str]) -> tuple[float, str]:
+    done, total = [("0", ""), *_STEP.findall("\n".join(lines))][-1]
+    state = printable(lines[-1].strip())[:_STATE_WIDTH] if lines else "no output yet"
+    return min(int(done) / int(total or 100), 1.0), state
+
+
+def _tail(log: Path) -> list[str]:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
+        return file.read().decode("utf-8", "replace").strip().splitlines()[-_TAIL_LINES:]
+
+
+def _failure(name: str, status: int, log: Path) -> InputError:
+    message = f"The build of {code(name)} failed: {describe_exit(status)}."
+    if shutil.disk_usage(log.parent).free < _FULL_BYTES:
+        message += " The disk is full. `DISPATCHBENCH_SNAPSHOTS` chooses where builds are made."
+    ending = "".join(f"\n    {printable(line)}" for line in _tail(log))
+    return InputError(
+        f"{message} Its log is {code(log)}" + (f", and ends:{ending}" if ending else ".")
+    )

@@ -1,0 +1,166 @@
+"""Finding the binaries that are built now, and the native sources that they came from."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ..git import SUBMODULE, Checkout, Tree
+from ..installation import Installation, is_binary, locate
+from ..native import Sources, differing, native_files, native_sources, settings_files
+from ..overlay import build_products
+from . import snapshots
+
+_SECOND_NS = 1_000_000_000
+_PYTHON_TAG = re.compile(r"\.(cpython-\d+)")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The sources of some binaries. The ``uncertain`` files may have had any other content."""
+
+    sources: Sources
+    uncertain: tuple[str, ...] = ()
+
+    def mismatch(self, sources: Sources) -> list[str]:
+        return differing(self.sources, sources, also=self.uncertain)
+
+
+@dataclass(frozen=True)
+class CurrentBuild:
+    checkout: Checkout
+    package: str
+    tree: Tree
+    """The working tree."""
+    prefix: str
+
+    @cached_property
+    def installation(self) -> Installation:
+        """Return what is installed, unless a library was built in place more recently."""
+        installed = locate(Path(sys.executable), self.package)
+        folder = self.checkout.root / self.prefix
+        if self.package == "torch" or folder in installed.folders:
+            return installed
+        in_place = Installation(self.package, None, (folder,))
+        old, new = (_built_ns(self._products_of(each)) for each in (installed, in_place))
+        return in_place if new > old else installed
+
+    @cached_property
+    def products(self) -> dict[str, Path]:
+        return self._products_of(self.installation)
+
+    @cached_property
+    def has_binaries(self) -> bool:
+        return bool(binaries_among(self.products))
+
+    @cached_property
+    def is_local(self) -> bool:
+        """Check whether the binaries were built from this checkout, rather than downloaded."""
+        installed, root = self.installation, self.checkout.root
+        # `tools/nightly.py` copies a wheel's files into the checkout, and tells pip nothing.
+        if self.package == "torch" and installed.version != installed.version_field("__version__"):
+            return False
+        linked = any(is_inside(folder, root) for folder in installed.folders)
+        return self.has_binaries and (linked or installed.built_in == root)
+
+    @cached_property
+    def commit(self) -> str | None:
+        """Return the commit that a downloaded build names, if the repository has it."""
+        named = None if self.is_local else self.installation.version_field("git_version")
+        return self.checkout.find_commit(named) if named else None
+
+    @cached_property
+    def sources(self) -> Sources:
+        """The native sources of the working tree, which may differ from the build's ``origin``."""
+        return native_sources(self.tree, self.package, self.checkout)
+
+    @cached_property
+    def origin(self) -> Origin | None:
+        """Return the sources of the binaries, or None if nothing shows what they were."""
+        if not self.has_binaries:
+            return None
+        stamp = self.stamp()
+        for snapshot in snapshots.stored():
+            if snapshot.manifest and snapshot.manifest.stamp == stamp:
+                return Origin(snapshot.manifest.sources)
+        if self.is_local:
+            return Origin(self.sources, tuple(self._changed_since(_built_ns(self.products))))
+        if self.commit:
+            tree = self.checkout.tree(self.commit)
+            return Origin(native_sources(tree, self.package, self.checkout))
+        return None
+
+    def stamp(self) -> str:
+        """Identify the binaries as they lie on disk at this moment. Any rebuild changes this."""
+        files = sorted(binaries_among(self.products))
+        state = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return hashlib.sha256(ascii([state, self.installation.build_id]).encode()).hexdigest()[:16]
+
+    def _products_of(self, installation: Installation) -> dict[str, Path]:
+        return build_products(self.checkout, self.tree, self.prefix, installation)
+
+    def _changed_since(self, built_ns: int) -> list[str]:
+        newer = [path for path in self.sources if self._changed_ns(path) > built_ns]
+        settings = settings_files({path: self.tree[path] for path in newer})
+        then = self.checkout.find_commit(f"HEAD@{{{built_ns // _SECOND_NS} +0000}}")
+        if not settings or then is None:
+            return newer
+        # An edit that does not affect the build, such as a new version, explains a file's time.
+        # A file that was not edited at all may have been reverted since, and so still counts.
+        tree = native_files(self.checkout.tree(then), self.package)
+        changed = differing(native_sources(tree, self.package, self.checkout), self.sources)
+        edited = {p for p in settings if p in tree and tree[p].object_id != settings[p].object_id}
+        return [path for path in newer if path in changed or path not in edited]
+
+    def _changed_ns(self, path: str) -> int:
+        file = self.checkout.root / path
+        if self.tree[path].mode != SUBMODULE:
+            return _latest_ns([file])
+        inside = Checkout(file).tracked_now(".") if (file / ".git").exists() else ()
+        return _latest_ns(file / name for name in inside)
+
+
+def is_inside(path: Path, root: Path) -> bool:
+    """Check whether a path is in a checkout, and not just in an environment that is kept there."""
+    if not path.is_relative_to(root):
+        return False
+    prefix = Path(sys.prefix).resolve()
+    in_environment = prefix.is_relative_to(root) and path.is_relative_to(prefix)
+    return not in_environment and "site-packages" not in path.relative_to(root).parts
+
+
+def binaries_among(products: Mapping[str, Path]) -> list[Path]:
+    """Return the shared libraries, apart from extension modules for other versions of Python."""
+    return [
+        file
+        for name, file in products.items()
+        if is_binary(name) and file.exists()
+        if all(tag == sys.implementation.cache_tag for tag in _PYTHON_TAG.findall(name))
+    ]
+
+
+def _built_ns(products: Mapping[str, Path]) -> int:
+    """Return the time of the newest binary, because a rebuild relinks only those that it must."""
+    latest = 0
+    for status in map(os.stat, binaries_among(products)):
+        written = status.st_mtime_ns
+        if written % _SECOND_NS == 0:
+            # setuptools and CMake round the time down when they copy a binary into place.
+            written = max(written, min(written + _SECOND_NS, status.st_ctime_ns))
+        latest = max(latest, written)
+    return latest
+
+
+def _latest_ns(files: Iterable[Path]) -> int:
+    latest = 0
+    for file in files:
+        with contextlib.suppress(OSError):  # A sparse checkout lacks some files.
+            latest = max(latest, file.stat().st_mtime_ns)
+    return latest

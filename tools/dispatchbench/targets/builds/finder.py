@@ -1,0 +1,195 @@
+"""Finding a side's binaries: the current build, a snapshot, a new build, or borrowed ones."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ...base.errors import InputError
+from ...base.storage import cache_dir
+from ...base.text import code, some
+from ...render.progress import progress
+from ..git import Checkout, Tree
+from ..installation import Installation, is_binary, locate
+from ..native import Sources, native_changes, native_id
+from ..provenance import Binaries
+from . import builder, snapshots, steps
+from .current import CurrentBuild, is_inside
+from .snapshots import DamagedSnapshotError, Manifest, Snapshot
+from .store import store_dir
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The files of a commit or of `WORKTREE`."""
+
+    name: str
+    commit: str
+    tree: Tree
+    prefix: str
+    sources: Sources
+
+
+@dataclass(frozen=True)
+class Found:
+    installation: Installation
+    build_id: str
+    binaries: Binaries | None
+    """None if the package has nothing to build."""
+    mismatch: tuple[str, ...] | None = ()
+    """The native sources that differ from those of the binaries. None if that is unknown."""
+
+
+class Finder:
+    def __init__(
+        self, checkout: Checkout, package: str, working: Callable[[], Revision | None]
+    ) -> None:
+        self.command: str | None = None
+        """The user's build command. Nothing is ever built without one."""
+        self.borrows_local_build = True
+        self._checkout, self._package, self._working = checkout, package, working
+        self._own: dict[str, Found] = {}
+        self._damage: dict[str, str] = {}
+
+    @cached_property
+    def current(self) -> CurrentBuild | None:
+        """None if there is no working tree with the package, as in a bare repository."""
+        if (working := self._working()) is None:
+            return None
+        return CurrentBuild(self._checkout, self._package, working.tree, working.prefix)
+
+    def require_own(self, revisions: list[Revision], cause: str, other_ways: str = "") -> None:
+        """Raise an error, with the steps to take, unless each revision has or can get binaries."""
+        missing = [revision for revision in revisions if self._find_own(revision) is None]
+        if missing and not self.command:
+            damage = [self._damage[key] for r in missing if (key := self.id_of(r)) in self._damage]
+            lacking = [steps.Lacking(r.name, r.commit, r.sources) for r in missing]
+            advice = steps.explain(self._checkout, self._package, self.current, lacking)
+            raise InputError(" ".join([cause, *damage, advice + other_ways]))
+
+    def binaries(self, revision: Revision) -> Found:
+        """Return the revision's own binaries, building them if need be, or else borrowed ones."""
+        if own := self._find_own(revision):
+            return own
+        current, key = self.current, self.id_of(revision)
+        if revision.sources and self.command:
+            wanted = self._manifest(revision.commit, revision.sources, self._edits(revision))
+            tree, prefix = revision.tree, revision.prefix
+            builder.build(self._checkout, revision.name, tree, prefix, wanted)
+            self._damage.pop(key, None)
+            return self._find_own(revision) or self._refuse(revision)
+        local = current and current.is_local and revision.sources
+        if key in self._damage or (local and not self.borrows_local_build):
+            self._refuse(revision)
+        installed = current.installation if current else locate(Path(sys.executable), self._package)
+        if not revision.sources:
+            return Found(installed, installed.build_id, None)
+        built = current is None or current.has_binaries
+        binaries = Binaries("borrowed" if built else "none", native_id(revision.sources))
+        origin = current.origin if current else None
+        mismatch = tuple(origin.mismatch(revision.sources)) if origin else None
+        return Found(installed, installed.build_id, binaries, mismatch if built else ())
+
+    def check_loaded(self, name: str, found: Found, libraries: list[str]) -> None:
+        """Refuse a snapshot that loads part of the current build, through an absolute RPATH."""
+        if not (found.binaries and found.binaries.snapshot and self.current):
+            return
+        folders, root = self.current.installation.folders, self._checkout.root
+        foreign = [
+            library.name
+            for library in map(Path, libraries)
+            if is_inside(library, root) or any(map(library.is_relative_to, folders))
+            if not any(map(library.is_relative_to, (store_dir(), cache_dir().resolve())))
+        ]
+        if foreign:
+            raise InputError(
+                f"Cannot measure {code(name)}: its snapshot loads {some(foreign)} from the current "
+                "build. Put every library inside the package, and link with an RPATH that starts "
+                "with `$ORIGIN`. Or build each side into its own environment."
+            )
+
+    def is_shadowed(self, found: Found) -> bool:
+        """Check for a checkout with binaries that a `.pth` file links, behind an installed copy."""
+        hidden = (f for f in found.installation.shadowed if is_inside(f, self._checkout.root))
+        in_place = any(is_binary(file.name) for folder in hidden for file in folder.iterdir())
+        return in_place and not (self.current and self.current.is_local)
+
+    def snapshot_current(self, force: bool = False) -> Snapshot:
+        """Keep the current build. With ``force``, take it to come from the working tree."""
+        current, working = self.current, self._working()
+        if current is None or working is None or not current.has_binaries:
+            raise InputError(
+                f"There is nothing to keep: {code(self._package)} has no binaries, either in the "
+                "checkout or installed. Build it first. A pure Python package needs no snapshot."
+            )
+        stamp, origin = current.stamp(), current.origin
+        if not force and origin and current.commit:
+            wanted = self._manifest(current.commit, origin.sources, (), stamp)
+        elif force or (origin and not origin.mismatch(working.sources)):
+            wanted = self._manifest(working.commit, working.sources, self._edits(working), stamp)
+        else:
+            raise InputError(
+                f"{steps.why_not_current(current, working.sources)} Build the checkout first. If "
+                "these binaries do come from its sources as they are now, pass `--force`."
+            )
+
+        def unchanged() -> None:
+            if current.stamp() != stamp:
+                raise InputError("The binaries changed while they were copied. Wait for the build.")
+
+        return snapshots.keep(wanted, current.products, unchanged)
+
+    def _refuse(self, revision: Revision) -> Found:
+        self.require_own([revision], f"Cannot measure {code(revision.name)}.")
+        raise InputError(f"The snapshot of {code(revision.name)} was removed as it was built.")
+
+    def _find_own(self, revision: Revision) -> Found | None:
+        key, current = self.id_of(revision), self.current
+        if key in self._own or key in self._damage or not revision.sources:
+            return self._own.get(key)
+        sources_id = native_id(revision.sources)
+        if current and current.origin and not current.origin.mismatch(revision.sources):
+            installed = current.installation
+            self._own[key] = Found(installed, installed.build_id, Binaries("current", sources_id))
+            return self._own[key]
+        for snapshot in snapshots.stored(key)[:1]:
+            try:
+                snapshot.use()
+            except DamagedSnapshotError as error:
+                self._damage[key] = str(error)
+                if self.command:
+                    progress(f"The snapshot {code(key)} is damaged, and will be built again")
+                return None
+            assert snapshot.manifest is not None
+            binaries = Binaries("snapshot", sources_id, key, snapshot.manifest.command)
+            self._own[key] = Found(snapshot.installation, snapshot.manifest.build_id, binaries)
+        return self._own.get(key)
+
+    def id_of(self, revision: Revision) -> str:
+        return snapshots.snapshot_id(self._package, self._runs_on, revision.sources)
+
+    def _edits(self, revision: Revision) -> tuple[str, ...]:
+        committed = self._checkout.tree(revision.commit)
+        return tuple(native_changes(committed, revision.tree, self._package, self._checkout))
+
+    def _manifest(
+        self, commit: str, sources: Sources, edited: tuple[str, ...], stamp: str | None = None
+    ) -> Manifest:
+        """Describe a snapshot of the current build with this ``stamp``, or else of a new build."""
+        build_id = self.current.installation.build_id if self.current and stamp else ""
+        command = None if stamp else self.command
+        return Manifest(
+            self._package, self._runs_on, sources, commit, edited, build_id, command, stamp
+        )
+
+    @cached_property
+    def _runs_on(self) -> str:
+        python = str(sysconfig.get_config_var("SOABI"))
+        if self._package == "torch":
+            return python
+        torch = locate(Path(sys.executable), "torch")
+        return f"{python}, torch {torch.version or torch.version_field('__version__')}"

@@ -1,0 +1,84 @@
+"""Saying why a side has no binaries, and the exact steps that give it some."""
+
+import os
+import shlex
+from pathlib import Path
+from posixpath import basename
+from typing import NamedTuple
+
+from ...base.text import code, printable, some
+from ..git import Checkout
+from ..native import Sources
+from .current import CurrentBuild
+
+_BUILD = "# Build as you usually do."
+# setuptools compares only the times of the code, so it skips the build after a change of flags.
+_FORCED_BUILD = "# Build from clean, as with `build_ext --inplace --force`."
+_UPDATE_SUBMODULES = "git submodule update --init --recursive"
+
+
+class Lacking(NamedTuple):
+    name: str
+    commit: str
+    sources: Sources
+
+
+def why_not_current(current: CurrentBuild | None, sources: Sources) -> str:
+    if current is None or not current.has_binaries:
+        return "Nothing is built."
+    if current.origin is None:
+        return (
+            "The installed binaries were not built in this checkout, so their sources are unknown."
+        )
+    changed = some(current.origin.mismatch(sources))
+    if sources == current.sources and current.is_local:
+        return f"The current build is older than its native sources: {changed} changed since."
+    return f"The current build came from other sources, which differ in {changed}."
+
+
+def explain(
+    checkout: Checkout, package: str, current: CurrentBuild | None, lacking: list[Lacking]
+) -> str:
+    names = " or ".join(code(side.name) for side in lacking)
+    reasons = (why_not_current(current, side.sources) for side in lacking)
+    causes = [f"There is no snapshot of {names}.", *dict.fromkeys(reasons)]
+    lines = "".join(
+        f"    {printable(line)}\n" for line in _commands(checkout, package, current, lacking)
+    )
+    example = "pip install --no-build-isolation ."
+    return (
+        f"{' '.join(causes)} To make the binaries, run:\n\n{lines}\n"
+        "Or give a command that builds a scratch copy, and leaves your checkout alone: "
+        f"`--build '{example}'` for `compare`, or `DISPATCHBENCH_BUILD` for asv."
+    )
+
+
+def _commands(
+    checkout: Checkout, package: str, current: CurrentBuild | None, lacking: list[Lacking]
+) -> list[str]:
+    origin = current.origin if current else None
+    here = current.sources if current else None
+    states = [side.sources for side in lacking] + ([origin.sources] if origin else [])
+    changed = [*(origin.uncertain if origin else ())]
+    changed += (path for state in states for path, _ in state.items() ^ states[0].items())
+    forced = any(basename(path).startswith(("setup.", "pyproject.")) for path in changed)
+    build = _FORCED_BUILD if forced else _BUILD
+    snapshot = "dispatchbench snapshot" + f" --package {package}" * (package != "torch")
+
+    lines = [f"cd {shlex.quote(str(checkout.root))}"] * (checkout.root != Path.cwd())
+    if os.environ.get("DISPATCHBENCH_REPO"):
+        snapshot += " --repo ."
+    if any(side.sources == here for side in lacking):
+        lines += [build, snapshot]
+    elif current and current.is_local and origin and not origin.mismatch(current.sources):
+        lines.append(f"{snapshot}  # This keeps the build that you have now.")
+    if elsewhere := [side for side in lacking if side.sources != here]:
+        dirty = current is not None and bool(checkout.changed_paths())
+        lines += ["git stash --include-untracked"] * dirty
+        modules = [_UPDATE_SUBMODULES] * (checkout.root / ".gitmodules").exists()
+        for side in elsewhere:
+            lines += [f"git checkout {side.commit[:12]}", *modules, build, snapshot]
+        branch = checkout.output("branch", "--show-current") or checkout.commit("HEAD")[:12]
+        lines += [f"git checkout {shlex.quote(branch)}", *modules]
+        lines += ["git stash pop --index"] * dirty
+    return lines
