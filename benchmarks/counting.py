@@ -2,8 +2,10 @@
 
 import gc
 import os
+import re
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from functools import cache
@@ -15,6 +17,7 @@ import torch
 
 from .layout import reset_method_cache
 from .loop import Loop
+from .native_calls import native_calls, outer_call
 
 # After this many calls, CPython has specialized what it can. Its later attempts repeat exactly.
 _WARM_UP_CALLS = 10
@@ -40,7 +43,7 @@ class Counting:
             for name, codes in entered.items()
         }
         gc.disable()
-        _instrument(vgdb)
+        _monitor(vgdb, ["instrumentation on"])
 
     def block(self, name: str | None, calls: int, skip: int) -> None:
         """Write two dumps, of the warm-up and of the calls. A None ``name`` is the empty loop."""
@@ -77,15 +80,35 @@ def _unspecialized(code: CodeType) -> CodeType:
     return code.replace(co_consts=tuple(constants))
 
 
-def _instrument(vgdb: str) -> None:
-    command = [vgdb, "--max-invoke-ms=0", f"--pid={os.getpid()}", "instrumentation", "on"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+def locate_native_calls(loops: Mapping[str, Loop], vgdb: str) -> dict[str, Any]:
+    """Return each loop's outer call, and the name, caller and location of each built-in."""
+    calls = {name: native_calls(loop) for name, loop in loops.items()}
+    addresses = sorted({call.address for found in calls.values() for call in found})
+    output = _monitor(vgdb, [f"v.info location {a:#x}" for a in addresses]) if addresses else ""
+    places = {int(a, 16): text for a, text in re.findall(r"Address (0x\w+) (.*\n.*)", output)}
+    return {
+        name: (
+            outer_call(loop),
+            [(*call[:2], places.get(call.address, "")) for call in calls[name]],
+        )
+        for name, loop in loops.items()
+    }
+
+
+def _monitor(vgdb: str, commands: list[str]) -> str:
+    """Send commands to the valgrind that runs this process, and return its answers."""
+    command = [vgdb, "--max-invoke-ms=0", f"--pid={os.getpid()}"]
+    command += (word for each in commands for word in ("-c", each))
+    with tempfile.TemporaryFile() as answers, tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(command, stdout=answers, stderr=errors)
         # valgrind listens only while the program runs, and waking it would need ptrace rights.
         while process.poll() is None:
             sum(range(10_000))
-        output = process.communicate()[0].decode(errors="replace").strip()
+        (printed := errors if process.returncode else answers).seek(0)
+        text = printed.read().decode(errors="replace")
     if process.returncode:
-        raise OSError(f"vgdb could not turn on callgrind's instrumentation: {output}")
+        raise OSError(f"vgdb could not send `{commands[0]}` to valgrind: {text.strip()}")
+    return text
 
 
 def bytecodes(loop: Loop) -> tuple[list[tuple[tuple[str, ...], float]], bool]:

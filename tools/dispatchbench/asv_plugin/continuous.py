@@ -1,6 +1,7 @@
 """`asv continuous`, measured by the engine and stored as asv's results."""
 
 import math
+import os
 import shlex
 import time
 from argparse import Namespace
@@ -26,6 +27,7 @@ from ..base.signals import interruptible, uninterrupted
 from ..base.text import for_side, some
 from ..comparison import engine
 from ..comparison.model import CaseChange, Comparison
+from ..comparison.profiling import needs_native, unexplained, with_worst_profiled
 from ..comparison.stored import repeat_commands
 from ..comparison.summary import summary
 from ..instruments.protocol import TIMEOUT_S, Options
@@ -33,7 +35,7 @@ from ..instruments.timing.instrument import Settings, Timing
 from ..instruments.timing.rule import FEWEST_FOR_OTHER_CODE
 from ..instruments.timing.runner import DEFAULT_CORES, choose_cores
 from ..render.formats.markdown import to_markdown
-from ..render.progress import watching
+from ..render.progress import progress, watching
 from ..stats.verdict import DEFAULT_MARGIN, Margin
 from ..targets.resolve import Target
 from ..targets.selection import Choice
@@ -129,6 +131,7 @@ def _settings(
         fork=args.launch_method != "spawn",
         calibration_dir=invocation.results_dir / machine,
         variables=env.env_vars,
+        count=os.environ.get("DISPATCHBENCH_COUNT") != "0",
     )
 
 
@@ -144,10 +147,24 @@ def _measure(
     log.flush()
     with interruptible(), watching(timing.announcement) as watch:
         comparison = engine.compare(*pair, cases, timing, invocation.preparer, watch)
+    if needs_native(comparison) and not comparison.partial:
+        comparison = _sampled(comparison, invocation, pair)
     ids, config = [case.id for case in comparison.cases], args.config and Path(args.config)
     notes = rounds.new_notes(comparison.head)
     commands = repeat_commands(comparison.base, comparison.head, notes, ids, None, config)
     return replace(comparison, machine=machine, commands=commands)
+
+
+def _sampled(
+    comparison: Comparison, invocation: Invocation, pair: tuple[Target, Target]
+) -> Comparison:
+    """Sample the native code of the worst case. After Ctrl-C, the timings are still stored."""
+    try:
+        with interruptible():
+            base, head = invocation.preparer.sides(*pair)
+            return with_worst_profiled(comparison, (base, head), None, progress, True, False)
+    except KeyboardInterrupt:
+        return engine.interrupted(comparison)
 
 
 def _results(conf: Any, repo: Any, machine: Any, env: Any, target: Target) -> Any:
@@ -218,7 +235,7 @@ def _print_summaries(
         log.warning("The summary leaves out the benchmarks that are not dispatchbench's.")
     if len(comparisons) > 1:
         log.warning("`asv compare` and `report BASE HEAD` will show the last environment only.")
-    if any(comparison.having("slower") for comparison in comparisons.values()):
+    if any(map(unexplained, comparisons.values())):
         report = ["dispatchbench", "report", *typed, "--profile"]
         report += ["--config", args.config] if args.config else []
         report += ["--machine", args.machine] if args.machine else []

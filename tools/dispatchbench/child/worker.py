@@ -234,6 +234,13 @@ class Requests:
     def bytecodes(self, case: str) -> Any:
         return _suite("counting").bytecodes(self._loops[case])
 
+    def outer_call(self, case: str) -> Any:
+        return _suite("native_calls").outer_call(self._loops[case])
+
+    def locate_native_calls(self, cases: list[str], vgdb: str) -> Any:
+        loops = {case: self._loops[case] for case in cases}
+        return _suite("counting").locate_native_calls(loops, vgdb)
+
     def start_counting(self, cases: list[str], vgdb: str) -> None:
         loops = {case: self._loops[case] for case in cases}
         self._counting = _suite("counting").Counting(loops, vgdb)

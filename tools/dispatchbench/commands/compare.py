@@ -8,7 +8,7 @@ Examples:
 """
 
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from ..base.storage import new_run_dir
 from ..base.text import code
 from ..comparison import engine
 from ..comparison.model import Comparison
-from ..comparison.profiling import with_profiles_saved, with_worst_profiled
+from ..comparison.profiling import unexplained, with_profiles_saved, with_worst_profiled
 from ..comparison.summary import save_summary, summary
 from ..instruments.protocol import TIMEOUT_S, Options
 from ..instruments.registry import INSTRUMENTS, instrument_class
@@ -45,7 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-time",
         **flags.SECONDS,
-        help="time limit for the run, not counting profiling or hung cases "
+        help="time limit for the run, apart from building, counting, profiling and hung cases "
         f"(default: {SECONDS_PER_CASE} s for each case, up to {MOST_SECONDS} s, and half as long "
         "again if a change still needs confirming)",
     )
@@ -53,6 +53,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--quick", action="store_true", help=quick)
     flags.add_profile(parser, default=True)
     flags.add_native(parser)
+    count = "check the times of two builds against valgrind's instruction counts (default: on)"
+    parser.add_argument("--count", action=BooleanOptionalAction, default=True, help=count)
     flags.add_out(parser, default="a new folder in your user data directory, which is printed")
     cores = f"use at most N cores, each running two torch processes (default: {DEFAULT_CORES})"
     parser.add_argument("--cores", **flags.COUNT, help=cores)
@@ -81,7 +83,8 @@ def _compare(args: Namespace) -> Exit:
     margin, units = args.margin or (None, set[str]())
     if others := units - {kind.unit}:
         raise InputError(f"`--margin` is in {others.pop()}, but this run measures {kind.unit}.")
-    given = {name: getattr(args, name) for name in ("quick", "profile", "native", "cores", "seed")}
+    names = ("quick", "profile", "native", "cores", "seed", "count")
+    given = {name: getattr(args, name) for name in names}
     options = Options(
         margin, timeout_s=args.timeout, max_time_s=args.max_time, case_flags=choice.flags, **given
     )
@@ -102,9 +105,12 @@ def _compare(args: Namespace) -> Exit:
         with uninterrupted():
             save_summary(out, comparison)
             instrument.save_samples(out / "samples.json")
-        comparison = with_profiles_saved(comparison, instrument.profiles, out)
+        comparison = with_profiles_saved(
+            comparison, instrument.profiles, out, instrument.profile_unit
+        )
         timed = comparison.pairing and not comparison.partial
-        if args.profile and timed and comparison.having("slower"):
+        to_profile = comparison.having("slower") if args.native else unexplained(comparison)
+        if args.profile and timed and to_profile:
             comparison = _profiled(args, comparison, preparer.side(base), preparer.side(head), out)
         save_summary(out, comparison)
     except KeyboardInterrupt:

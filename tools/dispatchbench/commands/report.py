@@ -13,7 +13,7 @@ from ..base.errors import Exit, InputError
 from ..base.json_files import load_json
 from ..base.storage import new_run_dir
 from ..comparison.model import Comparison
-from ..comparison.profiling import with_profiles
+from ..comparison.profiling import unexplained, with_profiles
 from ..comparison.stored import compare_stored, last_measured
 from ..comparison.summary import save_summary, summary
 from ..render.progress import progress
@@ -65,7 +65,7 @@ def _compare(args: Namespace) -> tuple[Comparison, Path | None]:
     changes = resolver.native_changes(base, head)
     comparison = compare_stored(results, base, head, args.machine, args.bench, args.config, changes)
 
-    profile = args.profile and comparison.having("slower")
+    profile = args.profile and unexplained(comparison)
     out = new_run_dir(args.out) if args.out or profile else None
     if profile and out:
         comparison = with_profiles(comparison, resolver, (base, head), out, progress)

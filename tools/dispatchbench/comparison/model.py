@@ -20,6 +20,7 @@ from ..targets.provenance import Provenance
 __all__ = ["CaseChange", "Comparison", "Counting", "Pairing", "SharedFrame"]
 
 _COSTS = {name: f"{name}_{{}}" for name in ("base", "head", "delta", "low", "high")}
+_OPTIONAL = ("frames", "bytecodes", "instructions", "explanation")
 _MARGIN = {"amount": "{}", "share": "share"}
 
 
@@ -74,7 +75,7 @@ class Comparison:
         fields = asdict(self)
         del fields["notices"]
         for case in fields["cases"]:
-            for optional in [name for name in ("frames", "bytecodes") if case[name] is None]:
+            for optional in [name for name in _OPTIONAL if case[name] is None]:
                 del case[optional]
         fields["cases"] = [with_unit(case, _COSTS, self.unit) for case in fields["cases"]]
         fields["margin"] = with_unit(fields["margin"], _MARGIN, self.unit)

@@ -1,5 +1,6 @@
 """Profiling a comparison's slower cases, and saving their profiles and flamegraphs."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,15 +9,19 @@ from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.storage import write_text
 from ..base.text import some
+from ..base.units import Unit
 from ..instruments.pyspy import frames
 from ..instruments.pyspy.both_sides import Recordings, functions_entered, record_both
 from ..instruments.pyspy.recorder import RATE_HZ
 from ..instruments.pyspy.sampling_plan import SamplingPlan, samples_for
+from ..profiles.causes import Entries, by_owner, explanation, outside_the_loop
 from ..profiles.flamegraph import flamegraph
 from ..profiles.matching import stable_name
 from ..profiles.model import Profile
+from ..profiles.native_names import common_names
 from ..profiles.readers import folded
 from ..profiles.tree import call_tree
+from ..targets.provenance import same_binaries
 from ..targets.resolve import Resolver, Target
 from ..targets.side import Side, prepare
 from . import causes
@@ -27,6 +32,24 @@ _MAX_PROFILED = 3
 _RECORDING_S = 50
 
 
+def unexplained(comparison: Comparison) -> list[CaseChange]:
+    """Return the slower cases that instruction counts have not traced to native functions."""
+    return [case for case in comparison.having("slower") if not _is_native(case)]
+
+
+def needs_native(comparison: Comparison) -> bool:
+    """Check whether two builds have a slowdown that no count explains, even as Python code."""
+    two_builds = not same_binaries(comparison.base, comparison.head)
+    uncounted = any(case.explanation is None for case in comparison.having("slower"))
+    explained = any(map(_is_native, comparison.having("slower")))
+    return two_builds and uncounted and not explained and sys.platform == "linux"
+
+
+def _is_native(case: CaseChange) -> bool:
+    found = case.explanation.causes if case.explanation else ()
+    return bool(found) and found[0].kind != "python"
+
+
 def with_profiles(
     comparison: Comparison,
     resolver: Resolver,
@@ -34,7 +57,7 @@ def with_profiles(
     out: Path,
     progress: Callable[[str], None],
 ) -> Comparison:
-    plan = SamplingPlan({case.id: RATE_HZ for case in comparison.having("slower")})
+    plan = SamplingPlan({case.id: RATE_HZ for case in unexplained(comparison)})
     try:
         if comparison.head.cases_file and not resolver.cases_file:
             resolver.use_cases_file(Path(comparison.head.cases_file))
@@ -49,7 +72,7 @@ def with_profiles(
         notice = Notice("no-profiles", message, "Run `asv continuous` again.")
         recordings = Recordings(notices=[notice])
     else:
-        recordings = record_both(base, head, plan, progress)
+        recordings = record_both(base, head, plan, progress, needs_native(comparison))
 
     *set_up, report = comparison.commands
     comparison = _with_recordings(comparison, recordings, out)
@@ -59,20 +82,22 @@ def with_profiles(
 def with_worst_profiled(
     comparison: Comparison,
     sides: tuple[Side, Side],
-    out: Path,
+    out: Path | None,
     progress: Callable[[str], None],
     native: bool,
     quick: bool,
 ) -> Comparison:
     """Profile the worst few slower cases, and find the other cases that share their cause."""
-    chosen = causes.worst(comparison.having("slower"), 1 if native or quick else _MAX_PROFILED)
+    candidates = comparison.having("slower") if native else unexplained(comparison)
+    native = native or needs_native(comparison)
+    chosen = causes.worst(candidates, 1 if native or quick else _MAX_PROFILED)
     plan = SamplingPlan({case.id: samples_for(case.share) for case in chosen}, _RECORDING_S)
     recordings = record_both(*sides, plan, progress, native)
     comparison = _with_recordings(comparison, recordings, out)
 
-    slower = comparison.having("slower")
-    unexplained = [case.id for case in slower if not causes.leading_frame(case)]
-    entered = functions_entered(sides[1], unexplained) if 0 < len(unexplained) < len(slower) else {}
+    slower = [case for case in comparison.having("slower") if case.explanation is None]
+    others = [case.id for case in slower if not causes.leading_frame(case)]
+    entered = functions_entered(sides[1], others) if 0 < len(others) < len(slower) else {}
     shared = causes.shared_frames(slower, entered)
     covered = {case for frame in shared for case in frame.cases}
     notices = comparison.notices
@@ -84,7 +109,10 @@ def with_worst_profiled(
 
 
 def with_profiles_saved(
-    comparison: Comparison, profiles: Mapping[str, tuple[Profile, Profile]], out: Path
+    comparison: Comparison,
+    profiles: Mapping[str, tuple[Profile, Profile]],
+    out: Path,
+    unit: Unit | None = None,
 ) -> Comparison:
     """Write the profiles that an instrument took while measuring, with their flamegraphs."""
     notices = list(comparison.notices)
@@ -93,7 +121,7 @@ def with_profiles_saved(
             base, head = profiles[case.id]
             files = {"base.folded": folded.dumps(base), "head.folded": folded.dumps(head)}
             notices += _save_files(
-                out, case, {**files, **_flamegraph_file(comparison, case, base, head)}
+                out, case, {**files, **_flamegraph_file(comparison, case, base, head, unit)}
             )
     return replace(comparison, notices=tuple(dict.fromkeys(notices)))
 
@@ -109,18 +137,23 @@ def _save_files(out: Path, case: CaseChange, files: dict[str, str]) -> list[Noti
 
 
 def _flamegraph_file(
-    comparison: Comparison, case: CaseChange, base: Profile, head: Profile
+    comparison: Comparison, case: CaseChange, base: Profile, head: Profile, unit: Unit | None = None
 ) -> dict[str, str]:
-    unit, names = f"{comparison.unit} per call", (comparison.base.name, comparison.head.name)
+    unit, names = (
+        f"{unit or comparison.unit} per call",
+        (comparison.base.name, comparison.head.name),
+    )
     return {"flamegraph.svg": flamegraph(call_tree(base, head), unit, case.id, *names)}
 
 
-def _with_recordings(comparison: Comparison, recordings: Recordings, out: Path) -> Comparison:
+def _with_recordings(
+    comparison: Comparison, recordings: Recordings, out: Path | None
+) -> Comparison:
     cases, notices = [], [*comparison.notices, *recordings.notices]
     for case in comparison.cases:
         if recordings.complete(case.id):
             case, files = _explained(case, comparison, recordings)
-            notices += _save_files(out, case, files)
+            notices += _save_files(out, case, files) if out else []
         cases.append(case)
     return replace(comparison, cases=tuple(cases), notices=tuple(notices))
 
@@ -138,6 +171,15 @@ def _explained(
         for number, profile in enumerate(profiles, 1)
     }
     base, head = ([profile.renamed(stable_name) for profile in side] for side in recorded.values())
+    entries = Entries(recordings.outer_calls[case.id])
+    if recordings.native:
+        rename = common_names(Profile.merged(base), Profile.merged(head)).__getitem__
+        base, head = ([by_owner(p.renamed(rename), entries) for p in side] for side in (base, head))
+    else:
+        base, head = ([outside_the_loop(p, entries.outer) for p in side] for side in (base, head))
     pooled = frames.pooled(base, case.base), frames.pooled(head, case.head)
     files.update(_flamegraph_file(comparison, case, *pooled))
-    return replace(case, frames=frames.explain(base, head, case.base, case.head)), files
+    changes = frames.explain(base, head, case.base, case.head)
+    findings = [frame for frame in changes if frame.finding]
+    native = explanation(pooled, (entries, entries), findings, "ns") if recordings.native else None
+    return replace(case, frames=changes, explanation=native, bytecodes=None), files

@@ -9,13 +9,15 @@ from ..base.storage import write_text
 from ..base.text import code, count, some
 from ..base.units import Unit
 from ..instruments.callgrind import description
-from ..instruments.timing.description import paired_method
+from ..instruments.timing.description import paired_method, two_builds_method
+from ..instruments.timing.rule import BY_INSTRUCTIONS
 from ..render import numbers
 from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, Table
 from ..render.formats.markdown import to_markdown
 from ..render.names import shortened
 from ..render.reasons import reasons_table
-from ..targets.provenance import Provenance
+from ..targets.provenance import Provenance, same_binaries
+from . import causes_table
 from .model import CaseChange, Comparison, SharedFrame
 
 _MAX_FRAMES = 4
@@ -31,7 +33,8 @@ def summary(comparison: Comparison) -> list[Block]:
     if changed:
         blocks.append(_cases_table(changed, comparison.unit))
     blocks += [_shared_cause(frame, comparison) for frame in comparison.shared_frames]
-    profiled = [case for case in changed if case.frames is not None]
+    blocks += causes_table.blocks(changed)
+    profiled = [case for case in changed if case.frames is not None and not case.explanation]
     if comparison.counting:
         blocks += description.explanation(profiled)
     elif profiled:
@@ -55,7 +58,10 @@ def _headline(comparison: Comparison) -> str:
     if skipped == len(comparison.cases):
         return f"Nothing was measured: {count(skipped, 'case')} skipped"
     margin = " or ".join(comparison.margin.parts(comparison.unit))
+    counted = sum(case.reason == BY_INSTRUCTIONS for case in comparison.cases)
+    unchanged -= counted
     bound = f" (within {margin})" if unchanged else ""
+    bound += f", {counted} unchanged in instructions only" if counted else ""
     return (
         f"{'Partial: ' if comparison.partial else ''}"
         f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
@@ -70,6 +76,10 @@ def _legend(comparison: Comparison) -> str:
         return f"Dispatch cost of {names}, in {comparison.unit} per call. {caveat}"
     speed = ", corrected for changes in machine speed" if comparison.times == "normalised" else ""
     legend = f"Dispatch cost of {names}, in ns per call{speed}. A positive change is slower."
+    if any(case.instructions for case in comparison.cases):
+        legend += (
+            " The sides are two builds, so their times were checked against instruction counts."
+        )
     undecided = comparison.having("inconclusive")
     bounds = [c.high / c.base for c in undecided if c.high is not None and c.base]
     if not comparison.pairing and bounds and len(bounds) == len(undecided) and max(bounds) > 0:
@@ -109,7 +119,7 @@ def _interval(case: CaseChange) -> str:
 
 
 def _shared_cause(frame: SharedFrame, comparison: Comparison) -> Paragraph:
-    slower = comparison.having("slower")
+    slower = [case for case in comparison.having("slower") if case.explanation is None]
     others = [case.id for case in slower if case.id not in frame.cases]
     how_many = f"{len(frame.cases)} of the" if others else "All"
     return Paragraph(
@@ -120,20 +130,28 @@ def _shared_cause(frame: SharedFrame, comparison: Comparison) -> Paragraph:
 
 
 def _cases_table(cases: list[CaseChange], unit: Unit) -> Table:
+    counted = any(case.instructions for case in cases)
     rows = [
         (
             Name(case.id),
-            case.verdict,
+            case.verdict + " in instructions" * (case.reason == BY_INSTRUCTIONS),
             numbers.percent(case.delta, case.base),
             _interval(case),
             numbers.whole(case.base),
             numbers.whole(case.head),
             numbers.signed(case.delta),
+            *[_instructions(case)] * counted,
         )
         for case in cases
     ]
     costs = [f"{name} {unit}" for name in ("base", "head", "change")]
-    return Table(("case", "verdict", "change", "interval", *costs), "<<>>>>>", rows)
+    header = ("case", "verdict", "change", "interval", *costs, *["instructions"] * counted)
+    return Table(header, "<<".ljust(len(header), ">"), rows)
+
+
+def _instructions(case: CaseChange) -> str:
+    counts = case.instructions
+    return numbers.percent(counts.head - counts.base, counts.base) if counts else ""
 
 
 def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
@@ -144,7 +162,7 @@ def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
     for number, frame in enumerate(findings):
         yield (
             "" if number else Name(case.id),
-            Name(names[frame.name]),
+            causes_table.frame_cell(frame.name, names[frame.name]),
             numbers.whole(frame.base_self),
             numbers.whole(frame.head_self),
             numbers.signed(frame.self_change),
@@ -167,6 +185,8 @@ def _details(comparison: Comparison) -> list[Block]:
     elif rounds and comparison.pairing and (confidence := comparison.confidence):
         pairs = _span(rounds, "pair")
         blocks.append(paired_method(comparison.pairing, pairs, comparison.machine, confidence))
+        if not same_binaries(comparison.base, comparison.head):
+            blocks.append(two_builds_method(comparison.pairing))
     elif rounds and comparison.confidence:
         blocks.append(_asv_method(comparison, rounds))
     blocks += [notice for notice in comparison.notices if notice.level == "note"]

@@ -35,6 +35,8 @@ class Options:
     seed: int | None = None
     case_flags: Sequence[str] = ()
     """The flags that chose the cases."""
+    count: bool = True
+    """Whether the times of two builds are checked against instruction counts."""
 
     @property
     def common_flags(self) -> list[str]:
@@ -85,6 +87,8 @@ class Instrument(ABC):
     """Printed when the measuring starts."""
     profiles: Mapping[str, tuple[Profile, Profile]] = {}
     """The base and head profiles of cases, if measuring yields any. `compare` saves them."""
+    profile_unit: ClassVar[Unit | None] = None
+    """The unit of those profiles, if it is not ``unit``."""
 
     @classmethod
     @abstractmethod

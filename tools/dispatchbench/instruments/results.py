@@ -5,9 +5,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-from ..base.json_files import Finite
+from ..base.json_files import Finite, Positive
+from ..profiles.causes import Explanation
 from ..profiles.frames import FrameChange
 from ..stats.verdict import Margin, Verdict
+
+
+@dataclass(frozen=True)
+class InstructionCounts:
+    base: Positive
+    head: Positive
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,10 @@ class CaseChange:
     frames: tuple[FrameChange, ...] | None = None
     bytecodes: tuple[FrameChange, ...] | None = None
     """With instruction counts, ``frames`` are native and these count Python's bytecodes."""
+    instructions: InstructionCounts | None = None
+    """The counts that a time was checked against, when the sides are two builds."""
+    explanation: Explanation | None = None
+    """The native functions behind a change between two builds."""
 
     @property
     def share(self) -> float:
@@ -53,8 +64,19 @@ class CaseChange:
         )
         opposite: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
         verdict = opposite.get(self.verdict, self.verdict)
+        counts = self.instructions
         return replace(
-            self, verdict=verdict, base=head, head=base, delta=base - head, low=low, high=high
+            self,
+            verdict=verdict,
+            base=head,
+            head=base,
+            delta=base - head,
+            low=low,
+            high=high,
+            frames=self.frames and tuple(frame.swapped() for frame in self.frames),
+            bytecodes=self.bytecodes and tuple(frame.swapped() for frame in self.bytecodes),
+            instructions=counts and InstructionCounts(counts.head, counts.base),
+            explanation=self.explanation and self.explanation.swapped(),
         )
 
 
@@ -75,6 +97,8 @@ class Pairing:
     """Each reference workload's time at the calibrated speed, or None if the times are raw."""
     factor: Finite | None = None
     """asv's ``--factor``, if it was given."""
+    counting_seconds: Finite = 0.0
+    """The time that checking two builds against their instruction counts took afterward."""
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,11 @@ class FrameChange:
     def status(self) -> str | None:
         return presence(self.base_inclusive, self.head_inclusive)
 
+    def swapped(self) -> "FrameChange":
+        costs = self.head_self, self.base_self, self.head_inclusive, self.base_inclusive
+        low, high = (end and -end for end in (self.high, self.low))
+        return FrameChange(self.name, *costs, low, high, self.finding)
+
     def to_json(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if value is not None}
 

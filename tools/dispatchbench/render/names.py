@@ -33,7 +33,7 @@ def shortened(names: Iterable[str]) -> dict[str, str]:
 
 def brief(name: str) -> str:
     """Shorten a name for a narrow box: drop its location, arguments and outer C++ namespaces."""
-    function = _without_arguments(function_and_place(name)[0]).replace("{anon}::", "")
+    function = without_arguments(function_and_place(name)[0]).replace("{anon}::", "")
     return "::".join(function.split("::")[-2:])
 
 
@@ -42,10 +42,10 @@ def _short(name: str) -> str:
         return name
     function, place = function_and_place(name)
     place = f" ({_truncate(place, _WIDTH // 2)})" if place else ""
-    return _truncate(_without_arguments(function), _WIDTH - len(place)) + place
+    return _truncate(without_arguments(function), _WIDTH - len(place)) + place
 
 
-def _without_arguments(function: str) -> str:
+def without_arguments(function: str) -> str:
     kept, depth = [], 0
     for piece in _BRACKET.split(function.replace("(anonymous namespace)", "{anon}")):
         if piece in ("<", "("):

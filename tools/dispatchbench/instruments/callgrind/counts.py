@@ -8,9 +8,10 @@ from pathlib import Path
 
 from ...base.json_files import dump_json
 from ...base.storage import write_text
+from ...profiles.causes import LOOP, Entries
 from ...profiles.model import Profile
 
-_LOOP = "timed_loop"
+_NO_ENTRIES = Entries("the call")
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,14 @@ class Count:
     profile: Profile
     """The instructions per call of each stack, in the block with the lowest total."""
     trace: Trace
+    entries: Entries = _NO_ENTRIES
 
     @classmethod
     def of(cls, blocks: Sequence[Profile], empty: Profile, calls: int, trace: Trace) -> Count:
         """Build a count, subtracting the ``empty`` loop from each block stack by stack."""
         per_call = [
             Profile.of(
-                ((_LOOP, *stack), own / calls)
+                ((LOOP, *stack), own / calls)
                 for stack, weight in block.stacks.items()
                 if (own := weight - empty.stacks.get(stack, 0)) > 0
             )

@@ -27,16 +27,19 @@ def explanation(cases: Sequence[CaseChange]) -> list[Block]:
 
 
 def _tables(cases: Sequence[CaseChange]) -> list[Block]:
-    native = [row for case in cases for row in _rows(case.id, case.frames or ())]
-    python = [row for case in cases for row in _rows(case.id, case.bytecodes or ())]
-    blocks: list[Block] = []
-    for rows, unit, lead in (
-        (python, "bytecodes", "Python functions that changed, in self bytecodes per call:"),
-        (native, "instructions", "Native functions that changed, in self instructions per call:"),
-    ):
-        header = ("case", "frame", f"base {unit}", f"head {unit}", "change")
-        blocks += [Paragraph(lead), Table(header, "<<>>>", rows)] * bool(rows)
-    return blocks
+    rows = [row for case in cases for row in _rows(case.id, case.frames or ())]
+    lead = "Native functions that changed, in self instructions per call:"
+    return bytecode_table(cases) + _table(rows, "instructions", lead)
+
+
+def bytecode_table(cases: Sequence[CaseChange]) -> list[Block]:
+    rows = [row for case in cases for row in _rows(case.id, case.bytecodes or ())]
+    return _table(rows, "bytecodes", "Python functions that changed, in self bytecodes per call:")
+
+
+def _table(rows: list[tuple[str, ...]], unit: str, lead: str) -> list[Block]:
+    header = ("case", "frame", f"base {unit}", f"head {unit}", "change")
+    return [Paragraph(lead), Table(header, "<<>>>", rows)] if rows else []
 
 
 def _rows(case: str, frames: Sequence[FrameChange]) -> Iterator[tuple[str, ...]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...base.errors import InputError
@@ -12,10 +12,11 @@ from ...base.notices import Notice
 from ...base.text import by_side, some
 from ...render.progress import watching
 from ...stats.verdict import Margin
+from ...targets.provenance import same_binaries
 from ...targets.side import CaseInfo, Side
 from ..protocol import Costs, Instrument, Measurement, Options, Watch
 from ..results import CaseChange, Counting
-from . import counts, rule
+from . import attribution, counts, rule
 from .prices import ALLOCATION_PRICE
 from .valgrind import BLOCKS, CALLS, QUICK_BLOCKS, Counter, Valgrind, count_at_once, uncountable
 
@@ -44,6 +45,7 @@ class Instructions(Instrument):
     @classmethod
     def from_options(cls, options: Options) -> Instructions:
         given = {"--max-time": options.max_time_s, "--cores": options.cores, "--seed": options.seed}
+        given["--no-count"] = None if options.count else True
         for flag, value in given.items():
             if value is not None:
                 raise InputError(f"`{flag}` is for timing. Leave it out to count instructions.")
@@ -80,8 +82,9 @@ class Instructions(Instrument):
     def measure(self, base: Side, head: Side, cases: Sequence[str], watch: Watch) -> Measurement:
         settings = self._settings
         blocks, timeout_s = settings.blocks, settings.timeout_s
+        two_builds = not same_binaries(base.provenance, head.provenance)
         counters = {
-            name: Counter(settings.valgrind, side, cases, CALLS, blocks, timeout_s)
+            name: Counter(settings.valgrind, side, cases, CALLS, blocks, timeout_s, two_builds)
             for name, side in (("base", base), ("head", head))
         }
         interrupted = False
@@ -91,9 +94,14 @@ class Instructions(Instrument):
             interrupted = True
 
         self.counts = {name: counter.counts for name, counter in counters.items()}
-        changes = {case: _change(case, counters, settings) for case in cases}
+        old, new = self.counts["base"], self.counts["head"]
+        for case in old.keys() & new.keys() if two_builds else ():
+            counters["base"].counts[case], counters["head"].counts[case] = attribution.matched(
+                old[case], new[case]
+            )
+        changes = {case: _change(case, counters, settings, two_builds) for case in cases}
         self.profiles = {
-            case: (self.counts["base"][case].profile, self.counts["head"][case].profile)
+            case: (old[case].profile, new[case].profile)
             for case, change in changes.items()
             if change.frames is not None
         }
@@ -114,13 +122,18 @@ class Instructions(Instrument):
         )
 
 
-def _change(case: str, counters: Mapping[str, Counter], settings: Settings) -> CaseChange:
+def _change(
+    case: str, counters: Mapping[str, Counter], settings: Settings, two_builds: bool
+) -> CaseChange:
     if failures := {side: c.failures[case] for side, c in counters.items() if case in c.failures}:
         return CaseChange(case, "failed", reason=by_side(failures))
     base, head = (counter.counts.get(case) for counter in counters.values())
     if base is None or head is None:
         return CaseChange(case, "inconclusive", reason="the run ended before it was counted")
-    return rule.change(case, base, head, settings.margin, settings.with_frames)
+    change = rule.change(case, base, head, settings.margin, settings.with_frames)
+    if two_builds and change.frames is not None:
+        return replace(change, explanation=attribution.explain(base, head))
+    return change
 
 
 def _notices(cases: Iterable[CaseChange]) -> list[Notice]:

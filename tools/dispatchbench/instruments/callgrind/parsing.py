@@ -8,6 +8,7 @@ from itertools import groupby
 from ...base.text import shared_start
 from ...profiles.matching import stable_name
 from ...profiles.model import Profile, Stack
+from ...profiles.native_names import without_clone_suffix
 from .prices import Prices
 
 OPTIONS = (
@@ -25,8 +26,6 @@ _SECTION = re.compile(r"\n(ob|fn)=(\(\d+\)).*((?:\n(?!ob=|fn=).*)*)")
 # The first number is a source line, which may be relative to the previous one.
 _COST = re.compile(r"\n[-+*\d]+ (\d+)")
 _CHAIN = re.compile(r"\(\d+\)('\(\d+\))*")
-# Compilers add these suffixes, which differ between two builds of one function.
-_CLONE = re.compile(r" \[clone [^]]*\]|\.(part|isra|constprop|lto_priv|llvm|cold)\b[.\d]*")
 _UNKNOWN_LIBRARY = "???"
 
 
@@ -58,7 +57,7 @@ def _profile(
         context: names[context].split("'")[::-1] if _CHAIN.fullmatch(names[context]) else [context]
         for context in costs
     }
-    frames = {chain[-1]: _frame(names[chain[-1]], library_of[c]) for c, chain in chains.items()}
+    frames = {chain[-1]: frame_name(names[chain[-1]], library_of[c]) for c, chain in chains.items()}
     prices = Prices(names)
     start = max(len(shared_start(min(chains.values()), max(chains.values()))) - 1, 0)
 
@@ -71,8 +70,8 @@ def _profile(
 
 
 @cache
-def _frame(function: str, library: str) -> str | None:
+def frame_name(function: str, library: str) -> str | None:
     """Return a frame's name, or None for a stub between libraries, whose caller gets its cost."""
     if library == _UNKNOWN_LIBRARY:
         return None
-    return stable_name(f"{_CLONE.sub('', function)} ({library.rpartition('/')[2]})")
+    return stable_name(f"{without_clone_suffix(function)} ({library.rpartition('/')[2]})")

@@ -40,8 +40,12 @@ def change(case: str, base: Count, head: Count, margin: Margin, with_frames: boo
     return replace(
         changed,
         frames=_mark_findings(frame_changes(base.profile, head.profile), abs(delta)),
-        bytecodes=_mark_findings(frame_changes(base.trace.bytecodes, head.trace.bytecodes), 0),
+        bytecodes=bytecode_changes(base, head),
     )
+
+
+def bytecode_changes(base: Count, head: Count) -> tuple[FrameChange, ...]:
+    return _mark_findings(frame_changes(base.trace.bytecodes, head.trace.bytecodes), 0)
 
 
 def _is_steady(count: Count) -> bool:

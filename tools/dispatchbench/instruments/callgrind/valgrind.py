@@ -13,13 +13,14 @@ from functools import partial
 from ...base.errors import InputError
 from ...base.text import code, count
 from ...base.threads import in_background
+from ...profiles.causes import Entries
 from ...profiles.model import Profile
 from ...targets.side import CaseInfo, Side
 from ...workers.launcher import DEFAULT_TIMEOUT_S
 from ...workers.pool import WorkerPool
 from ...workers.worker import Worker, WorkerError
 from ..protocol import Watch
-from . import parsing
+from . import attribution, parsing
 from .counts import Count, Trace
 
 CALLS = 10
@@ -97,13 +98,16 @@ class Counter:
         calls: int,
         blocks: tuple[int, int],
         timeout_s: float = DEFAULT_TIMEOUT_S,
+        find_entries: bool = False,
     ) -> None:
+        """With ``find_entries``, each count also says which Python calls enter native code."""
         self.counts: dict[str, Count] = {}
         self.failures: dict[str, str] = {}
         self.state = "starting"
         self._valgrind, self._side, self._cases = valgrind, side, cases
         self._calls, self._blocks, self._timeout_s = calls, blocks, timeout_s
         self._traces: dict[str, Trace] = {}
+        self._find_entries, self._entries = find_entries, dict[str, Entries]()
         self._worker: Worker | None = None
         self._empty_block: Profile | None = None
         self._stopped = False
@@ -141,11 +145,21 @@ class Counter:
         if self._empty_block is None:
             cases = pool.unfinished(self._side.cases[case].process)
             with self._failing_the_run(under_valgrind=True):
+                if self._find_entries:
+                    self._locate_entries(worker, cases)
                 worker.ask("start_counting", cases=cases, vgdb=self._valgrind.vgdb)
                 self._empty_block = self._block(worker, None)
         self.state = f"{len(self.counts)} of {count(len(self._cases), 'case')} counted"
         blocks = self._enough_blocks(worker, case)
-        self.counts[case] = Count.of(blocks, self._empty_block, self._calls, self._traces[case])
+        counted = Count.of(blocks, self._empty_block, self._calls, self._traces[case])
+        self.counts[case] = replace(counted, entries=self._entries.get(case, counted.entries))
+
+    def _locate_entries(self, worker: Worker, cases: list[str]) -> None:
+        located = worker.ask("locate_native_calls", cases=cases, vgdb=self._valgrind.vgdb)
+        for case, (outer, calls) in located.items():
+            self._entries[case] = attribution.entries(
+                outer or self._side.cases[case].expression, calls
+            )
 
     def _enough_blocks(self, worker: Worker, case: str) -> list[Profile]:
         fewest, most = self._blocks

@@ -24,6 +24,9 @@ class Recordings:
     base: dict[str, list[Profile]] = field(default_factory=dict)
     head: dict[str, list[Profile]] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
+    outer_calls: dict[str, str] = field(default_factory=dict)
+    """For each case, the built-in function that its statement calls, or else the statement."""
+    native: bool = False
 
     def complete(self, case: str) -> bool:
         return all(len(side.get(case, ())) == PROCESSES for side in (self.base, self.head))
@@ -37,7 +40,7 @@ def record_both(
     native: bool = False,
 ) -> Recordings:
     """Record the planned cases. A failure becomes a notice, because the timings are still valid."""
-    recordings = Recordings()
+    recordings = Recordings(native=native)
 
     def start(group: str) -> contextlib.AbstractContextManager[WorkerPair]:
         return worker_pair(base.launcher, head.launcher, random.Random())
@@ -82,6 +85,7 @@ def _record_case(
             profile = recorder.record(worker, case, 1, plan.samples[case], most_s=plan.most_s(case))
         plan.recorded(case, profile.total, time.monotonic() - started)
         side.setdefault(case, []).append(profile)
+    into.outer_calls[case] = pair.head.ask("outer_call", case=case) or head.cases[case].expression
 
 
 def functions_entered(side: Side, cases: Sequence[str]) -> dict[str, list[tuple[str, str]]]:

@@ -40,3 +40,15 @@ def paired_method(pairing: Pairing, pairs: str, machine: str, confidence: float)
         "Garbage collection is off, and work done less than once in 100 calls may be missed."
     )
     return Paragraph(" ".join(sentences))
+
+
+def two_builds_method(pairing: Pairing) -> Paragraph:
+    text = f"The sides are two builds. {LINK_ORDER}"
+    if pairing.counting_seconds:
+        text += (
+            f" Instructions were therefore counted too, in {pairing.counting_seconds:.0f} s. A "
+            "counted change of under 10% is `slower` or `faster` only if its instructions agree. "
+            '"Unchanged in instructions" means that the count is within the margin, and that the '
+            "time shows no change but is known only to be within 10%."
+        )
+    return Paragraph(text)

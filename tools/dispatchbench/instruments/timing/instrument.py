@@ -15,11 +15,12 @@ from ...base.text import code, count, some
 from ...render.progress import progress
 from ...stats.statistics import middle_mean
 from ...stats.verdict import DEFAULT_MARGIN, PAIRED_ALPHA, Margin
+from ...targets.provenance import same_binaries
 from ...targets.side import Side
 from ...workers.worker import worker_pair
 from ..protocol import Costs, Instrument, Measurement, Options, Watch
 from ..results import Pairing
-from . import calibration, sweep, trials
+from . import calibration, sweep, trials, two_builds
 from .pair_measurement import Plan
 from .rerun import settle_flags
 from .rule import SAME_CODE, UNEVEN, Rule
@@ -65,10 +66,14 @@ class Settings:
     """The folder that holds the calibration. The default is this machine's cached one."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Extra environment variables for both sides."""
+    count: bool = True
+    explain: bool = True
+    """Whether two builds are also counted under valgrind, and their changes explained."""
 
     @classmethod
     def from_options(cls, options: Options) -> Settings:
         flags = ["--cores", str(options.cores)] if options.cores else []
+        flags += ["--native"] * options.native + ["--no-count"] * (not options.count)
         run_flags = [*options.case_flags] + ["--quick"] * options.quick
         run_flags += ["--max-time", f"{options.max_time_s:g}"] if options.max_time_s else []
         return cls(
@@ -79,8 +84,10 @@ class Settings:
             cores=choose_cores(options.cores or DEFAULT_CORES),
             seed=random.getrandbits(32) if options.seed is None else options.seed,
             started=time.monotonic(),
-            flags=flags + options.common_flags + ["--native"] * options.native,
+            flags=flags + options.common_flags,
             run_flags=run_flags,
+            count=options.count,
+            explain=options.profile,
         )
 
 
@@ -89,7 +96,7 @@ def default_max_time_s(cases: int) -> float:
 
 
 class Timing(Instrument):
-    unit = "ns"
+    unit, profile_unit = "ns", "instructions"
     announcement = "Timing both sides in process pairs"
 
     def __init__(self, settings: Settings) -> None:
@@ -119,11 +126,9 @@ class Timing(Instrument):
         launchers = [replace(side.launcher, variables=settings.variables) for side in (base, head)]
         start_pair, plan = partial(worker_pair, launchers[0], launchers[1]), self._plan(base, head)
         package, cores = head.provenance.package, settings.cores
-        groups = {(head.cases[case].process, head.cases[case].device) for case in cases}
-        if 0 < (needed := (settings.pairs or 0) * len(groups)) < len(cores):
-            # Any further core would import torch twice for a pair that is then discarded.
-            cores = random.sample(cores, needed)
         runner = PairRunner(schedule, start_pair, package, cores, settings.seed, plan, head.cases)
+        if settings.pairs:
+            runner.leave_spare_cores(settings.pairs)
         prepared, interrupted = time.monotonic(), False
         try:
             runner.run(lambda: watch(schedule.share_done, _progress_text(schedule)))
@@ -131,28 +136,36 @@ class Timing(Instrument):
             interrupted = True
         ended = time.monotonic()
 
-        self.trials = schedule.trials
+        checked = two_builds.Checked(schedule.changes)
+        if not plan.same_binaries:
+            request = two_builds.Request(not settings.quick, settings.explain, settings.timeout_s)
+            wanted = request if settings.count and not interrupted else None
+            checked = two_builds.check((base, head), schedule, wanted, watch)
+        self.trials, self.profiles = schedule.trials, checked.profiles
         pinned = None not in settings.cores
         spent_s = prepared - settings.started, ended - prepared
         return Measurement(
-            changes=schedule.changes,
+            changes=checked.changes,
             margin=settings.margin,
             flags=[*settings.flags, *settings.margin.flags(DEFAULT_MARGIN), *settings.run_flags],
-            notices=_notices(schedule, runner.fork_failures, pinned),
-            interrupted=interrupted,
+            notices=_notices(schedule, runner.fork_failures, pinned) + checked.notices,
+            interrupted=interrupted or checked.interrupted,
             times="normalised",
             confidence=1 - PAIRED_ALPHA,
             pairing=Pairing(
                 seed=settings.seed,
                 pairs=schedule.pairs_measured,
-                cores=len(cores),
+                cores=len(runner.cores),
                 pinned=pinned,
                 seconds=ended - settings.started,
                 forks=_forks(self.trials),
                 reference_ns=dict(plan.reference_ns),
                 factor=settings.factor,
+                counting_seconds=checked.seconds,
             ),
-            settle_flags=settle_flags(schedule, head.cases, *spent_s, settings.flags),
+            settle_flags=settle_flags(
+                schedule, checked.changes, head.cases, *spent_s, settings.flags
+            ),
         )
 
     def _plan(self, base: Side, head: Side) -> Plan:
@@ -162,8 +175,7 @@ class Timing(Instrument):
             reference_ns=calibration.load_or_measure(settings.calibration_dir, base.launcher),
             margin=settings.margin,
             same_python=old.python_build == new.python_build,
-            # Two environments with the same build of torch may differ in any other binary.
-            same_binaries=(old.build_id, old.executable) == (new.build_id, new.executable),
+            same_binaries=same_binaries(old, new),
             fork=settings.fork,
         )
         # One pair can show only that the cases work.

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from ...stats.verdict import DEFAULT_MARGIN
 from ...targets.side import CaseInfo
 from ..callgrind.valgrind import uncountable
-from .rule import SAME_CODE, Rule
+from ..results import CaseChange
+from .rule import NOT_CONFIRMED, SAME_CODE, Rule
 from .schedule import Schedule
 
 # With the profiles that follow the timing, a proposed run stays under ten minutes.
@@ -16,13 +17,14 @@ MOST_MINUTES = 8
 
 def settle_flags(
     schedule: Schedule,
+    final: Mapping[str, CaseChange],
     infos: Mapping[str, CaseInfo],
     preparing_s: float,
     timing_s: float,
     timing_flags: Sequence[str],
 ) -> list[str]:
     """Return flags that time only the inconclusive cases or, if that won't help, count them."""
-    changes = [change for change in schedule.changes.values() if change.verdict == "inconclusive"]
+    changes = [change for change in final.values() if change.verdict == "inconclusive"]
     cases = [change.id for change in changes]
     if not cases:
         return []
@@ -33,9 +35,11 @@ def settle_flags(
     pairs = max(rule.pairs_to_settle(schedule.estimates[case]) for case in cases)
     pair_s = (timing_s - schedule.lost_s) / max(schedule.pairs_measured, 1)
     minutes = max(2, math.ceil((preparing_s + pairs * pair_s) / 60))
-    if minutes <= MOST_MINUTES and all(change.reason != SAME_CODE for change in changes):
+    if minutes <= MOST_MINUTES and all(c.reason not in (SAME_CODE, NOT_CONFIRMED) for c in changes):
         flags = [*timing_flags, *margin.flags(DEFAULT_MARGIN), "--max-time", str(60 * minutes)]
-    elif cases := [case for case in cases if not uncountable(infos[case])]:
+    elif cases := [
+        case for case in cases if not (uncountable(infos[case]) or final[case].instructions)
+    ]:
         flags = ["--instrument", "instructions"]
     else:
         return []

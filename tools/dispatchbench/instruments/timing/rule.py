@@ -10,10 +10,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist, fmean, median
+from statistics import NormalDist, fmean, median, variance
 
 from ...stats.bounds import FEWEST_VALUES, center_bounds
 from ...stats.statistics import Interval, middle_mean, variance_of_middle_mean
+from ...stats.student import t_quantile
 from ...stats.verdict import (
     DEFAULT_MARGIN,
     PAIRED_ALPHA,
@@ -39,6 +40,11 @@ LAYOUT_SHARE = 0.05
 UNEVEN = "judged by total time, which differs from the typical call's"
 NOISY_TOTALS = "its total time is not yet bounded closely enough"
 SAME_CODE = "both sides run the same bytecode, so this small change may come from memory layout"
+CONFIRMED = "its instruction count confirms the change"
+NOT_CONFIRMED = (
+    "its instruction count did not follow, so this small change may come from link order"
+)
+BY_INSTRUCTIONS = "timing is inconclusive, but its instruction count is within the margin"
 
 # Most cases have a standard deviation of 0.4 to 0.6% between pairs. Closer agreement is luck.
 _LEAST_PAIR_NOISE = 0.004
@@ -208,8 +214,8 @@ class Rule:
         # Three standard errors are added to what a single test would need: for the repeated tests,
         # to make success likely, and because the change and the noise are only estimates.
         errors = 3 - NormalDist().inv_cdf(PAIRED_ALPHA / self.cases)
-        variance = max(len(pairs) * variance_of_middle_mean(series.logs), series.least_variance)
-        needed = _PAIRS_FACTOR * variance * (errors * series.base_ns / to_clear_ns) ** 2
+        spread = max(len(pairs) * variance_of_middle_mean(series.logs), series.least_variance)
+        needed = _PAIRS_FACTOR * spread * (errors * series.base_ns / to_clear_ns) ** 2
         return min(max(least, math.ceil(needed)), _MOST_GROWTH * least)
 
     def _suspicion(self, pairs: Sequence[Estimate]) -> Verdict | None:
@@ -274,6 +280,16 @@ class Rule:
         assert change.base is not None
         assert change.delta is not None
         return large_enough(change.base, change.delta, TIMING_FLOOR, self.factor)
+
+
+def final_interval(pairs: Sequence[Estimate]) -> Interval:
+    """Return the 95% interval in ns for a single look, after the last pair."""
+    series = _Series.of(pairs, by_totals=False)
+    logs = series.logs
+    error = math.sqrt(max(variance(logs), series.least_variance) / len(logs))
+    radius = t_quantile(_INTERVAL_RISK, len(logs) - 1) * error
+    ends = series.in_ns(fmean(logs) - radius), series.in_ns(fmean(logs) + radius), series.delta_ns
+    return Interval(min(ends), max(ends))
 
 
 def _same_code(pairs: Sequence[Estimate]) -> bool:

@@ -57,6 +57,12 @@ class PairRunner:
     """The errors of cases that failed after a fork. Later pairs time them without forks."""
     _running: dict[int, Pair] = field(default_factory=dict)
 
+    def leave_spare_cores(self, pairs: int) -> None:
+        """Use no core that would only import torch for a pair beyond a fixed number of them."""
+        needed = pairs * len(set(map(self._group, self.schedule.changes)))
+        if 0 < needed < len(self.cores):
+            self.cores = random.sample(self.cores, needed)
+
     def run(self, watch: Callable[[], None]) -> None:
         """Run the schedule, calling ``watch`` often. Every pair has ended when this exits."""
         threads: list[futures.Future[None]] = []
@@ -103,7 +109,8 @@ class PairRunner:
         measurement = PairMeasurement(pair, infos, self.plan, self.schedule.clock)
         may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
         noisy = {case for case in cases if self.schedule.changes[case].reason == NOISY_TOTALS}
-        measured = measurement.run(may_fork, started, noisy)
+        spreads = {} if self.plan.same_binaries else self.schedule.spreads()
+        measured = measurement.run(may_fork, started, noisy, spreads)
         if not pair.alive:
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
         for case, cause in measurement.failures.items():
