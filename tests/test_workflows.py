@@ -9,6 +9,7 @@ import sys
 import pytest
 import yaml
 
+from validation import native_repo
 from validation.torch_repo import commit, git, write
 from validation.workspace import PROJECT, Workspace
 
@@ -92,6 +93,33 @@ def test_the_compare_step_uses_the_merge_base_and_writes_the_job_summary(tmp_pat
     shutil.rmtree(workspace.folder / "dispatchbench")
     assert run_step(workspace, COMPARE, "Compare", repo, BASE="main", **variables).returncode == 3
     assert re.search(r"on head: .*TypeError.*add/meters/cpu", page.read_text())
+
+
+@pytest.mark.slow
+def test_the_compare_step_builds_a_native_change_or_says_that_it_was_not_measured(tmp_path, cache):
+    repo, workspace = (
+        native_repo.make(tmp_path / "lib"),
+        Workspace(tmp_path / "runner", None, cache),
+    )
+    flags = "--package fastunits --cases cases.py -b add/metres/cpu --max-time 1 --no-profile"
+    page, out = tmp_path / "page.md", workspace.folder / "dispatchbench"
+
+    def comment_on(head, build):
+        git(repo, "checkout", "-q", head)
+        shutil.rmtree(out, ignore_errors=True)
+        variables = {"FLAGS": flags, "BUILD": build, "GITHUB_STEP_SUMMARY": str(page)}
+        done = run_step(workspace, COMPARE, "Compare", repo, BASE="main", **variables)
+        return done.returncode, (out / "summary.md").read_text()
+
+    status, text = comment_on("slow-c", "")
+    assert status == 2
+    assert re.search(r"(?s)was not measured.*changes native code.*csrc/native\.c", text)
+    status, text = comment_on("broken-c", native_repo.BUILD)
+    assert (status, "was not measured" in text, "planted failure" in text) == (2, True, True)
+    assert len(list(out.glob("build-logs/*"))) == 2
+    status, text = comment_on("slow-c", native_repo.BUILD)
+    assert (status, text.count("its own binaries from snapshot")) == (0, 2)
+    assert (workspace.folder / "log").read_text().count("Building") == 1
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")

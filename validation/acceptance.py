@@ -2,7 +2,7 @@
 
     python -m validation.acceptance [PART ...]
 
-It takes about 4 hours on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
+It takes about 5 hours on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ import psutil
 
 from dispatchbench.stats.statistics import middle_mean
 
-from . import continuous, counted, history, installs, paired, scans, simulation, torch_repo
+from . import builds, continuous, counted, history, installs, paired, scans, simulation, torch_repo
 from .figures import Figure, print_table, running, span
 from .workspace import PROJECT, Workspace
 
@@ -113,6 +113,9 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "continuous-slow-convert-tiny": continuous.slow_convert_tiny,
     "continuous-noop": continuous.identical_code,
     "continuous-monai": continuous.monai,
+    "slow-c": builds.slow_c,
+    "noop-c": builds.noop_c,
+    "releases": builds.releases,
     "speed": continuous.speed,
     "simulation": simulation.risks,
     "compare-slow-hook": paired.slow_hook,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -16,26 +17,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from . import torch_repo
+from . import checkout_shapes, torch_repo
 from .figures import CASE, Figure
 from .workspace import PROJECT, Workspace
 
 _OTHER_TORCH = "2.14.1"
 _OPTIONAL = ("numpy", "torchao", "lightning-thunder")
-# As the editable installs that serve every module by name, from the sources or else the build.
-_IMPORT_HOOK = """
-import importlib.util, os, sys
-class Editable:
-    def find_spec(self, name, path=None, target=None):
-        if name.partition(".")[0] != "torch":
-            return None
-        folders = [os.path.join(root, *name.split(".")) for root in {roots!r}]
-        for folder in folders:
-            if os.path.isfile(init := os.path.join(folder, "__init__.py")):
-                locate = importlib.util.spec_from_file_location
-                return locate(name, init, submodule_search_locations=folders)
-sys.meta_path.insert(0, Editable())
-"""
 
 
 def _environment(folder: Path, *requirements: str) -> Path:
@@ -90,21 +77,11 @@ def installed(repo: Path) -> Iterator[Figure]:
 
 def _in_an_editable_checkout(repo: Path, environment: Path) -> Iterator[Figure]:
     """torch is imported from the edited checkout, so the base is right only if it is overlaid."""
-    checkout, built = repo.parent / "editable", repo.parent / "built"
-    torch_repo.git(repo, "clone", "-q", str(repo), str(checkout))
-    torch_repo.plant(checkout, torch_repo.CHANGES["slow-hook-big"])
+    checkout = checkout_shapes.clone(repo, repo.parent / "editable")
     (site,) = environment.glob("lib/python*/site-packages")
-    built.mkdir()
-    (site / "torch").rename(built / "torch")
-    for source in (checkout / "torch").rglob("*.py"):
-        (built / source.relative_to(checkout)).unlink(missing_ok=True)
-    # torch looks for these beside its `__init__.py`, where its own editable install puts them.
-    torch_repo.write(checkout / ".git" / "info" / "exclude", "/torch/lib\n/torch/bin\n")
-    for name in ("lib", "bin"):
-        (checkout / "torch" / name).symlink_to(built / "torch" / name)
-    torch_repo.write(site / "editable.py", _IMPORT_HOOK.format(roots=[str(checkout), str(built)]))
-    torch_repo.write(site / "editable.pth", "import editable\n")
-
+    shutil.rmtree(site / "torch")
+    checkout_shapes.install_editable(checkout, site)
+    torch_repo.plant(checkout, torch_repo.CHANGES["slow-hook-big"])
     user, before = _as_user(repo.parent / "editable-home", environment), set(checkout.rglob("*"))
     verdicts = _verdicts(_json(user, "compare", "main...WORKTREE", cwd=checkout))
     seen = f"{verdicts[CASE]}, {verdicts['add/tensor/cpu']}"

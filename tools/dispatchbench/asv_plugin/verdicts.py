@@ -114,14 +114,16 @@ def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callab
     try:
         sides = [store.load(folder, target.id, args.machine) for target in pair]
         sides = [[s for s in side if not named or s.environment in named] for side in sides]
-        if not all(sides):
-            return original()  # asv reports missing results itself.
-        base, head = store.best_pair(*sides)
+        best = store.best_pair(*sides) if all(sides) else None
     except DamagedFileError:
         raise
     except InputError as error:
         log.warning(f"{error} The marks below are asv's own, not dispatchbench's verdicts.")
         return original()
+    if best is None:
+        invocation.resolver.check_comparable(*pair)
+        return original()  # asv reports missing results itself.
+    base, head = best
     check_own_binaries(base, head, invocation.resolver.native_changes(*pair))
     comparison = compare_results(folder, base, head, (pair[0].name, pair[1].name))
     if factor := given_factor():

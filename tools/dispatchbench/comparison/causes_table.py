@@ -27,7 +27,7 @@ def blocks(cases: Sequence[CaseChange]) -> list[Block]:
     explained = {case.id: case.explanation for case in shown if case.explanation}
     for case_id, explanation in explained.items():
         change = numbers.signed(explanation.head - explanation.base)
-        lead = f"What changed in {code(case_id)}, which has {change} {explanation.unit} per call:"
+        lead = f"Where the change in {code(case_id)} is, in {explanation.unit} per call ({change}):"
         found += [Paragraph(lead), _table(explanation)]
     found += bytecode_table(shown)
     if not shown:
@@ -73,7 +73,8 @@ def _table(explanation: Explanation) -> Table:
 
 
 def _callers(cause: Cause) -> str:
-    return ", from ".join(code(brief(caller).replace("(...)", "")) for caller in cause.callers)
+    names = (brief(caller).replace("(...)", "").removesuffix(" const") for caller in cause.callers)
+    return ", from ".join(map(code, names))
 
 
 def _python_call(cause: Cause) -> str:

@@ -29,14 +29,13 @@ _WARM_UP_CALLS, _MOST_WARM_UP_NS = 100, 3_000_000
 # A case is repeated until the pair's standard error is this share of the margin. Four such pairs
 # then show most unaffected cases to be `unchanged`.
 _ERROR_PER_MARGIN = 1 / 6
-# Two builds get new library addresses at each import, which adds 1 to 7% of noise to a pair. An
-# error of this share of that noise adds only 6% to it, so the time is better spent on imports.
-_ERROR_PER_SPREAD = 1 / 3
 # A few repeats estimate their own noise badly, so it is taken to be at least this usual value.
 _USUAL_REPEAT_NOISE = 0.007
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 24
 # Once the repeats have taken this share of the pair's startup time, a new pair is worth more.
 _REPEATS_PER_START = 0.75
+# Between two builds, the libraries' addresses add 1 to 7% of noise, and only an import draws anew.
+_REPEATS_PER_START_OF_TWO_BUILDS = 0.2
 # This many blocks normalize a time to about 2%, which is enough because it only scales the ns.
 _REFERENCE_BLOCKS = 5
 
@@ -65,30 +64,24 @@ class PairMeasurement:
         self._sizes: dict[str, Sizes] = {}
         self._repeats: dict[str, list[RepeatTimes]] = {case.id: [] for case in cases}
         self._forks = 0
-        self._spreads: Mapping[str, float] = {}
         # Compiled cases would recompile for new operands, and CUDA does not survive a fork.
         self._renew = all((case.device, case.executor) == ("cpu", "eager") for case in cases)
 
     def run(
-        self,
-        may_fork: bool,
-        started: float,
-        noisy: Container[str] = (),
-        spreads: Mapping[str, float] = {},
+        self, may_fork: bool, started: float, noisy: Container[str] = ()
     ) -> list[dict[str, Any]]:
         """Return the measured fields of each case's ``Trial``, or nothing if the pair dies.
 
-        The ``noisy`` cases run in every repeat, however well their repeats agree. ``spreads`` has
-        the noise between pairs, which only more pairs can reduce.
+        The ``noisy`` cases run in every repeat, however well their repeats agree.
         """
-        self._spreads = spreads
         for case in self._working_cases():
             with self._recording_failure(case):
                 self._prepare(case)
         prepared = self._clock()
+        share = _REPEATS_PER_START if self._plan.same_binaries else _REPEATS_PER_START_OF_TWO_BUILDS
         for done in range(1, self._plan.most_repeats + 1):
             self._repeat(may_fork, noisy)
-            too_long = self._clock() - prepared > _REPEATS_PER_START * (prepared - started)
+            too_long = self._clock() - prepared > share * (prepared - started)
             if too_long and done >= _FEWEST_REPEATS:
                 break
         # This comes last, because it treats the sides unequally and tracing changes the bytecode.
@@ -147,7 +140,6 @@ class PairMeasurement:
         noise = max(stdev(logs), _USUAL_REPEAT_NOISE)
         base_ns = max(1.0, min(map(min, repeats[0].base_ns)))
         wanted = _ERROR_PER_MARGIN * self._plan.margin.at(base_ns) / base_ns
-        wanted = max(wanted, _ERROR_PER_SPREAD * self._spreads.get(case.id, 0.0))
         return noise / math.sqrt(len(repeats)) > wanted
 
     def _trial_fields(self, case: CaseInfo) -> dict[str, Any]:

@@ -109,8 +109,7 @@ class PairRunner:
         measurement = PairMeasurement(pair, infos, self.plan, self.schedule.clock)
         may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
         noisy = {case for case in cases if self.schedule.changes[case].reason == NOISY_TOTALS}
-        spreads = {} if self.plan.same_binaries else self.schedule.spreads()
-        measured = measurement.run(may_fork, started, noisy, spreads)
+        measured = measurement.run(may_fork, started, noisy)
         if not pair.alive:
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
         for case, cause in measurement.failures.items():

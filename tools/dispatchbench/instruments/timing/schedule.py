@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import stdev
 
 from ..results import CaseChange
 from .rule import Rule
@@ -103,12 +102,6 @@ class Schedule:
         allowed_s = self._deadline - self._started
         of_time = (self.clock() - self._started) / allowed_s if allowed_s > 0 else 1.0
         return min(1.0, max(of_cases, of_time))
-
-    def spreads(self) -> dict[str, float]:
-        """Return the standard deviation between pairs, for each case that has had two or more."""
-        with self._lock:
-            logs = {c: [math.log1p(p.typical) for p in own] for c, own in self.estimates.items()}
-        return {case: stdev(values) for case, values in logs.items() if len(values) > 1}
 
     def next_pair(self) -> int:
         with self._lock:

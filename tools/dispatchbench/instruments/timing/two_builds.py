@@ -168,7 +168,7 @@ def _notices(cases: list[CaseChange], remedy: str) -> list[Notice]:
     withheld = [c.id for c in cases if (c.verdict, c.reason) == ("inconclusive", NOT_CONFIRMED)]
     if withheld:
         message = (
-            f"The time of {some(withheld)} changed slightly, but the instruction count did not "
+            f"The time of {some(withheld)} changed by under 10%, but the instruction count did not "
             f"follow. {LINK_ORDER}"
         )
         remedy = "The change may still be real if it comes from a lock, an atomic or a cache miss."

@@ -1,0 +1,90 @@
+"""A change in C, from one checkout to its summary, through real asv, valgrind and py-spy."""
+
+import json
+import re
+import shutil
+import sysconfig
+
+import pytest
+
+from validation import native_repo
+from validation.workspace import Workspace
+
+from ..reports import codes, method, report
+from ..targets.builds.library import build
+
+pytestmark = pytest.mark.slow
+needs_valgrind = pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is missing")
+CASE = "add/metres/cpu"
+HOOK = method("Metres.__torch_function__")
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return native_repo.make(tmp_path / "lib")
+
+
+@pytest.fixture
+def user(repo, tmp_path, cache):
+    workspace = Workspace(tmp_path / "home", repo, cache)
+    workspace.environ.update(
+        DISPATCHBENCH_PACKAGE="fastunits", DISPATCHBENCH_CASES=str(repo / "cases.py")
+    )
+    return workspace
+
+
+@needs_valgrind
+def test_asv_continuous_names_the_function_its_caller_and_the_python_call(repo, user):
+    build(repo)
+    user.run("dispatchbench", "snapshot", check=True)
+    build(repo, "slow-c-huge")
+    done = user.run("asv", "continuous", "base", "slow-c-huge", "-b", CASE)
+    row = rf"\| `look_up_unit \(.*\| `check` \| `fastunits._native.check` in `{HOOK}` \|.* 100% \|"
+    assert (done.returncode, bool(re.search(row, done.stdout))) == (1, True), done.stdout
+
+    # The stored run outlives the build, and reads the other way around too.
+    build(repo, "noop-c")
+    status, _, cases = report(user, "slow-c-huge", "base")
+    cause = cases[CASE]["explanation"]["causes"][0]
+    assert (status, cases[CASE]["verdict"], cause["head"] < cause["base"]) == (0, "faster", True)
+    assert cases[CASE]["frames"][0]["name"] == cause["name"]
+
+
+@needs_valgrind
+def test_counts_of_stripped_builds_blame_the_python_call_and_say_how_to_get_symbols(user):
+    stripped = f"{native_repo.BUILD} && strip fastunits/*.so"
+    flags = ("--build", stripped, "--instrument=instructions", "-b", CASE)
+    done = user.run("dispatchbench", "compare", "base", "slow-c", *flags)
+    assert done.returncode == 1, done.stderr
+    assert "| native code under `fastunits._native.check` |" in done.stdout
+    assert ("without stripping" in done.stdout, "timed_loop" in done.stdout) == (True, False)
+
+
+def test_without_valgrind_the_native_code_is_sampled(user, tmp_path):
+    user.environ["DISPATCHBENCH_BUILD"] = native_repo.BUILD
+    (programs := tmp_path / "programs").mkdir()
+    (programs / "valgrind").symlink_to(shutil.which("false"))
+    user.environ["PATH"] = f"{sysconfig.get_path('scripts')}:{programs}:{user.environ['PATH']}"
+    done = user.run("dispatchbench", "compare", "base", "slow-c-huge", "-b", CASE, "--format=json")
+    (case,) = json.loads(done.stdout)["cases"]
+    cause = case["explanation"]["causes"][0]
+    assert (case["verdict"], case["explanation"]["unit"]) == ("slower", "ns")
+    assert (cause["name"].split()[0], cause["callers"][0].split()[0]) == ("look_up_unit", "check")
+    assert cause["python_call"]["name"] in (HOOK, "__torch_function__")
+
+
+def test_asv_run_gives_each_commit_its_own_binaries_under_one_environment_name(repo, user):
+    def run(ref):
+        return user.run("asv", "run", f"{ref}^!", "--quick", "-b", CASE)
+
+    build(repo)
+    refused = run("slow-c-huge")
+    assert (refused.returncode, "dispatchbench snapshot" in refused.stdout) == (2, True)
+    assert run("base").returncode == 0
+    build(repo, "noop-c")
+    user.environ["DISPATCHBENCH_BUILD"] = native_repo.BUILD
+    assert run("slow-c-huge").returncode == 0
+    _, document, _ = report(user, "base", "slow-c-huge")
+    origins = [document[side]["binaries"]["origin"] for side in ("base", "head")]
+    assert (origins, "two-builds" in codes(document)) == (["current", "snapshot"], True)
+    assert any("export DISPATCHBENCH_BUILD=" in command for command in document["commands"])
