@@ -79,6 +79,8 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
         # A quick run never fails on a timing, even this one.
         "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 0, CASE),
         "dispatchbench report main...WORKTREE --profile": ([], 0, "too few pairs"),
+        # The stand-in has never been built. tests/targets/ keeps real builds.
+        "dispatchbench snapshot": (["--list"], 0, "no snapshots"),
         "dispatchbench compare main...WORKTREE": (["-b", CASE, "--max-time=1"], 0, CASE),
         # test_instructions.py counts for real, which takes a minute.
         "dispatchbench compare main...WORKTREE --instrument instructions": (

@@ -99,7 +99,8 @@ def _compare(name: str, base: Path, head: Path) -> tuple[Comparison, list[Figure
     user = Workspace(base.parent / "two-builds", None)
     done = user.run("dispatchbench", "compare", base, head, "--format=json")
     comparison = Comparison.from_json(json.loads(done.stdout))
-    assert (pairing := comparison.pairing) is not None
+    pairing = comparison.pairing
+    assert pairing is not None
     seconds = (pairing.seconds, pairing.counting_seconds, pairing.profiling_seconds)
     return comparison, [
         Figure(f"{name}: verdicts", _counts(comparison)),
@@ -120,7 +121,8 @@ def releases(repo: Path) -> Iterator[Figure]:
     undecided = len(comparison.having("inconclusive"))
     yield Figure("two releases: inconclusive", f"{undecided} of {timed}", undecided <= timed / 5)
     view = next(case for case in comparison.cases if case.id == _VIEW)
-    assert (found := view.explanation) is not None
+    found = view.explanation
+    assert found is not None
     native = [cause.head - cause.base for cause in found.causes if cause.kind == "native"]
     share = sum(native) / (found.head - found.base)
     measured = f"{share:.0%} by {len(native)} functions, of {view.share:+.0%} in time"

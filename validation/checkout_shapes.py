@@ -46,7 +46,7 @@ def scikit_build(repo: Path, folder: Path) -> tuple[Path, Path]:
 
 
 def install_editable(checkout: Path, site: Path) -> None:
-    """Install scikit-build-core's own import hook, and leave an unloadable old build in the tree."""
+    """Install scikit-build-core's own import hook, and leave a broken old build in the tree."""
     for name in (next(package_dir("torch").glob("_C.*so")).name, "lib/libtorch_global_deps.so"):
         write(checkout / "torch" / name, "left over from an older build")
     module = _install_binaries(site / "torch")

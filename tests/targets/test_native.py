@@ -87,7 +87,9 @@ def test_only_build_settings_count(tmp_path, file, old, new, native):
 
 def test_every_languages_sources_and_headers_count(tmp_path):
     native = ["a.cxx", "a.hh", "a.cuh", "a.h.in", "lib/a.pyx", "lib/a.pxi", "src/lib.rs", "x.cmake"]
-    edits = dict.fromkeys([*native, "lib/a.py", "README.md", "a.css", "lib/a.pyi"], "")
+    edits = dict.fromkeys(
+        [*native, "lib/a.py", "README.md", "a.css", "lib/a.pyi", "examples/a.cpp"], ""
+    )
     assert changes(tmp_path, FILES, edits) == sorted(native)
 
 

@@ -96,6 +96,14 @@ def test_a_nightly_checkout_runs_on_the_binaries_of_the_commit_that_they_name(
     assert "shadowed-checkout" in codes(document)
 
 
+def test_a_source_build_that_pip_does_not_know_is_no_nightly(pytorch, tmp_path, run):
+    checkout, python = checkout_shapes.nightly(pytorch, tmp_path, built_from="base")
+    version = checkout / "torch" / "version.py"
+    write(version, f"{version.read_text()}__version__ = '2.14.0a0+git1a2b3c4'\n")
+    write(checkout / NATIVE["native"], "edited")
+    assert "older than its native sources" in run(python, checkout, "snapshot").stderr
+
+
 def test_installing_dispatchbench_brings_no_torch():
     project = msgspec.toml.decode((PROJECT / "pyproject.toml").read_bytes())["project"]
     seen, waiting = set(), project["dependencies"]

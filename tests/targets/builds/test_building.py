@@ -43,12 +43,17 @@ def test_the_working_tree_is_built_with_its_edits_in_a_repository_that_has_the_t
     assert rows(repo, "main", "WORKTREE", command=command) == [("snapshot", 20), ("snapshot", 55)]
 
 
-@pytest.mark.parametrize("pip", ["pip", f"'{sys.executable}' -m pip"])
-@pytest.mark.parametrize("editable", ["", "--editable"])
-def test_pip_installs_into_a_scratch_environment(repo, pip, editable):
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pip install --no-index --no-build-isolation .",
+        "python -m pip install --no-index --no-build-isolation --editable .",
+        f"'{sys.executable}' -c 'import sys; assert \"scratch\" in sys.prefix' && {BUILD}",
+    ],
+)
+def test_a_build_installs_into_a_scratch_environment(repo, command):
     site = Path(sysconfig.get_path("purelib"))
     before = set(site.iterdir())
-    command = f"{pip} install --no-index --no-build-isolation {editable} ."
     assert rows(repo, "slow-c", command=command) == [("snapshot", 400)]
     assert set(site.iterdir()) == before
 

@@ -13,7 +13,7 @@ import pytest
 from dispatchbench.base.errors import InputError
 from dispatchbench.targets.builds import snapshots
 from dispatchbench.targets.builds.store import store_dir
-from dispatchbench.targets.provenance import pair_notices
+from dispatchbench.targets.provenance import pair_notices, same_binaries
 from dispatchbench.targets.side import Preparer, prepare
 from validation.native_repo import BUILD, SOURCE
 from validation.torch_repo import commit, git, write
@@ -73,6 +73,8 @@ def test_a_stale_build_is_refused_without_any_snapshot(repo, cli):
     assert listed(cli) == []
     assert cli("snapshot", "--force")[0] == 0
     assert rows(repo, "slow-c") == [("current", 20)]
+    git(repo, "checkout", "-q", "noop-c")
+    assert "The files are identical to those of" in cli("snapshot", "--force")[1]
 
 
 @pytest.mark.parametrize("with_snapshot", [True, False])
@@ -88,6 +90,56 @@ def test_new_flags_are_never_measured_on_the_old_binaries(repo, cli, with_snapsh
     build(repo, force=False)
     with pytest.raises(InputError, match=r"(?s)`setup\.py` changed since.*--force"):
         rows(repo, "base", "slow-flags")
+
+
+def test_new_flags_need_every_extension_rebuilt(repo):
+    build(repo)
+    git(repo, "checkout", "-q", "slow-flags")
+    (module,) = repo.glob("fastunits/*.so")
+    shutil.copy(module, module.with_name("_rebuilt.abi3.so"))
+    with pytest.raises(InputError, match=r"`setup\.py` changed since"):
+        resolver(repo).builds.snapshot_current()
+
+
+def test_a_source_that_was_deleted_after_the_build_makes_it_stale(repo, cli):
+    write(repo / "csrc" / "optional.h", "")
+    commit(repo, "with-header")
+    build(repo)
+    (repo / "csrc" / "optional.h").unlink()
+    assert "`csrc/optional.h` changed since" in cli("snapshot")[2]
+    build(repo)
+    assert cli("snapshot")[0] == 0
+
+
+def test_a_commit_from_before_the_extension_gets_no_binaries(repo):
+    git(repo, "rm", "-q", SOURCE)
+    commit(repo, "pure")
+    build(repo, "slow-c")
+    for pair in (("pure", "slow-c"), ("pure", "pure")):
+        found = resolver(repo)
+        files = found.binaries(found.comparable_pair(*pair)[0]).installation.files
+        assert ("__init__.py" in files, any(name.endswith(".so") for name in files)) == (
+            True,
+            False,
+        )
+
+
+def test_settings_do_not_matter_while_an_optional_extension_is_not_built(repo):
+    write(repo / "fastunits" / "__init__.py", "")
+    commit(repo, "optional")
+    edit(repo / "setup.py", "-O2", "-O0")
+    found = resolver(repo)
+    base, head = Preparer(found).sides(*found.comparable_pair("optional", "WORKTREE"))
+    assert same_binaries(base.provenance, head.provenance)
+
+
+def test_a_rebuild_during_a_run_is_an_error(repo):
+    build(repo)
+    preparer = Preparer(found := resolver(repo))
+    preparer.side(target := found.resolve("base"))
+    build(repo, "slow-c")
+    with pytest.raises(InputError, match="rebuilt during the run"):
+        preparer.side(target)
 
 
 def test_a_new_version_number_needs_no_rebuild(repo):

@@ -14,7 +14,7 @@ from argparse import ArgumentParser, Namespace
 from ..base.errors import Exit, InputError
 from ..base.signals import interruptible
 from ..base.text import code, some
-from ..render.blocks import Paragraph
+from ..render.blocks import Block, Paragraph
 from ..targets.builds import listing, snapshots
 from ..targets.builds.snapshots import Snapshot
 from ..targets.resolve import Resolver
@@ -53,7 +53,9 @@ def execute(args: Namespace) -> Exit:
         with interruptible():
             snapshot = _resolver(args).builds.snapshot_current(args.force)
         entries = [entry for entry in listing.entries() if entry.id == snapshot.id][:1]
-        flags.show(args.format, list(map(listing.kept, entries)), listing.to_json(entries))
+        warnings = listing.identical(snapshot)
+        blocks: list[Block] = [*map(listing.kept, entries), *warnings]
+        flags.show(args.format, blocks, listing.to_json(entries, warnings))
     return Exit.OK
 
 

@@ -29,6 +29,7 @@ def compare(
     base_side, head_side = preparer.sides(base, head)
     ids = cases.among({**base_side.cases, **head_side.cases})
     comparison = compare_prepared(base_side, head_side, ids, instrument, watch)
+    preparer.resolver.check_not_rebuilt(comparison.base, comparison.head)
     return replace(comparison, notices=(*base.notices, *comparison.notices))
 
 

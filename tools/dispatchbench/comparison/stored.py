@@ -49,7 +49,8 @@ def check_own_binaries(before: Stored, after: Stored, native_changes: Sequence[s
     """Refuse results that cannot show the native changes between their two commits."""
     sides = before.notes.provenance, after.notes.provenance
     borrowing = [side.name for side in sides if not side.has_own_binaries]
-    if native_changes and borrowing:
+    unbuilt = all(side.binaries and side.binaries.origin == "none" for side in sides)
+    if native_changes and borrowing and not unbuilt:
         raise InputError(
             f"The sides differ in native code ({some(list(native_changes))}), but the results of "
             f"{some(borrowing)} were not measured on binaries of their own. Run `asv continuous` "

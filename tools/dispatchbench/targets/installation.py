@@ -31,6 +31,7 @@ class Installation:
     """The folder that pip built the package from, if it recorded one."""
     shadowed: tuple[Path, ...] = ()
     """The package's other folders on ``sys.path``, which Python does not import."""
+    with_binaries: bool = True
 
     @cached_property
     def files(self) -> dict[str, Path]:
@@ -48,7 +49,8 @@ class Installation:
             leftover = is_binary(name) or name in built or name.partition("/")[0] in replaced
             if not (replaced and leftover) or (name.endswith(".py") and name not in built):
                 files[name] = sources
-        return {**built, **files}
+        found = {**built, **files}
+        return {name: f for name, f in found.items() if self.with_binaries or not is_binary(name)}
 
     def version_field(self, name: str) -> str | None:
         """Read a string from the `version.py` that the build generated, such as `git_version`."""

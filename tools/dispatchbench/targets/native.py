@@ -31,6 +31,8 @@ _TORCH_BUILD_FILES = re.compile(
 # These folders are inside the package, so their Python files are imported and not built.
 _TORCH_PACKAGE_SOURCES = ("torch/csrc/", "torch/headeronly/", "torch/lib/", "torch/nativert/")
 _PROSE_SUFFIXES = (".md", ".rst")
+# Code in these folders of a library is not part of the package's binaries.
+_NOT_BUILT = ("doc/", "docs/", "example/", "examples/", "test/", "tests/", "tutorials/")
 _CODE = re.compile(
     r"(\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|inc|inl|ipp|tcc|tpp|cu|cuh|hip|mm|metal|S"
     r"|pyx|pxd|pxi|rs|cmake)|(^|/)CMakeLists\.txt)(\.in|\.tp)?$"
@@ -45,7 +47,7 @@ _SETTINGS = re.compile(
 def is_native(path: str, package: str) -> bool:
     """Check whether a file can be a native source. ``native_sources`` also reads its content."""
     if package != "torch":
-        return bool(_CODE.search(path) or _SETTINGS.search(path))
+        return is_code(path) or bool(_SETTINGS.search(path))
     if path.endswith(_PROSE_SUFFIXES):
         return False
     if path.startswith(_TORCH_PACKAGE_SOURCES):
@@ -53,10 +55,14 @@ def is_native(path: str, package: str) -> bool:
     return path.startswith(_TORCH_BUILD_INPUTS) or bool(_TORCH_BUILD_FILES.fullmatch(path))
 
 
+def is_code(path: str) -> bool:
+    return bool(_CODE.search(path))
+
+
 def native_files(tree: Tree, package: str) -> Tree:
     if package == "torch":
         return {path: entry for path, entry in tree.items() if is_native(path, package)}
-    code = {path for path in tree if _CODE.search(path)}
+    code = {path for path in tree if is_code(path) and not path.startswith(_NOT_BUILT)}
     folders = {str(parent) for path in code for parent in PurePosixPath(path).parents}
     return {
         path: entry

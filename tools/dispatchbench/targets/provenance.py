@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import msgspec
@@ -14,6 +14,9 @@ from ..base.text import code, some
 
 # The libraries that built-in cases use, each with the word that appears in those cases' ids.
 _CATALOG_WORDS = {"torchao": "quantised", "thunder": "thunder"}
+SKIPPED_REBUILD = (
+    "Unless the change compiles to the same code, the rebuild skipped it: build from clean."
+)
 
 Kind = Literal["commit", "worktree", "environment", "installed"]
 
@@ -23,9 +26,9 @@ class Binaries:
     """Where the binaries of a commit or of `WORKTREE` came from."""
 
     origin: Literal["current", "snapshot", "borrowed", "none"]
-    """`borrowed` binaries are not known to come from the side's sources. `none` were built."""
+    """`borrowed` binaries are not known to come from the side's sources. `none` means unbuilt."""
     sources: str
-    """A hash of the side's native sources."""
+    """A hash of the side's native sources, or "" if nothing is built."""
     snapshot: str | None = None
     command: str | None = None
     """The `--build` command that made the snapshot."""
@@ -157,20 +160,27 @@ def _binaries_notices(sides: list[Provenance]) -> list[Notice]:
     return [*notices, Notice("stale-binaries", message, "Build the base commit, or use `--build`.")]
 
 
-def _identical_binaries(base: Provenance, head: Provenance) -> list[Notice]:
-    if not (base.binaries and head.binaries and base.build_id == head.build_id):
+def _own_builds_notices(base: Provenance, head: Provenance) -> list[Notice]:
+    """Say what may make two builds differ by less, or by more, than their sources do."""
+    old, new = base.binaries, head.binaries
+    if not (old and new) or old.sources == new.sources:
         return []
-    if base.binaries.sources == head.binaries.sources:
-        return []
-    message = "The sides differ in their native sources, but their binaries look identical."
-    if base.binaries.command and head.binaries.command:
-        return [
-            Notice("identical-binaries", message, "The change compiles to the same code.", "note")
-        ]
-    remedy = (
-        "Unless the change compiles to the same code, the rebuild skipped it: build from clean."
-    )
-    return [Notice("identical-binaries", message, remedy)]
+    notices = []
+    if base.build_id == head.build_id:
+        message = "The sides differ in their native sources, but their binaries look identical."
+        notice = Notice("identical-binaries", message, SKIPPED_REBUILD)
+        notices.append(replace(notice, level="note") if old.command and new.command else notice)
+    if old.command != new.command:
+        ways = (code(side.command) if side.command else "your own build" for side in (old, new))
+        message = "The binaries of the base come from {}, and those of the head from {}.".format(
+            *ways
+        )
+        remedy = (
+            "If their compiler options differ, remove one with `dispatchbench snapshot --remove`."
+        )
+        level: Literal["warning", "note"] = "warning" if old.command and new.command else "note"
+        notices.append(Notice("different-build-commands", message, remedy, level))
+    return notices
 
 
 def pair_notices(
@@ -178,7 +188,7 @@ def pair_notices(
 ) -> list[Notice]:
     notices = [nothing_compared(side) for side in (base, head) if side.kind == "installed"][:1]
     notices += _code_notices(base, case_ids) or _code_notices(head, case_ids)
-    notices += _binaries_notices([base, head]) + _identical_binaries(base, head)
+    notices += _binaries_notices([base, head]) + _own_builds_notices(base, head)
     notices += _launch_notices([base, head], case_ids)
     gpus = [f"{side.gpu}, driver {side.gpu_driver}" for side in (base, head) if side.gpu]
     if len(set(gpus)) == 2 and _on_cuda(case_ids):

@@ -18,9 +18,9 @@ from .builds.finder import Finder, Found, Revision
 from .fork_point import LaterFork, later_fork
 from .git import SUBMODULE, Checkout, Entry, Tree
 from .installation import build_id, locate
-from .native import differing, is_native, native_files, native_sources, settings_files
+from .native import differing, is_code, is_native, native_files, native_sources, settings_files
 from .overlay import package_files, package_prefix, possible_prefixes
-from .provenance import Kind
+from .provenance import Kind, Provenance
 
 WORKTREE = "WORKTREE"
 # A tree of PyTorch takes about 10 MB, and `asv run` may be given thousands of commits.
@@ -183,6 +183,10 @@ class Resolver:
         """Find or build the binaries of a commit or of `WORKTREE`. Other targets have their own."""
         return self.builds.binaries(self.revision(target)) if target.overlaid else None
 
+    def check_not_rebuilt(self, *sides: Provenance) -> None:
+        for side in sides if self.checkout else ():
+            self.builds.check_not_rebuilt(side.name, side.binaries)
+
     def build_missing(self, *targets: Target) -> float:
         """Find or build the targets' binaries, and return the seconds that it took."""
         started = time.monotonic()
@@ -198,7 +202,9 @@ class Resolver:
     def check_comparable(self, base: Target, head: Target) -> None:
         """Raise an error if a measurement would miss the difference between the two targets."""
         self._fetch([target for target in (base, head) if target.overlaid])
-        if changed := self.native_changes(base, head):
+        changed = self.native_changes(base, head)
+        # Settings cannot matter to a package that runs without its optional extension.
+        if changed and (any(map(is_code, changed)) or not self.builds.nothing_is_built):
             cause = (
                 f"{code(base.name)} and {code(head.name)} differ in native code ({some(changed)})"
             )

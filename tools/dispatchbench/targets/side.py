@@ -64,6 +64,7 @@ class Preparer:
         # In a very long run, the overlay may have been pruned from the cache since its last use.
         if side is None or not all(map(Path.exists, side.launcher.pinned.values())):
             side = self._sides[key] = prepare(self.resolver, target)
+        self.resolver.check_not_rebuilt(side.provenance)
         for overlay in side.launcher.pinned.values():
             overlay.touch()
         return side

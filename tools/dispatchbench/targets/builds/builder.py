@@ -3,9 +3,11 @@
 import contextlib
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -45,7 +47,8 @@ def build(checkout: Checkout, name: str, tree: Tree, prefix: str, wanted: Manife
         copy_tree(checkout, wanted.commit, tree, source)
         environ, packages = layered_environment(folder / "env", package, checkout.root)
         log.parent.mkdir(exist_ok=True)
-        if status := _run(wanted.command or "", name, source, environ, log, lock):
+        command = _with_interpreter(wanted.command or "", folder / "env" / "bin" / "python")
+        if status := _run(command, name, source, environ, log, lock):
             raise _failure(name, status, log)
 
         folders = tuple(filter(Path.is_dir, (source / prefix, packages / package)))
@@ -59,6 +62,14 @@ def build(checkout: Checkout, name: str, tree: Tree, prefix: str, wanted: Manife
                 f"{code(log)}."
             )
         return snapshots.keep(replace(wanted, build_id=installation.build_id), products)
+
+
+def _with_interpreter(command: str, python: Path) -> str:
+    """Replace the path of the user's interpreter, so that the build installs nothing there."""
+    own = re.escape(sys.executable)
+    return re.sub(
+        rf"""(?<![^\s;&|(])(['"]?){own}\1(?=\s)""", lambda _: shlex.quote(str(python)), command
+    )
 
 
 def _run(

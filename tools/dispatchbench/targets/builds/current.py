@@ -19,6 +19,10 @@ from ..overlay import build_products
 from . import snapshots
 
 _SECOND_NS = 1_000_000_000
+# A PyTorch that was built from source has a version such as 2.14.0a0+git1a2b3c4.
+_SOURCE_BUILD = re.compile(r"\da0|\+git")
+_EXTENSION = re.compile(r"\.(cpython-|abi3\.)")
+_SETUPTOOLS_FILES = ("setup.py", "setup.cfg")
 _PYTHON_TAG = re.compile(r"\.(cpython-\d+)")
 
 
@@ -65,7 +69,9 @@ class CurrentBuild:
         """Check whether the binaries were built from this checkout, rather than downloaded."""
         installed, root = self.installation, self.checkout.root
         # `tools/nightly.py` copies a wheel's files into the checkout, and tells pip nothing.
-        if self.package == "torch" and installed.version != installed.version_field("__version__"):
+        version = installed.version_field("__version__") or ""
+        unknown_to_pip = self.package == "torch" and installed.version != version
+        if unknown_to_pip and not _SOURCE_BUILD.search(version):
             return False
         linked = any(is_inside(folder, root) for folder in installed.folders)
         return self.has_binaries and (linked or installed.built_in == root)
@@ -86,7 +92,7 @@ class CurrentBuild:
         """Return the sources of the binaries, or None if nothing shows what they were."""
         if not self.has_binaries:
             return None
-        stamp = self.stamp()
+        stamp = self.first_stamp
         for snapshot in snapshots.stored():
             if snapshot.manifest and snapshot.manifest.stamp == stamp:
                 return Origin(snapshot.manifest.sources)
@@ -96,6 +102,10 @@ class CurrentBuild:
             tree = self.checkout.tree(self.commit)
             return Origin(native_sources(tree, self.package, self.checkout))
         return None
+
+    @cached_property
+    def first_stamp(self) -> str:
+        return self.stamp()
 
     def stamp(self) -> str:
         """Identify the binaries as they lie on disk at this moment. Any rebuild changes this."""
@@ -107,17 +117,34 @@ class CurrentBuild:
         return build_products(self.checkout, self.tree, self.prefix, installation)
 
     def _changed_since(self, built_ns: int) -> list[str]:
-        newer = [path for path in self.sources if self._changed_ns(path) > built_ns]
-        settings = settings_files({path: self.tree[path] for path in newer})
+        """List the native sources that were written or deleted after the build."""
+        newer = [
+            path for path in self.sources if self._changed_ns(path) > self._due_ns(path, built_ns)
+        ]
         then = self.checkout.find_commit(f"HEAD@{{{built_ns // _SECOND_NS} +0000}}")
-        if not settings or then is None:
+        if then is None:
             return newer
-        # An edit that does not affect the build, such as a new version, explains a file's time.
-        # A file that was not edited at all may have been reverted since, and so still counts.
         tree = native_files(self.checkout.tree(then), self.package)
         changed = differing(native_sources(tree, self.package, self.checkout), self.sources)
+        # An edit that does not affect the build, such as a new version, explains a file's time.
+        # A file that was not edited at all may have been reverted since, and so still counts.
+        settings = settings_files({path: self.tree[path] for path in newer})
         edited = {p for p in settings if p in tree and tree[p].object_id != settings[p].object_id}
-        return [path for path in newer if path in changed or path not in edited]
+        gone = (path for path in changed if path not in self.tree)
+        deleted = [path for path in gone if self._deleted_ns(path) > built_ns]
+        return [path for path in newer if path in changed or path not in edited] + deleted
+
+    def _due_ns(self, path: str, built_ns: int) -> int:
+        """Return the time after which a change of this file is not in the binaries."""
+        if self.package == "torch" or path not in _SETUPTOOLS_FILES:
+            return built_ns
+        # setuptools ignores new flags, so rebuilding one extension says nothing about the others.
+        modules = ({name: file} for name, file in self.products.items() if _EXTENSION.search(name))
+        return min(filter(None, map(_built_ns, modules)), default=built_ns)
+
+    def _deleted_ns(self, path: str) -> int:
+        """Return the latest time at which a file can have been deleted: that of its folder."""
+        return _latest_ns([next(filter(Path.exists, (self.checkout.root / path).parents))])
 
     def _changed_ns(self, path: str) -> int:
         file = self.checkout.root / path

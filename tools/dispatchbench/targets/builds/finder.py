@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import sysconfig
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -64,6 +64,9 @@ class Finder:
 
     def require_own(self, revisions: list[Revision], cause: str, other_ways: str = "") -> None:
         """Raise an error, with the steps to take, unless each revision has or can get binaries."""
+        for revision in revisions:
+            if not revision.sources:
+                self._own[self.id_of(revision)] = self._without_binaries()
         missing = [revision for revision in revisions if self._find_own(revision) is None]
         if missing and not self.command:
             damage = [self._damage[key] for r in missing if (key := self.id_of(r)) in self._damage]
@@ -85,14 +88,34 @@ class Finder:
         local = current and current.is_local and revision.sources
         if key in self._damage or (local and not self.borrows_local_build):
             self._refuse(revision)
-        installed = current.installation if current else locate(Path(sys.executable), self._package)
+        installed = self._installed
         if not revision.sources:
-            return Found(installed, installed.build_id, None)
-        built = current is None or current.has_binaries
-        binaries = Binaries("borrowed" if built else "none", native_id(revision.sources))
+            from_other_sources = current and current.sources and current.is_local
+            return (
+                self._without_binaries()
+                if from_other_sources
+                else Found(installed, installed.build_id, None)
+            )
+        if self.nothing_is_built:
+            return Found(installed, installed.build_id, Binaries("none", ""))
         origin = current.origin if current else None
         mismatch = tuple(origin.mismatch(revision.sources)) if origin else None
-        return Found(installed, installed.build_id, binaries, mismatch if built else ())
+        binaries = Binaries("borrowed", native_id(revision.sources))
+        return Found(installed, installed.build_id, binaries, mismatch)
+
+    @property
+    def nothing_is_built(self) -> bool:
+        """Check for a package that is used without its extension, which may be optional."""
+        return self.current is not None and not self.current.has_binaries
+
+    def check_not_rebuilt(self, name: str, binaries: Binaries | None) -> None:
+        """Raise an error if a side runs on the current build, and that has changed in this run."""
+        uses_it = binaries is not None and binaries.origin in ("current", "borrowed")
+        if uses_it and self.current and self.current.stamp() != self.current.first_stamp:
+            raise InputError(
+                f"The binaries of {code(name)} were rebuilt during the run, so its times mix two "
+                "builds. Run the command again when the build has finished."
+            )
 
     def check_loaded(self, name: str, found: Found, libraries: list[str]) -> None:
         """Refuse a snapshot that loads part of the current build, through an absolute RPATH."""
@@ -126,7 +149,7 @@ class Finder:
                 f"There is nothing to keep: {code(self._package)} has no binaries, either in the "
                 "checkout or installed. Build it first. A pure Python package needs no snapshot."
             )
-        stamp, origin = current.stamp(), current.origin
+        stamp, origin = current.first_stamp, current.origin
         if not force and origin and current.commit:
             wanted = self._manifest(current.commit, origin.sources, (), stamp)
         elif force or (origin and not origin.mismatch(working.sources)):
@@ -142,6 +165,16 @@ class Finder:
                 raise InputError("The binaries changed while they were copied. Wait for the build.")
 
         return snapshots.keep(wanted, current.products, unchanged)
+
+    @property
+    def _installed(self) -> Installation:
+        current = self.current
+        return current.installation if current else locate(Path(sys.executable), self._package)
+
+    def _without_binaries(self) -> Found:
+        """Return what a commit without native sources gets, when other commits have some."""
+        installed = replace(self._installed, with_binaries=False)
+        return Found(installed, installed.build_id, Binaries("current", native_id({})))
 
     def _refuse(self, revision: Revision) -> Found:
         self.require_own([revision], f"Cannot measure {code(revision.name)}.")

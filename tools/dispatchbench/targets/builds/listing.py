@@ -3,13 +3,17 @@
 import contextlib
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from tqdm import tqdm
 
+from ...base import notices
+from ...base.notices import Notice
 from ...base.text import code, count, some
 from ...render.blocks import Block, Name, Paragraph, Table
+from ..provenance import SKIPPED_REBUILD
 from . import snapshots
 from .snapshots import Snapshot
 from .store import store_dir
@@ -43,8 +47,18 @@ def entries() -> list[Entry]:
     return found
 
 
-def to_json(listed: list[Entry]) -> dict[str, Any]:
-    return {"warnings": [], "notes": [], "snapshots": list(map(asdict, listed))}
+def to_json(listed: list[Entry], warnings: Sequence[Notice] = ()) -> dict[str, Any]:
+    return {**notices.to_json(warnings), "snapshots": list(map(asdict, listed))}
+
+
+def identical(snapshot: Snapshot) -> list[Notice]:
+    """Warn if other native sources gave the very same files."""
+    files = snapshot.manifest and snapshot.manifest.files
+    others = (other for other in snapshots.stored() if other.id != snapshot.id)
+    if not (same := [o.id for o in others if o.manifest and o.manifest.files == files]):
+        return []
+    message = f"The files are identical to those of {some(same)}, which came from other sources."
+    return [Notice("identical-binaries", message, SKIPPED_REBUILD)]
 
 
 def kept(entry: Entry) -> Paragraph:

@@ -3,7 +3,6 @@
 import os
 import shlex
 from pathlib import Path
-from posixpath import basename
 from typing import NamedTuple
 
 from ...base.text import code, printable, some
@@ -12,8 +11,9 @@ from ..native import Sources
 from .current import CurrentBuild
 
 _BUILD = "# Build as you usually do."
-# setuptools compares only the times of the code, so it skips the build after a change of flags.
+# setuptools skips the build after a change of flags or of a header.
 _FORCED_BUILD = "# Build from clean, as with `build_ext --inplace --force`."
+_COMPILED = (".c", ".cc", ".cpp", ".cu", ".pyx", ".rs")
 _UPDATE_SUBMODULES = "git submodule update --init --recursive"
 
 
@@ -32,7 +32,10 @@ def why_not_current(current: CurrentBuild | None, sources: Sources) -> str:
         )
     changed = some(current.origin.mismatch(sources))
     if sources == current.sources and current.is_local:
-        return f"The current build is older than its native sources: {changed} changed since."
+        return (
+            f"The current build is older than its native sources: {changed} changed since, or was "
+            "checked out again."
+        )
     return f"The current build came from other sources, which differ in {changed}."
 
 
@@ -61,7 +64,7 @@ def _commands(
     states = [side.sources for side in lacking] + ([origin.sources] if origin else [])
     changed = [*(origin.uncertain if origin else ())]
     changed += (path for state in states for path, _ in state.items() ^ states[0].items())
-    forced = any(basename(path).startswith(("setup.", "pyproject.")) for path in changed)
+    forced = package != "torch" and not all(path.endswith(_COMPILED) for path in changed)
     build = _FORCED_BUILD if forced else _BUILD
     snapshot = "dispatchbench snapshot" + f" --package {package}" * (package != "torch")
 
