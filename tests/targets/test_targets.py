@@ -188,6 +188,7 @@ def test_an_environment_is_another_target_once_its_sources_change(tmp_path):
     assert Resolver(None, "torch").resolve(env) != before
 
 
+@pytest.mark.slow
 def test_submodules_count_as_git_status_counts_them(tmp_path):
     repo, module = tmp_path / "repo", tmp_path / "repo" / "third_party" / "fmt"
     write(repo / "torch" / "__init__.py", "")

@@ -228,8 +228,9 @@ def test_a_fixed_number_of_pairs_goes_on_after_the_verdict():
 )
 def test_a_rerun_of_over_ten_minutes_is_never_proposed(case, pair_s, flags):
     machine = Machine({case: unsteady})
-    machine.run(Limits(most_pairs=6))
-    assert settle_flags(machine.schedule, machine.infos, 3, 6 * pair_s, ["--cores=1"]) == flags
+    final = machine.run(Limits(most_pairs=6))
+    proposed = settle_flags(machine.schedule, final, machine.infos, 3, 6 * pair_s, ["--cores=1"])
+    assert proposed == flags
 
 
 def test_a_run_ends_as_soon_as_every_case_is_settled():
