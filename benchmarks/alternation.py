@@ -11,6 +11,7 @@ import select
 import time
 from collections.abc import Callable, Iterator
 
+from .collector import Collector
 from .loop import Loop
 
 _POLL_S = 0.5
@@ -72,29 +73,32 @@ def take(
     Return the time per call in each block of each slice, and the total time, both in ns.
     """
     slices: list[list[float]] = []
-    total_ns = 0.0
+    total_ns = collecting_ns = 0.0
     # Only the side that holds the token runs, even before the first slice and after the last.
-    holding = not mine[0]
-    with loop.around():
+    holding, rounds = not mine[0], len(mine) // 2
+    with loop.around(), Collector() as collector:
         for is_mine in [*mine, not mine[-1]]:
             if is_mine != holding:
                 (token.wait if is_mine else token.give)()
                 holding = is_mine
-            if is_mine and len(slices) < len(mine) // 2:
-                times_ns, slice_ns = _turn(loop, calls, blocks)
+            if is_mine and len(slices) < rounds:
+                times_ns, slice_ns = _turn(loop, collector, calls, blocks)
                 slices.append(times_ns)
                 total_ns += slice_ns
-    return slices, total_ns
+                if len(slices) == rounds:
+                    collecting_ns = collector.finish(rounds * (blocks + 1) * calls)
+        total_ns += collector.total_ns
+    return [[round(ns + collecting_ns, 2) for ns in times] for times in slices], total_ns
 
 
-def _turn(loop: Loop, calls: int, blocks: int) -> tuple[list[float], float]:
+def _turn(loop: Loop, collector: Collector, calls: int, blocks: int) -> tuple[list[float], float]:
     """Time one slice. An extra first block refills the caches, and counts only toward the total."""
-    switches, cpu_ns = _voluntary_switches(), time.thread_time_ns()
-    elapsed_ns = [loop.elapsed_ns(calls) for _ in range(blocks + 1)]
-    cpu_ns = time.thread_time_ns() - cpu_ns
+    switches, cpu_ns = _voluntary_switches(), time.thread_time_ns() - collector.total_ns
+    elapsed_ns = [collector.excluded_from(loop.elapsed_ns, calls) for _ in range(blocks + 1)]
+    cpu_ns = max(time.thread_time_ns() - collector.total_ns - cpu_ns, 0)
     # Unless the call itself blocked, any time off the core belongs to another process.
     total_ns = sum(elapsed_ns) if _voluntary_switches() > switches else min(sum(elapsed_ns), cpu_ns)
-    return [round(max(ns, 0.0) / calls, 2) for ns in elapsed_ns[1:]], total_ns
+    return [ns / calls for ns in elapsed_ns[1:]], total_ns
 
 
 def _voluntary_switches() -> int:

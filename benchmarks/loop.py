@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
-import gc
 import hashlib
 import statistics
 import sys
@@ -11,9 +11,10 @@ import textwrap
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import repeat
 from types import CodeType, FrameType, FunctionType
 from typing import Any
+
+from .collector import Collector
 
 Clock = Callable[[], int]
 Around = Callable[[], contextlib.AbstractContextManager[Any]]
@@ -21,9 +22,9 @@ Around = Callable[[], contextlib.AbstractContextManager[Any]]
 # The statement is compiled into the loop, as in timeit: a call per iteration would add 50 ns.
 # Profiles are trimmed at this function's name, and stored profiles contain it, so do not rename it.
 _SOURCE = """\
-def timed_loop({names}_loop_clock, _loop_calls):
+def timed_loop(_loop_clock, _loop_operands):
     _loop_start = _loop_clock()
-    for _loop_turn in _loop_calls:
+    for {names} in _loop_operands:
 {statement}
     return _loop_clock() - _loop_start
 """
@@ -31,8 +32,11 @@ def timed_loop({names}_loop_clock, _loop_calls):
 # CUDA's queue blocks at about 1,000 pending launches, and the clock would then time the GPU. No
 # built-in call launches more than a few kernels.
 CUDA_CALLS_PER_BLOCK = 100
+# The loop runs over a list with an item for each call, so a longer block is timed in parts.
+_MOST_CALLS_AT_ONCE = 1_000_000
 # CPython specializes a function's bytecode over its first few dozen calls.
 _FIRST_WARM_UP_CALLS = 100
+_OWN_COST_BLOCKS = 7
 
 
 class Loop:
@@ -46,26 +50,44 @@ class Loop:
         around: Around = contextlib.nullcontext,
         synchronise: Callable[[], None] | None = None,
         clock: Clock = time.perf_counter_ns,
+        cold: bool = False,
     ) -> None:
-        source = _SOURCE.format(
-            names="".join(f"{name}, " for name in variables),
-            statement=textwrap.indent(statement, " " * 8),
-        )
-        names = dict(namespace or {})
-        exec(compile(source, "<dispatchbench>", "exec"), names)
-        self.function: FunctionType = names["timed_loop"]
-        self._names, self._clock = list(variables), clock
+        """A ``cold`` loop has not run the statement yet."""
+        used = names_in(statement)
+        self._names, self._clock = [name for name in variables if name in used], clock
+        self.function = self._compile(statement, namespace or {})
         self.bind(variables)
         self.around = around
         self._synchronize = synchronise
         self._clock_ns = 0.0
-        with around():
-            self.elapsed_ns(_FIRST_WARM_UP_CALLS)
-        self._clock_ns = statistics.median(self._run(repeat(None, 0)) for _ in range(25))
+        if not cold:
+            with around():
+                self.elapsed_ns(_FIRST_WARM_UP_CALLS)
+        self._clock_ns = statistics.median(self._run(0) for _ in range(25))
 
-    def bind(self, variables: Mapping[str, Any]) -> None:
-        self._with_clock = partial(self.function, *(variables[name] for name in self._names))
-        self._run = partial(self._with_clock, self._clock)
+    def _compile(self, statement: str, namespace: Mapping[str, Any]) -> FunctionType:
+        names = ", ".join(self._names) or "_loop_turn"
+        source = _SOURCE.format(names=names, statement=textwrap.indent(statement, " " * 8))
+        scope = dict(namespace)
+        exec(compile(source, "<dispatchbench>", "exec"), scope)
+        function: FunctionType = scope["timed_loop"]
+        return function
+
+    def bind(self, *variables: Mapping[str, Any]) -> None:
+        """Give the calls these sets of variables in turn, so that no call repeats the last one."""
+        # A variable that the statement does not name may still have to stay alive.
+        self._variables = variables
+        sets = [tuple(each[name] for name in self._names) for each in variables]
+        self._operands = [each[0] for each in sets] if len(self._names) == 1 else sets
+
+    def _next_operands(self, calls: int) -> list[Any]:
+        operands = self._operands
+        cycles, rest = divmod(calls, len(operands))
+        self._operands = operands[rest:] + operands[:rest]
+        return operands * cycles + operands[:rest]
+
+    def _run(self, calls: int) -> Any:
+        return self.function(self._clock, self._next_operands(calls))
 
     def ns_per_call(self, calls: int, warm_up: int = 3) -> float:
         """Time one block, after ``warm_up`` untimed calls that refill the CPU's caches."""
@@ -73,15 +95,26 @@ class Loop:
 
     def blocks(self, blocks: int, calls: int, warm_up: int) -> list[float]:
         """Return the ns per call in each of several back-to-back blocks, after one warm-up."""
-        with self.around():
+        with self.around(), Collector() as collector:
             self.elapsed_ns(warm_up)
-            return [max(self.elapsed_ns(calls), 0.0) / calls for _ in range(blocks)]
+            times_ns = [collector.excluded_from(self.elapsed_ns, calls) for _ in range(blocks)]
+            collecting_ns = collector.finish(warm_up + blocks * calls)
+        return [ns / calls + collecting_ns for ns in times_ns]
+
+    def own_share(self, calls: int) -> float:
+        """Return the share of a block's time that the loop itself takes, and not the statement."""
+        empty, shares = self._compile("pass", {}), []
+        with self.around():
+            for _ in range(_OWN_COST_BLOCKS):
+                empty_ns = empty(self._clock, self._next_operands(calls)) - self._clock_ns
+                shares.append(max(empty_ns, 0.0) / max(self.elapsed_ns(calls), 1.0))
+        return float(statistics.median(shares))
 
     def between(self, mark: Clock, calls: int, warm_up: int) -> None:
         """Run one block, and call ``mark`` where the clock would be read."""
         with self.around():
-            self._run(repeat(None, warm_up))
-            self._with_clock(mark, repeat(None, calls))
+            self._run(warm_up)
+            self.function(mark, self._next_operands(calls))
 
     def calls_in(self, duration_ns: float) -> int:
         fastest_ns = min(self.blocks(3, 20, warm_up=3))
@@ -90,7 +123,10 @@ class Loop:
     def functions(self) -> set[CodeType]:
         """Return the Python functions that one call enters."""
         with self.around():
-            return set(entered_by(partial(self._run, repeat(None, 1)))[1][1:])
+            return set(entered_by(self._one_call())[1][1:])
+
+    def _one_call(self) -> Callable[[], Any]:
+        return partial(self.function, self._clock, self._next_operands(1))
 
     def code_digest(self) -> str:
         """Hash the bytecode that one call runs, and the path that the call takes through it."""
@@ -104,32 +140,30 @@ class Loop:
             digest.update(b"%d," % frame.f_lasti)
             return on_event
 
-        previous = sys.gettrace()
+        previous, call = sys.gettrace(), self._one_call()
         with self.around():
             sys.settrace(on_event)
             try:
-                self._run(repeat(None, 1))
+                call()
             finally:
                 sys.settrace(previous)
         return digest.hexdigest()
 
     def elapsed_ns(self, calls: int) -> float:
         """Return a block's total time, less the clock's cost. Call this inside ``around()``."""
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            if self._synchronize is None:
-                return float(self._run(repeat(None, calls)) - self._clock_ns)
-            total_ns = 0.0
-            for done in range(0, calls, CUDA_CALLS_PER_BLOCK):
-                self._synchronize()
-                launches = min(CUDA_CALLS_PER_BLOCK, calls - done)
-                total_ns += self._run(repeat(None, launches)) - self._clock_ns
-            self._synchronize()
-            return total_ns
-        finally:
-            if collecting:
-                gc.enable()
+        synchronize, total_ns = self._synchronize, 0.0
+        most = CUDA_CALLS_PER_BLOCK if synchronize else _MOST_CALLS_AT_ONCE
+        for done in range(0, calls, most):
+            if synchronize:
+                synchronize()
+            total_ns += self._run(min(most, calls - done)) - self._clock_ns
+        if synchronize:
+            synchronize()
+        return total_ns
+
+
+def names_in(statement: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(statement)) if isinstance(node, ast.Name)}
 
 
 def entered_by(call: Callable[[], Any]) -> tuple[Any, list[CodeType]]:

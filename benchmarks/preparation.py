@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import importlib
 import math
@@ -17,8 +16,11 @@ import torch
 from . import devices, executors, route
 from .case import Case
 from .catalog import OPERANDS
-from .loop import Around, Loop, entered_by
+from .loop import Around, Loop, entered_by, names_in
 from .own_cases import locating_errors
+
+# Calls take turns among this many equal operands, so that a cache of the last call gains nothing.
+_OPERAND_SETS = 4
 
 
 @dataclass(frozen=True)
@@ -48,23 +50,41 @@ def prepare(case: Case) -> Loop:
     # A library under test can change torch's dispatch just by being imported.
     importlib.import_module(os.environ.get("DISPATCHBENCH_PACKAGE") or "torch")
     with locating_errors(case):
-        return _prepare(case)
+        loop = _prepare(case)
+    # A compiled function would be compiled again for some kinds of new operand.
+    if case.executor == executors.EAGER:
+        renew_operands(case, loop)
+        loop.blocks(0, 0, warm_up=_OPERAND_SETS)
+    return loop
 
 
 def renew_operands(case: Case, loop: Loop) -> None:
     """Give a prepared eager case new operands, at new memory addresses."""
     torch.default_generator.manual_seed(0)
     with locating_errors(case), loop.around():
-        loop.bind(_scene(case).variables)
+        loop.bind(*(_scene(case).variables for _ in range(_OPERAND_SETS)))
+
+
+def cold_loop(case: Case) -> Loop:
+    """Return the loop of an eager case, without running its statement even once."""
+    with (around := _around(case))():
+        scene, *others = (_scene(case) for _ in range(_OPERAND_SETS))
+    synchronize = devices.synchronizer(case.device)
+    loop = Loop(scene.statement, scene.variables, scene.namespace, around, synchronize, cold=True)
+    loop.bind(scene.variables, *(other.variables for other in others))
+    return loop
+
+
+def _around(case: Case) -> Around:
+    # A call that mentions `context` enters it itself, so entering is part of the timing.
+    inside = "context" in names_in(case.expression) - case.call._namespace.keys()
+    return (not inside and case.operand.context) or contextlib.nullcontext
 
 
 def _prepare(case: Case) -> Loop:
     expected, _ = _scene(replace(case, operand=OPERANDS["tensor"])).run()
 
-    # A call that mentions `context` enters it itself, so entering is part of the timing.
-    inside = "context" in _names_in(case.expression) - case.call._namespace.keys()
-    around: Around = (not inside and case.operand.context) or contextlib.nullcontext
-    with around():
+    with (around := _around(case))():
         scene = _scene(case)
     if case.executor != executors.EAGER:
         scene, around = _compiled(scene, case.executor)
@@ -103,14 +123,10 @@ def _scene(case: Case) -> _Scene:
 
 def _compiled(scene: _Scene, executor: str) -> tuple[_Scene, Around]:
     """Return a scene that calls the compiled expression, and a guard against recompilation."""
-    used = [name for name in scene.variables if name in _names_in(scene.statement)]
+    used = [name for name in scene.variables if name in names_in(scene.statement)]
     function = eval(f"lambda {', '.join(used)}: {scene.statement}", dict(scene.namespace))
     compiled = executors.compile_with(executor, function)
     compiled.first_call(*(scene.variables[name] for name in used))
     variables = {**scene.variables, "compiled": compiled.function}
     statement = f"compiled({', '.join(used)})"
     return replace(scene, statement=statement, variables=variables), compiled.steady
-
-
-def _names_in(statement: str) -> set[str]:
-    return {node.id for node in ast.walk(ast.parse(statement)) if isinstance(node, ast.Name)}

@@ -1,11 +1,15 @@
 """Unkind machines. The cache's faults are in test_overlay.py."""
 
+import fcntl
 import json
 import os
+import pty
 import re
 import resource
 import signal
+import struct
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -123,3 +127,64 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         hooks._write_whole(half_of_it, str(kept), {})
     assert (os.listdir(), kept.read_text()) == (["kept.json"], "old")
+
+
+@pytest.mark.slow
+def test_damaged_cache_entries_are_made_again(tmp_path):
+    repo, workspace = library(tmp_path / "lib"), Workspace(tmp_path / "home", None)
+    command = ("dispatchbench", "compare", "main", "WORKTREE", *OWN, "--max-time=0.1")
+    workspace.run(*command, cwd=repo, check=True)
+    cache = workspace.folder / "cache"
+    names = ("_tensor.*.pyc", "overrides.*.pyc", "socket.*.pyc", "*.calibration")
+    sound = {file: file.read_bytes() for name in names for file in cache.rglob(name)}
+    for number, (file, data) in enumerate(sound.items()):
+        half = len(data) // 2
+        file.write_bytes(data[:half] + bytes(len(data) - half) * (number % 2))
+    workspace.run(*command, cwd=repo, check=True)
+    assert len(sound) >= len(names)
+    assert not any(file.read_bytes().endswith(bytes(50)) for file in sound)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", ["dispatchbench compare", "asv continuous"])
+def test_a_lost_terminal_keeps_what_was_measured(workspace, program):
+    longer = ["--margin=0.001", "--max-time=600"] if "compare" in program else ["-a", "rounds=500"]
+    command = [*program.split(), "base", "noop", "-b", "^add/tensor/cpu", *longer]
+    pid, terminal = pty.fork()
+    if not pid:
+        os.chdir(workspace.folder)
+        os.execvpe(command[0], command, workspace.environ)
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
+    shown = b""
+    while not re.search(rb"decided after [1-9]", shown):
+        shown += os.read(terminal, 65536)
+    os.close(terminal)
+    os.kill(pid, signal.SIGHUP)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 130
+    (saved,) = [*workspace.folder.rglob("report.json"), *workspace.folder.rglob("*.comparison")]
+    document = json.loads(saved.read_text())
+    assert (document["partial"], document["cases"][0]["head_rounds"] > 0) == (True, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("program", "module"),
+    [
+        ("dispatchbench compare", "argparse"),
+        ("dispatchbench compare", "numpy._core.multiarray"),
+        ("asv continuous", "dispatchbench.comparison.engine"),
+    ],
+)
+def test_ctrl_c_while_the_command_is_imported_is_no_traceback(workspace, program, module):
+    (workspace.folder / "sitecustomize.py").write_text(
+        "import signal, sys\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "class Hook:\n"
+        "    def find_spec(name, *rest):\n"
+        f"        if name == {module!r}: signal.raise_signal(signal.SIGINT)\n"
+        "sys.meta_path.insert(0, Hook)\n"
+    )
+    workspace.environ["PYTHONPATH"] = str(workspace.folder)
+    done = workspace.run(*program.split(), "base", "noop")
+    assert done.returncode in (130, -signal.SIGINT)
+    assert done.stderr == "dispatchbench: interrupted\n"

@@ -23,7 +23,7 @@ import psutil
 
 from dispatchbench.stats.statistics import middle_mean
 
-from . import builds, continuous, counted, history, installs, paired, scans, simulation, torch_repo
+from . import builds, continuous, counted, hidden_costs, history, installs, paired, scans, simulation, torch_repo
 from .figures import Figure, print_table, running, span
 from .workspace import PROJECT, Workspace
 
@@ -116,6 +116,9 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "slow-c": builds.slow_c,
     "noop-c": builds.noop_c,
     "releases": builds.releases,
+    "hidden-costs": hidden_costs.library,
+    "added-case": hidden_costs.added_case,
+    "added-time": hidden_costs.added_time,
     "speed": continuous.speed,
     "simulation": simulation.risks,
     "compare-slow-hook": paired.slow_hook,

@@ -174,7 +174,7 @@ def monai(repo: Path) -> Iterator[Figure]:
 
 def speed(repo: Path) -> Iterator[Figure]:
     """The release, `compare` and `asv continuous`, one after another in random order."""
-    release = _release(repo.parent / "release")
+    release = importable(repo.parent / "release", _RELEASE)
     for head in ("noop", "slow-hook"):
         # Both versions find the commits prepared, and this machine calibrated.
         _workspace(repo, repo.parent).run("dispatchbench", "compare", "base", head, "--max-time=1")
@@ -196,10 +196,10 @@ def speed(repo: Path) -> Iterator[Figure]:
             yield Figure(f"{head}: {ours} over {theirs}", f"{ratio:.2f}", ratio <= most)
 
 
-def _release(folder: Path) -> Path:
-    """A folder from which the release can be imported."""
+def importable(folder: Path, commit: str) -> Path:
+    """A folder from which that commit of dispatchbench can be imported."""
     archive = folder.with_suffix(".tar")
-    subprocess.run(["git", "archive", "-o", archive, _RELEASE], cwd=PROJECT, check=True)
+    subprocess.run(["git", "archive", "-o", archive, commit], cwd=PROJECT, check=True)
     shutil.unpack_archive(archive, folder)
     (folder / "benchmarks").rename(folder / "tools" / "dispatchbench" / "suite")
     return folder / "tools"

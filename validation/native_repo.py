@@ -8,7 +8,7 @@
 import sys
 from pathlib import Path
 
-from .torch_repo import commit, git, write
+from .torch_repo import make_tagged
 
 PACKAGE = "fastunits"
 BUILD = "python setup.py --quiet build_ext --inplace"
@@ -96,16 +96,7 @@ install(TARGETS _native DESTINATION fastunits)
 
 
 def make(repo: Path, more_files: dict[str, str] | None = None) -> Path:
-    for name, text in {**_FILES, **(more_files or {})}.items():
-        write(repo / name, text)
-    git(repo, "init", "-q", "-b", "main")
-    commit(repo, "base", day=1)
-    for tag, (name, old, new) in _CHANGES.items():
-        git(repo, "checkout", "-q", "--detach", "base")
-        write(repo / name, _FILES[name].replace(old, new))
-        commit(repo, tag)
-    git(repo, "checkout", "-q", "main")
-    return repo
+    return make_tagged(repo, {**_FILES, **(more_files or {})}, _CHANGES)
 
 
 if __name__ == "__main__":

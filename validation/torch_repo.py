@@ -90,6 +90,20 @@ def write(path: Path, text: str) -> None:
     path.write_text(text, encoding="utf-8")
 
 
+def make_tagged(repo: Path, files: Mapping[str, str], changes: Mapping[str, tuple[str, str, str]]) -> Path:
+    """Commit the files as `base`, and tag a child of it for each replacement of text in a file."""
+    for name, text in files.items():
+        write(repo / name, text)
+    git(repo, "init", "-q", "-b", "main")
+    commit(repo, "base", day=1)
+    for tag, (name, old, new) in changes.items():
+        git(repo, "checkout", "-q", "--detach", "base")
+        write(repo / name, files[name].replace(old, new))
+        commit(repo, tag)
+    git(repo, "checkout", "-q", "main")
+    return repo
+
+
 def make_base(repo: Path) -> None:
     installed = package_dir("torch")
     repo.mkdir(parents=True)

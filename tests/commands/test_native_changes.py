@@ -42,6 +42,9 @@ def test_asv_continuous_names_the_function_its_caller_and_the_python_call(repo, 
     row = rf"\| `look_up_unit \(.*\| `check` \| `fastunits._native.check` in `{HOOK}` \|.* 100% \|"
     assert (done.returncode, bool(re.search(row, done.stdout))) == (1, True), done.stdout
 
+    assert "cases run changed native lines in `csrc/native.c`" not in done.stdout
+    assert "whether any case uses the change is unknown: `csrc/native.c`" in done.stdout
+
     # The stored run outlives the build, and reads the other way around too.
     build(repo, "noop-c")
     status, _, cases = report(user, "slow-c-huge", "base")
@@ -58,6 +61,17 @@ def test_counts_of_stripped_builds_blame_the_python_call_and_say_how_to_get_symb
     assert done.returncode == 1, done.stderr
     assert "| native code under `fastunits._native.check` |" in done.stdout
     assert ("without stripping" in done.stdout, "timed_loop" in done.stdout) == (True, False)
+
+
+@needs_valgrind
+def test_counts_show_which_changed_native_files_ran(repo, user):
+    source = repo / native_repo.SOURCE
+    source.write_text(source.read_text().replace("last_row += operand", "last_row ^= operand"))
+    (repo / "csrc" / "unused.h").write_text("int unused;")
+    flags = ("--build", f"CFLAGS=-g {native_repo.BUILD}", "--instrument=instructions", "-b", CASE)
+    done = user.run("dispatchbench", "compare", "base", "WORKTREE", *flags, "--format=json")
+    ran = {each["file"]: each["cases"] for each in json.loads(done.stdout)["changed_files"]}
+    assert ran == {native_repo.SOURCE: [CASE], "csrc/unused.h": []}
 
 
 def test_without_valgrind_the_native_code_is_sampled(user, tmp_path):

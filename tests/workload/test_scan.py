@@ -164,3 +164,29 @@ def test_each_examples_fix_ends_its_pattern_and_keeps_its_result(name, pattern):
         found.append([each["id"] for each in done.to_json()["patterns"]])
     assert found == [[pattern], []]
     assert results[0] == results[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "fork",
+    [
+        "if not os.fork(): linger()",
+        "multiprocessing.get_context('fork').Process(target=linger).start()",
+    ],
+)
+def test_a_child_that_outlives_the_script_does_not_hold_up_the_report(start, tmp_path, fork):
+    source = f"""{HOT}
+import multiprocessing, os, time
+def linger():
+    for _ in range(3000):
+        os.path.exists("stop") or time.sleep(0.1)
+    os._exit(0)
+{fork}
+"""
+    process = start(source, "--format=json")
+    try:
+        document = json.loads(process.communicate(timeout=100)[0])
+    finally:
+        (tmp_path / "stop").touch()
+    assert (process.returncode, document["entries"]) == (0, 150)
+    assert ("still-running" in str(document["warnings"])) == ("multiprocessing" in fork)

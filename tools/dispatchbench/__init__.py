@@ -4,10 +4,11 @@ Apart from ``child`` and ``suite``, this runs in the controlling process, which 
 """
 
 import sys
-from typing import TYPE_CHECKING
 
 from .base.moved import MovedModules
 
+# Importing `typing` would double the time in which the command cannot yet handle Ctrl-C.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .workload.context_manager import scan
 

@@ -1,6 +1,7 @@
 """The ``dispatchbench`` command."""
 
 import argparse
+import contextlib
 import importlib
 import os
 import signal
@@ -10,6 +11,7 @@ from typing import TextIO
 
 from . import __version__
 from .base.errors import Error, Exit, crash_message, describe_os_error
+from .base.signals import interruptible, uninterrupted
 from .base.text import escape_unencodable_output
 
 _COMMANDS = {
@@ -31,8 +33,9 @@ def make_parser(only: str = "") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dispatchbench",
         description="Measure PyTorch's dispatch overhead, and find what changed it.",
-        epilog="Exit status: 0 for success, 1 if a case is slower, 2 for bad input or an "
-        "unexpected error, 3 if a case or a scanned script failed, 130 if interrupted.",
+        epilog="Exit status: 0 for success, 1 if a case is slower or leaves more memory behind, "
+        "2 for bad input, an unexpected error or a run that measured nothing, 3 if a case or a "
+        "scanned script failed, 4 from --strict, 130 if interrupted.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -56,14 +59,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     escape_unencodable_output()
     argv = sys.argv[1:] if argv is None else argv
     try:
-        args = make_parser(*argv[:1]).parse_args(argv)
-        status = args.execute(args)
+        with interruptible():
+            # An extension module turns an interrupt during its import into another error.
+            with uninterrupted():
+                parser = make_parser(*argv[:1])
+            args = parser.parse_args(argv)
+            status = args.execute(args)
         sys.stdout.flush()
     except Error as error:
         print(f"dispatchbench: {error}", file=sys.stderr)
         return error.status
     except KeyboardInterrupt:
-        print("dispatchbench: interrupted", file=sys.stderr)
+        with contextlib.suppress(OSError):
+            print("dispatchbench: interrupted", file=sys.stderr)
+        _discard_if_stuck(sys.stderr)
         return Exit.INTERRUPTED
     except BrokenPipeError:
         _discard_if_stuck(sys.stdout, sys.stderr)

@@ -17,7 +17,7 @@ from benchmarks import counting
 from benchmarks.catalog import CASES
 from benchmarks.loop import Loop
 from benchmarks.preparation import prepare as prepare_loop
-from dispatchbench.instruments.callgrind import parsing
+from dispatchbench.instruments.callgrind import parsing, valgrind
 from dispatchbench.instruments.callgrind.counts import Count, Trace
 from dispatchbench.instruments.callgrind.prices import ALLOCATION_PRICE
 from dispatchbench.instruments.callgrind.rule import THRESHOLD, VARIES, change
@@ -294,3 +294,25 @@ def test_bad_input_gets_one_message(cli, monkeypatch, arguments, cause):
     monkeypatch.setenv("PATH", "/nowhere")
     status, out, err = cli(*arguments)
     assert (status, out, err.count("\n"), cause in err) == (2, "", 1, True)
+
+
+def test_the_lines_that_ran_are_followed_through_relative_numbers_and_inlined_files():
+    text = (
+        "fl=(1) /build/../src/csrc/a.c\nfn=(1) f\n10 3\n+2 1\ncfi=(2) /src/b.h\ncfn=(2) g\n"
+        "calls=1 +50\n* 9\nfi=(2)\n+30 1\nfe=(1)\n-28 2\nfl=(3) /src/other/a.c\nfn=(3) h\n7 1\n"
+    )
+    assert parsing.lines_run(text, ["csrc/a.c", "b.h"]) == {"csrc/a.c": {10, 12, 14}, "b.h": {42}}
+
+
+@needs_valgrind
+@pytest.mark.slow
+def test_a_python_with_few_version_tags_goes_on_counting_in_a_new_process(monkeypatch):
+    monkeypatch.setattr(valgrind, "_LIMITS_VERSION_TAGS", (3, 0))
+    monkeypatch.setattr(valgrind, "_MOST_BLOCKS_IN_A_PROCESS", 4)
+    resolver, case, pids = Resolver(None, "torch"), "add/subclass/cpu", []
+    counter = Counter(Valgrind.find(), prepare(resolver, resolver.installed()), [case], 10, (5, 5))
+    count_block = counter._block
+    counter._block = lambda w, *a, **k: pids.append(w.pid) or count_block(w, *a, **k)
+    counter.run()
+    blocks = counter.counts[case].blocks
+    assert (len(set(pids)), len(blocks), max(blocks) < 1.02 * min(blocks)) == (2, 5, True)

@@ -54,9 +54,9 @@ class Machine:
         finally:
             self.alive -= 2
 
-    def run(self, limits=NO_LIMITS, seed=1, cores=(None,), watch=lambda: None):
+    def run(self, limits=NO_LIMITS, seed=1, cores=(None,), watch=lambda: None, first=()):
         cases = [case for case in self.head if case != "load"]
-        self.schedule = Schedule(cases, Rule(len(cases)), limits, clock=lambda: self.now)
+        self.schedule = Schedule(cases, Rule(len(cases)), limits, lambda: self.now, first)
         self.infos, plan = {case: info(case) for case in cases}, Plan(TIMEOUT_S, {"wide": 8000})
         self.lanes = PairRunner(
             self.schedule, self.start_pair, "torch", cores, seed, plan, self.infos
@@ -92,6 +92,7 @@ class FakeWorker:
             "time_blocks": [self.ns(case)],
             "can_fork": not machine.threads,
             "round": {"reference": "wide", "ratio": 0.5},
+            "loop_share": 0.0,
             "code_digest": case.startswith("same") or self.side,
         }.get(self.request)
 
@@ -143,6 +144,13 @@ def test_compiled_and_cuda_cases_get_pairs_of_their_own_which_are_never_forked()
         == TIMEOUT_S
     )
     assert machine.timeouts["prepare", "a/compile"] > TIMEOUT_S
+
+
+def test_the_cases_that_run_a_changed_line_get_the_time_first():
+    machine = Machine({"a": takes(4000), "b/compile": takes(5000), "c/thunder": takes(4000)})
+    changes = machine.run(Limits(deadline=6 * START_S + 1), first={"b/compile"})
+    assert [change.verdict for change in changes.values()] == ["inconclusive", "slower", "inconclusive"]
+    assert [trial.case for trial in machine.schedule.trials[:4]] == ["b/compile"] * 4
 
 
 def test_a_process_with_threads_is_repeated_without_forks():

@@ -6,7 +6,12 @@ asv finds our environment and repository classes because they subclass its own. 
 extension points, so ``hooks`` wraps some of its functions and ``pyproject.toml`` caps its version.
 """
 
-from . import environment, hooks, repo
+from ..base.signals import quiet_interrupts, uninterrupted
+
+# asv prints a traceback for Ctrl-C, and importing the plugin takes a noticeable time.
+quiet_interrupts()
+with uninterrupted():
+    from . import environment, hooks, repo
 
 __all__ = ["environment", "repo", "setup"]
 

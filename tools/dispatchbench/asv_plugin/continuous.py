@@ -23,8 +23,8 @@ from ..asv_results import paired_runs, writing
 from ..asv_results.notes import CaseNote
 from ..base.case_id import BENCHMARK_PREFIX, case_of
 from ..base.errors import Exit, InputError
-from ..base.signals import interruptible, uninterrupted
-from ..base.text import for_side, some
+from ..base.signals import uninterrupted
+from ..base.text import code, for_side, some
 from ..comparison import engine
 from ..comparison.model import CaseChange, Comparison
 from ..comparison.profiling import needs_native, unexplained, with_worst_profiled
@@ -62,6 +62,7 @@ def continuous(
             args.factor = math.inf  # Otherwise asv would judge one round by its ratio alone.
         return original()
 
+    invocation.pair, strict = pair, _is_strict()
     invocation.resolver.check_comparable(*pair)
     log.flush()
     started += invocation.resolver.build_missing(*pair)
@@ -88,6 +89,7 @@ def continuous(
             timing = Timing(_settings(invocation, args, machine.machine, env, started))
             comparison = _measure(invocation, pair, our_cases, timing, args, machine.machine)
             with uninterrupted():
+                benchmarks.update(_added_benchmarks(invocation, comparison))
                 file = _store(invocation, comparison, timing, stored, benchmarks, append)
             comparisons[file] = comparison
         tables.append(verdicts.Table(stored, comparison, benchmarks))
@@ -100,10 +102,30 @@ def continuous(
     worse, better = verdicts.print_tables(conf, args, tables, invocation.quick)
     failed |= any(comparison.having("failed") for comparison in comparisons.values())
     partial = any(comparison.partial for comparison in comparisons.values())
-    _print_closing_line(worse, better, failed, partial)
+    worse |= any(comparison.regressed for comparison in comparisons.values())
+    nothing = not others and all(each.nothing_measured for each in comparisons.values())
+    unproven = any(each.strict_status == Exit.UNPROVEN for each in comparisons.values())
+    _print_closing_line(worse, better, failed, partial, nothing)
+    if any(each.changes_not_run for each in comparisons.values()):
+        color_print("SOME CHANGED CODE WAS NOT RUN.", "yellow")
     if comparisons:
         _print_summaries(comparisons, typed, args, list(others))
-    return int(Exit.INTERRUPTED) if partial else _FAILED if failed else int(worse)
+    if partial or failed or nothing:
+        return int(Exit.INTERRUPTED) if partial else _FAILED
+    return int(worse or (Exit.UNPROVEN if strict and unproven else Exit.OK))
+
+
+def _is_strict() -> bool:
+    if (setting := os.environ.get("DISPATCHBENCH_STRICT", "")) not in ("", "0", "1"):
+        raise InputError(f"`DISPATCHBENCH_STRICT` is {code(setting)}. Use `1` or `0`.")
+    return setting == "1"
+
+
+def _added_benchmarks(invocation: Invocation, comparison: Comparison) -> dict[str, Any]:
+    """Return the benchmarks of the cases that the diff chose, so that asv stores and shows them."""
+    assert invocation.discovered is not None
+    found = {benchmark["name"]: benchmark for benchmark in invocation.discovered[0]}
+    return {name: found[name] for name in found if case_of(name) in comparison.added_cases}
 
 
 def _run_others(invocation: Invocation, conf: Any, args: Namespace, names: list[str]) -> bool:
@@ -143,9 +165,11 @@ def _measure(
     args: Namespace,
     machine: str,
 ) -> Comparison:
-    cases = Choice.exactly(filter(None, map(case_of, names)))
+    cases = invocation.choice
+    if cases.patterns:
+        cases = Choice.exactly(filter(None, map(case_of, names)))
     log.flush()
-    with interruptible(), watching(timing.announcement) as watch:
+    with watching(timing.announcement) as watch:
         comparison = engine.compare(*pair, cases, timing, invocation.preparer, watch)
     if needs_native(comparison) and not comparison.partial:
         comparison = _sampled(comparison, invocation, pair)
@@ -160,9 +184,8 @@ def _sampled(
 ) -> Comparison:
     """Sample the native code of the worst case. After Ctrl-C, the timings are still stored."""
     try:
-        with interruptible():
-            base, head = invocation.preparer.sides(*pair)
-            return with_worst_profiled(comparison, (base, head), None, progress, True, False)
+        sides = invocation.preparer.pair(*pair)
+        return with_worst_profiled(comparison, sides, None, progress, True, False)
     except KeyboardInterrupt:
         return engine.interrupted(comparison)
 
@@ -193,7 +216,8 @@ def _store(
     for side, provenance, results in sides:
         notes = rounds.notes_for(results, provenance)
         for case in comparison.cases:
-            if note := _note(case, timing, side, run_id):
+            known = BENCHMARK_PREFIX + case.id in benchmarks
+            if known and (note := _note(case, timing, side, run_id)):
                 writing.add(results, benchmarks[BENCHMARK_PREFIX + case.id], note, append)
                 rounds.add_note(notes, results, case.id, note)
         results.save(str(invocation.results_dir))
@@ -211,7 +235,7 @@ def _note(case: CaseChange, timing: Timing, side: str, run_id: str) -> CaseNote 
     return writing.note_of(trials, side, run_id) if trials else None
 
 
-def _print_closing_line(worse: bool, better: bool, failed: bool, partial: bool) -> None:
+def _print_closing_line(worse: bool, better: bool, failed: bool, partial: bool, nothing: bool) -> None:
     """Print asv's closing lines, which scripts read. Never call an incomplete run unchanged."""
     color_print("")
     if worse or better:
@@ -222,7 +246,9 @@ def _print_closing_line(worse: bool, better: bool, failed: bool, partial: bool) 
         color_print("SOME BENCHMARKS FAILED.", "red")
     if partial:
         color_print("THE RUN WAS INTERRUPTED.", "red")
-    if not (worse or better or failed or partial):
+    if nothing:
+        color_print("NOTHING WAS MEASURED.", "red")
+    if not (worse or better or failed or partial or nothing):
         color_print("BENCHMARKS NOT SIGNIFICANTLY CHANGED.", "green")
 
 

@@ -35,10 +35,16 @@ def discover(
         if any(isinstance(env, OverlayEnvironment) for env in environments):
             commit_hashes = commit_hashes or [repo.get_hash_from_name(conf.branches[0])]
             sides = _prepare(invocation, commit_hashes)
+        # If the head breaks the cases file, the base says which cases there are.
+        usable = [side for side in sides if not side.cases_error]
+        if len(usable) < len(sides):
+            commit_hashes = [side.provenance.id for side in usable]
         found = list(original(conf, repo, environments, commit_hashes, check=check).values())
-        cases = (sides[0] if sides else invocation.installed_side()).cases
+        cases = (usable[0] if usable else invocation.installed_side()).cases
         ids, others = _choose(invocation.choice, cases, lambda r: Benchmarks(conf, found, regex=r))
         invocation.discovered = found, ids, others
+        selected = Benchmarks(conf, found, regex=[*others, "^$"])
+        invocation.nothing_runs = not selected and all(cases[case].skip_reason for case in ids)
         _warn(sides, ids)
 
     found, ids, others = invocation.discovered
@@ -57,6 +63,8 @@ def _prepare(invocation: Invocation, target_ids: list[str]) -> list[Side]:
     # In a longer range, each commit is prepared when asv reaches it, so that it can fail alone.
     first = targets if len(targets) <= 2 else targets[:1]
     log.info(f"Preparing {' and '.join(printable(target.name) for target in reversed(first))}")
+    if invocation.pair:
+        return list(reversed(invocation.preparer.pair(*invocation.pair)))
     return invocation.preparer.sides(*first)
 
 

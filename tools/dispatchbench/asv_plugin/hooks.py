@@ -22,8 +22,10 @@ from ..asv_results import asv_config
 from ..asv_results.reading import read
 from ..base.case_id import ID_PATTERN, case_of
 from ..base.errors import Error, Exit, InputError, crash_message, describe_os_error
+from ..base.signals import interruptible
 from ..base.storage import check_writable, replacing
 from ..base.text import escape_unencodable_output
+from ..render.progress import progress
 from ..targets.resolve import Resolver
 from ..targets.selection import Choice
 from . import continuous, discovery, rounds, site, spawner, verdicts
@@ -68,6 +70,18 @@ def _write_whole(original: Callable[..., None], path: str, *arguments: Any, **op
 def _run_command(command: type, original: Callable[..., Any], conf: Any, args: Namespace) -> Any:
     escape_unencodable_output()
     try:
+        with interruptible():
+            return _run_reporting_errors(command, original, conf, args)
+    except KeyboardInterrupt:
+        log.flush()
+        progress("dispatchbench: interrupted")
+        return int(Exit.INTERRUPTED)
+
+
+def _run_reporting_errors(
+    command: type, original: Callable[..., Any], conf: Any, args: Namespace
+) -> Any:
+    try:
         invocation = _begin(conf, args)
         if command is Profile:
             _refuse_our_cases(args.benchmark)
@@ -80,11 +94,16 @@ def _run_command(command: type, original: Callable[..., Any], conf: Any, args: N
             check_writable(invocation.results_dir / "benchmarks.json")
         if wrapper := {Continuous: continuous.continuous, Compare: verdicts.compare}.get(command):
             return wrapper(invocation, conf, args, partial(original, conf, args))
-        return original(conf, args)
+        status = original(conf, args)
+        if command is run.Run and invocation.nothing_runs and not invocation.just_discover:
+            raise InputError("Nothing was measured, because every chosen case was skipped.")
+        return status
     # asv exits 1 on any error, but 1 from `asv continuous` must mean that a case is slower.
     except Error as error:
         log.error(str(error))
     except util.UserError as error:
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
         if command is not Continuous:
             raise
         log.error(str(error))

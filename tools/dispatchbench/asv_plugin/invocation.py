@@ -24,6 +24,10 @@ class Invocation:
     flags: list[str]
     """The flags that are needed to repeat the command."""
     just_discover: bool = False
+    pair: tuple[Target, Target] | None = None
+    """The base and the head of `asv continuous`."""
+    nothing_runs: bool = False
+    """Whether every chosen benchmark is a case that this machine must skip."""
     only_others: bool = False
     """Hides our cases from asv while it runs the user's own benchmarks for `asv continuous`."""
     discovered: tuple[list[Any], list[str], list[str]] | None = None

@@ -18,7 +18,8 @@ def note_of(trials: Sequence[Trial], side: str, run_id: str) -> CaseNote:
         assert trial.reference_ns is not None
         ratio, raw_ns = trial.base_ratio, trial.raw_ns(side)
         if side == "head":
-            ratio = trial.head_ratio or ratio * (1 + trial.estimate.typical)
+            # As in `asv run`, a stored time includes the loop's own cost.
+            ratio = trial.head_ratio or ratio * (1 + trial.estimate.typical * trial.statement_share)
         rounds.append(RoundNote(run_id, raw_ns, ratio, trial.reference_ns))
     return CaseNote(rounds=tuple(rounds), reference=trials[0].reference)
 

@@ -11,6 +11,7 @@ class Exit(IntEnum):
     REGRESSION = 1
     BAD_INPUT = 2
     CASE_FAILED = 3
+    UNPROVEN = 4
     INTERRUPTED = 130
 
 

@@ -1,6 +1,6 @@
 """Run a script that imports the given packages from the given folders, whatever is installed.
 
-    python launch.py '{"torch": "/folder/that/holds/it"}' SCRIPT [ARGS]
+    python launch.py '{"folders": {"torch": "/folder/that/holds/it"}, ...}' SCRIPT [ARGS]
 
 ``sys.path`` cannot do this: an editable install is an import hook, which takes precedence.
 """
@@ -8,23 +8,83 @@
 from __future__ import annotations
 
 import atexit
+import binascii
 import gc
 import json
 import os
 import runpy
 import sys
 from collections.abc import Container, Sequence
-from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder
+from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder, SourceFileLoader
+from types import FrameType
 from typing import Any
+
+NOT_FROM_THE_COMMIT = "is a module of the repository, but would be imported from"
+
+
+class ForeignImport(Exception):
+    """This is not an ``ImportError``, which the code under test might catch."""
+
+    @property
+    def user_message(self) -> str:
+        return str(self)
 
 
 class _PinnedFinder:
-    def __init__(self, folders: dict[str, str]) -> None:
-        self._folders = folders
+    """Serves the pinned packages, and keeps them from importing the repository's other modules."""
+
+    def __init__(self, folders: dict[str, str], checkout: str | None, tracked: dict[str, str]) -> None:
+        self._folders, self._tracked = folders, tracked
+        self._roots = [checkout, os.path.join(checkout, "src")] if checkout else []
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> Any:
-        folder = self._folders.get(name)
-        return None if folder is None else PathFinder.find_spec(name, [folder])
+        if name in self._folders:
+            return PathFinder.find_spec(name, [self._folders[name]])
+        if name in self._tracked and self._importer().partition(".")[0] in self._folders:
+            self._refuse_if_tracked(name)
+        return None
+
+    @staticmethod
+    def _importer() -> str:
+        frame: FrameType | None = sys._getframe(2)
+        while frame and "importlib" in str(frame.f_globals.get("__name__")).partition(".")[0]:
+            frame = frame.f_back
+        name = str(frame and frame.f_globals.get("__name__"))
+        return "" if name.startswith("asv_runner") else name
+
+    def _refuse_if_tracked(self, name: str) -> None:
+        others = (f for f in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(f, "find_spec"))
+        if (spec := next(filter(None, (f.find_spec(name, None) for f in others)), None)) is None:
+            return
+        folders = list(spec.submodule_search_locations or ())
+        kind = "folder" if not spec.origin else "package" if folders else "module"
+        for place in map(os.path.realpath, folders or filter(None, [spec.origin])):
+            # An installed library may only share its name with a folder of scripts.
+            if os.path.dirname(place) in self._roots or kind == self._tracked[name] != "folder":
+                raise ForeignImport(f"{name} {NOT_FROM_THE_COMMIT} {place}, not from the commit")
+
+
+def _cache_bytecode_in(folder: str) -> None:
+    """Give each cached file a checksum. Python compiles a file again if it cannot read the cache."""
+    read, write = SourceFileLoader.get_data, SourceFileLoader.set_data
+
+    def checksum(data: bytes) -> bytes:
+        return binascii.crc32(data).to_bytes(4, "big")
+
+    def get_data(loader: SourceFileLoader, path: str) -> bytes:
+        data = read(loader, path)
+        if not str(path).startswith(folder):
+            return data
+        if checksum(data[:-4]) != data[-4:]:
+            raise OSError(f"{path} is damaged")
+        return data[:-4]
+
+    def set_data(loader: SourceFileLoader, path: str, data: Any, **options: Any) -> None:
+        write(loader, path, data + checksum(data) if path.startswith(folder) else data, **options)
+
+    SourceFileLoader.get_data = get_data  # type: ignore[assignment, method-assign]
+    SourceFileLoader.set_data = set_data  # type: ignore[assignment, method-assign]
+    sys.pycache_prefix, sys.dont_write_bytecode = folder, False
 
 
 class _FilteredFinder:
@@ -47,10 +107,12 @@ class _FilteredFinder:
 
 
 def main() -> None:
-    folders = json.loads(sys.argv[1])
+    plan = json.loads(sys.argv[1])
+    folders = plan["folders"]
+    _cache_bytecode_in(plan["bytecode"])
     standard = (BuiltinImporter, FrozenImporter, PathFinder)
     rest: list[Any] = [f if f in standard else _FilteredFinder(f, folders) for f in sys.meta_path]
-    sys.meta_path[:] = [_PinnedFinder(folders), *rest]
+    sys.meta_path[:] = [_PinnedFinder(folders, plan["checkout"], plan["tracked"]), *rest]
 
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]

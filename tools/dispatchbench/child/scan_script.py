@@ -6,6 +6,7 @@ python scan_script.py '{"output": FILE, "scan": true, ...}' SCRIPT [ARGS]
 from __future__ import annotations
 
 import builtins
+import contextlib
 import importlib
 import importlib.util
 import json
@@ -15,6 +16,7 @@ import sys
 import threading
 import time
 import traceback
+from functools import partial
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
@@ -69,8 +71,9 @@ class _Run:
             _log(text.rstrip())
         found = self._probe.findings(_log, benchmark=not interrupted) if self._probe else {}
         result = {"seconds": seconds, "traceback": text, "interrupted": interrupted, "found": found}
-        with open(self._output, "w", encoding="ascii") as file:
+        with open(f"{self._output}.partial", "w", encoding="ascii") as file:
             json.dump(result, file)
+        os.replace(file.name, self._output)
 
 
 def _run_as_main(file: str) -> None:
@@ -92,7 +95,8 @@ def _probe(options: dict[str, Any]) -> Any:
 
 def _log(text: str) -> None:
     """Write to file descriptor 2, because the script may have replaced or closed ``sys.stderr``."""
-    os.write(2, f"{text}\n".encode(errors="backslashreplace"))
+    with contextlib.suppress(OSError):
+        os.write(2, f"{text}\n".encode(errors="backslashreplace"))
 
 
 def _traceback(error: BaseException) -> str:
@@ -103,9 +107,19 @@ def _traceback(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, frames))
 
 
+def _hang_up(script: int, number: int, frame: object) -> None:
+    """Ignore the signal in the script's own process, and leave its forks as they would be."""
+    if os.getpid() != script:
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+
 def main() -> None:
     run = _Run(json.loads(sys.argv[1]))
     del sys.argv[:2]
+    # A lost terminal sends this to the script too. The controlling process interrupts it instead.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, partial(_hang_up, os.getpid()))
     if os.path.realpath(sys.path[0]) == _HERE:
         sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
     run.run(sys.argv[0])

@@ -1,6 +1,6 @@
 """Answer the controlling process's requests, one JSON line each way, until it disconnects.
 
-    python launch.py FOLDERS worker.py SUITE_DIR SOCKET_FD
+    python launch.py PLAN worker.py SUITE_DIR SOCKET_FD
 
 Each method of ``Requests`` handles one request. Only the requests that need torch import it.
 """
@@ -24,7 +24,7 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from typing import Any
 from urllib.parse import unquote
@@ -126,8 +126,8 @@ class Requests:
     def python_build(self) -> str:
         return sys.version
 
-    def load(self, package: str) -> dict[str, Any]:
-        """Import torch and the package. Return the package's loaded files, and version details."""
+    def load(self, package: str, siblings: Sequence[str] = ()) -> dict[str, Any]:
+        """Import torch and the package. Return versions, and its and its siblings' loaded files."""
         with _importing(self._channel):
             import torch
 
@@ -135,7 +135,7 @@ class Requests:
         files = {
             name: vars(module).get("__file__")
             for name, module in list(sys.modules.items())
-            if name.partition(".")[0] == package and hasattr(module, "__dict__")
+            if name.partition(".")[0] in (package, *siblings) and hasattr(module, "__dict__")
         }
         return {
             # torch gives some synthetic modules, such as torch.ops, a made-up relative file name.
@@ -215,6 +215,13 @@ class Requests:
             return "stopped"
         except alternation.OtherSideHung:
             return "hung"
+
+    def loop_share(self, case: str, calls: int) -> Any:
+        return self._loops[case].own_share(calls)
+
+    def inspect(self, **arguments: Any) -> Any:
+        beat = _Heartbeat(self._channel).beat
+        return _suite("inspection").inspect(_case, beat=beat, **arguments)
 
     def code_digest(self, case: str) -> Any:
         return self._loops[case].code_digest()

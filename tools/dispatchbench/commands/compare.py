@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..base.errors import Exit, InputError
-from ..base.signals import interruptible, uninterrupted
+from ..base.signals import uninterrupted
 from ..base.storage import new_run_dir
 from ..base.text import code
 from ..comparison import engine
@@ -40,12 +40,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=_margin,
         metavar="SIZE",
         help="a case that is not slower or faster is unchanged if it is surely within SIZE: "
-        f"50ns, 200instructions, 1%%, or 50ns,1%% for the larger (default for times: {margin})",
+        f"50ns, 200instructions, 1%%, or 50ns,1%% for the larger (default for times: {margin}, "
+        "but at most 10%%)",
     )
     parser.add_argument(
         "--max-time",
         **flags.SECONDS,
-        help="time limit for the run, apart from building, counting, profiling and hung cases "
+        help="time limit for the run, apart from building, inspecting, counting, profiling and hung cases "
         f"(default: {SECONDS_PER_CASE} s for each case, up to {MOST_SECONDS} s, and half as long "
         "again if a change still needs confirming)",
     )
@@ -68,16 +69,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a shell command that builds the package; it runs in a scratch copy of each side that "
         "has no binaries yet, and the result is kept as a snapshot (default: $DISPATCHBENCH_BUILD)",
     )
+    flags.add_strict(parser)
     target_flags.add_repository(parser)
     flags.add_format(parser, default="markdown")
 
 
 def execute(args: Namespace) -> Exit:
-    with interruptible():
-        return _compare(args)
-
-
-def _compare(args: Namespace) -> Exit:
     """Check the input before measuring, so that a mistake costs no measuring time."""
     choice, kind = target_flags.choice(args), instrument_class(args.instrument)
     margin, units = args.margin or (None, set[str]())
@@ -111,7 +108,7 @@ def _compare(args: Namespace) -> Exit:
         timed = comparison.pairing and not comparison.partial
         to_profile = comparison.having("slower") if args.native else unexplained(comparison)
         if args.profile and timed and to_profile:
-            comparison = _profiled(args, comparison, preparer.side(base), preparer.side(head), out)
+            comparison = _profiled(args, comparison, *preparer.pair(base, head), out)
         save_summary(out, comparison)
     except KeyboardInterrupt:
         comparison = engine.interrupted(comparison)
@@ -120,7 +117,7 @@ def _compare(args: Namespace) -> Exit:
         # Print the result even if it could not be saved, as on a full disk.
         flags.show(args.format, summary(comparison), comparison.to_json())
     progress(f"Saved in {out}")
-    return comparison.status
+    return comparison.strict_status if args.strict else comparison.status
 
 
 def _profiled(

@@ -70,6 +70,11 @@ def add_profile(parser: ArgumentParser, default: bool) -> None:
     parser.add_argument("--profile", action=BooleanOptionalAction, default=default, help=text)
 
 
+def add_strict(parser: ArgumentParser) -> None:
+    text = "exit with 4 if nothing is slower, but a case is inconclusive or changed code was not run"
+    parser.add_argument("--strict", action="store_true", help=text)
+
+
 def add_out(parser: ArgumentParser, default: str) -> None:
     parser.add_argument("--out", **DIR, help=f"save the results in DIR (default: {default})")
 

@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     flags.add_machine(parser, default="the latest that has both sides")
     flags.add_filter(parser)
+    flags.add_strict(parser)
     target_flags.add_repository(parser)
     flags.add_format(parser, default="markdown")
 
@@ -49,7 +50,7 @@ def execute(args: Namespace) -> Exit:
         save_summary(out, comparison)
         progress(f"Saved in {out}")
     flags.show(args.format, summary(comparison), comparison.to_json())
-    return comparison.status
+    return comparison.strict_status if args.strict else comparison.status
 
 
 def _compare(args: Namespace) -> tuple[Comparison, Path | None]:

@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
 
 from ..base import notices
-from ..base.errors import Exit
+from ..base.errors import Exit, InputError
 from ..base.json_files import dump_json
 from ..base.notices import Notice
 from ..base.storage import new_run_dir, write_text
@@ -71,4 +71,6 @@ def execute(args: Namespace) -> Exit:
     if out:
         write_text(out / "run.json", dump_json({**document, f"samples_{unit}": run.per_call}))
         progress(f"Saved in {out}")
+    if not ids:
+        raise InputError("Nothing was measured, because every chosen case was skipped.")
     return Exit.CASE_FAILED if any(row.status == "failed" for row in rows) else Exit.OK

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from ..base.errors import CaseError, Exit, InputError
 from ..base.notices import Notice
-from ..base.signals import interruptible
 from ..base.text import code, count
 from ..render.progress import progress
 from ..workload.advice import RERUNS, can_gain, no_speedup, scan_of
@@ -52,18 +51,21 @@ def execute(args: Namespace) -> Exit:
         )
     times: list[float] = []
     notices: list[Notice] = []
-    with interruptible():
-        outcome = script.scan(args.benchmark, not args.no_torch_patterns)
-        interrupted = outcome.interrupted
-        if can_gain(outcome.found):
-            try:
-                cause = "the script failed" if outcome.traceback else None
-                cause = cause or _rerun(script, 0 if interrupted else reruns, times)
-            except KeyboardInterrupt:
-                cause, interrupted = "the runs were interrupted", True
-            if cause:
-                times.clear()
-                notices.append(no_speedup(cause))
+    outcome = script.scan(args.benchmark, not args.no_torch_patterns)
+    interrupted = outcome.interrupted
+    if outcome.still_running:
+        message = "The script has finished, but its process is still waiting to exit."
+        remedy = f"It may be waiting for a child. Process {outcome.still_running} was left running."
+        notices.append(Notice("still-running", message, remedy))
+    if can_gain(outcome.found):
+        try:
+            cause = "the script failed" if outcome.traceback else None
+            cause = cause or _rerun(script, 0 if interrupted else reruns, times)
+        except KeyboardInterrupt:
+            cause, interrupted = "the runs were interrupted", True
+        if cause:
+            times.clear()
+            notices.append(no_speedup(cause))
 
     scan = scan_of(outcome.found, script.command, outcome.traceback, times, notices)
     flags.show(args.format, scan_report(scan), scan.to_json())

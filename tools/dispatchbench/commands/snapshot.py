@@ -12,7 +12,6 @@ Examples:
 from argparse import ArgumentParser, Namespace
 
 from ..base.errors import Exit, InputError
-from ..base.signals import interruptible
 from ..base.text import code, some
 from ..render.blocks import Block, Paragraph
 from ..targets.builds import listing, snapshots
@@ -50,8 +49,7 @@ def execute(args: Namespace) -> Exit:
     elif args.remove is not None:
         _remove(args)
     else:
-        with interruptible():
-            snapshot = _resolver(args).builds.snapshot_current(args.force)
+        snapshot = _resolver(args).builds.snapshot_current(args.force)
         entries = [entry for entry in listing.entries() if entry.id == snapshot.id][:1]
         warnings = listing.identical(snapshot)
         blocks: list[Block] = [*map(listing.kept, entries), *warnings]

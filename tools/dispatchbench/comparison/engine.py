@@ -2,17 +2,22 @@
 
 import platform
 import shlex
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..base.notices import Notice
 from ..base.text import by_side
-from ..instruments.protocol import Instrument, Watch
+from ..instruments.inspection.inspector import Inspector
+from ..instruments.protocol import Focus, Instrument, Watch
 from ..instruments.results import CaseChange
+from ..render.progress import progress
+from ..targets.changed_code import ChangedCode, changed_code
 from ..targets.provenance import Provenance, build_command, pair_notices
 from ..targets.resolve import Target
 from ..targets.selection import Choice
 from ..targets.side import CaseInfo, Preparer, Side
+from . import choosing, coverage
 from .model import Comparison
 
 
@@ -26,18 +31,46 @@ def compare(
 ) -> Comparison:
     """Measure the chosen cases on both targets. After Ctrl-C, return a ``partial`` comparison."""
     preparer.resolver.check_comparable(base, head)
-    base_side, head_side = preparer.sides(base, head)
-    ids = cases.among({**base_side.cases, **head_side.cases})
-    comparison = compare_prepared(base_side, head_side, ids, instrument, watch)
+    old, new = preparer.pair(base, head)
+    infos = {**new.cases, **old.cases} if new.cases_error else {**old.cases, **new.cases}
+    ids, code = cases.among(infos), changed_code(preparer.resolver, base, head)
+
+    def can_run(case: str) -> bool:
+        return untimed(old, new, case, instrument.why_unfit) is None
+
+    started = time.monotonic()
+    progress("Checking which changed lines the cases run, their first calls and their memory")
+    with Inspector(old, new, code.python if code else (), instrument.conditions) as inspector:
+        others = [infos[case] for case in filter(can_run, cases.may_add(infos))]
+        added = choosing.inspect_and_extend(inspector, code, [*filter(can_run, ids)], others)
+    ids = [case for case in infos if case in ids or case in added]
+    running = choosing.running_changes(inspector, code, ids)
+    native_files = code.native.intersection(code.others) if code else ()
+    instrument.focus = Focus(running, native_files, time.monotonic() - started)
+
+    comparison = compare_prepared(old, new, ids, instrument, watch, code)
     preparer.resolver.check_not_rebuilt(comparison.base, comparison.head)
-    return replace(comparison, notices=(*base.notices, *comparison.notices))
+    results = tuple(map(inspector.with_results, comparison.cases))
+    traces = {case.id: inspector.lines_run(case.id) for case in results if case.base is not None}
+    return replace(
+        comparison,
+        cases=results,
+        notices=(*base.notices, *comparison.notices, *inspector.notices(results)),
+        changes=coverage.changes(code, traces) if code else None,
+        added_cases=tuple(added),
+    )
 
 
 def compare_prepared(
-    base: Side, head: Side, ids: Sequence[str], instrument: Instrument, watch: Watch
+    base: Side,
+    head: Side,
+    ids: Sequence[str],
+    instrument: Instrument,
+    watch: Watch,
+    code: ChangedCode | None = None,
 ) -> Comparison:
-    skips = {case: skip_reason(base, head, case, instrument.why_unfit) for case in ids}
-    measured = instrument.measure(base, head, [case for case in ids if not skips[case]], watch)
+    left_out = {case: untimed(base, head, case, instrument.why_unfit) for case in ids}
+    measured = instrument.measure(base, head, [case for case in ids if not left_out[case]], watch)
     pair = base.provenance, head.provenance
     command, rerun_flags = command_for(*pair), measured.settle_flags
     comparison = Comparison(
@@ -46,10 +79,7 @@ def compare_prepared(
         times=measured.times,
         confidence=measured.confidence,
         commands=(shlex.join([*command, *measured.flags]),),
-        cases=tuple(
-            measured.changes.get(case) or CaseChange(case, "skipped", reason=skips[case])
-            for case in ids
-        ),
+        cases=tuple(left_out[case] or measured.changes[case] for case in ids),
         notices=(*pair_notices(*pair, by_asv=False, case_ids=measured.changes), *measured.notices),
         margin=measured.margin,
         pairing=measured.pairing,
@@ -57,20 +87,26 @@ def compare_prepared(
         unit=instrument.unit,
         method=measured.method,
         settle_command=shlex.join([*command, *rerun_flags]) if rerun_flags else None,
+        changed_files=coverage.changed_files(code, measured.native_lines) if code else (),
     )
     return interrupted(comparison) if measured.interrupted else comparison
 
 
-def skip_reason(
+def untimed(
     base: Side, head: Side, case: str, unfit: Callable[[CaseInfo], str | None] = lambda info: None
-) -> str | None:
-    """Return why the case must be skipped, if it must. ``unfit`` gives the instrument's reason."""
-    sides = {"base": base.cases.get(case), "head": head.cases.get(case)}
-    reasons = {
-        name: unfit(info) or info.skip_reason if info else "no such case"
-        for name, info in sides.items()
-    }
-    return by_side({name: reason for name, reason in reasons.items() if reason}) or None
+) -> CaseChange | None:
+    """Return the result of a case that cannot be measured. ``unfit`` is the instrument's reason."""
+    reasons = {}
+    for name, side in (("base", base), ("head", head)):
+        info = side.cases.get(case)
+        if reason := (unfit(info) or info.skip_reason) if info else "no such case":
+            reasons[name] = reason
+    if list(reasons) == ["head"]:
+        cause = head.cases_error if case not in head.cases else None
+        return CaseChange(case, "failed", reason=by_side({"head": cause or reasons["head"]}))
+    if head.cases_error and case not in head.cases:
+        reasons["head"] = reasons["base"]
+    return CaseChange(case, "skipped", reason=by_side(reasons)) if reasons else None
 
 
 def interrupted(comparison: Comparison) -> Comparison:

@@ -16,11 +16,13 @@ from ..base.units import Unit, with_unit, without_unit
 from ..instruments.results import CaseChange, Counting, Pairing
 from ..stats.verdict import DEFAULT_MARGIN, Margin, Verdict
 from ..targets.provenance import Provenance
+from .coverage import Change, ChangedFile
 
 __all__ = ["CaseChange", "Comparison", "Counting", "Pairing", "SharedFrame"]
 
 _COSTS = {name: f"{name}_{{}}" for name in ("base", "head", "delta", "low", "high")}
 _OPTIONAL = ("frames", "bytecodes", "instructions", "explanation")
+_INSPECTED = ("first_call", "retained_bytes", "cycle_objects")
 _MARGIN = {"amount": "{}", "share": "share"}
 
 
@@ -55,6 +57,11 @@ class Comparison:
     unit: Annotated[Unit, msgspec.Meta(pattern=r"\A[a-z_]+\Z")] = "ns"
     method: str | None = None
     """How the sides were measured, if neither ``pairing`` nor ``counting`` applies."""
+    changes: tuple[Change, ...] | None = None
+    """Each function that the diff touches, or None if no diff was traced."""
+    changed_files: tuple[ChangedFile, ...] = ()
+    added_cases: tuple[str, ...] = ()
+    """The cases outside the default set that were measured because the change affects them."""
 
     def __post_init__(self) -> None:
         if self.counting:
@@ -64,18 +71,45 @@ class Comparison:
         return [case for case in self.cases if case.verdict in verdicts]
 
     @property
+    def changes_not_run(self) -> list[Change]:
+        """Functions come before code that runs at import."""
+        not_run = (change for change in self.changes or () if not change.cases)
+        return sorted(not_run, key=lambda change: change.at_import)
+
+    @property
+    def files_not_known_to_run(self) -> list[ChangedFile]:
+        return [each for each in self.changed_files if not each.cases]
+
+    @property
+    def nothing_measured(self) -> bool:
+        return len(self.having("skipped")) == len(self.cases)
+
+    @property
+    def regressed(self) -> bool:
+        return any(case.regressed for case in self.cases)
+
+    @property
+    def strict_status(self) -> Exit:
+        """Return ``status``, unless that is success although the run could have missed something."""
+        untraced = self.changes is None and self.base.repo and self.head.repo
+        unseen = self.changes_not_run or self.files_not_known_to_run or untraced
+        return self.status or (Exit.UNPROVEN if unseen or self.having("inconclusive") else Exit.OK)
+
+    @property
     def status(self) -> Exit:
         if self.partial:
             return Exit.INTERRUPTED
         if self.having("failed"):
             return Exit.CASE_FAILED
-        return Exit.REGRESSION if self.having("slower") else Exit.OK
+        if self.nothing_measured:
+            return Exit.BAD_INPUT
+        return Exit.REGRESSION if self.regressed else Exit.OK
 
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
         del fields["notices"]
         for case in fields["cases"]:
-            for optional in [name for name in _OPTIONAL if case[name] is None]:
+            for optional in [name for name in (*_OPTIONAL, *_INSPECTED) if case[name] is None]:
                 del case[optional]
         fields["cases"] = [with_unit(case, _COSTS, self.unit) for case in fields["cases"]]
         fields["margin"] = with_unit(fields["margin"], _MARGIN, self.unit)

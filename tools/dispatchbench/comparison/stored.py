@@ -13,12 +13,14 @@ from ..asv_results.store import Stored
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code, some
+from ..instruments.inspection.rule import without_false_gain
 from ..instruments.timing.description import LINK_ORDER
 from ..stats.bounds import FEWEST_VALUES
 from ..stats.verdict import ALPHA, Margin
 from ..targets.provenance import Provenance, build_command, pair_notices, same_binaries
 from ..targets.resolve import Target
 from ..targets.selection import matches, select
+from . import coverage
 from .model import Comparison
 from .unpaired import compare_rounds
 
@@ -101,8 +103,13 @@ def compare_results(
     # A commit's notes describe only its latest run, which may have had other binaries.
     sides = {side.id: side for side in (latest.base, latest.head)}
     base, head = (replace(sides.get(side.id, side), name=side.name) for side in (base, head))
+    shown = [{case.id for case in run.cases} for run in runs]
+    traced = coverage.merged([run.changes or () for run in runs], shown)
     return replace(
         latest,
+        changes=None if all(run.changes is None for run in runs) else traced,
+        changed_files=coverage.merged([run.changed_files for run in runs], shown),
+        added_cases=tuple(case for case in latest.added_cases if case in ids),
         base=base,
         head=head,
         commands=stored.commands,
@@ -139,7 +146,7 @@ def _paired_runs(
         if run := load_run(run_id):
             cases = [case for case in run.cases if case.id in cases_by_run[run_id]]
             if run.base.id != before.notes.provenance.id:
-                cases = [case.swapped() for case in cases]
+                cases = [without_false_gain(case.swapped()) for case in cases]
             runs.append(replace(run, cases=tuple(cases)))
     return runs
 

@@ -9,6 +9,7 @@ from ..base.storage import write_text
 from ..base.text import code, count, some
 from ..base.units import Unit
 from ..instruments.callgrind import description
+from ..instruments.inspection.rule import NOT_FREED
 from ..instruments.timing.description import paired_method, two_builds_method
 from ..instruments.timing.rule import BY_INSTRUCTIONS
 from ..render import numbers
@@ -16,8 +17,9 @@ from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, 
 from ..render.formats.markdown import to_markdown
 from ..render.names import shortened
 from ..render.reasons import reasons_table
+from ..stats.verdict import Verdict
 from ..targets.provenance import Provenance, same_binaries
-from . import causes_table
+from . import beyond_timing, causes_table
 from .model import CaseChange, Comparison, SharedFrame
 
 _MAX_FRAMES = 4
@@ -27,11 +29,12 @@ _MAX_INCONCLUSIVE = 3
 def summary(comparison: Comparison) -> list[Block]:
     blocks: list[Block] = [Heading(_headline(comparison)), Paragraph(_legend(comparison))]
     blocks += [notice for notice in comparison.notices if notice.level == "warning"]
-    if failed := comparison.having("failed"):
-        blocks.append(reasons_table("failed", [(case.id, case.reason) for case in failed]))
+    blocks += beyond_timing.not_seen(comparison)
+    blocks += _reasons(comparison, "skipped" if comparison.nothing_measured else "failed")
     changed = sorted(comparison.having("slower", "faster"), key=lambda case: -case.share)
     if changed:
         blocks.append(_cases_table(changed, comparison.unit))
+    blocks += beyond_timing.findings(comparison)
     blocks += [_shared_cause(frame, comparison) for frame in comparison.shared_frames]
     blocks += causes_table.blocks(changed)
     profiled = [case for case in changed if case.frames is not None and not case.explanation]
@@ -45,9 +48,13 @@ def summary(comparison: Comparison) -> list[Block]:
         )
         header = ("case", "frame", "base", "head", "change", "interval")
         blocks.append(Table(header, "<<>>>>", [row for c in profiled for row in _frame_rows(c)]))
-    if comparison.pairing and comparison.having("inconclusive"):
-        blocks += _inconclusive(comparison)
+    blocks += _inconclusive(comparison)
     return [*blocks, Details("Other cases, and how this was measured", _details(comparison))]
+
+
+def _reasons(comparison: Comparison, verdict: Verdict) -> list[Block]:
+    cases = [(case.id, case.reason) for case in comparison.having(verdict)]
+    return [reasons_table(verdict, cases)] if cases else []
 
 
 def _headline(comparison: Comparison) -> str:
@@ -55,18 +62,19 @@ def _headline(comparison: Comparison) -> str:
         len(comparison.having(verdict))
         for verdict in ("slower", "faster", "unchanged", "inconclusive", "failed", "skipped")
     )
-    if skipped == len(comparison.cases):
+    if comparison.nothing_measured:
         return f"Nothing was measured: {count(skipped, 'case')} skipped"
     margin = " or ".join(comparison.margin.parts(comparison.unit))
     counted = sum(case.reason == BY_INSTRUCTIONS for case in comparison.cases)
     unchanged -= counted
     bound = f" (within {margin})" if unchanged else ""
     bound += f", {counted} unchanged in instructions only" if counted else ""
-    return (
+    verdicts = (
         f"{'Partial: ' if comparison.partial else ''}"
         f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
         f"{inconclusive} inconclusive, {failed} failed"
     )
+    return "; ".join([verdicts, *beyond_timing.headline_parts(comparison)])
 
 
 def _legend(comparison: Comparison) -> str:
@@ -92,6 +100,13 @@ def _legend(comparison: Comparison) -> str:
 
 def _inconclusive(comparison: Comparison) -> list[Block]:
     cases = comparison.having("inconclusive")
+    blocks: list[Block] = []
+    if withheld := [case.id for case in cases if case.reason == NOT_FREED]:
+        text = f"{some(withheld)} took less time, but left more memory behind, so did not count as `faster`."
+        blocks.append(Paragraph(text))
+    cases = [case for case in cases if case.id not in withheld]
+    if not (cases and comparison.pairing):
+        return blocks
     worst_first = sorted(cases, key=lambda c: -c.high / c.base if c.high and c.base else 0)
     bounds = [
         f"{code(case.id)} has too few pairs for a confidence interval"
@@ -103,13 +118,14 @@ def _inconclusive(comparison: Comparison) -> list[Block]:
         bounds.append(f"{len(cases) - len(bounds)} more in the collapsed section")
     listed = f"Inconclusive: {'; '.join(bounds)}."
     if (command := comparison.settle_command) is None:
-        return [Paragraph(f"{listed} Try a quieter machine, or a wider `--margin` for `compare`.")]
+        advice = "Try a quieter machine, or a wider `--margin` for `compare`."
+        return [*blocks, Paragraph(f"{listed} {advice}")]
     advice = "This command should reach a verdict:"
     if "--instrument" in shlex.split(command):
         advice = (
             "More timing is unlikely to reach a verdict soon. Count instructions with valgrind:"
         )
-    return [Paragraph(f"{listed} {advice}"), Commands([command])]
+    return [*blocks, Paragraph(f"{listed} {advice}"), Commands([command])]
 
 
 def _interval(case: CaseChange) -> str:
@@ -174,8 +190,9 @@ def _details(comparison: Comparison) -> list[Block]:
     blocks: list[Block] = []
     if others := comparison.having("inconclusive", "unchanged"):
         blocks.append(_cases_table(others, comparison.unit))
-    if skipped := comparison.having("skipped"):
-        blocks.append(reasons_table("skipped", [(case.id, case.reason) for case in skipped]))
+    blocks += beyond_timing.details(comparison)
+    if not comparison.nothing_measured:
+        blocks += _reasons(comparison, "skipped")
     blocks += [_side("Base", comparison.base), _side("Head", comparison.head)]
     rounds = sorted({n for c in comparison.cases for n in (c.base_rounds, c.head_rounds)} - {0})
     if comparison.counting:
@@ -184,7 +201,8 @@ def _details(comparison: Comparison) -> list[Block]:
         blocks.append(Paragraph(comparison.method))
     elif rounds and comparison.pairing and (confidence := comparison.confidence):
         pairs = _span(rounds, "pair")
-        blocks.append(paired_method(comparison.pairing, pairs, comparison.machine, confidence))
+        machine, margin = comparison.machine, comparison.margin
+        blocks.append(paired_method(comparison.pairing, pairs, machine, confidence, margin))
         if not same_binaries(comparison.base, comparison.head):
             blocks.append(two_builds_method(comparison.pairing))
     elif rounds and comparison.confidence:

@@ -47,7 +47,8 @@ def _untimed(case_id: str, base: CaseNote | None, head: CaseNote | None) -> Case
     if failures := {name: side.failed for name, side in sides.items() if side and side.failed}:
         return CaseChange(case_id, "failed", reason=by_side(failures))
     if skips := {name: side.skipped for name, side in sides.items() if side and side.skipped}:
-        return CaseChange(case_id, "skipped", reason=by_side(skips))
+        only_on_head = list(skips) == ["head"] and base is not None
+        return CaseChange(case_id, "failed" if only_on_head else "skipped", reason=by_side(skips))
     if base is None or head is None:
         return CaseChange(case_id, "skipped", reason=f"not run on {'head' if base else 'base'}")
     if base.version != head.version:

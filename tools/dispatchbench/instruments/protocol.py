@@ -1,8 +1,8 @@
 """What an instrument must provide, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -12,7 +12,7 @@ from ..base.units import Unit
 from ..profiles.model import Profile
 from ..stats.verdict import Margin
 from ..targets.side import CaseInfo, Side
-from .results import CaseChange, Counting, Pairing
+from .results import CaseChange, Counting, LinesRun, Pairing
 
 # Apart from imports, the longest wait for a working case's reply is while CUDA starts.
 TIMEOUT_S = 30.0
@@ -45,6 +45,29 @@ class Options:
 
 
 @dataclass(frozen=True)
+class Conditions:
+    """How the user wants measured processes to run. Inspecting the cases follows this too."""
+
+    timeout_s: float = TIMEOUT_S
+    fork: bool = True
+    cores: Collection[int] = ()
+    """Empty if any core may be used."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Focus:
+    """What inspecting the diff and the cases found out before the measuring."""
+
+    cases: Collection[str] = ()
+    """The cases that run a changed line, which get the time first."""
+    native_files: Collection[str] = ()
+    """The changed native sources, for an instrument that can see which of their lines run."""
+    spent_s: float = 0.0
+    """How long that took. It does not count toward a time limit."""
+
+
+@dataclass(frozen=True)
 class Measurement:
     """What an instrument found on two sides."""
 
@@ -63,6 +86,8 @@ class Measurement:
     counting: Counting | None = None
     settle_flags: Sequence[str] = ()
     """The flags of a `compare` that should give the inconclusive cases a verdict, if any would."""
+    native_lines: Mapping[str, tuple[LinesRun, LinesRun]] = field(default_factory=dict)
+    """The lines of ``Focus.native_files`` that a case is known to run, on base and head."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +114,9 @@ class Instrument(ABC):
     """The base and head profiles of cases, if measuring yields any. `compare` saves them."""
     profile_unit: ClassVar[Unit | None] = None
     """The unit of those profiles, if it is not ``unit``."""
+    conditions = Conditions()
+    focus = Focus()
+    """The engine sets this before it calls ``measure``."""
 
     @classmethod
     @abstractmethod

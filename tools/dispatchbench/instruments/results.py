@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from ..base.json_files import Finite, Positive
@@ -10,11 +11,61 @@ from ..profiles.causes import Explanation
 from ..profiles.frames import FrameChange
 from ..stats.verdict import Margin, Verdict
 
+LinesRun = Mapping[str, Collection[int]]
+"""The lines that a case ran on one side, by the file's path in the repository."""
+
+_OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
+
 
 @dataclass(frozen=True)
 class InstructionCounts:
     base: Positive
     head: Positive
+
+
+@dataclass(frozen=True)
+class FirstCall:
+    base_ns: Finite
+    head_ns: Finite
+    verdict: Verdict
+    new_imports: tuple[str, ...] = ()
+    """The modules that the first call imports on the head only."""
+
+    def swapped(self) -> FirstCall:
+        return FirstCall(self.head_ns, self.base_ns, _OPPOSITE.get(self.verdict, self.verdict))
+
+
+@dataclass(frozen=True)
+class RetainedBytes:
+    """The bytes per call that are never freed."""
+
+    base: Finite
+    head: Finite
+
+    @property
+    def grew(self) -> bool:
+        # Where the base leaks too, a growing table's resizing steps make both sizes uncertain.
+        return self.head > (1.25 * self.base + 64 if self.base else 0)
+
+    def swapped(self) -> RetainedBytes:
+        return RetainedBytes(self.head, self.base)
+
+
+@dataclass(frozen=True)
+class CycleObjects:
+    """The objects per call that only the garbage collector frees."""
+
+    base: Finite
+    head: Finite
+    types: tuple[str, ...] = ()
+
+    @property
+    def grew(self) -> bool:
+        # One more object in an existing cycle is not a new cycle.
+        return self.head >= 1.5 * self.base + 0.5
+
+    def swapped(self) -> CycleObjects:
+        return CycleObjects(self.head, self.base, self.types)
 
 
 @dataclass(frozen=True)
@@ -38,6 +89,30 @@ class CaseChange:
     """The counts that a time was checked against, when the sides are two builds."""
     explanation: Explanation | None = None
     """The native functions behind a change between two builds."""
+    first_call: FirstCall | None = None
+    retained_bytes: RetainedBytes | None = None
+    cycle_objects: CycleObjects | None = None
+
+    @property
+    def memory(self) -> list[RetainedBytes | CycleObjects]:
+        return [each for each in (self.retained_bytes, self.cycle_objects) if each]
+
+    @property
+    def retains_more(self) -> bool:
+        return self.retained_bytes is not None and self.retained_bytes.grew
+
+    @property
+    def makes_new_cycles(self) -> bool:
+        return self.cycle_objects is not None and self.cycle_objects.grew
+
+    def first_call_is(self, verdict: Verdict) -> bool:
+        return self.first_call is not None and self.first_call.verdict == verdict
+
+    @property
+    def regressed(self) -> bool:
+        """Whether the head is worse by any measure."""
+        slower = self.verdict == "slower" or self.first_call_is("slower")
+        return slower or self.retains_more or self.makes_new_cycles
 
     @property
     def share(self) -> float:
@@ -62,8 +137,7 @@ class CaseChange:
             None if end is None else head * base / (base + end) - head
             for end in (self.high, self.low)
         )
-        opposite: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
-        verdict = opposite.get(self.verdict, self.verdict)
+        verdict = _OPPOSITE.get(self.verdict, self.verdict)
         counts = self.instructions
         return replace(
             self,
@@ -77,6 +151,9 @@ class CaseChange:
             bytecodes=self.bytecodes and tuple(frame.swapped() for frame in self.bytecodes),
             instructions=counts and InstructionCounts(counts.head, counts.base),
             explanation=self.explanation and self.explanation.swapped(),
+            first_call=self.first_call and self.first_call.swapped(),
+            retained_bytes=self.retained_bytes and self.retained_bytes.swapped(),
+            cycle_objects=self.cycle_objects and self.cycle_objects.swapped(),
         )
 
 
@@ -99,6 +176,10 @@ class Pairing:
     """asv's ``--factor``, if it was given."""
     counting_seconds: Finite = 0.0
     """The time that checking two builds against their instruction counts took afterward."""
+    inspection_seconds: Finite = 0.0
+    """The part of ``seconds`` that went to coverage, first calls and memory."""
+    collector: bool = False
+    """Whether the times include the garbage collector's work. Release a37eac1 left it out."""
 
 
 @dataclass(frozen=True)

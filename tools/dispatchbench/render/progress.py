@@ -37,4 +37,6 @@ def watching(announcement: str = "Measuring") -> Iterator[Callable[[float, str],
 
 
 def progress(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    # A lost terminal must not cost the run its results.
+    with contextlib.suppress(OSError):
+        print(message, file=sys.stderr, flush=True)

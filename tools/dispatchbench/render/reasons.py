@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..base.text import code
+from ..base.text import some
 from .blocks import Name, Table
 
 # An exception's message can hold a whole tensor. The JSON keeps all of it.
 _MOST_CHARACTERS = 300
+_MOST_CASES = 100
 
 
 def reasons_table(what: str, cases: Iterable[tuple[str, str | None]]) -> Table:
     by_reason: dict[str, list[str]] = defaultdict(list)
     for case_id, reason in cases:
         by_reason[reason or "unknown"].append(case_id)
-    rows = [(Name(_truncate(text)), ", ".join(map(code, ids))) for text, ids in by_reason.items()]
+    rows = [(Name(_truncate(text)), some(ids, _MOST_CASES)) for text, ids in by_reason.items()]
     return Table((f"{what} because", "cases"), "<<", rows)
 
 

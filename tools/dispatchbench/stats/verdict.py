@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,8 @@ Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "skipped", "f
 
 # These bound the chance of any false finding in a report, for pairs and for asv's unpaired rounds.
 PAIRED_ALPHA, ALPHA = 0.01, 0.05
+# This is a few CPU cycles. A narrower margin could not be met, and only a call under 10 ns has one.
+_RESOLUTION_NS = 1.0
 
 
 @dataclass(frozen=True)
@@ -21,26 +24,34 @@ class Margin:
 
     amount: Finite
     share: Finite
+    most_share: Finite | None = None
+    """For a short call, ``amount`` is cut to this share of the base."""
 
     def parts(self, unit: Unit = "ns") -> list[str]:
         amount, share = f"{self.amount:g} {unit}", f"{100 * self.share:g}%"
         return [amount] * bool(self.amount) + [share] * bool(self.share)
 
     def widened(self, other: Margin) -> Margin:
-        return Margin(max(self.amount, other.amount), max(self.share, other.share))
+        wider = max(self, other, key=lambda margin: (margin.amount, margin.most_share or math.inf))
+        return Margin(wider.amount, max(self.share, other.share), wider.most_share)
 
     def flags(self, default: Margin, unit: Unit = "ns") -> list[str]:
         """Return the flags of `compare` that select this margin."""
         return [] if self == default else ["--margin", ",".join(self.parts(unit)).replace(" ", "")]
 
     def at(self, base: float) -> float:
-        return max(self.amount, self.share * base)
+        return max(self.capped(self.amount, base), self.share * base)
+
+    def capped(self, amount: float, base: float) -> float:
+        if self.most_share is None:
+            return amount
+        return min(amount, max(self.most_share * base, _RESOLUTION_NS))
 
 
 # A difference below this, in ns, can come from where the code happens to lie in memory.
 TIMING_FLOOR = Margin(10.0, 0.01)
 # A reviewer of a dispatch change would want to know about a change of this size, in ns.
-DEFAULT_MARGIN = Margin(100.0, 0.02)
+DEFAULT_MARGIN = Margin(100.0, 0.02, most_share=0.1)
 # Noise can push the estimate of a smaller change over the floor, so the whole interval must also
 # exceed this share of the floor. A `slower` or `faster` promises a true change of that size.
 PROMISED_SHARE_OF_FLOOR = 0.5

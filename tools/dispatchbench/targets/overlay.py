@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ..workers.launcher import bytecode_dir
 from .git import SUBMODULE, SYMLINK, Checkout, Tree, blob_id
 from .installation import Installation
 from .native import is_native
+from .packages import possible_prefixes
 
 # The build writes these files, and they are needed even if the repository does not ignore them.
 _GENERATED = {"version.py", "_version.py"}
@@ -27,11 +29,6 @@ _KEPT_OVERLAYS, _MOST_OVERLAYS = 10, 30
 _PARTIAL = "partial-"
 # A run touches its overlays in every round, so an overlay that is idle for this long is unused.
 _IN_USE_S = 3600
-
-
-def possible_prefixes(package: str) -> tuple[str, ...]:
-    """Return the package's folder in the flat layout, and in the ``src`` layout."""
-    return (f"{package}/", f"src/{package}/")
 
 
 def package_prefix(tree: Tree, package: str) -> str | None:
@@ -56,16 +53,33 @@ def build_products(
     return {name: folder / name for name, folder in providers.items() if folder}
 
 
-def create_overlay(checkout: Checkout, tree: Tree, prefix: str, installed: Installation) -> Path:
-    """Create or reuse the overlay of ``tree``, and return the folder that holds the package."""
-    files = package_files(tree, prefix)
-    links = _links(_providers(checkout, files, prefix, installed))
+def create_overlay(
+    checkout: Checkout,
+    tree: Tree,
+    prefix: str,
+    installed: Installation,
+    siblings: Sequence[tuple[str, Installation]] = (),
+) -> Path:
+    """Create or reuse the overlay of ``tree``, and return the folder that holds the packages.
+
+    ``siblings`` has the prefix and the installation of each of the repository's other packages.
+    """
+    files: Tree = {}
+    links: dict[str, Path] = {}
+    for folder, each in [(prefix, installed), *siblings]:
+        own = package_files(tree, folder)
+        own_links = _links(_providers(checkout, own, folder, each))
+        files.update({f"{each.package}/{name}": entry for name, entry in own.items()})
+        links.update({f"{each.package}/{name}": source for name, source in own_links.items()})
+        # auditwheel puts a wheel's bundled libraries beside the package, not inside it.
+        besides = {source.parent.with_name(f"{each.package}.libs") for source in own_links.values()}
+        links.update({beside.name: beside for beside in sorted(besides) if beside.is_dir()})
     recipe = [sorted((name, file.object_id) for name, file in files.items()), sorted(links.items())]
     # All names are equally long, because a path's length shifts the heap and so affects timings.
     key = hashlib.sha256(ascii([installed.package, recipe]).encode()).hexdigest()[:20]
     overlay = cache_dir().resolve() / "overlays" / key
     try:
-        if not _intact(overlay / installed.package, files, links):
+        if not _intact(overlay, files, links):
             _build(overlay, installed.package, checkout, files, links)
         overlay.touch()
         _prune(overlay.parent)
@@ -121,14 +135,14 @@ def _links(providers: dict[str, Path | None]) -> dict[str, Path]:
     return links
 
 
-def _intact(package: Path, files: Tree, links: dict[str, Path]) -> bool:
+def _intact(overlay: Path, files: Tree, links: dict[str, Path]) -> bool:
     try:
         for name, entry in files.items():
-            file = package / name
+            file = overlay / name
             content = os.fsencode(os.readlink(file)) if entry.mode == SYMLINK else file.read_bytes()
             if blob_id(content, entry.object_id) != entry.object_id:
                 return False
-        return all((package / name).readlink() == source for name, source in links.items())
+        return all((overlay / name).readlink() == source for name, source in links.items())
     except OSError:
         return False
 
@@ -145,24 +159,20 @@ def _build(
             if files[name].mode == SYMLINK:
                 symlinks[name] = Path(os.fsdecode(content))
             else:
-                _in_new_folder(file := new / package / name).write_bytes(content)
+                _in_new_folder(file := new / name).write_bytes(content)
                 # Python reuses bytecode if the source's time matches, so derive it from the hash.
                 os.utime(file, (int(files[name].object_id[:8], 16) // 2,) * 2)
         # Symlinks are created last, so that no file is written through one.
         for name, source in {**symlinks, **links}.items():
-            _in_new_folder(new / package / name).symlink_to(source)
-        # auditwheel puts a wheel's bundled libraries beside the package, not inside it.
-        for beside in {source.parent.with_name(f"{package}.libs") for source in links.values()}:
-            if beside.is_dir() and not (new / beside.name).exists():
-                (new / beside.name).symlink_to(beside)
+            _in_new_folder(new / name).symlink_to(source)
 
         # Another run may have created the same overlay in the meantime, and may be using it.
-        if not _intact(overlay / package, files, links):
+        if not _intact(overlay, files, links):
             _remove(overlay)
             try:
                 new.rename(overlay)
             except OSError:
-                if not _intact(overlay / package, files, links):
+                if not _intact(overlay, files, links):
                     raise
             _share_bytecode(overlay, package)
 
@@ -198,6 +208,8 @@ def _prune(overlays: Path) -> None:
 
 
 def _remove(overlay: Path) -> None:
+    if not overlay.is_dir():
+        overlay.unlink(missing_ok=True)
     shutil.rmtree(overlay, ignore_errors=True)
     shutil.rmtree(_bytecode(overlay), ignore_errors=True)
 

@@ -19,7 +19,8 @@ from .fork_point import LaterFork, later_fork
 from .git import SUBMODULE, Checkout, Entry, Tree
 from .installation import build_id, locate
 from .native import differing, is_code, is_native, native_files, native_sources, settings_files
-from .overlay import package_files, package_prefix, possible_prefixes
+from .overlay import package_files, package_prefix
+from .packages import library_packages, possible_prefixes
 from .provenance import Kind, Provenance
 
 WORKTREE = "WORKTREE"
@@ -237,8 +238,9 @@ class Resolver:
         if self.checkout is None or not self.checkout.promisor():
             return
         needed: list[Entry] = []
-        for tree, prefix in map(self.tree, targets):
-            needed += package_files(tree, prefix).values()
+        for tree, _ in map(self.tree, targets):
+            for prefix in library_packages(tree, self.package).values():
+                needed += package_files(tree, prefix).values()
             needed += settings_files(native_files(tree, self.package)).values()
         self.checkout.fetch_missing(entry.object_id for entry in needed if entry.edited is None)
 
@@ -260,10 +262,12 @@ class Resolver:
         return self.revision(self._worktree(self.checkout))
 
     def _worktree(self, checkout: Checkout) -> Target:
-        commit, inside = checkout.commit("HEAD"), possible_prefixes(self.package)
+        commit, changed = checkout.commit("HEAD"), sorted(checkout.changed_paths())
+        packages = library_packages([*checkout.tracked_now("."), *changed], self.package)
+        inside = (*possible_prefixes(self.package), *packages.values())
         edited = [
             path
-            for path in sorted(checkout.changed_paths())
+            for path in changed
             if path.startswith(inside)
             or is_native(path, self.package)
             or (self.package != "torch" and (checkout.root / path / ".git").exists())

@@ -68,6 +68,11 @@ class Choice:
             chosen.update(found)
         return [case_id for case_id in cases if case_id in chosen]
 
+    def may_add(self, cases: Mapping[str, CaseInfo]) -> list[str]:
+        """Return the ids that a diff may add to the chosen ones. A filter allows none."""
+        every = [] if self.patterns else replace(self, everything=True)._candidates(cases)
+        return [case_id for case_id in every if not (self.everything or cases[case_id].default)]
+
     def finds(self, pattern: str, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
         lists = self._candidates(cases), replace(self, everything=True)._candidates(cases)
         searches = (_search(pattern, ids, prefix) for prefix in ("", or_after) for ids in lists)

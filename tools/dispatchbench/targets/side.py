@@ -1,20 +1,21 @@
 """Preparing a target for measurement, and checking that it imports the intended files."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ..base.errors import InputError
 from ..base.text import code, some
 from ..base.threads import in_background
+from ..child.launch import NOT_FROM_THE_COMMIT
 from ..workers.launcher import DEFAULT_TIMEOUT_S, Launcher
 from ..workers.worker import Worker, WorkerError
 from .builds.finder import Found
-from .installation import build_id, locate
+from .installation import Installation, build_id, locate
 from .native import native_changes
 from .overlay import create_overlay
+from .packages import library_packages, top_level_names
 from .provenance import Provenance
 from .resolve import Resolver, Target
 
@@ -45,6 +46,19 @@ class Side:
     launcher: Launcher
     provenance: Provenance
     cases: dict[str, CaseInfo]
+    prefixes: Mapping[str, str] = field(default_factory=dict)
+    """The folder in the repository of each package that the overlay holds."""
+    cases_error: str | None = None
+    """Why the cases file does not load here. ``cases`` then has only the built-in ones."""
+
+    def loaded_paths(self, files: Iterable[str]) -> dict[str, str]:
+        """Map the path that each of the repository's files is imported from to its own path."""
+        return {
+            str(self.launcher.pinned[package] / package / file.removeprefix(prefix)): file
+            for file in files
+            for package, prefix in self.prefixes.items()
+            if file.startswith(prefix)
+        }
 
     def process_groups(self, cases: Iterable[str]) -> dict[str, str]:
         """Map each case to the group that it may share a process with, sorted by group."""
@@ -60,10 +74,13 @@ class Preparer:
         self._sides: dict[tuple[str, str], Side] = {}
 
     def side(self, target: Target) -> Side:
+        return _with_all_cases(self._side(target))
+
+    def _side(self, target: Target) -> Side:
         side = self._sides.get(key := (target.id, target.name))
         # In a very long run, the overlay may have been pruned from the cache since its last use.
         if side is None or not all(map(Path.exists, side.launcher.pinned.values())):
-            side = self._sides[key] = prepare(self.resolver, target)
+            side = self._sides[key] = _prepare(self.resolver, target)
         self.resolver.check_not_rebuilt(side.provenance)
         for overlay in side.launcher.pinned.values():
             overlay.touch()
@@ -71,31 +88,61 @@ class Preparer:
 
     def sides(self, *targets: Target) -> list[Side]:
         """Prepare the targets in parallel, after building any that need it, one at a time."""
+        return list(map(_with_all_cases, self._in_parallel(targets)))
+
+    def pair(self, base: Target, head: Target) -> tuple[Side, Side]:
+        """Prepare both sides. A cases file that only the head breaks is a result, not an error."""
+        old, new = self._in_parallel((base, head))
+        return _with_all_cases(old), new
+
+    def _in_parallel(self, targets: tuple[Target, ...]) -> list[Side]:
         self.resolver.build_missing(*targets)
-        running = [in_background(partial(self.side, target)) for target in targets]
+        running = [in_background(partial(self._side, target)) for target in targets]
         return [each.result() for each in running]
 
 
 def prepare(resolver: Resolver, target: Target) -> Side:
+    return _with_all_cases(_prepare(resolver, target))
+
+
+def _with_all_cases(side: Side) -> Side:
+    if side.cases_error is None:
+        return side
+    name, provenance = Path(side.provenance.cases_file or "").name, side.provenance
+    on = "" if provenance.kind == "installed" else f" on {code(provenance.name)}"
+    raise InputError(f"The cases file {code(name)} does not load{on}: {code(side.cases_error)}.")
+
+
+def _prepare(resolver: Resolver, target: Target) -> Side:
     package, checkout = resolver.package, resolver.checkout
     if not locate(target.python, "torch").folders:
         raise InputError(f"torch is not installed for {code(target.python)}. Install it there.")
     found = resolver.binaries(target)
     launcher = Launcher(target.python, package=package, cases_file=resolver.cases_file)
+    prefixes, cases_error = {}, None
     if checkout and found:
-        overlay = create_overlay(checkout, *resolver.tree(target), found.installation)
-        launcher = replace(launcher, pinned={package: overlay})
+        tree, prefix = resolver.tree(target)
+        prefixes = library_packages(tree, package)
+        siblings = [
+            (folder, _installation(target, name, checkout.root / folder))
+            for name, folder in prefixes.items()
+            if name != package
+        ]
+        overlay = create_overlay(checkout, tree, prefix, found.installation, siblings)
+        tracked = top_level_names([*tree, *checkout.tracked_now(".")])
+        pinned = dict.fromkeys(prefixes, overlay)
+        launcher = replace(launcher, pinned=pinned, checkout=checkout.root, tracked=tracked)
 
     with Worker(launcher) as worker:
         try:
-            loaded = worker.ask("load", package=package)
+            loaded = worker.ask("load", package=package, siblings=list(prefixes))
         except WorkerError as error:
             if found and found.binaries and found.binaries.origin == "none":
                 cause = f"{code(package)} fails to import at {code(target.name)}: {code(error)}."
                 resolver.builds.require_own([resolver.revision(target)], cause)
             raise _import_error(target, package, found, error) from error
         if found:
-            _check_imports(target, loaded["files"], launcher.pinned[package] / package)
+            _check_imports(target, loaded["files"], launcher.pinned[package], package)
             resolver.builds.check_loaded(target.name, found, worker.ask("libraries"))
         try:
             cases = worker.ask("cases", with_own=False)
@@ -105,8 +152,10 @@ def prepare(resolver: Resolver, target: Target) -> Side:
                 f"The suite does not load on {code(target.name)}, which has torch "
                 f"{code(loaded['torch'])} on Python {loaded['python']}: {code(error)}."
             ) from error
-        if resolver.cases_file:
-            cases = _with_own_cases(worker, target, resolver.cases_file)
+        try:
+            cases = worker.ask("cases", with_own=True) if resolver.cases_file else cases
+        except WorkerError as error:
+            cases_error = str(error)
 
     provenance = Provenance(
         name=target.name,
@@ -124,16 +173,16 @@ def prepare(resolver: Resolver, target: Target) -> Side:
         **devices,
         **{key: value for key, value in loaded.items() if key != "files"},
     )
-    return Side(launcher, provenance, {case["id"]: CaseInfo(**case) for case in cases})
+    infos = {case["id"]: CaseInfo(**case) for case in cases}
+    return Side(launcher, provenance, infos, prefixes, cases_error)
 
 
-def _with_own_cases(worker: Worker, target: Target, file: Path) -> Any:
-    try:
-        return worker.ask("cases", with_own=True)
-    except WorkerError as error:
-        on = "" if target.kind == "installed" else f" on {code(target.name)}"
-        message = f"The cases file {code(file.name)} does not load{on}: {code(error)}."
-        raise InputError(message) from error
+def _installation(target: Target, package: str, in_checkout: Path) -> Installation:
+    """Find a sibling package's build products. If it is not installed, they are in the checkout."""
+    installed = locate(target.python, package)
+    if installed.folders or not in_checkout.is_dir():
+        return installed
+    return Installation(package, None, (in_checkout,))
 
 
 def _import_error(
@@ -142,6 +191,11 @@ def _import_error(
     what = "torch" if package == "torch" else f"torch or {code(package)}"
     if found is None:
         return InputError(f"{what} fails to import in {code(target.python)}: {code(cause)}.")
+    if NOT_FROM_THE_COMMIT in str(cause):
+        return InputError(
+            f"Cannot measure {code(target.name)}: {code(cause)}. Only a top-level package with an "
+            "`__init__.py` is taken from the commit, so move the module into one."
+        )
     advice = "the installed binaries are incompatible with it: install a build of its base"
     if found.binaries and found.binaries.snapshot:
         advice = (
@@ -154,13 +208,15 @@ def _import_error(
     )
 
 
-def _check_imports(target: Target, files: dict[str, str], package_dir: Path) -> None:
-    """Check that the package came from the overlay, whose content ``create_overlay`` verified."""
-    outside = sorted(file for file in files.values() if not Path(file).is_relative_to(package_dir))
-    if outside or package_dir.name not in files:
+def _check_imports(target: Target, files: dict[str, str], overlay: Path, package: str) -> None:
+    """Check that the packages came from the overlay, whose content ``create_overlay`` verified."""
+    outside = {name: file for name, file in files.items() if not Path(file).is_relative_to(overlay)}
+    if outside or package not in files:
+        name = min(outside, default=package).partition(".")[0]
+        places = some(sorted(outside.values())) or "somewhere unknown"
         raise InputError(
-            f"Cannot measure {code(target.name)}: {code(package_dir.name)} was imported "
-            f"from {some(outside) or 'somewhere unknown'}, not from the commit. Look for a `.pth` "
+            f"Cannot measure {code(target.name)}: {code(name)} was imported "
+            f"from {places}, not from the commit. Look for a `.pth` "
             "file or a `sitecustomize` that imports it when Python starts."
         )
 

@@ -32,19 +32,22 @@ class Launcher:
     variables: Mapping[str, str] = field(default_factory=dict)
     wrapper: Sequence[str] = ()
     """A command, such as valgrind's, that the interpreter runs under."""
+    checkout: Path | None = None
+    tracked: Mapping[str, str] = field(default_factory=dict)
+    """The checkout's other top-level names, which a pinned package must not import, by kind."""
 
     def command(self, arguments: list[str]) -> list[str]:
         """Return the command line that runs a script. ``arguments`` starts with the script."""
         folders = {"asv_runner": package_dir("asv_runner").parent, **self.pinned}
-        pins = json.dumps({name: str(folder) for name, folder in folders.items()})
-        return [str(self.python), str(CHILD_DIR / "launch.py"), pins, *arguments]
+        plan = {"folders": folders, "checkout": self.checkout, "tracked": self.tracked}
+        text = json.dumps({**plan, "bytecode": f"{bytecode_dir()}{os.sep}"}, default=str)
+        return [str(self.python), str(CHILD_DIR / "launch.py"), text, *arguments]
 
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = {**inherited, **self.variables, "DISPATCHBENCH_PACKAGE": self.package}
         environ["DISPATCHBENCH_CASES"] = str(self.cases_file or "")
-        # Write bytecode, so that torch is not recompiled at every start, but only to our cache.
-        environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        environ["PYTHONPYCACHEPREFIX"] = str(bytecode_dir())
+        # Nothing may be written to the user's environment. `launch.py` writes bytecode to our cache.
+        environ["PYTHONDONTWRITEBYTECODE"] = "1"
         # PYTHONPATH was set for the current interpreter, so no other gets it. Relative entries are
         # dropped, because in a checkout they would shadow the installed torch.
         entries = environ.pop("PYTHONPATH", "").split(os.pathsep)

@@ -14,7 +14,7 @@ from ...render.progress import watching
 from ...stats.verdict import Margin
 from ...targets.provenance import same_binaries
 from ...targets.side import CaseInfo, Side
-from ..protocol import Costs, Instrument, Measurement, Options, Watch
+from ..protocol import Conditions, Costs, Instrument, Measurement, Options, Watch
 from ..results import CaseChange, Counting
 from . import attribution, counts, rule
 from .prices import ALLOCATION_PRICE
@@ -41,6 +41,7 @@ class Instructions(Instrument):
     def __init__(self, settings: Settings) -> None:
         self.counts: counts.Counts = {}
         self._settings = settings
+        self.conditions = Conditions(settings.timeout_s)
 
     @classmethod
     def from_options(cls, options: Options) -> Instructions:
@@ -83,8 +84,9 @@ class Instructions(Instrument):
         settings = self._settings
         blocks, timeout_s = settings.blocks, settings.timeout_s
         two_builds = not same_binaries(base.provenance, head.provenance)
+        options = CALLS, blocks, timeout_s, two_builds, self.focus.native_files
         counters = {
-            name: Counter(settings.valgrind, side, cases, CALLS, blocks, timeout_s, two_builds)
+            name: Counter(settings.valgrind, side, cases, *options)
             for name, side in (("base", base), ("head", head))
         }
         interrupted = False
@@ -111,6 +113,11 @@ class Instructions(Instrument):
             flags=settings.flags,
             notices=_notices(changes.values()),
             interrupted=interrupted,
+            native_lines={
+                case: (counters["base"].lines[case], counters["head"].lines[case])
+                for case in cases
+                if case in old and case in new
+            },
             counting=Counting(
                 valgrind=settings.valgrind.version,
                 calls=CALLS,

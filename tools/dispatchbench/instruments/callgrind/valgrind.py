@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent import futures
 from dataclasses import dataclass, replace
@@ -27,6 +29,8 @@ CALLS = 10
 # Each is (fewest, most). A case gets more than the fewest blocks while its blocks disagree.
 BLOCKS, QUICK_BLOCKS = (3, 5), (3, 3)
 _AGREEMENT = 1.0025
+# Each block first skips one more call than the last, up to this many.
+_MOST_SKIPPED = 60
 
 _DUMP = "counts"
 _OPTIONS = (
@@ -50,6 +54,9 @@ _VARIABLES = {
 # Timeouts are this much longer under valgrind. A counted block is slower still, but has few calls.
 _SLOWDOWN = 10
 _WATCH_S = 0.25
+# Each block gives every class a new version tag. From Python 3.13, a class gets only 1,000, and its
+# methods are then no longer cached. A process therefore counts half as many blocks at most.
+_MOST_BLOCKS_IN_A_PROCESS, _LIMITS_VERSION_TAGS = 500, (3, 13)
 
 
 @dataclass(frozen=True)
@@ -99,10 +106,16 @@ class Counter:
         blocks: tuple[int, int],
         timeout_s: float = DEFAULT_TIMEOUT_S,
         find_entries: bool = False,
+        native_files: Collection[str] = (),
     ) -> None:
         """With ``find_entries``, each count also says which Python calls enter native code."""
         self.counts: dict[str, Count] = {}
         self.failures: dict[str, str] = {}
+        self.lines: dict[str, dict[str, set[int]]] = {}
+        """For each case, the lines of ``native_files`` that it ran."""
+        self._native_files = native_files
+        self._blocks_of: dict[str, list[Profile]] = defaultdict(list)
+        self._blocks_left = math.inf
         self.state = "starting"
         self._valgrind, self._side, self._cases = valgrind, side, cases
         self._calls, self._blocks, self._timeout_s = calls, blocks, timeout_s
@@ -142,6 +155,13 @@ class Counter:
         worker.ask("prepare", case=case)
 
     def _count(self, pool: WorkerPool[Worker], worker: Worker, case: str) -> None:
+        done: bool | None = self._count_in(pool, worker, case)
+        while done is False:
+            pool.close()
+            done = pool.run(case, partial(self._count_in, pool))
+
+    def _count_in(self, pool: WorkerPool[Worker], worker: Worker, case: str) -> bool:
+        """Count the case's remaining blocks. Return False if they need a new process."""
         if self._empty_block is None:
             cases = pool.unfinished(self._side.cases[case].process)
             with self._failing_the_run(under_valgrind=True):
@@ -150,9 +170,15 @@ class Counter:
                 worker.ask("start_counting", cases=cases, vgdb=self._valgrind.vgdb)
                 self._empty_block = self._block(worker, None)
         self.state = f"{len(self.counts)} of {count(len(self._cases), 'case')} counted"
-        blocks = self._enough_blocks(worker, case)
+        blocks = self._blocks_of[case]
+        while self._needs_more(blocks):
+            if self._blocks_left < 1:
+                return False
+            blocks.append(self._block(worker, case, skip=len(blocks) % _MOST_SKIPPED))
+        del self._blocks_of[case]
         counted = Count.of(blocks, self._empty_block, self._calls, self._traces[case])
         self.counts[case] = replace(counted, entries=self._entries.get(case, counted.entries))
+        return True
 
     def _locate_entries(self, worker: Worker, cases: list[str]) -> None:
         located = worker.ask("locate_native_calls", cases=cases, vgdb=self._valgrind.vgdb)
@@ -161,21 +187,22 @@ class Counter:
                 outer or self._side.cases[case].expression, calls
             )
 
-    def _enough_blocks(self, worker: Worker, case: str) -> list[Profile]:
+    def _needs_more(self, blocks: list[Profile]) -> bool:
         fewest, most = self._blocks
-        blocks: list[Profile] = []
-        for number in range(most):
-            totals = [block.total for block in blocks]
-            if number >= fewest and max(totals) <= min(totals) * _AGREEMENT:
-                break
-            blocks.append(self._block(worker, case, skip=number))
-        return blocks
+        if not fewest <= len(blocks) < most:
+            return len(blocks) < fewest
+        totals = [block.total for block in blocks]
+        return max(totals) > min(totals) * _AGREEMENT
 
     def _block(self, worker: Worker, case: str | None, skip: int = 0) -> Profile:
+        self._blocks_left -= 1
         worker.ask("count", case=case, calls=self._calls, skip=skip)
         dumps = sorted(worker.scratch.glob(f"{_DUMP}.*"), key=lambda dump: int(dump.suffix[1:]))
         try:
-            return parsing.parse(dumps[-1].read_text(encoding="utf-8", errors="replace"))
+            text = dumps[-1].read_text(encoding="utf-8", errors="replace")
+            if case and case not in self.lines:
+                self.lines[case] = parsing.lines_run(text, self._native_files)
+            return parsing.parse(text)
         except (IndexError, OSError, ValueError) as error:
             message = f"its counts cannot be read from {worker.scratch}: {error}"
             raise WorkerError(message) from error
@@ -198,6 +225,8 @@ class Counter:
 
     def _start_valgrind(self, group: str) -> contextlib.AbstractContextManager[Worker]:
         self.state, self._empty_block = "importing torch under valgrind", None
+        python = tuple(map(int, self._side.provenance.python.split(".")[:2]))
+        self._blocks_left = _MOST_BLOCKS_IN_A_PROCESS if python >= _LIMITS_VERSION_TAGS else math.inf
         return self._started(_SLOWDOWN * self._timeout_s, self._valgrind.program, *_OPTIONS)
 
     @contextlib.contextmanager

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ...base.errors import InputError
+from ...base.errors import DamagedFileError, InputError
 from ...base.json_files import Positive, dump_json, field_of, load_json
 from ...base.storage import cache_dir, write_text
 from ...base.text import code
@@ -30,9 +30,19 @@ def load_or_measure(machine_dir: Path | None, launcher: Launcher) -> dict[str, f
     A new results folder copies the cached calibration that `compare` uses, so their times agree.
     """
     path = (machine_dir or _cached_dir(launcher)) / "reference.calibration"
-    if not path.exists():
-        measured = load_or_measure(None, launcher) if machine_dir else _measure(launcher)
-        write_text(path, dump_json({"reference_ns": measured}))
+    try:
+        if path.exists():
+            return _load(path)
+    except DamagedFileError:
+        # Only the cache's copy can be replaced. Stored results depend on theirs.
+        if machine_dir:
+            raise
+    measured = load_or_measure(None, launcher) if machine_dir else _measure(launcher)
+    write_text(path, dump_json({"reference_ns": measured}))
+    return _load(path)
+
+
+def _load(path: Path) -> dict[str, float]:
     times = load_json(path, "a calibration", lambda d: field_of(d, "reference_ns", _ReferenceTimes))
     return asdict(times)
 

@@ -2,7 +2,7 @@
 
 from ...base.text import code, count
 from ...render.blocks import Paragraph
-from ...stats.verdict import TIMING_FLOOR
+from ...stats.verdict import TIMING_FLOOR, Margin
 from ..results import Pairing
 from .rule import EQUIVALENCE_RISK, TOTALS_MARGINS
 
@@ -12,7 +12,9 @@ LINK_ORDER = (
 )
 
 
-def paired_method(pairing: Pairing, pairs: str, machine: str, confidence: float) -> Paragraph:
+def paired_method(
+    pairing: Pairing, pairs: str, machine: str, confidence: float, margin: Margin
+) -> Paragraph:
     where = "on one core" if pairing.pinned else "without pinning"
     sentences = [
         f"Each case was timed in {pairs} of new processes. In a pair, base and head alternate "
@@ -32,13 +34,14 @@ def paired_method(pairing: Pairing, pairs: str, machine: str, confidence: float)
             f"is `slower` or `faster` if it surely changed, by an estimated {floor} or more. "
             "Otherwise it is `unchanged` if both its median and its mean are surely within the "
             "margin in the heading. The mean is noisier, so a case that runs none of the changed "
-            f"code is allowed {TOTALS_MARGINS} times that margin for it.",
+            f"code is allowed up to {TOTALS_MARGINS} times that margin for it.",
             "Times are corrected for changes in the machine's speed, to the speed at which our "
             f"three fixed reference workloads take {times}.",
         ]
-    sentences.append(
-        "Garbage collection is off, and work done less than once in 100 calls may be missed."
-    )
+    if margin.most_share:
+        sentences.append(f"For a short call, the margin is at most {margin.most_share:.0%}.")
+    collector = "The garbage collector's work is included" if pairing.collector else "Garbage collection is off"
+    sentences.append(f"{collector}, and work done less than once in 100 calls may be missed.")
     return Paragraph(" ".join(sentences))
 
 

@@ -18,7 +18,7 @@ from ...stats.verdict import DEFAULT_MARGIN, PAIRED_ALPHA, Margin
 from ...targets.provenance import same_binaries
 from ...targets.side import Side
 from ...workers.worker import worker_pair
-from ..protocol import Costs, Instrument, Measurement, Options, Watch
+from ..protocol import Conditions, Costs, Instrument, Measurement, Options, Watch
 from ..results import Pairing
 from . import calibration, sweep, trials, two_builds
 from .pair_measurement import Plan
@@ -102,6 +102,8 @@ class Timing(Instrument):
     def __init__(self, settings: Settings) -> None:
         self.trials: list[Trial] = []
         self._settings = settings
+        cores = [core for core in settings.cores if core is not None]
+        self.conditions = Conditions(settings.timeout_s, settings.fork, cores, settings.variables)
 
     @classmethod
     def from_options(cls, options: Options) -> Timing:
@@ -122,7 +124,7 @@ class Timing(Instrument):
     def measure(self, base: Side, head: Side, cases: Sequence[str], watch: Watch) -> Measurement:
         settings = self._settings
         rule = Rule(max(len(cases), 1), settings.margin, settings.factor)
-        schedule = Schedule(cases, rule, self._limits(rule))
+        schedule = Schedule(cases, rule, self._limits(rule), first=self.focus.cases)
         launchers = [replace(side.launcher, variables=settings.variables) for side in (base, head)]
         start_pair, plan = partial(worker_pair, launchers[0], launchers[1]), self._plan(base, head)
         package, cores = head.provenance.package, settings.cores
@@ -138,7 +140,9 @@ class Timing(Instrument):
 
         checked = two_builds.Checked(schedule.changes)
         if not plan.same_binaries:
-            request = two_builds.Request(not settings.quick, settings.explain, settings.timeout_s)
+            request = two_builds.Request(
+                not settings.quick, settings.explain, settings.timeout_s, self.focus.native_files
+            )
             wanted = request if settings.count and not interrupted else None
             checked = two_builds.check((base, head), schedule, wanted, watch)
         self.trials, self.profiles = schedule.trials, checked.profiles
@@ -162,10 +166,13 @@ class Timing(Instrument):
                 reference_ns=dict(plan.reference_ns),
                 factor=settings.factor,
                 counting_seconds=checked.seconds,
+                inspection_seconds=self.focus.spent_s,
+                collector=True,
             ),
             settle_flags=settle_flags(
                 schedule, checked.changes, head.cases, *spent_s, settings.flags
             ),
+            native_lines=checked.native_lines,
         )
 
     def _plan(self, base: Side, head: Side) -> Plan:
@@ -187,7 +194,7 @@ class Timing(Instrument):
             return Limits(most_pairs=settings.pairs, stop_early=False)
         seconds = settings.max_time_s or default_max_time_s(rule.cases)
         return Limits(
-            deadline=settings.started + seconds - _WRAP_UP_S,
+            deadline=settings.started + self.focus.spent_s + seconds - _WRAP_UP_S,
             least_pairs=1 if settings.max_time_s else QUICK_PAIRS,
             overtime_s=0 if settings.max_time_s else _OVERTIME_SHARE * seconds,
             most_pairs=QUICK_PAIRS if settings.quick else math.inf,

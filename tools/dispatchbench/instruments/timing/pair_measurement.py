@@ -68,11 +68,12 @@ class PairMeasurement:
         self._renew = all((case.device, case.executor) == ("cpu", "eager") for case in cases)
 
     def run(
-        self, may_fork: bool, started: float, noisy: Container[str] = ()
+        self, may_fork: bool, started: float, noisy: Container[str] = (), first: Container[str] = ()
     ) -> list[dict[str, Any]]:
         """Return the measured fields of each case's ``Trial``, or nothing if the pair dies.
 
-        The ``noisy`` cases run in every repeat, however well their repeats agree.
+        The ``noisy`` cases run in every repeat, however well their repeats agree. After the fewest
+        repeats, the ``first`` cases run alone for as long as they need more.
         """
         for case in self._working_cases():
             with self._recording_failure(case):
@@ -80,7 +81,9 @@ class PairMeasurement:
         prepared = self._clock()
         share = _REPEATS_PER_START if self._plan.same_binaries else _REPEATS_PER_START_OF_TWO_BUILDS
         for done in range(1, self._plan.most_repeats + 1):
-            self._repeat(may_fork, noisy)
+            wanted = [c for c in self._working_cases() if c.id in noisy or self._needs_repeat(c)]
+            urgent = [case for case in wanted if case.id in first and self._needs_repeat(case)]
+            self._repeat(may_fork, urgent if urgent and done > _FEWEST_REPEATS else wanted)
             too_long = self._clock() - prepared > share * (prepared - started)
             if too_long and done >= _FEWEST_REPEATS:
                 break
@@ -119,10 +122,9 @@ class PairMeasurement:
             warm_up=min(_WARM_UP_CALLS, int(_MOST_WARM_UP_NS / slower_ns)),
         )
 
-    def _repeat(self, may_fork: bool, noisy: Container[str]) -> None:
+    def _repeat(self, may_fork: bool, cases: Sequence[CaseInfo]) -> None:
         pair, timeout_s = self._pair, self._plan.timeout_s
-        cases = (c for c in self._working_cases() if c.id in noisy or self._needs_repeat(c))
-        for number, case in enumerate(cases):
+        for number, case in enumerate(case for case in cases if pair.alive):
             with self._recording_failure(case):
                 if number == 0 and self._renew:
                     fork = may_fork and all(pair.ask_both("can_fork", timeout_s).values())
@@ -148,13 +150,16 @@ class PairMeasurement:
         sides = ["base"] if plan.same_python else ["base", "head"]
         arguments = {"case": case.id, "blocks": _REFERENCE_BLOCKS}
         rounds = {s: self._pair.ask({s: arguments}, "round", plan.timeout_s)[s] for s in sides}
+        calls = self._sizes[case.id].calls
+        of_loop = self._pair.ask({"base": {"case": case.id, "calls": calls}}, "loop_share", plan.timeout_s)
         same_code = plan.same_binaries and plan.same_python and case.executor == "eager"
         if same_code:
             digests = self._pair.ask_both("code_digest", plan.timeout_s, case=case.id)
             same_code = digests["base"] == digests["head"]
         return {
             "case": case.id,
-            "calls": self._sizes[case.id].calls,
+            "calls": calls,
+            "loop_share": of_loop["base"],
             "order": "".join(repeat.order for repeat in repeats),
             "base_ns": [blocks for repeat in repeats for blocks in repeat.base_ns],
             "head_ns": [blocks for repeat in repeats for blocks in repeat.head_ns],

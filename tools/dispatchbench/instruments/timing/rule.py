@@ -274,7 +274,10 @@ class Rule:
         )
 
     def _totals_margin_ns(self, pairs: Sequence[Estimate], base_ns: float) -> float:
-        return self.margin.at(base_ns) * (TOTALS_MARGINS if _same_code(pairs) else 1)
+        margin_ns = self.margin.at(base_ns)
+        if not _same_code(pairs):
+            return margin_ns
+        return max(margin_ns, self.margin.capped(TOTALS_MARGINS * margin_ns, base_ns))
 
     def _is_large(self, change: CaseChange) -> bool:
         assert change.base is not None

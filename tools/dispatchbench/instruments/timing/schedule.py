@@ -4,11 +4,11 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..results import CaseChange
-from .rule import Rule
+from .rule import FEWEST_FOR_OTHER_CODE, Rule
 from .trials import Estimate, Trial
 
 # If torch imported once and then fails this many times in a row, memory or the like has run out.
@@ -39,8 +39,10 @@ class Schedule:
         rule: Rule,
         limits: Limits,
         clock: Callable[[], float] = time.monotonic,
+        first: Collection[str] = (),
     ) -> None:
-        self.rule = rule
+        """The ``first`` cases get the time before the others."""
+        self.rule, self.first = rule, first
         self.trials: list[Trial] = []
         self.estimates: dict[str, list[Estimate]] = {case: [] for case in cases}
         self.changes = rule.changes(self.estimates)
@@ -73,12 +75,16 @@ class Schedule:
             return cases
 
     def claim(self, group_of: Callable[[str], Hashable]) -> list[str]:
-        """Return one pair's cases: the wanted ones from the group that has had the fewest pairs."""
+        """Return one pair's cases: the wanted ones from the group that has had the fewest pairs.
+
+        While any of the ``first`` cases needs pairs, only their groups are considered.
+        """
         with self._lock:
             wanted = self.wanted()
             if not wanted:
                 return []
-            group = min(map(group_of, wanted), key=self._claims.__getitem__)
+            urgent = [case for case in wanted if self._is_urgent(case)]
+            group = min(map(group_of, urgent or wanted), key=self._claims.__getitem__)
             self._claims[group] += 1
             return [case for case in wanted if group_of(case) == group]
 
@@ -153,6 +159,11 @@ class Schedule:
             return min(limits.most_pairs, limits.least_pairs)
         within = self.rule.is_typically_within_margin(change)
         return min(limits.most_pairs, limits.most_within_margin if within else math.inf)
+
+    def _is_urgent(self, case: str) -> bool:
+        pairs = self.estimates[case]
+        likely = self.rule.is_likely_finding(self.changes[case], pairs)
+        return case in self.first and (len(pairs) < FEWEST_FOR_OTHER_CODE or likely)
 
     def _is_done(self, case: str) -> bool:
         decided = self._limits.stop_early and self.rule.settled(self.changes[case])

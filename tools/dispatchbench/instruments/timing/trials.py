@@ -14,6 +14,8 @@ from ...stats.statistics import middle_mean, variance_of_middle_mean
 
 # A coarse clock can time a block as zero, so times are raised to this before any division.
 _LEAST_NS = 0.01
+# A statement that does next to nothing is still taken to cost this share of the loop around it.
+_LEAST_SHARE_OF_STATEMENT = 0.25
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ class Trial:
     """The base's time as a multiple of the reference workload's."""
     head_ratio: float | None = None
     """The head's multiple, which is measured only if it runs a different Python."""
+    loop_share: float = 0.0
+    """The share of the base's time that the loop itself takes. Estimates leave that time out."""
+
+    @property
+    def statement_share(self) -> float:
+        return max(1 - self.loop_share, _LEAST_SHARE_OF_STATEMENT)
 
     def raw_ns(self, side: str) -> float:
         """Return the typical time per call of "base" or "head", without normalization."""
@@ -72,12 +80,17 @@ class Trial:
         typical = list(map(typical_log, *repeats))
         by_totals = list(np.log(totals[:, 1] / totals[:, 0]))
         normalized_ns = (self.base_ratio or 0) * (self.reference_ns or 0)
+        share = self.statement_share
+
+        def without_loop(change: float) -> float:
+            return max(change / share, _LEAST_NS - 1) if share < 1 else change
+
         return Estimate(
-            base_ns=normalized_ns or self.raw_ns("base"),
-            typical=float(np.expm1(middle_mean(typical))),
-            mean=float(totals[:, 1].sum() / totals[:, 0].sum() - 1),
-            typical_variance=variance_of_middle_mean(typical),
-            mean_variance=variance_of_middle_mean(by_totals),
+            base_ns=share * (normalized_ns or self.raw_ns("base")),
+            typical=without_loop(float(np.expm1(middle_mean(typical)))),
+            mean=without_loop(float(totals[:, 1].sum() / totals[:, 0].sum() - 1)),
+            typical_variance=variance_of_middle_mean(typical) / share**2,
+            mean_variance=variance_of_middle_mean(by_totals) / share**2,
             same_code=self.same_code,
         )
 

@@ -7,7 +7,7 @@ number of pairs can tell that from the effect of a change, but it does not affec
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...base.errors import InputError
@@ -23,7 +23,7 @@ from ..callgrind import rule as counted
 from ..callgrind.counts import Count
 from ..callgrind.valgrind import BLOCKS, CALLS, Counter, Valgrind, count_at_once, uncountable
 from ..protocol import Watch
-from ..results import CaseChange, InstructionCounts
+from ..results import CaseChange, InstructionCounts, LinesRun
 from .description import LINK_ORDER
 from .rule import BY_INSTRUCTIONS, CONFIRMED, NOT_CONFIRMED, UNEVEN, Rule, final_interval
 from .schedule import Schedule
@@ -40,6 +40,7 @@ class Request:
     """Whether to count the inconclusive cases, and not only the findings."""
     explain: bool
     timeout_s: float
+    native_files: Collection[str] = ()
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Checked:
     changes: dict[str, CaseChange]
     notices: list[Notice] = field(default_factory=list)
     profiles: dict[str, tuple[Profile, Profile]] = field(default_factory=dict)
+    native_lines: dict[str, tuple[LinesRun, LinesRun]] = field(default_factory=dict)
     seconds: float = 0.0
     interrupted: bool = False
 
@@ -73,7 +75,10 @@ def _count(
     if not (cases := [case for case in wanted if not uncountable(sides[1].cases[case])]):
         return
     valgrind, started = Valgrind.find(), time.monotonic()
-    counters = [Counter(valgrind, s, cases, CALLS, BLOCKS, request.timeout_s, True) for s in sides]
+    counters = [
+        Counter(valgrind, side, cases, CALLS, BLOCKS, request.timeout_s, True, request.native_files)
+        for side in sides
+    ]
     try:
         count_at_once(counters, lambda done, state: watch(done, f"counting instructions: {state}"))
     except KeyboardInterrupt:
@@ -86,6 +91,7 @@ def _count(
             change = _explained(change, base, head)
             into.profiles[case] = base.profile, head.profile
         into.changes[case] = change
+        into.native_lines[case] = counters[0].lines[case], counters[1].lines[case]
 
 
 def with_count(

@@ -1,7 +1,7 @@
 """Markdown for a pull-request comment."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,8 @@ from ..blocks import Block, Commands, Details, Heading, Name, Output, Paragraph,
 
 COMMENT_LIMIT = 65_536
 """The most characters that GitHub allows in a pull-request comment."""
+# A person or a workflow may add a few lines to the comment.
+_ROOM_TO_ADD = 600
 # Only the end of a program's output is shown. This much fits even if every character is escaped.
 _MOST_OUTPUT = 5000
 
@@ -19,20 +21,53 @@ def render(blocks: Sequence[Block], data: dict[str, Any]) -> str:
     return to_markdown(blocks)
 
 
-def to_markdown(blocks: Sequence[Block], limit: int = COMMENT_LIMIT) -> str:
+def to_markdown(blocks: Sequence[Block], limit: int = COMMENT_LIMIT - _ROOM_TO_ADD) -> str:
     """Render the blocks. To fit ``limit``, omit the last table rows, which matter least."""
-
-    def with_rows(most: int) -> str:
-        return "\n\n".join(map(_markdown, _keep_rows(blocks, most)[0])) + "\n"
-
-    # A row takes more than one character, so `limit` rows are more than can fit.
-    if len(complete := with_rows(limit)) <= limit:
+    if _size(complete := _joined(blocks)) <= limit:
         return complete
+    blocks = _without_longest(blocks, limit)
+    # A row takes more than one character, so `limit` rows are more than can fit.
     fits, too_many = 0, limit
     while too_many - fits > 1:
         middle = (fits + too_many) // 2
-        fits, too_many = (middle, too_many) if len(with_rows(middle)) <= limit else (fits, middle)
-    return with_rows(fits)
+        fitting = _size(_joined(_keep_rows(blocks, middle)[0])) <= limit
+        fits, too_many = (middle, too_many) if fitting else (fits, middle)
+    return _joined(_keep_rows(blocks, fits)[0])
+
+
+def _joined(blocks: Sequence[Block]) -> str:
+    return "\n\n".join(map(_markdown, blocks)) + "\n"
+
+
+def _size(text: str) -> int:
+    """Count the characters as an ASCII terminal prints them, which is at least their bytes."""
+    return len(text.encode("ascii", "backslashreplace"))
+
+
+def _without_longest(blocks: Sequence[Block], limit: int) -> list[Block]:
+    """Omit the longest blocks, until half of ``limit`` is left for the rows of tables."""
+    leaves = [leaf for b in blocks for leaf in (b.blocks if isinstance(b, Details) else [b])]
+    # A table's rows are cut later, and the longest notice of a cut is the one for all of them.
+    sizes = {id(leaf): _size(_joined(_keep_rows([leaf], 0)[0])) + 1 for leaf in leaves}
+    excess, omitted = _size(_joined(_keep_rows(blocks, 0)[0])) - limit // 2, set()
+    for leaf in sorted(reversed(leaves), key=lambda leaf: -sizes[id(leaf)]):
+        if excess > 0:
+            omitted.add(id(leaf))
+            excess -= sizes[id(leaf)]
+
+    def kept(among: Sequence[Block]) -> Iterator[Block]:
+        for block in among:
+            if isinstance(block, Details):
+                yield replace(block, blocks=list(kept(block.blocks)))
+            elif isinstance(block, Table) and id(block) not in omitted:
+                # One huge row must not cost all the rows after it their place.
+                rows = [row for row in block.rows if _size("".join(row)) <= limit // 4]
+                yield replace(block, rows=rows, cut_rows=block.cut_rows + len(block.rows) - len(rows))
+            elif id(block) not in omitted:
+                yield block
+
+    said = f"({count(len(omitted), 'long passage')} omitted to fit a comment. The JSON has it all.)"
+    return [*kept(blocks), *[Paragraph(said)] * bool(omitted)]
 
 
 def _keep_rows(blocks: Sequence[Block], most: int) -> tuple[list[Block], int]:
@@ -41,7 +76,8 @@ def _keep_rows(blocks: Sequence[Block], most: int) -> tuple[list[Block], int]:
         if isinstance(block, Table):
             rows = block.rows[:most]
             most -= len(rows)
-            kept.append(replace(block, rows=rows, cut_rows=len(block.rows) - len(rows)))
+            cut_rows = block.cut_rows + len(block.rows) - len(rows)
+            kept.append(replace(block, rows=rows, cut_rows=cut_rows))
         elif isinstance(block, Details):
             inner, most = _keep_rows(block.blocks, most)
             kept.append(replace(block, blocks=inner))

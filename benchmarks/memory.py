@@ -1,0 +1,111 @@
+"""Measuring the memory that a call never frees, and the reference cycles that it creates."""
+
+import ctypes
+import gc
+import sys
+import time
+import tracemalloc
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from .loop import Loop
+
+# A call that keeps one pointer retains 8 bytes. Less is a table that happened to be resized.
+_FEWEST_BYTES = 4
+# Batches of calls double in size for as long as memory grows, so that a bounded cache fills up and
+# is not taken for a leak. The first is long enough for a deque, which grows every 64 items.
+_FIRST_BATCH, _LARGEST_BATCH, _FEWEST_BATCHES = 100, 3200, 3
+_FIRST_BATCH_NS, _LONGEST_BATCH_S = 10_000_000, 0.15
+_MOST_GROWTH_BYTES = 2**27
+_WARM_UP_CALLS = 20
+_MOST_TYPES = 4
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in "arena _1 _2 _3 mapped _5 _6 allocated _8 _9".split()  # noqa: SIM905
+    )
+
+
+def _byte_counter() -> Callable[[], int]:
+    """Return a function that counts the bytes in use. Run Python with ``PYTHONMALLOC=malloc``.
+
+    glibc's count includes what C++ allocates. Another allocator leaves only Python's own count.
+    """
+    if mallinfo := getattr(ctypes.CDLL(None), "mallinfo2", None):
+        mallinfo.restype = _MallocInfo
+
+        def from_glibc() -> int:
+            info = mallinfo()
+            return int(info.allocated + info.mapped)
+
+        before, probe = from_glibc(), bytes(50_000)
+        if from_glibc() - before >= len(probe) // 2:
+            return from_glibc
+    tracemalloc.start()
+    return lambda: tracemalloc.get_traced_memory()[0]
+
+
+def measure(loop: Loop, last_batch: int | None = None) -> dict[str, Any]:
+    """Return the bytes that a call retains, and the objects that it leaves in cycles.
+
+    ``last_batch`` fixes how long memory is watched, so that two sides can be watched equally long.
+    """
+    bytes_in_use, collecting = _byte_counter(), gc.isenabled()
+    gc.disable()
+    try:
+        with loop.around():
+            return _watch(loop, bytes_in_use, last_batch)
+    finally:
+        tracemalloc.stop()
+        if collecting:
+            gc.enable()
+
+
+def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) -> dict[str, Any]:
+    def settled_bytes() -> int:
+        # The method cache keeps up to 4,096 names alive.
+        sys._clear_type_cache()
+        return bytes_in_use()
+
+    call_ns = max(min(loop.elapsed_ns(1) for _ in range(3)), 1.0)
+    calls = max(4, min(_FIRST_BATCH, int(_FIRST_BATCH_NS / call_ns)))
+    loop.elapsed_ns(min(_WARM_UP_CALLS, calls))
+    gc.collect()
+    before, batches = settled_bytes(), 0
+    while True:
+        started = time.monotonic()
+        loop.elapsed_ns(calls)
+        garbage = gc.collect()
+        growth, batches = (after := settled_bytes()) - before, batches + 1
+        long_enough = calls >= _LARGEST_BATCH or time.monotonic() - started > _LONGEST_BATCH_S
+        long_enough = calls >= last_batch if last_batch else long_enough
+        grows = growth >= _FEWEST_BYTES * calls
+        if not grows or growth > _MOST_GROWTH_BYTES:
+            # The first batch's garbage may include objects that only the first calls made.
+            if batches > 1 or not (grows or garbage):
+                break
+        elif long_enough and batches >= _FEWEST_BATCHES:
+            break
+        before, calls = after, 2 * calls
+    return {
+        "retained_bytes": round(growth / calls) if grows else 0,
+        "cycle_objects": round(garbage / calls, 1),
+        "cycle_types": _garbage_types(loop, min(calls, _WARM_UP_CALLS)) if garbage else [],
+        "last_batch": calls,
+    }
+
+
+def _garbage_types(loop: Loop, calls: int) -> list[str]:
+    loop.elapsed_ns(calls)
+    flags = gc.get_debug()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    gc.collect()
+    gc.set_debug(flags)
+    types = Counter(map(type, gc.garbage))
+    gc.garbage.clear()
+    # A class says more about the cycle than its objects' dictionaries do.
+    ranked = sorted(types, key=lambda t: (t.__module__ == "builtins", -types[t], t.__qualname__))
+    return [kind.__qualname__ for kind in ranked[:_MOST_TYPES]]

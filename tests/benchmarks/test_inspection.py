@@ -1,0 +1,91 @@
+"""Memory, the collector and forks, measured in this process."""
+
+import collections
+import functools
+import gc
+import importlib
+import itertools
+import os
+import sys
+import time
+
+import pytest
+import torch
+
+from benchmarks import memory
+from benchmarks.forks import Forks
+from benchmarks.loop import Loop
+
+
+class Node:
+    def __init__(self):
+        self.me = self
+
+
+def measured(statement, **names):
+    return memory.measure(Loop(statement, {}, {"torch": torch, "Node": Node, **names}))
+
+
+def test_a_leak_is_sized_and_a_cache_that_fills_up_is_no_leak():
+    assert 2000 <= measured("kept.append(bytes(2000))", kept=[])["retained_bytes"] < 2200
+    assert 4 <= measured("kept.append(None)", kept=[])["retained_bytes"] < 16
+    bounded = collections.deque(maxlen=1000)
+    assert measured("kept.append(bytes(2000))", kept=bounded)["retained_bytes"] == 0
+    cached = functools.lru_cache(1024)(lambda key: bytes(2000))
+    assert measured("f(next(keys))", f=cached, keys=itertools.count())["retained_bytes"] == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only glibc counts what C++ allocates")
+def test_a_tensors_storage_counts_although_python_did_not_allocate_it():
+    assert measured("kept.append(torch.empty(2500))", kept=[])["retained_bytes"] >= 10_000
+
+
+def test_a_cycle_is_counted_and_named_and_is_no_leak():
+    found = measured("Node()")
+    assert (found["cycle_objects"] >= 1, found["cycle_types"][0]) == (True, "Node")
+    assert found["retained_bytes"] == 0
+    assert measured("[[]]")["cycle_objects"] == 0
+    assert gc.isenabled()
+
+
+def test_every_block_pays_its_share_of_freeing_the_cycles():
+    class SlowToFree(Node):
+        def __del__(self):
+            time.sleep(0.0001)
+
+    # These are far too few objects to start a collection.
+    blocks = Loop("make()", {"make": SlowToFree}).blocks(10, calls=3, warm_up=0)
+    assert min(blocks) >= 100_000
+
+
+def test_calls_take_turns_among_the_operands_across_blocks():
+    seen = []
+    loop = Loop("note(a + b)", {"a": "", "b": ""}, {"note": seen.append}, cold=True)
+    loop.bind(*({"a": letter, "b": letter.upper()} for letter in "xyz"))
+    loop.blocks(3, calls=2, warm_up=1)
+    assert seen == ["xX", "yY", "zZ", "xX", "yY", "zZ", "xX"]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_each_job_is_fresh_shares_imports_and_fails_alone(tmp_path, monkeypatch):
+    log = tmp_path / "imports"
+    (tmp_path / "heavy.py").write_text(f"open({str(log)!r}, 'a').write('x')\nusers = []")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def uses_heavy(timing, watch):
+        watch.timing = timing
+        (users := importlib.import_module("heavy").users).append(1)
+        return {"users": len(users)}
+
+    def uses_optional(watch):
+        with pytest.raises(ImportError):
+            importlib.import_module("not_installed")
+        return {"users": 0}
+
+    jobs = {name: functools.partial(uses_heavy, name == "call") for name in ("call", "setup")}
+    jobs.update(optional=uses_optional, dies=lambda _: os._exit(9), hangs=lambda _: time.sleep(99))
+    outcomes = Forks(timeout_s=2).run(jobs, lambda outcome: False)
+    assert [outcomes[name].get("users") for name in jobs] == [1, 1, 0, None, None]
+    assert [list(outcomes[name]["imports_ns"]) for name in ("call", "setup")] == [["heavy"], []]
+    assert (log.read_text(), outcomes["dies"]["died"], outcomes["hangs"]["died"]) == ("x", 9, -14)

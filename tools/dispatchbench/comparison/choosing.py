@@ -1,0 +1,45 @@
+"""Inspecting the chosen cases, and adding every other case that runs a changed line."""
+
+from collections.abc import Callable, Sequence
+
+from ..instruments.inspection.inspector import Inspector
+from ..targets.changed_code import ChangedCode
+from ..targets.side import CaseInfo
+from . import coverage
+
+# Tracing a compiled case means compiling it, which takes seconds. Only a change to these needs that.
+_COMPILERS = {
+    "compile": ("torch/_dynamo/", "torch/_inductor/", "torch/_functorch/"),
+    "thunder": ("thunder/",),
+}
+# Any other library leaves torchao's cases as they are.
+_BEHIND_TORCHAO = ("torch/", "torchao/")
+
+
+def inspect_and_extend(
+    inspector: Inspector, code: ChangedCode | None, chosen: Sequence[str], others: Sequence[CaseInfo]
+) -> list[str]:
+    """Return those of the ``others`` that run a changed line, or that work only on the base."""
+    files = list(code.python) if code else []
+    candidates = [case.id for case in others if any(map(_can_run(case), files))]
+    inspector.inspect(chosen, [*chosen, *candidates])
+    running = running_changes(inspector, code, candidates)
+    added = [
+        case
+        for case in candidates
+        if inspector.is_broken_by_head(case)
+        or (case in running and not inspector.is_broken_on_base(case))
+    ]
+    inspector.add_and_confirm(added)
+    return added
+
+
+def running_changes(inspector: Inspector, code: ChangedCode | None, ids: Sequence[str]) -> set[str]:
+    traces = {case: inspector.lines_run(case) for case in ids}
+    changes = coverage.changes(code, traces) if code else ()
+    return {case for change in changes for case in change.cases}
+
+
+def _can_run(case: CaseInfo) -> Callable[[str], bool]:
+    folders = _COMPILERS.get(case.executor, _BEHIND_TORCHAO if case.process == "torchao" else "")
+    return lambda file: file.startswith(folders)

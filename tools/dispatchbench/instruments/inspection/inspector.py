@@ -1,0 +1,161 @@
+"""Inspecting both sides' cases, in one pair of processes that forks for each case."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...base.notices import Notice
+from ...base.text import code, some
+from ...targets.side import Side
+from ...workers.launcher import DEFAULT_TIMEOUT_S
+from ...workers.worker import WorkerError, worker_pair
+from ..protocol import Conditions
+from ..results import CaseChange, LinesRun
+from ..timing.pair import Pair
+from . import rule
+from .rule import Sample
+
+# A finding must show in this many samples of each side, taken at different moments.
+_SAMPLES_FOR_A_FINDING = 3
+_VARIABLES = {
+    # This lets the C library's allocator count Python's objects together with C++'s.
+    "PYTHONMALLOC": "malloc",
+    # A process with a pool of threads cannot fork safely.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+@dataclass
+class _Found:
+    lines: dict[str, LinesRun] = field(default_factory=dict)
+    broken: set[str] = field(default_factory=set)
+    samples: dict[str, list[Sample]] = field(default_factory=lambda: defaultdict(list))
+
+
+class Inspector(contextlib.ExitStack):
+    """Its processes end with the ``with`` block, and its results stay."""
+
+    def __init__(self, base: Side, head: Side, files: Iterable[str], conditions: Conditions) -> None:
+        """``files`` are the paths in the repository whose lines are to be traced."""
+        super().__init__()
+        self._sides, self._files, self._conditions = {"base": base, "head": head}, [*files], conditions
+        self._found = {"base": _Found(), "head": _Found()}
+        self._measured: list[str] = []
+        self._pair: Pair | None = None
+        self._error: str | None = None
+
+    def inspect(self, measured: Sequence[str], traced: Sequence[str]) -> None:
+        """Take one sample of the ``measured`` cases, and trace the ``traced`` ones."""
+        self._measured += measured
+        self._run(dict.fromkeys(measured), traced if self._files else ())
+
+    def add_and_confirm(self, added: Sequence[str]) -> None:
+        """Sample more cases, and then take further samples of every case that seems changed."""
+        self._measured += added
+        for _ in range(_SAMPLES_FOR_A_FINDING):
+            samples = {case: self._samples(case) for case in self._measured}
+            suspects: dict[str, int | None] = {
+                case: max(sample.last_batch for sample in (*base, *head))
+                for case, (base, head) in samples.items()
+                if 0 < min(len(base), len(head)) < _SAMPLES_FOR_A_FINDING
+                and rule.is_suspect(base, head)
+            }
+            self._run({**dict.fromkeys(added), **suspects}, ())
+            added = ()
+
+    def lines_run(self, case: str) -> tuple[LinesRun, LinesRun]:
+        return self._found["base"].lines.get(case, {}), self._found["head"].lines.get(case, {})
+
+    def is_broken_by_head(self, case: str) -> bool:
+        return case in self._found["head"].broken - self._found["base"].broken
+
+    def is_broken_on_base(self, case: str) -> bool:
+        return case in self._found["base"].broken
+
+    def with_results(self, change: CaseChange) -> CaseChange:
+        base, head = self._samples(change.id)
+        usable = base and head and change.verdict not in ("failed", "skipped")
+        return rule.with_results(change, base, head) if usable else change
+
+    def notices(self, changes: Sequence[CaseChange]) -> list[Notice]:
+        """Say which of the cases that work could not be inspected."""
+        notices, infos = [], self._sides["head"].cases
+        working = [case for case in changes if case.verdict not in ("failed", "skipped")]
+        if missing := [case.id for case in working if case.retained_bytes is None]:
+            cause = f": {code(self._error)}" if self._error else ", as they failed in a fork"
+            message = f"The memory and first calls of {some(missing)} were not measured{cause}."
+            remedy = "The changed lines that they run may be unknown too."
+            notices.append(Notice("not-inspected", message, remedy))
+        untimed = [infos[c.id] for c in working if c.retained_bytes and c.first_call is None]
+        if unforked := [c.id for c in untimed if (c.device, c.executor) == ("cpu", "eager")]:
+            message = f"The first calls of {some(unforked)} were not timed."
+            remedy = "That needs Linux, and a process that can fork because it has no threads."
+            notices.append(Notice("no-first-calls", message, remedy))
+        if others := [case.id for case in untimed if case.id not in unforked]:
+            message = f"The first calls of {some(others)} were not timed."
+            remedy = "Those of CUDA and compiled cases never are."
+            notices.append(Notice("no-first-calls", message, remedy, "note"))
+        return notices
+
+    def _samples(self, case: str) -> tuple[list[Sample], list[Sample]]:
+        return self._found["base"].samples[case], self._found["head"].samples[case]
+
+    def _run(self, measured: Mapping[str, int | None], traced: Sequence[str]) -> None:
+        infos, groups = self._sides["head"].cases, defaultdict(list)
+        for case in dict.fromkeys([*measured, *traced]):
+            groups[infos[case].process, infos[case].device].append(case)
+        conditions = self._conditions
+        for cases in groups.values():
+            arguments = {
+                "measured": {case: measured[case] for case in cases if case in measured},
+                "traced": [case for case in cases if case in traced],
+                "timeout_s": conditions.timeout_s,
+                "fork": conditions.fork,
+            }
+            requests = {
+                name: {**arguments, "files": side.loaded_paths(self._files)}
+                for name, side in self._sides.items()
+            }
+            try:
+                # A worker limits each case's time itself.
+                timeout_s = conditions.timeout_s + DEFAULT_TIMEOUT_S
+                replies = self._live_pair().ask(requests, "inspect", timeout_s)
+            except WorkerError as error:
+                self._error = str(error)
+                continue
+            for name, outcomes in replies.items():
+                _record(outcomes, self._found[name])
+
+    def _live_pair(self) -> Pair:
+        if self._pair is None or not self._pair.alive:
+            self.close()
+            variables, rng = {**self._conditions.variables, **_VARIABLES}, random.Random()
+            base, head = (replace(s.launcher, variables=variables) for s in self._sides.values())
+            workers = self.enter_context(worker_pair(base, head, rng))
+            pair = Pair(workers._asdict(), rng)
+            if sys.platform == "linux" and (cores := self._conditions.cores):
+                for worker in workers:
+                    os.sched_setaffinity(worker.pid, cores)
+            pair.load(head.package)
+            self._pair = pair
+        return self._pair
+
+
+def _record(outcomes: Mapping[str, Any], into: _Found) -> None:
+    # If the fork for a whole group died, its status is all that there is.
+    for key in outcomes.keys() - {"died"}:
+        outcome, (kind, _, case) = outcomes[key], key.partition(" ")
+        if outcome.get("raised") or "died" in outcome:
+            into.broken.add(case)
+        elif kind == "measure":
+            into.samples[case].append(Sample.of(outcome))
+        if "lines" in outcome:
+            into.lines[case] = outcome["lines"]

@@ -1,0 +1,178 @@
+"""Finding the statements that differ between two versions of a Python file.
+
+Syntax trees are compared, so comments, docstrings, formatting and annotations are not changes.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import Any
+
+MODULE = "<module>"
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
+_METADATA = {"__all__", "__doc__", "__version__"}
+
+
+@dataclass(frozen=True)
+class Statement:
+    line: int
+    shown_by: frozenset[int]
+    """Running any one of these lines shows that the statement had an effect on a call."""
+
+
+@dataclass(frozen=True)
+class ChangedFunction:
+    name: str
+    """A qualified name. Code that runs at import is under `<module>` or its class's name."""
+    base: tuple[Statement, ...]
+    head: tuple[Statement, ...]
+    at_import: bool = False
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """A statement without the statements that it contains, and the blocks that it is in."""
+
+    node: Any
+    place: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        bare = copy.copy(self.node)
+        for block in _BLOCKS:
+            if hasattr(bare, block):
+                setattr(bare, block, [])
+        return f"{self.place} {ast.dump(bare)}"
+
+    @property
+    def line(self) -> int:
+        return int(getattr(self.node, "pattern", self.node).lineno)
+
+    @property
+    def own_lines(self) -> range:
+        inner = next((getattr(self.node, b) for b in _BLOCKS if getattr(self.node, b, None)), None)
+        last = _Placed(inner[0], ()).line - 1 if inner else self.node.end_lineno
+        return range(self.line, max(self.line, last) + 1)
+
+
+class _File:
+    def __init__(self, source: bytes) -> None:
+        self.scopes: dict[str, list[_Placed]] = defaultdict(list)
+        self.at_import = {MODULE}
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            self._add(ast.parse(source).body, MODULE, ())
+
+    def _add(self, nodes: Sequence[Any], scope: str, place: tuple[str, ...]) -> None:
+        in_class = scope in self.at_import and scope != MODULE
+        for node in filter(_has_effect, nodes):
+            if isinstance(node, _Function | ast.ClassDef):
+                self._add_definition(node, scope)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    (single := copy.copy(node)).names = [alias]
+                    self.scopes[scope].append(_Placed(single, place))
+            elif isinstance(node, ast.If) and _name_of(node.test) == "TYPE_CHECKING":
+                self._add(node.orelse, scope, place)
+            else:
+                self.scopes[scope].append(_Placed(_essence(node, in_class), place))
+                for block in _BLOCKS:
+                    self._add(getattr(node, block, ()), scope, (*place, block))
+
+    def _add_definition(self, node: _Function | ast.ClassDef, scope: str) -> None:
+        outer = "" if scope == MODULE else f"{scope}." + "<locals>." * (scope not in self.at_import)
+        name = outer + node.name
+        if isinstance(node, ast.ClassDef):
+            self.at_import.add(name)
+        else:
+            node.returns = None
+            for argument in (each for each in ast.walk(node.args) if isinstance(each, ast.arg)):
+                argument.annotation = None
+        self.scopes[name].append(_Placed(node, ()))
+        self._add(node.body, name, ())
+
+    def statement(self, scope: str, placed: _Placed) -> Statement:
+        if isinstance(node := placed.node, _Function):
+            # A new signature or decorator affects every call of the function.
+            lines = set(range(node.body[0].lineno, (node.end_lineno or 0) + 1))
+        else:
+            lines = set(placed.own_lines)
+        if scope in self.at_import:
+            lines.update(line for name in _defined_by(node) for line in self._mentions[name])
+            if isinstance(node, ast.ClassDef):
+                lines.update(range(node.lineno, (node.end_lineno or 0) + 1))
+        return Statement(placed.line, frozenset(lines))
+
+    @cached_property
+    def _mentions(self) -> dict[str, set[int]]:
+        lines = defaultdict(set)
+        for scope in self.scopes.keys() - self.at_import:
+            for definition in (p.node for p in self.scopes[scope] if isinstance(p.node, _Function)):
+                for node in ast.walk(definition):
+                    if isinstance(node, ast.Name | ast.Attribute):
+                        lines[_name_of(node)].add(node.end_lineno or node.lineno)
+        return lines
+
+
+def _essence(node: Any, in_class: bool) -> Any:
+    """Drop the text of PyTorch's `add_docstr`, and an annotation that cannot define a field."""
+    call = getattr(node, "value", None)
+    if isinstance(call, ast.Call) and _name_of(call.func).endswith("add_docstr"):
+        del call.args[1:]
+    if isinstance(node, ast.AnnAssign) and node.value and not in_class:
+        return ast.copy_location(ast.Assign([node.target], node.value), node)
+    return node
+
+
+def _has_effect(node: ast.AST) -> bool:
+    if isinstance(node, _Function):
+        return "overload" not in map(_name_of, node.decorator_list)
+    if isinstance(node, ast.Assign | ast.AugAssign) and set(_defined_by(node)) <= _METADATA:
+        return False
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return not (is_docstring or isinstance(node, ast.Global | ast.Nonlocal))
+
+
+def _name_of(node: ast.AST) -> str:
+    return str(getattr(node, "id", None) or getattr(node, "attr", ""))
+
+
+def _defined_by(node: ast.AST) -> Iterator[str]:
+    """Yield the names that a statement assigns or imports, or whose objects it may modify."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield (node.names[0].asname or node.names[0].name).partition(".")[0]
+    elif isinstance(node, ast.ClassDef):
+        yield node.name
+    elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            for each in getattr(target, "elts", None) or [target]:
+                yield _name_of(each.value if isinstance(each, ast.Subscript) else each)
+
+
+def changed_functions(base: bytes, head: bytes) -> list[ChangedFunction]:
+    try:
+        old, new = _File(base), _File(head)
+    except (SyntaxError, ValueError, RecursionError):
+        return [ChangedFunction(MODULE, (), (), at_import=True)]
+    changed = []
+    for name in {**new.scopes, **old.scopes}:
+        before, after = old.scopes.get(name, []), new.scopes.get(name, [])
+        texts = [[placed.text for placed in side] for side in (before, after)]
+        if texts[0] == texts[1]:
+            continue
+        edits = SequenceMatcher(None, *texts, autojunk=False).get_opcodes()
+        edits = [edit for edit in edits if edit[0] != "equal"]
+        removed = (old.statement(name, p) for _, at, end, _, _ in edits for p in before[at:end])
+        added = (new.statement(name, p) for _, _, _, at, end in edits for p in after[at:end])
+        at_import = name in (new if after else old).at_import
+        changed.append(ChangedFunction(name, tuple(removed), tuple(added), at_import))
+    return changed

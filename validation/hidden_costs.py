@@ -1,0 +1,134 @@
+"""The parts of the validation on coverage, memory, first calls and short calls."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dispatchbench.comparison.model import CaseChange, Comparison
+
+from . import library_repo, torch_repo
+from .continuous import importable
+from .figures import Figure, other_core, span, tally
+from .torch_repo import Change, git
+from .workspace import Workspace
+
+_ADD, _SHORT = "add/metres/cpu", "is_metres/metres/cpu"
+# The last commit that did not inspect the cases.
+_BEFORE = "0e6638d"
+
+
+class _Run:
+    """One `asv continuous`, and its `dispatchbench report`."""
+
+    def __init__(self, user: Workspace, repo: Path, head: str, busy: bool, *flags: str) -> None:
+        with other_core(busy):
+            done = user.run("asv", "continuous", "base", head, *flags, cwd=repo)
+        report = user.run("dispatchbench", "report", "base", head, "--format=json", cwd=repo)
+        if not report.stdout:
+            sys.exit(f"asv continuous base {head} failed:\n{done.stdout}{done.stderr}")
+        self.printed, self.statuses = done.stdout, (done.returncode, report.returncode)
+        self.comparison = Comparison.from_json(json.loads(report.stdout))
+        self.cases: dict[str, CaseChange] = {case.id: case for case in self.comparison.cases}
+        self.regressed = {case.id for case in self.comparison.cases if case.regressed}
+
+    @property
+    def is_quiet(self) -> bool:
+        measured = [case for case in self.cases.values() if case.verdict != "skipped"]
+        return (
+            self.statuses == (0, 0)
+            and not self.comparison.having("slower", "faster")
+            and all(case.first_call_is("unchanged") and case.memory for case in measured)
+            and not any(m.grew or m.swapped().grew for case in measured for m in case.memory)
+        )
+
+    def finds_only(self, case: str) -> bool:
+        return self.statuses == (1, 1) and self.regressed == {case}
+
+
+_RIGHT: dict[str, Callable[[_Run], bool]] = {
+    "noop": lambda run: run.is_quiet and run.comparison.changes == (),
+    "cycle": lambda run: (
+        run.finds_only(_ADD) and run.cases[_ADD].verdict != "faster" and run.cases[_ADD].makes_new_cycles
+    ),
+    "leak": lambda run: (
+        run.finds_only(_ADD) and run.cases[_ADD].verdict == "slower" and run.cases[_ADD].retains_more
+    ),
+    "last-call-cache": lambda run: run.cases[_ADD].verdict in ("slower", "unchanged", "inconclusive"),
+    "first-call": lambda run: run.finds_only(_ADD) and run.cases[_ADD].first_call_is("slower"),
+    "sibling": lambda run: run.finds_only(_ADD) and run.cases[_ADD].verdict == "slower",
+    "short-call": lambda run: run.finds_only(_SHORT) and run.cases[_SHORT].verdict == "slower",
+    "never-run": lambda run: (
+        run.is_quiet
+        and [change.function for change in run.comparison.changes_not_run] == ["in_feet"]
+        and "`in_feet`" in run.printed.partition("<details>")[0]
+    ),
+    "renamed": lambda run: run.statuses == (2, 3) and run.cases[_ADD].verdict == "failed",
+}
+
+
+def _library_run(beside: Path, head: str, busy: bool, *flags: str) -> _Run:
+    folder = Path(tempfile.mkdtemp(dir=beside))
+    repo, user = folder / "library", Workspace(folder / "home", None, beside / "cache")
+    if other := os.environ.get("VALIDATION_UNITS"):
+        git(folder, "clone", "-q", other, str(repo))
+    else:
+        library_repo.make(repo)
+    user.run("dispatchbench", "init", "--package=units", "--cases=cases.py", cwd=repo)
+    return _Run(user, repo, head, busy, *flags)
+
+
+def library(repo: Path) -> Iterator[Figure]:
+    for tag, is_right in _RIGHT.items():
+        flags = ("-b", "/metres/cpu") * (tag != "noop")
+        runs = [_library_run(repo.parent, tag, bool(n % 2), *flags) for n in range(10)]
+        for run in (run for run in runs if not is_right(run)):
+            print(run.printed, file=sys.stderr)
+        yield tally(f"{tag}: right", [is_right(run) for run in runs])
+        cases = [run.cases[_SHORT if tag == "short-call" else _ADD] for run in runs]
+        if tag != "renamed":
+            verdicts = ", ".join(sorted({case.verdict for case in cases}))
+            yield Figure(f"{tag}: time", f"{span([c.share for c in cases], '+.1%')}, {verdicts}")
+            heads = {
+                "first call, ms": [c.first_call.head_ns / 1e6 for c in cases if c.first_call],
+                "bytes": [c.retained_bytes.head for c in cases if c.retained_bytes],
+                "objects in cycles": [c.cycle_objects.head for c in cases if c.cycle_objects],
+            }
+            spans = (f"{name} {span(values, ',.0f')}" for name, values in heads.items() if values)
+            yield Figure(f"{tag}: on the head", "; ".join(spans))
+
+
+def added_case(repo: Path) -> Iterator[Figure]:
+    """Only the `linear` cases on a subclass call `Tensor.METHOD`, and none is a default case."""
+    change = Change("_tensor.py", "Tensor.METHOD", "for _ in range(100): pass")
+    torch_repo.add_change(repo, "slow-outside-default", change)
+    user = Workspace(repo.parent / "added-case", repo, repo.parent / "cache")
+    run = _Run(user, user.folder, "slow-outside-default", busy=False)
+    added = set(run.comparison.added_cases)
+    yield Figure("cases that the diff added", ", ".join(sorted(added)))
+    found = bool(run.regressed) and run.regressed <= added and run.statuses == (1, 1)
+    yield Figure("slower", ", ".join(sorted(run.regressed)), found)
+
+
+def added_time(repo: Path) -> Iterator[Figure]:
+    """The default run with and without the inspection, in the order A, B, B, A."""
+    before = importable(repo.parent / "before", _BEFORE)
+    for head in ("noop", "slow-hook"):
+        seconds: dict[bool, list[float]] = {False: [], True: []}
+        for number, now in enumerate((False, True, False, True, True, False)):
+            folder = Path(tempfile.mkdtemp(dir=repo.parent))
+            user = Workspace(folder, repo, repo.parent / f"cache-{now}")
+            user.environ.update({} if now else {"PYTHONPATH": str(before)})
+            command = [sys.executable, "-m", "dispatchbench", "compare", "base", head, "--no-profile"]
+            # The first run of each version only fills its cache.
+            started, warming = time.monotonic(), number < 2
+            user.run(*command, *["--max-time=1"] * warming)
+            seconds[now] += [] if warming else [time.monotonic() - started]
+        old, new = (" and ".join(f"{s:.0f}" for s in seconds[now]) for now in (False, True))
+        ratio = sum(seconds[True]) / sum(seconds[False])
+        yield Figure(f"{head}: {old} s before, {new} s now", f"{ratio:.2f}", ratio <= 1.25)
