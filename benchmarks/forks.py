@@ -43,7 +43,9 @@ class ImportWatch:
         self._allowed, self._report = allowed, report
 
     def find_spec(self, name: str, *arguments: object) -> None:
-        if self._report and name not in self._allowed:
+        # Asking whether a module exists does not import it.
+        importing = sys._getframe(2).f_code.co_name == "_find_and_load_unlocked"
+        if self._report and importing and name not in self._allowed:
             self._report({"needs": name, "timing": self.timing})
 
 
@@ -73,7 +75,7 @@ def in_fork(work: Callable[[Report], Outcome], beat: Callable[[], None] | None =
 
 
 @contextlib.contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
+def killed_after(seconds: float) -> Iterator[None]:
     """Kill this process if the block takes longer."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(math.ceil(seconds))
@@ -119,7 +121,7 @@ class Forks:
             shares = len(self.imported) < _MOST_SHARED_IMPORTS
             watch: Any = ImportWatch(self.imported, report if shares else None)
             sys.meta_path.insert(0, watch)
-            with time_limit(self.timeout_s * (_SHARE_AFTER_A_HANG if self._hung else 1)):
+            with killed_after(self.timeout_s * (_SHARE_AFTER_A_HANG if self._hung else 1)):
                 return job(watch)
 
         outcome = in_fork(work)
@@ -132,7 +134,7 @@ class Forks:
         gc.disable()
         started_ns = time.perf_counter_ns()
         # If the import fails, each job tries it again, and deals with the error in its own way.
-        with time_limit(_IMPORT_TIMEOUT_S), contextlib.suppress(Exception):
+        with killed_after(_IMPORT_TIMEOUT_S), contextlib.suppress(Exception):
             importlib.import_module(module)
         import_ns = time.perf_counter_ns() - started_ns
         gc.freeze()

@@ -1,4 +1,4 @@
-"""Inspecting cases outside the timed loop: the lines that they run, their first calls and memory."""
+"""Inspecting cases outside the timed loop: their coverage, first calls and memory."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any
 from . import memory
 from .case import Case
 from .executors import EAGER
-from .forks import Forks, ImportWatch, Job, Outcome, in_fork, time_limit
+from .forks import Forks, ImportWatch, Job, Outcome, in_fork, killed_after
 from .layout import can_fork
 from .loop import Loop
 from .preparation import cold_loop, prepare
@@ -54,7 +54,7 @@ def inspect(
             return Forks(timeout_s).run(jobs, lambda o: o.get("first_call_ns", 0) in _DOUBTFUL_NS)
         outcomes = {}
         for key, job in jobs.items():
-            with time_limit(timeout_s if plain else max(timeout_s, _COMPILING_TIMEOUT_S)):
+            with killed_after(timeout_s if plain else max(timeout_s, _COMPILING_TIMEOUT_S)):
                 outcomes[key] = job(ImportWatch(frozenset(), None))
             beat()
         return outcomes
@@ -74,9 +74,8 @@ def _measure(case: Case, last_batch: int | None, fresh: bool, watch: ImportWatch
             first_call = {"first_call_ns": round(loop.elapsed_ns(1))} if fresh else {}
             watch.timing = False
         return {**first_call, **memory.measure(loop, last_batch)}
-    except Exception:
-        # Timing the case reports the error.
-        return {"raised": True}
+    except Exception as error:
+        return {"raised": f"{type(error).__name__}: {error}"}
 
 
 def _trace(case: Case, files: Mapping[str, str], watch: ImportWatch) -> Outcome:
@@ -91,7 +90,7 @@ def _trace(case: Case, files: Mapping[str, str], watch: ImportWatch) -> Outcome:
             lines[files[frame.f_code.co_filename]].add(frame.f_lineno)
         return on_line
 
-    raised, previous = False, sys.gettrace()
+    raised, previous = "", sys.gettrace()
     try:
         loop = _loop(case)
         with loop.around():
@@ -104,6 +103,6 @@ def _trace(case: Case, files: Mapping[str, str], watch: ImportWatch) -> Outcome:
                         break
             finally:
                 sys.settrace(previous)
-    except Exception:
-        raised = True
+    except Exception as error:
+        raised = f"{type(error).__name__}: {error}"
     return {"lines": {file: sorted(numbers) for file, numbers in lines.items()}, "raised": raised}

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import sys
-import time
 import tracemalloc
 from collections import Counter
 from collections.abc import Callable
@@ -16,7 +15,7 @@ _FEWEST_BYTES = 4
 # Batches of calls double in size for as long as memory grows, so that a bounded cache fills up and
 # is not taken for a leak. The first is long enough for a deque, which grows every 64 items.
 _FIRST_BATCH, _LARGEST_BATCH, _FEWEST_BATCHES = 100, 3200, 3
-_FIRST_BATCH_NS, _LONGEST_BATCH_S = 10_000_000, 0.15
+_FIRST_BATCH_NS, _LONGEST_BATCH_NS = 10_000_000, 150_000_000
 _MOST_GROWTH_BYTES = 2**27
 _WARM_UP_CALLS = 20
 _MOST_TYPES = 4
@@ -76,11 +75,10 @@ def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) 
     gc.collect()
     before, batches = settled_bytes(), 0
     while True:
-        started = time.monotonic()
-        loop.elapsed_ns(calls)
+        batch_ns = loop.elapsed_ns(calls)
         garbage = gc.collect()
         growth, batches = (after := settled_bytes()) - before, batches + 1
-        long_enough = calls >= _LARGEST_BATCH or time.monotonic() - started > _LONGEST_BATCH_S
+        long_enough = calls >= _LARGEST_BATCH or batch_ns > _LONGEST_BATCH_NS
         long_enough = calls >= last_batch if last_batch else long_enough
         grows = growth >= _FEWEST_BYTES * calls
         if not grows or growth > _MOST_GROWTH_BYTES:

@@ -4,6 +4,7 @@ They are ``track_`` benchmarks because asv's timer cannot run a reference worklo
 round gives one sample, because each process has its own bias and asv assumes independent samples.
 """
 
+import gc
 import json
 import math
 import os
@@ -35,7 +36,11 @@ def _measure(case: Case) -> float | dict[str, Any]:
         return math.nan
     try:
         blocks = _QUICK_BLOCKS if os.environ.get("DISPATCHBENCH_QUICK") == "1" else _BLOCKS
-        measured = drift.measure_round(case, prepare(case), blocks)
+        loop = prepare(case)
+        # The worker turns the collector off for imports, but its work is part of a call's time.
+        gc.freeze()
+        gc.enable()
+        measured = drift.measure_round(case, loop, blocks)
     except Exception as error:
         _report(failed=getattr(error, "user_message", None) or f"{type(error).__name__}: {error}")
         raise

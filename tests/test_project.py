@@ -85,7 +85,8 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
         # test_instructions.py counts for real, which takes a minute.
         "dispatchbench compare main...WORKTREE --instrument instructions": (
             ["-b", "add/subclass/cuda"],
-            *((0, "counted on the CPU only") if shutil.which("valgrind") else (2, "")),
+            2,
+            "counted on the CPU only" if shutil.which("valgrind") else "",
         ),
         "asv run --quick --dry-run": (["-b", CASE], 0, CASE),
         "dispatchbench scan --benchmark train.py": ([], 0, "nothing found"),

@@ -23,7 +23,18 @@ import psutil
 
 from dispatchbench.stats.statistics import middle_mean
 
-from . import builds, continuous, counted, hidden_costs, history, installs, paired, scans, simulation, torch_repo
+from . import (
+    builds,
+    continuous,
+    counted,
+    hidden_costs,
+    history,
+    installs,
+    paired,
+    scans,
+    simulation,
+    torch_repo,
+)
 from .figures import Figure, print_table, running, span
 from .workspace import PROJECT, Workspace
 

@@ -54,12 +54,18 @@ class _Run:
 _RIGHT: dict[str, Callable[[_Run], bool]] = {
     "noop": lambda run: run.is_quiet and run.comparison.changes == (),
     "cycle": lambda run: (
-        run.finds_only(_ADD) and run.cases[_ADD].verdict != "faster" and run.cases[_ADD].makes_new_cycles
+        run.finds_only(_ADD)
+        and run.cases[_ADD].verdict != "faster"
+        and run.cases[_ADD].makes_new_cycles
     ),
     "leak": lambda run: (
-        run.finds_only(_ADD) and run.cases[_ADD].verdict == "slower" and run.cases[_ADD].retains_more
+        run.finds_only(_ADD)
+        and run.cases[_ADD].verdict == "slower"
+        and run.cases[_ADD].retains_more
     ),
-    "last-call-cache": lambda run: run.cases[_ADD].verdict in ("slower", "unchanged", "inconclusive"),
+    "last-call-cache": lambda run: (
+        run.cases[_ADD].verdict in ("slower", "unchanged", "inconclusive")
+    ),
     "first-call": lambda run: run.finds_only(_ADD) and run.cases[_ADD].first_call_is("slower"),
     "sibling": lambda run: run.finds_only(_ADD) and run.cases[_ADD].verdict == "slower",
     "short-call": lambda run: run.finds_only(_SHORT) and run.cases[_SHORT].verdict == "slower",
@@ -124,7 +130,15 @@ def added_time(repo: Path) -> Iterator[Figure]:
             folder = Path(tempfile.mkdtemp(dir=repo.parent))
             user = Workspace(folder, repo, repo.parent / f"cache-{now}")
             user.environ.update({} if now else {"PYTHONPATH": str(before)})
-            command = [sys.executable, "-m", "dispatchbench", "compare", "base", head, "--no-profile"]
+            command = [
+                sys.executable,
+                "-m",
+                "dispatchbench",
+                "compare",
+                "base",
+                head,
+                "--no-profile",
+            ]
             # The first run of each version only fills its cache.
             started, warming = time.monotonic(), number < 2
             user.run(*command, *["--max-time=1"] * warming)

@@ -1,6 +1,6 @@
 """Make a tensor-subclass library of two packages, with changes that a hot loop would hide.
 
-    python -m validation.library_repo DIR
+python -m validation.library_repo DIR
 """
 
 import sys
@@ -80,7 +80,11 @@ _CHANGES = {
     "cycle": (MAIN, "id(result)", "result"),
     "leak": (MAIN, "[], 5", "[], 10**9"),
     "last-call-cache": (MAIN, "def plan(func, args):\n", _REMEMBERED_PLAN),
-    "first-call": (MAIN, "    return {name", "    sorted(map(str, range(10**6)))\n    return {name"),
+    "first-call": (
+        MAIN,
+        "    return {name",
+        "    sorted(map(str, range(10**6)))\n    return {name",
+    ),
     "new-import": (MAIN, "    return {name", "    import sympy\n    return {name"),
     "sibling": (SIBLING, "len(args)", "len(args) + 0 * sum(range(900))"),
     "short-call": (MAIN, "type(value) is Metres", "all({type(value) is Metres, True})"),

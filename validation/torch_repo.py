@@ -90,7 +90,9 @@ def write(path: Path, text: str) -> None:
     path.write_text(text, encoding="utf-8")
 
 
-def make_tagged(repo: Path, files: Mapping[str, str], changes: Mapping[str, tuple[str, str, str]]) -> Path:
+def make_tagged(
+    repo: Path, files: Mapping[str, str], changes: Mapping[str, tuple[str, str, str]]
+) -> Path:
     """Commit the files as `base`, and tag a child of it for each replacement of text in a file."""
     for name, text in files.items():
         write(repo / name, text)

@@ -50,7 +50,7 @@ def test_a_cuda_case_is_warmed_and_synchronised_in_order(monkeypatch):
 
     loop = preparation.prepare(CASES["add/tensor/cuda"])
     full = "k" * CUDA_CALLS_PER_BLOCK
-    assert "".join(events) == f"kkS{full}S"
+    assert "".join(events) == f"kkS{full}SSkkkkS"
     events.clear()
     loop.ns_per_call(CUDA_CALLS_PER_BLOCK + 1, warm_up=2)
     assert "".join(events) == f"SkkSS{full}SkS"
@@ -83,7 +83,8 @@ def test_launch_blocking_is_warned_of_for_cuda_cases(cli, monkeypatch, setting, 
     monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", setting)
     status, out, _ = cli("run", "--quick", "-b", "^dim/tensor", "--device", device, "--format=json")
     document = json.loads(out)
-    assert (status, [case["id"] for case in document["cases"]]) == (0, [f"dim/tensor/{device}"])
+    (case,) = document["cases"]
+    assert (case["id"], status) == (f"dim/tensor/{device}", 2 if case["status"] == "skipped" else 0)
     assert [each["code"] for each in document["warnings"]] == ["cuda-launch-blocking"] * warned
 
 

@@ -3,7 +3,7 @@
 import collections
 import functools
 import gc
-import importlib
+import importlib.util
 import itertools
 import os
 import sys
@@ -79,6 +79,9 @@ def test_each_job_is_fresh_shares_imports_and_fails_alone(tmp_path, monkeypatch)
         return {"users": len(users)}
 
     def uses_optional(watch):
+        watch.timing = True
+        assert importlib.util.find_spec("heavy")
+        watch.timing = False
         with pytest.raises(ImportError):
             importlib.import_module("not_installed")
         return {"users": 0}
@@ -87,5 +90,5 @@ def test_each_job_is_fresh_shares_imports_and_fails_alone(tmp_path, monkeypatch)
     jobs.update(optional=uses_optional, dies=lambda _: os._exit(9), hangs=lambda _: time.sleep(99))
     outcomes = Forks(timeout_s=2).run(jobs, lambda outcome: False)
     assert [outcomes[name].get("users") for name in jobs] == [1, 1, 0, None, None]
-    assert [list(outcomes[name]["imports_ns"]) for name in ("call", "setup")] == [["heavy"], []]
+    assert [list(outcomes[name]["imports_ns"]) for name in list(jobs)[:3]] == [["heavy"], [], []]
     assert (log.read_text(), outcomes["dies"]["died"], outcomes["hangs"]["died"]) == ("x", 9, -14)

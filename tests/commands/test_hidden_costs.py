@@ -25,7 +25,9 @@ def repo(tmp_path):
 @pytest.fixture
 def user(repo, tmp_path, cache):
     workspace = Workspace(tmp_path / "home", repo, cache)
-    workspace.environ.update(DISPATCHBENCH_PACKAGE="units", DISPATCHBENCH_CASES=str(repo / "cases.py"))
+    workspace.environ.update(
+        DISPATCHBENCH_PACKAGE="units", DISPATCHBENCH_CASES=str(repo / "cases.py")
+    )
     return workspace
 
 
@@ -62,13 +64,22 @@ def test_a_leak_a_new_import_and_code_that_never_ran_reach_asv_and_report(repo, 
 def test_a_new_cycle_is_named(user):
     status, _, cases = compare(user, "cycle", "-b", ADD)
     cycles = cases[ADD]["cycle_objects"]
-    assert (status, cycles["base"], cycles["head"] >= 2, cycles["types"][0]) == (1, 0, True, "Metres")
+    assert (status, cycles["base"], cycles["head"] >= 2, cycles["types"][0]) == (
+        1,
+        0,
+        True,
+        "Metres",
+    )
     assert cases[ADD]["retained_bytes"] == {"base": 0, "head": 0}
 
 
 def test_a_cache_of_the_last_call_never_hits(repo, user):
     git(repo, "checkout", "-q", "last-call-cache")
-    edit(repo / MAIN, "    return _last[key]", "    else:\n        print('a hit')\n    return _last[key]")
+    edit(
+        repo / MAIN,
+        "    return _last[key]",
+        "    else:\n        print('a hit')\n    return _last[key]",
+    )
     _, document, _ = compare(user, "WORKTREE", "-b", ADD)
     (plan,) = (change for change in document["changes"] if change["function"] == "plan")
     lines = (repo / MAIN).read_text().splitlines()
@@ -89,12 +100,16 @@ def test_a_sibling_package_comes_from_each_side_even_if_it_is_installed(repo, us
 def test_a_module_of_the_repository_from_anywhere_else_is_an_error(repo, user):
     write(repo / "loose.py", "")
     edit(repo / "cases.py", "import units", "import loose, units")
-    edit(repo / MAIN, "import functools", "import functools\ntry: import loose\nexcept ImportError: pass")
+    edit(
+        repo / MAIN,
+        "import functools",
+        "import functools\ntry: import loose\nexcept ImportError: pass",
+    )
     commit(repo, "loose")
     user.environ["PYTHONPATH"] = str(repo)
     done = user.run("dispatchbench", "compare", "base", "loose", "-b", ADD)
     assert (done.returncode, done.stdout) == (2, "")
-    assert "Cannot measure `loose`: `loose is a module of the repository" in done.stderr
+    assert "Cannot measure `loose`: `loose` is a module of the repository" in done.stderr
 
 
 def test_a_cases_file_that_only_the_head_breaks_fails_its_cases(repo, user):
@@ -132,12 +147,22 @@ def test_measuring_nothing_is_no_success(user, command):
 
 def test_the_diff_adds_the_cases_that_run_it_or_that_it_breaks(pytorch, tmp_path, cache):
     repo = clone(pytorch, tmp_path / "torch")
-    edit(repo / "torch/nn/modules/linear.py", "return F.linear(input, self.weight", "return F.linear(input, self.weight.data")
-    edit(repo / "torch/_tensor.py", "    def __len__(self):\n", "    def __len__(self):\n        id(self)\n")
+    edit(
+        repo / "torch/nn/modules/linear.py",
+        "return F.linear(input, self.weight",
+        "return F.linear(input, self.weight.data",
+    )
+    edit(
+        repo / "torch/_tensor.py",
+        "    def __len__(self):\n",
+        "    def __len__(self):\n        id(self)\n",
+    )
     user = Workspace(tmp_path / "home", repo, cache)
     user.environ["DISPATCHBENCH_DEVICE"] = "cpu"
     done = user.run("asv", "continuous", "base", "WORKTREE", "--quick")
-    assert "track_linear/tensor/cpu" in user.run("asv", "compare", "base", "WORKTREE").stdout, done.stdout
+    assert "track_linear/tensor/cpu" in user.run("asv", "compare", "base", "WORKTREE").stdout, (
+        done.stdout
+    )
     _, document, cases = report(user, "base", "WORKTREE")
     covered = {change["function"]: change["cases"] for change in document["changes"]}
     assert {"linear/tensor/cpu", "linear/subclass/cpu"} <= set(covered["Linear.forward"])

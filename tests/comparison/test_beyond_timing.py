@@ -42,6 +42,8 @@ def having(**fields):
         (run(changes=(RAN, NOT_RUN)), (0, 4), "; 1 changed function not run"),
         (run(changed_files=(ChangedFile("a.c", True, ()),)), (0, 4), "with unknown coverage"),
         (run(changed_files=(ChangedFile("a.c", True, (CASE.id,)),)), (0, 0), "0 failed"),
+        (run(changes=(replace(RAN, lines_not_run=(3,)),)), (0, 4), "function partly run"),
+        (run(changes=None), (0, 4), "0 failed"),
         (having(verdict="inconclusive"), (0, 4), "1 inconclusive, 0 failed"),
         (having(first_call=FirstCall(1e5, 3e8, "slower")), (1, 1), "; 1 slower first call"),
         (having(retained_bytes=RetainedBytes(0, 1600)), (1, 1), "retaining more memory"),
@@ -69,7 +71,11 @@ def test_several_runs_share_their_coverage_but_only_of_the_cases_shown():
 
 @pytest.mark.parametrize(
     ("base", "head", "verdict"),
-    [(None, "no torchao", "failed"), ("no torchao", None, "skipped"), ("no GPU", "no GPU", "skipped")],
+    [
+        (None, "no torchao", "failed"),
+        ("no torchao", None, "skipped"),
+        ("no GPU", "no GPU", "skipped"),
+    ],
 )
 def test_a_case_that_only_the_head_cannot_run_has_failed(base, head, verdict):
     sides = (Side(None, None, {"a": CaseInfo("a", "", "", reason)}) for reason in (base, head))
@@ -96,7 +102,11 @@ def test_the_loops_own_cost_is_left_out_of_the_change():
     [
         {"commands": ("x " * 50_000,)},
         {"notices": tuple(Notice("n", f"Case {n} " + "\u4e2d" * 90, "Fix.") for n in range(2000))},
-        {"changes": tuple(Change("a.py", f"f{n}" + "x" * 70_000 * (n == 0), ()) for n in range(9000))},
+        {
+            "changes": tuple(
+                Change("a.py", f"f{n}" + "x" * 70_000 * (n == 0), ()) for n in range(9000)
+            )
+        },
     ],
 )
 def test_a_summary_of_any_size_fits_a_comment_whole_and_keeps_its_finding(more):

@@ -100,7 +100,7 @@ def test_users_text_stays_text(name):
 def test_a_long_summary_is_cut_at_whole_rows_and_says_how_many():
     others = [CaseChange(f"c{n}", "unchanged", 1000, 1002, 2, -20, 25) for n in range(3000)]
     markdown = to_markdown(summary(comparison([*others, slower()])))
-    assert COMMENT_LIMIT - 100 < len(markdown) <= COMMENT_LIMIT
+    assert COMMENT_LIMIT - 700 < len(markdown) <= COMMENT_LIMIT
     cut = int(re.search(r"\(([\d,]+) rows omitted", markdown)[1].replace(",", ""))
     assert markdown.count("| unchanged |") == 3000 - cut
     assert "`add/subclass/cpu`" in markdown

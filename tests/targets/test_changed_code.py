@@ -38,7 +38,10 @@ def changed(*replacements):
         assert old in head
         head = head.replace(old, new)
     found = changed_functions(SOURCE.encode(), head.encode())
-    return {f.name: [set().union(*(s.shown_by for s in side)) for side in (f.base, f.head)] for f in found}
+    return {
+        f.name: [set().union(*(s.shown_by for s in side)) for side in (f.base, f.head)]
+        for f in found
+    }
 
 
 @pytest.mark.parametrize(
@@ -65,7 +68,10 @@ def test_what_cannot_affect_a_call_is_no_change(edit):
         (("return default", "return 0"), {"Box.get": [{14}, {14}]}),
         (("key > LIMIT", "key >= LIMIT"), {"Box.get": [{13}, {13}]}),
         (("            key,", "            key + 1,"), {"Box.get": [{15, 16, 17}] * 2}),
-        (("        if key > LIMIT:\n            return default\n", ""), {"Box.get": [{13, 14}, set()]}),
+        (
+            ("        if key > LIMIT:\n            return default\n", ""),
+            {"Box.get": [{13, 14}, set()]},
+        ),
         (("default=None", "default=0"), {"Box.get": [set(range(12, 18))] * 2}),
         (("return self.size", "return 2"), {"Box.each.<locals>.inner": [{21}, {21}]}),
         (("LIMIT = 5", "LIMIT = 6"), {"<module>": [{4, 13}] * 2}),
@@ -79,7 +85,9 @@ def test_a_change_is_shown_by_the_lines_that_it_affects(edit, expected):
 
 
 def test_moving_a_statement_into_a_branch_changes_it():
-    base, head = (f"def f(x):\n    if x:\n        a()\n{indent}b()\n" for indent in ("    ", " " * 8))
+    base, head = (
+        f"def f(x):\n    if x:\n        a()\n{indent}b()\n" for indent in ("    ", " " * 8)
+    )
     (function,) = changed_functions(base.encode(), head.encode())
     assert [statement.line for statement in function.head] == [4]
 
@@ -93,11 +101,20 @@ def test_comments_in_c_are_no_change_but_text_that_looks_like_one_is():
 
 def test_every_top_level_package_is_the_librarys_except_its_tests_and_benchmarks():
     paths = ["torch/__init__.py", "functorch/__init__.py", "src/extra/__init__.py", "setup.py"]
-    paths += ["tests/__init__.py", "benchmarks/__init__.py", "scripts/a/__init__.py", "json/__init__.py"]
+    paths += [
+        "tests/__init__.py",
+        "benchmarks/__init__.py",
+        "scripts/a/__init__.py",
+        "json/__init__.py",
+    ]
     assert library_packages(paths, "torch") == {
         "torch": "torch/",
         "functorch": "functorch/",
         "extra": "src/extra/",
     }
     kinds = top_level_names(paths)
-    assert [kinds[name] for name in ("setup", "scripts", "tests")] == ["module", "folder", "package"]
+    assert [kinds[name] for name in ("setup", "scripts", "tests")] == [
+        "module",
+        "folder",
+        "package",
+    ]

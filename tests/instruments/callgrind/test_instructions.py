@@ -239,7 +239,7 @@ def test_cases_that_fail_natively_never_start_valgrind(pytorch):
 def test_run_skips_what_it_cannot_count_and_has_the_unit_in_its_names(cli):
     status, out, _ = cli("run", *COUNT, "-b", "^add/tensor/cuda", "--format=json")
     (case,) = json.loads(out)["cases"]
-    assert (status, case["instructions"], case["overhead_instructions"]) == (0, None, None)
+    assert (status, case["instructions"], case["overhead_instructions"]) == (2, None, None)
     assert (case["status"], "CPU only" in case["reason"]) == ("skipped", True)
 
 

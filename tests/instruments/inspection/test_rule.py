@@ -2,7 +2,13 @@
 
 import pytest
 
-from dispatchbench.instruments.inspection.rule import NOT_FREED, Sample, is_suspect, with_results
+from dispatchbench.instruments.inspection.rule import (
+    NOT_FREED,
+    Sample,
+    is_suspect,
+    swapped,
+    with_results,
+)
 from dispatchbench.instruments.results import CaseChange
 
 MS = 1e6
@@ -27,7 +33,7 @@ def judged(base, head, verdict="unchanged"):
         ([sample(1)], [sample(1, sympy=300)], "slower"),
         ([sample(1, dynamo=1500)], [sample(1, dynamo=2300)], "unchanged"),
         ([sample(1, dynamo=1500)], [sample(50, dynamo=1100)], "slower"),
-        ([sample(1, dynamo=1500)], [sample(1, sympy=400, dynamo=1100)], "unchanged"),
+        ([sample(1, dynamo=1500)], [sample(1, sympy=400, dynamo=1100)], "inconclusive"),
         ([sample(1, dynamo=1500)], [sample(1, scipy=400, dynamo=1500)], "slower"),
     ],
 )
@@ -52,3 +58,4 @@ def test_more_memory_left_behind_is_a_regression_and_never_a_speedup(base, head,
     case = judged([base], [head], "faster")
     expected = ("inconclusive", NOT_FREED) if regressed else ("faster", None)
     assert (case.regressed, (case.verdict, case.reason)) == (regressed, expected)
+    assert (swapped(case).verdict, swapped(case).reason) == ("slower", None)

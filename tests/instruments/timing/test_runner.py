@@ -149,7 +149,11 @@ def test_compiled_and_cuda_cases_get_pairs_of_their_own_which_are_never_forked()
 def test_the_cases_that_run_a_changed_line_get_the_time_first():
     machine = Machine({"a": takes(4000), "b/compile": takes(5000), "c/thunder": takes(4000)})
     changes = machine.run(Limits(deadline=6 * START_S + 1), first={"b/compile"})
-    assert [change.verdict for change in changes.values()] == ["inconclusive", "slower", "inconclusive"]
+    assert [change.verdict for change in changes.values()] == [
+        "inconclusive",
+        "slower",
+        "inconclusive",
+    ]
     assert [trial.case for trial in machine.schedule.trials[:4]] == ["b/compile"] * 4
 
 

@@ -29,7 +29,7 @@ from ..comparison import engine
 from ..comparison.model import CaseChange, Comparison
 from ..comparison.profiling import needs_native, unexplained, with_worst_profiled
 from ..comparison.stored import repeat_commands
-from ..comparison.summary import summary
+from ..comparison.summary import exit_status, summary
 from ..instruments.protocol import TIMEOUT_S, Options
 from ..instruments.timing.instrument import Settings, Timing
 from ..instruments.timing.rule import FEWEST_FOR_OTHER_CODE
@@ -104,7 +104,6 @@ def continuous(
     partial = any(comparison.partial for comparison in comparisons.values())
     worse |= any(comparison.regressed for comparison in comparisons.values())
     nothing = not others and all(each.nothing_measured for each in comparisons.values())
-    unproven = any(each.strict_status == Exit.UNPROVEN for each in comparisons.values())
     _print_closing_line(worse, better, failed, partial, nothing)
     if any(each.changes_not_run for each in comparisons.values()):
         color_print("SOME CHANGED CODE WAS NOT RUN.", "yellow")
@@ -112,7 +111,9 @@ def continuous(
         _print_summaries(comparisons, typed, args, list(others))
     if partial or failed or nothing:
         return int(Exit.INTERRUPTED) if partial else _FAILED
-    return int(worse or (Exit.UNPROVEN if strict and unproven else Exit.OK))
+    return int(
+        worse or max((exit_status(each, strict) for each in comparisons.values()), default=0)
+    )
 
 
 def _is_strict() -> bool:
@@ -235,7 +236,9 @@ def _note(case: CaseChange, timing: Timing, side: str, run_id: str) -> CaseNote 
     return writing.note_of(trials, side, run_id) if trials else None
 
 
-def _print_closing_line(worse: bool, better: bool, failed: bool, partial: bool, nothing: bool) -> None:
+def _print_closing_line(
+    worse: bool, better: bool, failed: bool, partial: bool, nothing: bool
+) -> None:
     """Print asv's closing lines, which scripts read. Never call an incomplete run unchanged."""
     color_print("")
     if worse or better:

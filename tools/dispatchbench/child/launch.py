@@ -33,7 +33,9 @@ class ForeignImport(Exception):
 class _PinnedFinder:
     """Serves the pinned packages, and keeps them from importing the repository's other modules."""
 
-    def __init__(self, folders: dict[str, str], checkout: str | None, tracked: dict[str, str]) -> None:
+    def __init__(
+        self, folders: dict[str, str], checkout: str | None, tracked: dict[str, str]
+    ) -> None:
         self._folders, self._tracked = folders, tracked
         self._roots = [checkout, os.path.join(checkout, "src")] if checkout else []
 
@@ -53,19 +55,28 @@ class _PinnedFinder:
         return "" if name.startswith("asv_runner") else name
 
     def _refuse_if_tracked(self, name: str) -> None:
-        others = (f for f in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(f, "find_spec"))
+        others = (
+            f for f in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(f, "find_spec")
+        )
         if (spec := next(filter(None, (f.find_spec(name, None) for f in others)), None)) is None:
             return
         folders = list(spec.submodule_search_locations or ())
         kind = "folder" if not spec.origin else "package" if folders else "module"
         for place in map(os.path.realpath, folders or filter(None, [spec.origin])):
-            # An installed library may only share its name with a folder of scripts.
-            if os.path.dirname(place) in self._roots or kind == self._tracked[name] != "folder":
-                raise ForeignImport(f"{name} {NOT_FROM_THE_COMMIT} {place}, not from the commit")
+            # An installed package may only share its name with a script, or a folder of scripts.
+            is_copy = kind == self._tracked[name] and (kind != "folder" or self._overlaps(place))
+            if is_copy or os.path.dirname(place) in self._roots:
+                raise ForeignImport(f"{name} {NOT_FROM_THE_COMMIT} {place}")
+
+    def _overlaps(self, folder: str) -> bool:
+        """Check whether a namespace package has an entry that the checkout's folder has too."""
+        own = (os.path.join(root, os.path.basename(folder)) for root in self._roots)
+        names = {name for each in own if os.path.isdir(each) for name in os.listdir(each)}
+        return os.path.isdir(folder) and bool(names & set(os.listdir(folder)) - {"__pycache__"})
 
 
 def _cache_bytecode_in(folder: str) -> None:
-    """Give each cached file a checksum. Python compiles a file again if it cannot read the cache."""
+    """Give each cached file a checksum. Python compiles again what it cannot read."""
     read, write = SourceFileLoader.get_data, SourceFileLoader.set_data
 
     def checksum(data: bytes) -> bytes:

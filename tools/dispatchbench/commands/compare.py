@@ -19,7 +19,7 @@ from ..base.text import code
 from ..comparison import engine
 from ..comparison.model import Comparison
 from ..comparison.profiling import unexplained, with_profiles_saved, with_worst_profiled
-from ..comparison.summary import save_summary, summary
+from ..comparison.summary import exit_status, save_summary, summary
 from ..instruments.protocol import TIMEOUT_S, Options
 from ..instruments.registry import INSTRUMENTS, instrument_class
 from ..instruments.timing.instrument import MOST_SECONDS, QUICK_PAIRS, SECONDS_PER_CASE
@@ -46,9 +46,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-time",
         **flags.SECONDS,
-        help="time limit for the run, apart from building, inspecting, counting, profiling and hung cases "
-        f"(default: {SECONDS_PER_CASE} s for each case, up to {MOST_SECONDS} s, and half as long "
-        "again if a change still needs confirming)",
+        help="time limit for the run, apart from building, inspecting, counting, profiling and "
+        f"hung cases (default: {SECONDS_PER_CASE} s for each case, up to {MOST_SECONDS} s, and "
+        "half as long again if a change still needs confirming)",
     )
     quick = f"stop after {QUICK_PAIRS} process pairs and profile one case; finds large changes only"
     parser.add_argument("--quick", action="store_true", help=quick)
@@ -117,7 +117,7 @@ def execute(args: Namespace) -> Exit:
         # Print the result even if it could not be saved, as on a full disk.
         flags.show(args.format, summary(comparison), comparison.to_json())
     progress(f"Saved in {out}")
-    return comparison.strict_status if args.strict else comparison.status
+    return exit_status(comparison, args.strict)
 
 
 def _profiled(

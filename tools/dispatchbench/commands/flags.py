@@ -71,7 +71,9 @@ def add_profile(parser: ArgumentParser, default: bool) -> None:
 
 
 def add_strict(parser: ArgumentParser) -> None:
-    text = "exit with 4 if nothing is slower, but a case is inconclusive or changed code was not run"
+    text = (
+        "exit with 4 if nothing is slower, but a case is inconclusive or changed code was not run"
+    )
     parser.add_argument("--strict", action="store_true", help=text)
 
 

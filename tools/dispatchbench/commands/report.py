@@ -15,7 +15,7 @@ from ..base.storage import new_run_dir
 from ..comparison.model import Comparison
 from ..comparison.profiling import unexplained, with_profiles
 from ..comparison.stored import compare_stored, last_measured
-from ..comparison.summary import save_summary, summary
+from ..comparison.summary import exit_status, save_summary, summary
 from ..render.progress import progress
 from . import flags, target_flags
 
@@ -50,7 +50,7 @@ def execute(args: Namespace) -> Exit:
         save_summary(out, comparison)
         progress(f"Saved in {out}")
     flags.show(args.format, summary(comparison), comparison.to_json())
-    return comparison.strict_status if args.strict else comparison.status
+    return exit_status(comparison, args.strict)
 
 
 def _compare(args: Namespace) -> tuple[Comparison, Path | None]:

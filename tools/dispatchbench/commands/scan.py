@@ -60,6 +60,7 @@ def execute(args: Namespace) -> Exit:
     if can_gain(outcome.found):
         try:
             cause = "the script failed" if outcome.traceback else None
+            cause = cause or ("the script is still running" if outcome.still_running else None)
             cause = cause or _rerun(script, 0 if interrupted else reruns, times)
         except KeyboardInterrupt:
             cause, interrupted = "the runs were interrupted", True

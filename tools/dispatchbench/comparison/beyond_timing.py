@@ -24,6 +24,7 @@ def headline_parts(comparison: Comparison) -> list[str]:
         (sum(c.retains_more for c in cases), "case", " retaining more memory"),
         (sum(c.makes_new_cycles for c in cases), "case", " with new reference cycles"),
         (len(functions), "changed function", " not run"),
+        (len(comparison.changes_partly_run), "changed function", " partly run"),
         (len(unknown), "changed file", " with unknown coverage"),
     ]
     return [count(number, noun) + rest for number, noun, rest in parts if number]
@@ -35,18 +36,29 @@ def not_seen(comparison: Comparison) -> Iterator[Block]:
         more = f" The collapsed section lists {rest} more." if rest > 0 else ""
         yield Paragraph(f"**No measured case ran these changes, so their cost is unknown.**{more}")
         yield _not_run_table(not_run[:_MOST_AT_THE_TOP])
+    if partly := [change.function for change in comparison.changes_partly_run]:
+        yield Paragraph(
+            f"Cases ran only some of the changed lines in {some(partly)}. The collapsed section "
+            "lists the others."
+        )
     for native, kind in ((True, "Native"), (False, "Data")):
         if files := [f.file for f in comparison.files_not_known_to_run if f.native == native]:
             names = some(files, _MOST_FILES)
-            yield Paragraph(f"{kind} files changed, and whether any case uses the change is unknown: {names}.")
+            yield Paragraph(
+                f"{kind} files changed, and whether any case uses the change is unknown: {names}."
+            )
     if counted := [each.file for each in comparison.changed_files if each.cases]:
         names = some(counted, _MOST_FILES)
         yield Paragraph(f"Instruction counts show that cases run changed native lines in {names}.")
-    if comparison.changes is None and (comparison.base.repo and comparison.head.repo):
-        yield Paragraph("This run did not check coverage of the diff, first calls or memory.")
+    if comparison.changes is None:
+        commits = comparison.base.repo and comparison.head.repo
+        why = "These results do not record it" if commits else "The sides are not two commits"
+        yield Paragraph(f"Which changed code the cases ran is unknown. {why}.")
     reasons = {case.id: case.reason for case in comparison.having("skipped") if case.reason}
     if only_head := [case for case, reason in reasons.items() if not for_side("head", reason)]:
-        yield Paragraph(f"These cases cannot run on the base, so have no verdict: {some(only_head)}.")
+        yield Paragraph(
+            f"These cases cannot run on the base, so have no verdict: {some(only_head)}."
+        )
 
 
 def _not_run_table(changes: Sequence[Change]) -> Table:
@@ -61,7 +73,7 @@ def _not_run_table(changes: Sequence[Change]) -> Table:
 
 def findings(comparison: Comparison) -> Iterator[Block]:
     cases = comparison.cases
-    if moved := [c for c in cases if c.first_call_is("slower") or c.first_call_is("faster")]:
+    if moved := [c for c in cases if c.first_call and c.first_call.verdict != "unchanged"]:
         yield Paragraph("The first call in a new process changed:")
         header = ("case", "first call", "base", "head", "new imports")
         yield Table(header, "<<>><", [_first_call_row(case) for case in moved])
@@ -87,7 +99,11 @@ def _memory_table(cases: Sequence[CaseChange]) -> Table:
         for case in cases
     ]
     measures = ("bytes retained", "objects in cycles")
-    header = ("case", *(f"{m}, {side}" for m in measures for side in ("base", "head")), "types in cycles")
+    header = (
+        "case",
+        *(f"{m}, {side}" for m in measures for side in ("base", "head")),
+        "types in cycles",
+    )
     return Table(header, "<>>>><", rows)
 
 
@@ -101,17 +117,17 @@ def details(comparison: Comparison) -> Iterator[Block]:
         yield Table(("changed code", "file", "cases", "changed lines not run"), "<<<<", rows)
     if comparison.added_cases:
         added = list(comparison.added_cases)
-        yield Paragraph(f"The change affects cases outside the default set, so these were added: {some(added)}.")
+        yield Paragraph(
+            f"The change affects cases outside the default set, so these were added: {some(added)}."
+        )
     if inspected := [case for case in comparison.cases if case.retained_bytes]:
         leaving = [case.id for case in inspected if any(each.head for each in case.memory)]
         memory = f"only {some(leaving)} left" if leaving else "no case left"
         yield Paragraph(
             f"On the head, {memory} memory or reference cycles behind. A first call is `slower` or "
             f"`faster` if it changed by a factor of {FIRST_CALL_RATIO} and by "
-            f"{numbers.duration(FIRST_CALL_FLOOR_NS / 1e9)}. The JSON has both measures for each case."
+            f"{numbers.duration(FIRST_CALL_FLOOR_NS / 1e9)}. The JSON has every value."
         )
-    if comparison.changes is None and not (comparison.base.repo and comparison.head.repo):
-        yield Paragraph("The sides are not two commits, so which changed code ran is unknown.")
 
 
 def _lines(change: Change) -> str:

@@ -7,7 +7,7 @@ from ..targets.changed_code import ChangedCode
 from ..targets.side import CaseInfo
 from . import coverage
 
-# Tracing a compiled case means compiling it, which takes seconds. Only a change to these needs that.
+# Tracing a compiled case means compiling it, which takes seconds. Only these folders warrant it.
 _COMPILERS = {
     "compile": ("torch/_dynamo/", "torch/_inductor/", "torch/_functorch/"),
     "thunder": ("thunder/",),
@@ -17,7 +17,10 @@ _BEHIND_TORCHAO = ("torch/", "torchao/")
 
 
 def inspect_and_extend(
-    inspector: Inspector, code: ChangedCode | None, chosen: Sequence[str], others: Sequence[CaseInfo]
+    inspector: Inspector,
+    code: ChangedCode | None,
+    chosen: Sequence[str],
+    others: Sequence[CaseInfo],
 ) -> list[str]:
     """Return those of the ``others`` that run a changed line, or that work only on the base."""
     files = list(code.python) if code else []

@@ -75,7 +75,7 @@ def merged(runs: Sequence[Sequence[Covered]], shown: Sequence[set[str]]) -> tupl
     by_name: dict[tuple[str, str], Covered] = {}
     for run, ids in zip(runs, shown, strict=True):
         for each in run:
-            earlier = by_name.get(name := (each.file, getattr(each, "function", "")))
-            cases = (*(earlier.cases if earlier else ()), *(c for c in each.cases if c in ids))
-            by_name[name] = replace(each, cases=cases)
+            name = each.file, getattr(each, "function", "")
+            earlier = by_name[name].cases if name in by_name else ()
+            by_name[name] = replace(each, cases=(*earlier, *filter(ids.__contains__, each.cases)))
     return tuple(by_name.values())

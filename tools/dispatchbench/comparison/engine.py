@@ -43,6 +43,10 @@ def compare(
     with Inspector(old, new, code.python if code else (), instrument.conditions) as inspector:
         others = [infos[case] for case in filter(can_run, cases.may_add(infos))]
         added = choosing.inspect_and_extend(inspector, code, [*filter(can_run, ids)], others)
+    left_out = filter(
+        None, (untimed(old, new, c, instrument.why_unfit) for c in cases.may_add(infos))
+    )
+    added += [case.id for case in left_out if case.verdict == "failed"]
     ids = [case for case in infos if case in ids or case in added]
     running = choosing.running_changes(inspector, code, ids)
     native_files = code.native.intersection(code.others) if code else ()

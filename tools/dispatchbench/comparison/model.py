@@ -13,6 +13,7 @@ from ..base.errors import Exit
 from ..base.json_files import Finite
 from ..base.notices import Notice
 from ..base.units import Unit, with_unit, without_unit
+from ..instruments.inspection.rule import NOT_INSPECTED
 from ..instruments.results import CaseChange, Counting, Pairing
 from ..stats.verdict import DEFAULT_MARGIN, Margin, Verdict
 from ..targets.provenance import Provenance
@@ -89,11 +90,25 @@ class Comparison:
         return any(case.regressed for case in self.cases)
 
     @property
+    def changes_partly_run(self) -> list[Change]:
+        return [change for change in self.changes or () if change.cases and change.lines_not_run]
+
+    @property
+    def doubts(self) -> list[str]:
+        """Say how the run could have missed a slowdown. `--strict` allows none of these."""
+        first_calls = any(case.first_call_is("inconclusive") for case in self.cases)
+        doubts = {
+            "a case is inconclusive": self.having("inconclusive") or first_calls,
+            "changed code was not run": self.changes_not_run or self.changes_partly_run,
+            "it is unknown which changed code ran": self.changes is None
+            or self.files_not_known_to_run,
+            "a case's memory was not measured": NOT_INSPECTED in (n.code for n in self.notices),
+        }
+        return [doubt for doubt, applies in doubts.items() if applies]
+
+    @property
     def strict_status(self) -> Exit:
-        """Return ``status``, unless that is success although the run could have missed something."""
-        untraced = self.changes is None and self.base.repo and self.head.repo
-        unseen = self.changes_not_run or self.files_not_known_to_run or untraced
-        return self.status or (Exit.UNPROVEN if unseen or self.having("inconclusive") else Exit.OK)
+        return self.status or (Exit.UNPROVEN if self.doubts else Exit.OK)
 
     @property
     def status(self) -> Exit:

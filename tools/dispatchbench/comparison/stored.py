@@ -13,7 +13,7 @@ from ..asv_results.store import Stored
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code, some
-from ..instruments.inspection.rule import without_false_gain
+from ..instruments.inspection.rule import swapped
 from ..instruments.timing.description import LINK_ORDER
 from ..stats.bounds import FEWEST_VALUES
 from ..stats.verdict import ALPHA, Margin
@@ -146,7 +146,10 @@ def _paired_runs(
         if run := load_run(run_id):
             cases = [case for case in run.cases if case.id in cases_by_run[run_id]]
             if run.base.id != before.notes.provenance.id:
-                cases = [without_false_gain(case.swapped()) for case in cases]
+                cases = list(map(swapped, cases))
+                # The numbers of the lines belong to the other side.
+                changes = run.changes and tuple(replace(c, lines_not_run=()) for c in run.changes)
+                run = replace(run, changes=changes)
             runs.append(replace(run, cases=tuple(cases)))
     return runs
 

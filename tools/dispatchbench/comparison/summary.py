@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..base.errors import Exit
 from ..base.json_files import dump_json
 from ..base.storage import write_text
 from ..base.text import code, count, some
@@ -16,6 +17,7 @@ from ..render import numbers
 from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, Table
 from ..render.formats.markdown import to_markdown
 from ..render.names import shortened
+from ..render.progress import progress
 from ..render.reasons import reasons_table
 from ..stats.verdict import Verdict
 from ..targets.provenance import Provenance, same_binaries
@@ -102,8 +104,8 @@ def _inconclusive(comparison: Comparison) -> list[Block]:
     cases = comparison.having("inconclusive")
     blocks: list[Block] = []
     if withheld := [case.id for case in cases if case.reason == NOT_FREED]:
-        text = f"{some(withheld)} took less time, but left more memory behind, so did not count as `faster`."
-        blocks.append(Paragraph(text))
+        why = "took less time, but does not count as `faster` because it left more memory behind"
+        blocks.append(Paragraph(f"Inconclusive: {some(withheld)} {why}."))
     cases = [case for case in cases if case.id not in withheld]
     if not (cases and comparison.pairing):
         return blocks
@@ -250,6 +252,14 @@ def describe_build(side: Provenance) -> str:
     if side.gpu:
         cuda += f" on {code(side.gpu)}, driver {code(side.gpu_driver or 'unknown')}"
     return f"torch {code(side.torch)} ({cuda}), Python {code(side.python)}, {code(side.platform)}"
+
+
+def exit_status(comparison: Comparison, strict: bool) -> Exit:
+    """Return the status, and explain one that only `--strict` causes."""
+    status = comparison.strict_status if strict else comparison.status
+    if status == Exit.UNPROVEN:
+        progress(f"This strict run fails because {', and '.join(comparison.doubts)}.")
+    return status
 
 
 def save_summary(out: Path, comparison: Comparison) -> None:

@@ -41,11 +41,8 @@ def changed_code(resolver: Resolver, base: Target, head: Target) -> ChangedCode 
     trees = resolver.revision(base).tree, resolver.revision(head).tree
     native = resolver.native_changes(base, head)
     folders = tuple(f for tree in trees for f in library_packages(tree, resolver.package).values())
-    paths = [
-        path
-        for path in _differing(*trees)
-        if path.startswith(folders) and not _NOT_CODE.search(path) and path not in native
-    ]
+    inside = (path for path in _differing(*trees) if path.startswith(folders))
+    paths = [path for path in inside if not _NOT_CODE.search(path) and path not in native]
     python = [path for path in paths if path.endswith(".py")]
     c_like = list(filter(_C_LIKE.search, native))[:_MOST_NATIVE_FILES_READ]
     old, new = (_contents(resolver.checkout, tree, [*python, *c_like]) for tree in trees)
@@ -57,7 +54,9 @@ def changed_code(resolver: Resolver, base: Target, head: Target) -> ChangedCode 
         for path in sorted({*native, *paths} - {*python})
         if path not in lines or any(lines[path])
     }
-    return ChangedCode({p: found for p, found in functions.items() if found}, others, frozenset(native))
+    return ChangedCode(
+        {p: found for p, found in functions.items() if found}, others, frozenset(native)
+    )
 
 
 def _differing(base: Tree, head: Tree) -> list[str]:

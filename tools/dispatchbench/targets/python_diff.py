@@ -169,7 +169,7 @@ def changed_functions(base: bytes, head: bytes) -> list[ChangedFunction]:
         texts = [[placed.text for placed in side] for side in (before, after)]
         if texts[0] == texts[1]:
             continue
-        edits = SequenceMatcher(None, *texts, autojunk=False).get_opcodes()
+        edits = SequenceMatcher(None, texts[0], texts[1], autojunk=False).get_opcodes()
         edits = [edit for edit in edits if edit[0] != "equal"]
         removed = (old.statement(name, p) for _, at, end, _, _ in edits for p in before[at:end])
         added = (new.statement(name, p) for _, _, _, at, end in edits for p in after[at:end])

@@ -191,10 +191,12 @@ def _import_error(
     what = "torch" if package == "torch" else f"torch or {code(package)}"
     if found is None:
         return InputError(f"{what} fails to import in {code(target.python)}: {code(cause)}.")
-    if NOT_FROM_THE_COMMIT in str(cause):
+    module, foreign, place = str(cause).partition(f" {NOT_FROM_THE_COMMIT} ")
+    if foreign:
         return InputError(
-            f"Cannot measure {code(target.name)}: {code(cause)}. Only a top-level package with an "
-            "`__init__.py` is taken from the commit, so move the module into one."
+            f"Cannot measure {code(target.name)}: {code(module)}{foreign}{code(place)}. Move it "
+            "into a top-level package with an `__init__.py`. Only those are taken from the commit, "
+            "except for tests, benchmarks, examples and docs."
         )
     advice = "the installed binaries are incompatible with it: install a build of its base"
     if found.binaries and found.binaries.snapshot:

@@ -46,7 +46,7 @@ class Launcher:
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = {**inherited, **self.variables, "DISPATCHBENCH_PACKAGE": self.package}
         environ["DISPATCHBENCH_CASES"] = str(self.cases_file or "")
-        # Nothing may be written to the user's environment. `launch.py` writes bytecode to our cache.
+        # Nothing may be written to the user's environment. `launch.py` has its own bytecode cache.
         environ["PYTHONDONTWRITEBYTECODE"] = "1"
         # PYTHONPATH was set for the current interpreter, so no other gets it. Relative entries are
         # dropped, because in a checkout they would shadow the installed torch.

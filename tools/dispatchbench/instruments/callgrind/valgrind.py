@@ -226,7 +226,9 @@ class Counter:
     def _start_valgrind(self, group: str) -> contextlib.AbstractContextManager[Worker]:
         self.state, self._empty_block = "importing torch under valgrind", None
         python = tuple(map(int, self._side.provenance.python.split(".")[:2]))
-        self._blocks_left = _MOST_BLOCKS_IN_A_PROCESS if python >= _LIMITS_VERSION_TAGS else math.inf
+        self._blocks_left = (
+            _MOST_BLOCKS_IN_A_PROCESS if python >= _LIMITS_VERSION_TAGS else math.inf
+        )
         return self._started(_SLOWDOWN * self._timeout_s, self._valgrind.program, *_OPTIONS)
 
     @contextlib.contextmanager

@@ -1,1 +1,1 @@
-"""What a hot loop hides: the lines that a case runs, its first call, and the memory that it keeps."""
+"""What a hot loop hides: the lines that a case runs, its first call, and its memory."""

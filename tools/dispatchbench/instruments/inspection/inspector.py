@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import random
+import signal
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,12 +16,12 @@ from ...base.notices import Notice
 from ...base.text import code, some
 from ...targets.side import Side
 from ...workers.launcher import DEFAULT_TIMEOUT_S
-from ...workers.worker import WorkerError, worker_pair
+from ...workers.worker import WorkerError, describe_exit, worker_pair
 from ..protocol import Conditions
 from ..results import CaseChange, LinesRun
 from ..timing.pair import Pair
 from . import rule
-from .rule import Sample
+from .rule import NOT_INSPECTED, Sample
 
 # A finding must show in this many samples of each side, taken at different moments.
 _SAMPLES_FOR_A_FINDING = 3
@@ -36,17 +37,23 @@ _VARIABLES = {
 @dataclass
 class _Found:
     lines: dict[str, LinesRun] = field(default_factory=dict)
-    broken: set[str] = field(default_factory=set)
+    broken: dict[str, str] = field(default_factory=dict)
     samples: dict[str, list[Sample]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Inspector(contextlib.ExitStack):
     """Its processes end with the ``with`` block, and its results stay."""
 
-    def __init__(self, base: Side, head: Side, files: Iterable[str], conditions: Conditions) -> None:
+    def __init__(
+        self, base: Side, head: Side, files: Iterable[str], conditions: Conditions
+    ) -> None:
         """``files`` are the paths in the repository whose lines are to be traced."""
         super().__init__()
-        self._sides, self._files, self._conditions = {"base": base, "head": head}, [*files], conditions
+        self._sides, self._files, self._conditions = (
+            {"base": base, "head": head},
+            [*files],
+            conditions,
+        )
         self._found = {"base": _Found(), "head": _Found()}
         self._measured: list[str] = []
         self._pair: Pair | None = None
@@ -75,7 +82,7 @@ class Inspector(contextlib.ExitStack):
         return self._found["base"].lines.get(case, {}), self._found["head"].lines.get(case, {})
 
     def is_broken_by_head(self, case: str) -> bool:
-        return case in self._found["head"].broken - self._found["base"].broken
+        return case in self._found["head"].broken and not self.is_broken_on_base(case)
 
     def is_broken_on_base(self, case: str) -> bool:
         return case in self._found["base"].broken
@@ -90,10 +97,13 @@ class Inspector(contextlib.ExitStack):
         notices, infos = [], self._sides["head"].cases
         working = [case for case in changes if case.verdict not in ("failed", "skipped")]
         if missing := [case.id for case in working if case.retained_bytes is None]:
-            cause = f": {code(self._error)}" if self._error else ", as they failed in a fork"
-            message = f"The memory and first calls of {some(missing)} were not measured{cause}."
-            remedy = "The changed lines that they run may be unknown too."
-            notices.append(Notice("not-inspected", message, remedy))
+            causes = (found.broken.get(case) for case in missing for found in self._found.values())
+            cause = next(filter(None, causes), self._error or "their process died")
+            message = (
+                f"The memory and first calls of {some(missing)} were not measured: {code(cause)}."
+            )
+            remedy = "Check that they work in a forked process, or raise `--timeout`."
+            notices.append(Notice(NOT_INSPECTED, message, remedy))
         untimed = [infos[c.id] for c in working if c.retained_bytes and c.first_call is None]
         if unforked := [c.id for c in untimed if (c.device, c.executor) == ("cpu", "eager")]:
             message = f"The first calls of {some(unforked)} were not timed."
@@ -153,8 +163,11 @@ def _record(outcomes: Mapping[str, Any], into: _Found) -> None:
     # If the fork for a whole group died, its status is all that there is.
     for key in outcomes.keys() - {"died"}:
         outcome, (kind, _, case) = outcomes[key], key.partition(" ")
-        if outcome.get("raised") or "died" in outcome:
-            into.broken.add(case)
+        if "died" in outcome:
+            hung = outcome["died"] == -signal.SIGALRM
+            into.broken[case] = "it timed out" if hung else describe_exit(outcome["died"])
+        elif outcome.get("raised"):
+            into.broken[case] = outcome["raised"]
         elif kind == "measure":
             into.samples[case].append(Sample.of(outcome))
         if "lines" in outcome:

@@ -15,6 +15,7 @@ from ..results import CaseChange, CycleObjects, FirstCall, RetainedBytes
 
 # A first call is timed only a few times, and a shared machine's speed varies by a factor of 1.6.
 FIRST_CALL_RATIO, FIRST_CALL_FLOOR_NS = 2, 5_000_000
+NOT_INSPECTED = "not-inspected"
 NOT_FREED = "its calls took less time, but only by leaving more memory unfreed"
 
 
@@ -69,6 +70,12 @@ def without_false_gain(change: CaseChange) -> CaseChange:
     return change
 
 
+def swapped(change: CaseChange) -> CaseChange:
+    """Exchange the sides, and decide again whether a gain counts."""
+    timed = replace(change, verdict="faster", reason=None) if change.reason == NOT_FREED else change
+    return without_false_gain(timed.swapped())
+
+
 def _first_call(base: Sequence[Sample], head: Sequence[Sample]) -> FirstCall | None:
     if any(sample.first_call_ns is None for sample in (*base, *head)):
         return None
@@ -86,7 +93,7 @@ def _first_call(base: Sequence[Sample], head: Sequence[Sample]) -> FirstCall | N
     verdict = _verdict(*own)
     # A new import may only have taken over a part of a later one. The total then does not follow.
     if verdict and old != new and (total[1] - total[0]) / (own[1] - own[0]) < 1 / 2:
-        verdict = None
+        verdict = "inconclusive"
     verdict = _verdict(*total) or verdict
     return FirstCall(total[0], total[1], verdict or "unchanged", tuple(sorted(new - old)))
 

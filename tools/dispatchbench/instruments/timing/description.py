@@ -40,7 +40,11 @@ def paired_method(
         ]
     if margin.most_share:
         sentences.append(f"For a short call, the margin is at most {margin.most_share:.0%}.")
-    collector = "The garbage collector's work is included" if pairing.collector else "Garbage collection is off"
+    collector = (
+        "The garbage collector's work is included"
+        if pairing.collector
+        else "Garbage collection is off"
+    )
     sentences.append(f"{collector}, and work done less than once in 100 calls may be missed.")
     return Paragraph(" ".join(sentences))
 

@@ -151,7 +151,9 @@ class PairMeasurement:
         arguments = {"case": case.id, "blocks": _REFERENCE_BLOCKS}
         rounds = {s: self._pair.ask({s: arguments}, "round", plan.timeout_s)[s] for s in sides}
         calls = self._sizes[case.id].calls
-        of_loop = self._pair.ask({"base": {"case": case.id, "calls": calls}}, "loop_share", plan.timeout_s)
+        of_loop = self._pair.ask(
+            {"base": {"case": case.id, "calls": calls}}, "loop_share", plan.timeout_s
+        )
         same_code = plan.same_binaries and plan.same_python and case.executor == "eager"
         if same_code:
             digests = self._pair.ask_both("code_digest", plan.timeout_s, case=case.id)
