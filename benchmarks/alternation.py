@@ -93,12 +93,26 @@ def take(
 
 def _turn(loop: Loop, collector: Collector, calls: int, blocks: int) -> tuple[list[float], float]:
     """Time one slice. An extra first block refills the caches, and counts only toward the total."""
-    switches, cpu_ns = _voluntary_switches(), time.thread_time_ns() - collector.total_ns
-    elapsed_ns = [collector.excluded_from(loop.elapsed_ns, calls) for _ in range(blocks + 1)]
-    cpu_ns = max(time.thread_time_ns() - collector.total_ns - cpu_ns, 0)
-    # Unless the call itself blocked, any time off the core belongs to another process.
-    total_ns = sum(elapsed_ns) if _voluntary_switches() > switches else min(sum(elapsed_ns), cpu_ns)
+    elapsed_ns: list[float] = []
+    before_ns = collector.total_ns
+
+    def run() -> float:
+        elapsed_ns.extend(
+            collector.excluded_from(loop.elapsed_ns, calls) for _ in range(blocks + 1)
+        )
+        return sum(elapsed_ns) + collector.total_ns - before_ns
+
+    total_ns = max(own_time(run) - (collector.total_ns - before_ns), 0.0)
     return [ns / calls for ns in elapsed_ns[1:]], total_ns
+
+
+def own_time(elapsed_ns: Callable[[], float]) -> float:
+    """Return the time that some work reports, less any in which another process had the core."""
+    switches, cpu_ns = _voluntary_switches(), time.thread_time_ns()
+    wall_ns = elapsed_ns()
+    cpu_ns = time.thread_time_ns() - cpu_ns
+    # If the work itself blocked, the time off the core is its own.
+    return wall_ns if _voluntary_switches() > switches else min(wall_ns, cpu_ns)
 
 
 def _voluntary_switches() -> int:

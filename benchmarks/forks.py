@@ -17,9 +17,9 @@ import signal
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -28,6 +28,8 @@ Report = Callable[[Outcome], NoReturn]
 
 # After this many imports in a row, a job makes its own, because each one costs it another fork.
 _MOST_SHARED_IMPORTS = 6
+# Making an import of fewer modules than this after another, not before, changes a time little.
+_SMALL_IMPORT = 30
 _IMPORT_TIMEOUT_S = 300
 # Once a job has hung, others probably will too, so they are given this share of the timeout.
 _SHARE_AFTER_A_HANG = 0.1
@@ -88,38 +90,33 @@ def killed_after(seconds: float) -> Iterator[None]:
 @dataclass
 class Forks:
     timeout_s: float
-    imported: frozenset[str] = field(default_factory=frozenset)
+    _imported: frozenset[str] = frozenset()
+    _queued: frozenset[str] = frozenset()
+    """The imports that the parent has yet to make. A job that needs one is handed back."""
     _hung: bool = False
 
-    def run(self, jobs: Mapping[str, Job], again: Callable[[Outcome], bool]) -> dict[str, Outcome]:
-        """Return each job's outcome, with the ns of each import that it made while timing.
-
-        A job is run a second time if ``again`` accepts its outcome, which is then its `earlier`.
-        """
-        outcomes: dict[str, Outcome] = {}
-        waiting: dict[str, dict[str, bool]] = defaultdict(dict)
-        for key, job in jobs.items():
-            outcome = self._run_one(job)
-            if "needs" in outcome:
-                waiting[outcome["needs"]][key] = outcome["timing"]
-                continue
-            if again(outcome) and "needs" not in (second := self._run_one(job)):
-                outcome = {**second, "earlier": outcome}
-            outcomes[key] = {**outcome, "imports_ns": {}}
-
-        for module, timing in waiting.items():
-            own = {key: jobs[key] for key in timing}
-            shared = in_fork(partial(self._run_after, module, own, again))
+    def run(self, jobs: Mapping[str, Job]) -> dict[str, Outcome]:
+        """Return each job's outcome, with the ns of each import that it made while timing."""
+        outcomes = {key: {**self._run_one(job), "imports_ns": {}} for key, job in jobs.items()}
+        while True:
+            needed = Counter(outcome.get("needs") for outcome in outcomes.values())
+            # The most needed import comes last, so that it gets the jobs that are handed back.
+            queue = [name for name, _ in needed.most_common() if name and name not in self._queued]
+            if not queue:
+                return outcomes
+            module = queue.pop()
+            own = {key: jobs[key] for key in jobs if outcomes[key].get("needs") == module}
+            shared = in_fork(partial(self._run_after, module, own, frozenset(queue)))
             for key in own:
-                outcomes[key] = shared.get("outcomes", {}).get(key, shared)
-                if timing[key] and "import_ns" in shared and "imports_ns" in outcomes[key]:
-                    outcomes[key]["imports_ns"][module] = shared["import_ns"]
-        return outcomes
+                timing = outcomes[key]["timing"]
+                outcomes[key] = shared["outcomes"][key] if "outcomes" in shared else dict(shared)
+                if timing and "import_ns" in shared and "needs" not in outcomes[key]:
+                    outcomes[key].setdefault("imports_ns", {})[module] = shared["import_ns"]
 
     def _run_one(self, job: Job) -> Outcome:
         def work(report: Report) -> Outcome:
-            shares = len(self.imported) < _MOST_SHARED_IMPORTS
-            watch: Any = ImportWatch(self.imported, report if shares else None)
+            shares = len(self._imported) < _MOST_SHARED_IMPORTS
+            watch: Any = ImportWatch(self._imported, report if shares else None)
             sys.meta_path.insert(0, watch)
             with killed_after(self.timeout_s * (_SHARE_AFTER_A_HANG if self._hung else 1)):
                 return job(watch)
@@ -129,15 +126,16 @@ class Forks:
         return outcome
 
     def _run_after(
-        self, module: str, jobs: Mapping[str, Job], again: Callable[[Outcome], bool], _: Report
+        self, module: str, jobs: Mapping[str, Job], queued: frozenset[str], _: Report
     ) -> Outcome:
         gc.disable()
-        started_ns = time.perf_counter_ns()
+        modules, started_ns = len(sys.modules), time.perf_counter_ns()
         # If the import fails, each job tries it again, and deals with the error in its own way.
         with killed_after(_IMPORT_TIMEOUT_S), contextlib.suppress(Exception):
             importlib.import_module(module)
         import_ns = time.perf_counter_ns() - started_ns
         gc.freeze()
         gc.enable()
-        later = replace(self, imported=self.imported | {module})
-        return {"import_ns": import_ns, "outcomes": later.run(jobs, again)}
+        queued = queued if len(sys.modules) - modules < _SMALL_IMPORT else frozenset()
+        later = replace(self, _imported=self._imported | {module}, _queued=queued)
+        return {"import_ns": import_ns, "outcomes": later.run(jobs)}

@@ -6,12 +6,14 @@ import gc
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from types import FrameType
 from typing import Any
 
 from . import memory
+from .alternation import own_time
 from .case import Case
 from .executors import EAGER
 from .forks import Forks, ImportWatch, Job, Outcome, in_fork, killed_after
@@ -20,46 +22,54 @@ from .loop import Loop
 from .preparation import cold_loop, prepare
 
 # Enough calls are traced to see periodic work, but a slow call gets only a few.
-_TRACED_CALLS, _FEWEST_TRACED_CALLS, _TRACING_S = 60, 5, 0.005
-# Losing the core for a moment can make a first call take this long, so it is then timed again.
-_DOUBTFUL_NS = range(3_000_000, 100_000_000)
+_TRACED_CALLS, _FEWEST_TRACED_CALLS, _TRACING_S = 60, 5, 0.002
+# A fork takes longer than a trace, so more cases than this are first tried in a single one.
+_MOST_TRACED_APART = 20
 _COMPILING_TIMEOUT_S = 300
 
 
-def inspect(
-    find: Callable[[str], Case],
-    measured: Mapping[str, int | None],
-    traced: Sequence[str],
-    files: Mapping[str, str],
-    timeout_s: float,
-    fork: bool,
-    beat: Callable[[], None],
-) -> dict[str, Outcome]:
-    """Inspect cases of one process group and device. Outcomes are keyed `measure ID` or `trace ID`.
+@dataclass(frozen=True)
+class Inspection:
+    """Each method takes cases of one device and executor, and returns an outcome for each."""
 
-    ``measured`` maps each case to its ``last_batch`` for memory. ``files`` maps the path of each
-    file to trace to the name that the outcome gives it.
-    """
+    find: Callable[[str], Case]
+    beat: Callable[[], None]
+    timeout_s: float
+    fork: bool
 
-    def run(forked: bool, *_: object) -> dict[str, Outcome]:
-        cases = {name: find(name) for name in (*traced, *measured)}
-        gc.freeze()
-        # A CUDA context does not survive a fork, and a compiler would start anew in each.
-        plain = all((case.device, case.executor) == ("cpu", EAGER) for case in cases.values())
-        fresh = forked and plain and can_fork()
-        jobs: dict[str, Job] = {f"trace {n}": partial(_trace, cases[n], files) for n in traced}
-        for name, last_batch in measured.items():
-            jobs[f"measure {name}"] = partial(_measure, cases[name], last_batch, fresh)
-        if fresh:
-            return Forks(timeout_s).run(jobs, lambda o: o.get("first_call_ns", 0) in _DOUBTFUL_NS)
-        outcomes = {}
-        for key, job in jobs.items():
-            with killed_after(timeout_s if plain else max(timeout_s, _COMPILING_TIMEOUT_S)):
-                outcomes[key] = job(ImportWatch(frozenset(), None))
-            beat()
-        return outcomes
+    def trace(self, cases: Sequence[str], files: Mapping[str, str]) -> dict[str, Outcome]:
+        """``files`` maps the path of each file to trace to the name that an outcome gives it."""
 
-    return in_fork(partial(run, True), beat) if fork and can_fork() else run(False)
+        def job(case: Case, fresh: bool) -> Job:
+            return partial(_trace, case, files)
+
+        outcomes = self._run(cases, job, apart=len(cases) <= _MOST_TRACED_APART)
+        try_apart = "died" in outcomes and len(cases) > _MOST_TRACED_APART
+        return self._run(cases, job, apart=True) if try_apart else outcomes
+
+    def measure(self, cases: Mapping[str, int | None]) -> dict[str, Outcome]:
+        """``cases`` maps each id to its ``last_batch`` for memory."""
+        return self._run(cases, lambda c, fresh: partial(_measure, c, cases[c.id], fresh), True)
+
+    def _run(self, ids: Iterable[str], job: Callable[[Case, bool], Job], apart: bool) -> Outcome:
+        def run(forked: bool, *_: object) -> dict[str, Outcome]:
+            cases = list(map(self.find, ids))
+            gc.freeze()
+            # Emptying this cache in each fork would copy thousands of pages.
+            sys._clear_type_cache()
+            # A CUDA context does not survive a fork, and a compiler would start anew in each.
+            plain = all((case.device, case.executor) == ("cpu", EAGER) for case in cases)
+            if apart and forked and plain and can_fork():
+                return Forks(self.timeout_s).run({case.id: job(case, True) for case in cases})
+            outcomes = {}
+            timeout_s = self.timeout_s if plain else max(self.timeout_s, _COMPILING_TIMEOUT_S)
+            for case in cases:
+                with killed_after(timeout_s):
+                    outcomes[case.id] = job(case, False)(ImportWatch(frozenset(), None))
+                self.beat()
+            return outcomes
+
+        return in_fork(partial(run, True), self.beat) if self.fork and can_fork() else run(False)
 
 
 def _loop(case: Case) -> Loop:
@@ -71,7 +81,7 @@ def _measure(case: Case, last_batch: int | None, fresh: bool, watch: ImportWatch
         loop = _loop(case)
         with loop.around():
             watch.timing = True
-            first_call = {"first_call_ns": round(loop.elapsed_ns(1))} if fresh else {}
+            first_call = {"first_call_ns": own_time(partial(loop.elapsed_ns, 1))} if fresh else {}
             watch.timing = False
         return {**first_call, **memory.measure(loop, last_batch)}
     except Exception as error:

@@ -78,14 +78,17 @@ def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) 
         batch_ns = loop.elapsed_ns(calls)
         garbage = gc.collect()
         growth, batches = (after := settled_bytes()) - before, batches + 1
-        long_enough = calls >= _LARGEST_BATCH or batch_ns > _LONGEST_BATCH_NS
-        long_enough = calls >= last_batch if last_batch else long_enough
         grows = growth >= _FEWEST_BYTES * calls
-        if not grows or growth > _MOST_GROWTH_BYTES:
+        if last_batch:
+            done = calls >= last_batch
+        elif grows:
+            done = batches >= _FEWEST_BATCHES and (
+                calls >= _LARGEST_BATCH or batch_ns > _LONGEST_BATCH_NS
+            )
+        else:
             # The first batch's garbage may include objects that only the first calls made.
-            if batches > 1 or not (grows or garbage):
-                break
-        elif long_enough and batches >= _FEWEST_BATCHES:
+            done = batches > 1 or not garbage
+        if done or (batches > 1 and growth > _MOST_GROWTH_BYTES):
             break
         before, calls = after, 2 * calls
     return {

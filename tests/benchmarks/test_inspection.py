@@ -88,7 +88,7 @@ def test_each_job_is_fresh_shares_imports_and_fails_alone(tmp_path, monkeypatch)
 
     jobs = {name: functools.partial(uses_heavy, name == "call") for name in ("call", "setup")}
     jobs.update(optional=uses_optional, dies=lambda _: os._exit(9), hangs=lambda _: time.sleep(99))
-    outcomes = Forks(timeout_s=2).run(jobs, lambda outcome: False)
+    outcomes = Forks(timeout_s=2).run(jobs)
     assert [outcomes[name].get("users") for name in jobs] == [1, 1, 0, None, None]
     assert [list(outcomes[name]["imports_ns"]) for name in list(jobs)[:3]] == [["heavy"], [], []]
     assert (log.read_text(), outcomes["dies"]["died"], outcomes["hangs"]["died"]) == ("x", 9, -14)

@@ -59,3 +59,9 @@ def test_more_memory_left_behind_is_a_regression_and_never_a_speedup(base, head,
     expected = ("inconclusive", NOT_FREED) if regressed else ("faster", None)
     assert (case.regressed, (case.verdict, case.reason)) == (regressed, expected)
     assert (swapped(case).verdict, swapped(case).reason) == ("slower", None)
+
+
+def test_a_table_that_grows_in_steps_on_both_sides_is_no_new_leak():
+    base, head = ([sample(retained=n) for n in side] for side in ((0, 49, 33), (27, 35, 49)))
+    assert is_suspect(base[:1], head[:1])
+    assert not is_suspect(base, head)

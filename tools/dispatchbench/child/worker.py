@@ -219,9 +219,11 @@ class Requests:
     def loop_share(self, case: str, calls: int) -> Any:
         return self._loops[case].own_share(calls)
 
-    def inspect(self, **arguments: Any) -> Any:
+    def inspect(self, what: str, timeout_s: float, fork: bool, **arguments: Any) -> Any:
+        """Call the method ``what`` of an ``Inspection``."""
         beat = _Heartbeat(self._channel).beat
-        return _suite("inspection").inspect(_case, beat=beat, **arguments)
+        inspection = _suite("inspection").Inspection(_case, beat, timeout_s, fork)
+        return getattr(inspection, what)(**arguments)
 
     def code_digest(self, case: str) -> Any:
         return self._loops[case].code_digest()

@@ -25,7 +25,7 @@ def inspect_and_extend(
     """Return those of the ``others`` that run a changed line, or that work only on the base."""
     files = list(code.python) if code else []
     candidates = [case.id for case in others if any(map(_can_run(case), files))]
-    inspector.inspect(chosen, [*chosen, *candidates])
+    inspector.trace([*chosen, *candidates])
     running = running_changes(inspector, code, candidates)
     added = [
         case
@@ -33,7 +33,7 @@ def inspect_and_extend(
         if inspector.is_broken_by_head(case)
         or (case in running and not inspector.is_broken_on_base(case))
     ]
-    inspector.add_and_confirm(added)
+    inspector.measure([*chosen, *added])
     return added
 
 

@@ -8,7 +8,7 @@ import random
 import signal
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -55,28 +55,33 @@ class Inspector(contextlib.ExitStack):
             conditions,
         )
         self._found = {"base": _Found(), "head": _Found()}
-        self._measured: list[str] = []
         self._pair: Pair | None = None
         self._error: str | None = None
 
-    def inspect(self, measured: Sequence[str], traced: Sequence[str]) -> None:
-        """Take one sample of the ``measured`` cases, and trace the ``traced`` ones."""
-        self._measured += measured
-        self._run(dict.fromkeys(measured), traced if self._files else ())
+    def trace(self, cases: Sequence[str]) -> None:
+        infos, files = self._sides["head"].cases, self._files
 
-    def add_and_confirm(self, added: Sequence[str]) -> None:
-        """Sample more cases, and then take further samples of every case that seems changed."""
-        self._measured += added
+        def group(case: str) -> Hashable:
+            return infos[case].needs_cases_file, infos[case].device, infos[case].executor
+
+        for batch in _batches(cases if files else (), group):
+            paths = {name: side.loaded_paths(files) for name, side in self._sides.items()}
+            self._ask("trace", {name: {"cases": batch, "files": paths[name]} for name in paths})
+
+    def measure(self, cases: Sequence[str]) -> None:
+        """Sample each case's first call and memory, and again while they seem to have changed."""
+        infos = self._sides["head"].cases
+        wanted: dict[str, int | None] = dict.fromkeys(cases)
         for _ in range(_SAMPLES_FOR_A_FINDING):
-            samples = {case: self._samples(case) for case in self._measured}
-            suspects: dict[str, int | None] = {
+            for batch in _batches(wanted, lambda case: (infos[case].process, infos[case].device)):
+                arguments = {"cases": {case: wanted[case] for case in batch}}
+                self._ask("measure", dict.fromkeys(self._sides, arguments))
+            samples = {case: self._samples(case) for case in wanted}
+            wanted = {
                 case: max(sample.last_batch for sample in (*base, *head))
                 for case, (base, head) in samples.items()
-                if 0 < min(len(base), len(head)) < _SAMPLES_FOR_A_FINDING
-                and rule.is_suspect(base, head)
+                if base and head and rule.is_suspect(base, head)
             }
-            self._run({**dict.fromkeys(added), **suspects}, ())
-            added = ()
 
     def lines_run(self, case: str) -> tuple[LinesRun, LinesRun]:
         return self._found["base"].lines.get(case, {}), self._found["head"].lines.get(case, {})
@@ -118,31 +123,22 @@ class Inspector(contextlib.ExitStack):
     def _samples(self, case: str) -> tuple[list[Sample], list[Sample]]:
         return self._found["base"].samples[case], self._found["head"].samples[case]
 
-    def _run(self, measured: Mapping[str, int | None], traced: Sequence[str]) -> None:
-        infos, groups = self._sides["head"].cases, defaultdict(list)
-        for case in dict.fromkeys([*measured, *traced]):
-            groups[infos[case].process, infos[case].device].append(case)
-        conditions = self._conditions
-        for cases in groups.values():
-            arguments = {
-                "measured": {case: measured[case] for case in cases if case in measured},
-                "traced": [case for case in cases if case in traced],
-                "timeout_s": conditions.timeout_s,
-                "fork": conditions.fork,
-            }
-            requests = {
-                name: {**arguments, "files": side.loaded_paths(self._files)}
-                for name, side in self._sides.items()
-            }
-            try:
-                # A worker limits each case's time itself.
-                timeout_s = conditions.timeout_s + DEFAULT_TIMEOUT_S
-                replies = self._live_pair().ask(requests, "inspect", timeout_s)
-            except WorkerError as error:
-                self._error = str(error)
-                continue
-            for name, outcomes in replies.items():
-                _record(outcomes, self._found[name])
+    def _ask(self, what: str, arguments: Mapping[str, Mapping[str, object]]) -> None:
+        common = {
+            "what": what,
+            "timeout_s": self._conditions.timeout_s,
+            "fork": self._conditions.fork,
+        }
+        requests = {name: {**common, **own} for name, own in arguments.items()}
+        try:
+            # A worker limits each case's time itself.
+            timeout_s = self._conditions.timeout_s + DEFAULT_TIMEOUT_S
+            replies = self._live_pair().ask(requests, "inspect", timeout_s)
+        except WorkerError as error:
+            self._error = str(error)
+            return
+        for name, outcomes in replies.items():
+            _record(outcomes, self._found[name])
 
     def _live_pair(self) -> Pair:
         if self._pair is None or not self._pair.alive:
@@ -159,16 +155,23 @@ class Inspector(contextlib.ExitStack):
         return self._pair
 
 
+def _batches(cases: Iterable[str], group: Callable[[str], Hashable]) -> Iterable[list[str]]:
+    batches = defaultdict(list)
+    for case in cases:
+        batches[group(case)].append(case)
+    return batches.values()
+
+
 def _record(outcomes: Mapping[str, Any], into: _Found) -> None:
     # If the fork for a whole group died, its status is all that there is.
-    for key in outcomes.keys() - {"died"}:
-        outcome, (kind, _, case) = outcomes[key], key.partition(" ")
+    for case in outcomes.keys() - {"died"}:
+        outcome = outcomes[case]
         if "died" in outcome:
             hung = outcome["died"] == -signal.SIGALRM
             into.broken[case] = "it timed out" if hung else describe_exit(outcome["died"])
         elif outcome.get("raised"):
             into.broken[case] = outcome["raised"]
-        elif kind == "measure":
+        elif "retained_bytes" in outcome:
             into.samples[case].append(Sample.of(outcome))
         if "lines" in outcome:
             into.lines[case] = outcome["lines"]

@@ -1,8 +1,4 @@
-"""Judging a case's first call and memory from a few samples of each side.
-
-Noise only ever adds to a first call's time and to the memory in use, so each side's least sample
-is used.
-"""
+"""Judging a case's first call and memory from a few samples of each side."""
 
 from __future__ import annotations
 
@@ -31,13 +27,12 @@ class Sample:
 
     @classmethod
     def of(cls, outcome: Mapping[str, Any]) -> Sample:
-        times_ns = (each.get("first_call_ns") for each in (outcome, outcome.get("earlier", {})))
         return cls(
             outcome["retained_bytes"],
             outcome["cycle_objects"],
             outcome["cycle_types"],
             outcome["last_batch"],
-            min((ns for ns in times_ns if ns is not None), default=None),
+            outcome.get("first_call_ns"),
             outcome.get("imports_ns", {}),
         )
 
@@ -49,11 +44,10 @@ def is_suspect(base: Sequence[Sample], head: Sequence[Sample]) -> bool:
 
 
 def with_results(change: CaseChange, base: Sequence[Sample], head: Sequence[Sample]) -> CaseChange:
-    sides = base, head
     change = replace(
         change,
         first_call=_first_call(base, head),
-        retained_bytes=RetainedBytes(*(min(s.retained_bytes for s in side) for side in sides)),
+        retained_bytes=_retained(*([s.retained_bytes for s in side] for side in (base, head))),
         cycle_objects=CycleObjects(
             min(sample.cycle_objects for sample in base),
             min(sample.cycle_objects for sample in head),
@@ -61,6 +55,13 @@ def with_results(change: CaseChange, base: Sequence[Sample], head: Sequence[Samp
         ),
     )
     return without_false_gain(change)
+
+
+def _retained(base: Sequence[int], head: Sequence[int]) -> RetainedBytes:
+    """Take the sides' closest samples. A table that grows in steps can show no growth in one."""
+    if min(head) < min(base):
+        return _retained(head, base).swapped()
+    return RetainedBytes(min(max(base), min(head)), min(head))
 
 
 def without_false_gain(change: CaseChange) -> CaseChange:
@@ -80,6 +81,7 @@ def _first_call(base: Sequence[Sample], head: Sequence[Sample]) -> FirstCall | N
     if any(sample.first_call_ns is None for sample in (*base, *head)):
         return None
 
+    # Noise only ever adds to a first call's time.
     def least_ns(side: Sequence[Sample], without: set[str]) -> float:
         return min(
             (s.first_call_ns or 0) + sum(ns for m, ns in s.imports_ns.items() if m not in without)

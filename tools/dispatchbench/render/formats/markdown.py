@@ -50,7 +50,7 @@ def _without_longest(blocks: Sequence[Block], limit: int) -> list[Block]:
     # A table's rows are cut later, and the longest notice of a cut is the one for all of them.
     sizes = {id(leaf): _size(_joined(_keep_rows([leaf], 0)[0])) + 1 for leaf in leaves}
     excess, omitted = _size(_joined(_keep_rows(blocks, 0)[0])) - limit // 2, set()
-    for leaf in sorted(leaves[::-1], key=lambda leaf: -sizes[id(leaf)]):
+    for leaf in sorted(leaves, key=lambda leaf: sizes[id(leaf)])[::-1]:
         if excess > 0:
             omitted.add(id(leaf))
             excess -= sizes[id(leaf)]
