@@ -12,10 +12,10 @@ from pathlib import Path
 
 from dispatchbench.comparison.model import CaseChange, Comparison
 
-from . import library_repo, torch_repo
+from . import library_repo
 from .continuous import importable
 from .figures import Figure, other_core, span, tally
-from .torch_repo import Change, git
+from .torch_repo import commit, git, write
 from .workspace import Workspace
 
 _ADD, _SHORT = "add/metres/cpu", "is_metres/metres/cpu"
@@ -92,6 +92,8 @@ def _library_run(beside: Path, head: str, busy: bool, *flags: str) -> _Run:
 def library(repo: Path) -> Iterator[Figure]:
     for tag, is_right in _RIGHT.items():
         flags = ("-b", "/metres/cpu") * (tag != "noop")
+        # These changes in time are near the floor, so a run would use all of its time.
+        flags += ("-a", "rounds=8") * (tag in ("cycle", "last-call-cache"))
         runs = [_library_run(repo.parent, tag, bool(n % 2), *flags) for n in range(10)]
         for run in (run for run in runs if not is_right(run)):
             print(run.printed, file=sys.stderr)
@@ -110,9 +112,13 @@ def library(repo: Path) -> Iterator[Figure]:
 
 
 def added_case(repo: Path) -> Iterator[Figure]:
-    """Only the `linear` cases on a subclass call `Tensor.METHOD`, and none is a default case."""
-    change = Change("_tensor.py", "Tensor.METHOD", "for _ in range(100): pass")
-    torch_repo.add_change(repo, "slow-outside-default", change)
+    """The default set runs every Python method of `Tensor` that any eager case does, so add one."""
+    file, anchor = repo / "torch" / "_tensor.py", "    def __len__(self):\n"
+    method = "    def t(self):\n        for _ in range(500): pass\n        return super().t()\n\n"
+    git(repo, "checkout", "-q", "--detach", "base")
+    write(file, file.read_text(encoding="utf-8").replace(anchor, method + anchor))
+    commit(repo, "slow-outside-default")
+    git(repo, "checkout", "-q", "main")
     user = Workspace(repo.parent / "added-case", repo, repo.parent / "cache")
     run = _Run(user, user.folder, "slow-outside-default", busy=False)
     added = set(run.comparison.added_cases)

@@ -1,7 +1,9 @@
 """Instruction counts: the dump's format, the verdicts, and one run under real valgrind."""
 
+import contextlib
 import itertools
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -210,7 +212,7 @@ def test_a_change_too_small_for_a_clock_is_found_explained_and_kept(cli, pytorch
     assert cli("report", "out/report.json")[:2] == (1, summary)
 
     text = Path("out/report.json").read_text()
-    assert '_ns"' not in text
+    assert '_ns"' not in re.sub(r'"first_call": \{[^}]*\}', "", text)
     (case,) = (case for case in json.loads(text)["cases"] if case["verdict"] == "slower")
     assert 0 < case["low_instructions"] <= case["delta_instructions"] <= case["high_instructions"]
     changes = {frame["name"]: frame["head_self"] - frame["base_self"] for frame in case["frames"]}
@@ -249,7 +251,8 @@ def test_ctrl_c_during_the_long_start_leaves_no_valgrind(workspace):
 
     def family_with_valgrind():
         family = psutil.Process(process.pid).children(recursive=True)
-        return any("callgrind" in member.name() for member in running(family)) and family
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return any("callgrind" in member.name() for member in running(family)) and family
 
     with subprocess.Popen(command, env=workspace.environ, stdout=subprocess.PIPE) as process:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -72,10 +73,15 @@ def changed_files(code: ChangedCode, counted: Traces) -> tuple[ChangedFile, ...]
 
 def merged(runs: Sequence[Sequence[Covered]], shown: Sequence[set[str]]) -> tuple[Covered, ...]:
     """Combine several runs of one pair of commits, counting only the ``shown`` cases of each."""
-    by_name: dict[tuple[str, str], Covered] = {}
+    latest: dict[tuple[str, str], Covered] = {}
+    cases: dict[tuple[str, str], list[str]] = defaultdict(list)
     for run, ids in zip(runs, shown, strict=True):
         for each in run:
             name = each.file, getattr(each, "function", "")
-            earlier = by_name[name].cases if name in by_name else ()
-            by_name[name] = replace(each, cases=(*earlier, *filter(ids.__contains__, each.cases)))
-    return tuple(by_name.values())
+            latest[name] = each
+            cases[name] += filter(ids.__contains__, each.cases)
+    return tuple(_with_cases(latest[name], cases[name]) for name in latest)
+
+
+def _with_cases(covered: Covered, cases: list[str]) -> Covered:
+    return replace(covered, cases=tuple(cases))
