@@ -156,8 +156,6 @@ class Comparison:
 
     def _check_complete(self) -> None:
         """Check the fields that may be null only when others are."""
-        if not self.cases:
-            raise ValueError("Expected at least one case - at `$.cases`")
         if self.confidence is None and self.unit == "ns":
             raise ValueError("Expected a number - at `$.confidence`")
         for index, case in enumerate(self.cases):

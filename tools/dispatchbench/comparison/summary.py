@@ -255,10 +255,12 @@ def describe_build(side: Provenance) -> str:
 
 
 def exit_status(comparison: Comparison, strict: bool) -> Exit:
-    """Return the status, and explain one that only `--strict` causes."""
+    """Return the status, and explain a failure that no verdict causes."""
     status = comparison.strict_status if strict else comparison.status
     if status == Exit.UNPROVEN:
         progress(f"This strict run fails because {', and '.join(comparison.doubts)}.")
+    if status == Exit.BAD_INPUT:
+        progress("This run fails because it measured nothing.")
     return status
 
 
