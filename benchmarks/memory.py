@@ -92,7 +92,7 @@ def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) 
             break
         before, calls = after, 2 * calls
     return {
-        "retained_bytes": round(growth / calls) if grows else 0,
+        "retained_bytes": max(round(growth / calls), 0) if grows or last_batch else 0,
         "cycle_objects": round(garbage / calls, 1),
         "cycle_types": _garbage_types(loop, min(calls, _WARM_UP_CALLS)) if garbage else [],
         "last_batch": calls,

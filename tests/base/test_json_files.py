@@ -51,7 +51,7 @@ def check_every_edit(cli, file, *command):
         file.write_text(json.dumps(edited))
         status, out, err = cli(*command)
         assert "Traceback" not in err, (path, err)
-        if status == 2:
+        if status == 2 and "measured nothing" not in err:
             refused += 1
             assert file.name in err, (path, err)
             assert names_a_field(err, path), (path, err)

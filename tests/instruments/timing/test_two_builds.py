@@ -56,9 +56,15 @@ def test_what_counts_do_to_a_verdict(change, noise, instructions, by_time, verdi
     assert (result.verdict, result.reason) == (verdict, reason)
 
 
-def test_varying_work_leaves_the_timing_alone_and_asvs_factor_still_applies():
-    timed = pairs(0.05, 0.005)
-    assert checked(timed, 0.0, varies=True) == RULE.change(CASE, timed)
+def test_varying_work_cannot_confirm_a_small_finding_and_asvs_factor_still_applies():
+    large = pairs(0.2, 0.005)
+    assert checked(large, 0.0, varies=True) == RULE.change(CASE, large)
+    assert checked(pairs(0.05, 0.005), 0.05, varies=True).reason == NOT_CONFIRMED
+    in_totals = [replace(pair, typical=0.0) for pair in pairs(0.05, 0.005)]
+    assert (RULE.change(CASE, in_totals).verdict, checked(in_totals, 0.0).reason) == (
+        "slower",
+        NOT_CONFIRMED,
+    )
     assert checked(pairs(0.03, 0.04), 0.04, rule=Rule(63, factor=1.05)).verdict == "inconclusive"
 
 

@@ -44,8 +44,8 @@ class RetainedBytes:
 
     @property
     def grew(self) -> bool:
-        # Where the base leaks too, a growing table's resizing steps make both sizes uncertain.
-        return self.head > (1.25 * self.base + 64 if self.base else 0)
+        # A table grows in steps, which makes a small size very uncertain.
+        return self.head >= self.base + 4 and self.head > min(3 * self.base, 1.25 * self.base + 64)
 
     def swapped(self) -> RetainedBytes:
         return RetainedBytes(self.head, self.base)

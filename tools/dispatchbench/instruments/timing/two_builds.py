@@ -102,19 +102,13 @@ def with_count(
     assert timed.delta is not None
     count = counted.change(timed.id, base, head, counted.THRESHOLD, with_frames=False)
     if count.reason == counted.VARIES or count.base is None or count.head is None:
-        return timed
+        return _withheld(timed, rule) if _is_small_finding(timed) else timed
     timed = replace(timed, instructions=InstructionCounts(count.base, count.head))
     time_of = timed.base or 0.0, timed.delta or 0.0
-    if timed.low is None or timed.high is None or timed.reason == UNEVEN:
+    if _is_small_finding(timed) and timed.verdict != count.verdict:
+        return _withheld(timed, rule)
+    if timed.verdict != "inconclusive" or timed.low is None or timed.reason == UNEVEN:
         return timed
-    if timed.verdict != "inconclusive":
-        if timed.verdict == count.verdict or not _is_small_finding(timed):
-            return timed
-        interval = Interval(min(timed.low, 0.0), max(timed.high, 0.0))
-        verdict = judge(*time_of, interval, rule.margin)
-        return replace(
-            timed, verdict=verdict, low=interval.low, high=interval.high, reason=NOT_CONFIRMED
-        )
 
     # Identical code never changes a count, so this interval need not allow for the other cases.
     interval = final_interval(pairs)
@@ -130,6 +124,14 @@ def with_count(
     return timed
 
 
+def _withheld(timed: CaseChange, rule: Rule) -> CaseChange:
+    interval = Interval(min(timed.low or 0.0, 0.0), max(timed.high or 0.0, 0.0))
+    verdict = judge(timed.base or 0.0, timed.delta or 0.0, interval, rule.margin)
+    return replace(
+        timed, verdict=verdict, low=interval.low, high=interval.high, reason=NOT_CONFIRMED
+    )
+
+
 def _needs_count(case: CaseChange, request: Request) -> bool:
     if case.verdict == "inconclusive":
         return request.inconclusive and case.low is not None
@@ -137,8 +139,7 @@ def _needs_count(case: CaseChange, request: Request) -> bool:
 
 
 def _is_small_finding(case: CaseChange) -> bool:
-    found = case.verdict in ("slower", "faster") and case.reason != UNEVEN
-    return found and abs(case.share) < LINK_ORDER_SHARE
+    return case.verdict in ("slower", "faster") and abs(case.share) < LINK_ORDER_SHARE
 
 
 def _counts_explain(case: CaseChange) -> bool:
