@@ -157,6 +157,12 @@ def test_the_cases_that_run_a_changed_line_get_the_time_first():
     assert [trial.case for trial in machine.schedule.trials[:4]] == ["b/compile"] * 4
 
 
+@pytest.mark.parametrize(("other_ns", "pairs"), [(5000, 8), (4000, 12)])
+def test_a_run_with_a_finding_does_not_wait_for_the_cases_that_the_diff_added(other_ns, pairs):
+    machine = Machine({"added": unsteady, "other": takes(other_ns)})
+    assert machine.run(Limits(most_pairs=12, extra_cases={"added"}))["added"].base_rounds == pairs
+
+
 def test_a_process_with_threads_is_repeated_without_forks():
     machine = Machine({"slow": takes(5000)}, threads=True)
     assert machine.run()["slow"].verdict == "slower"

@@ -50,7 +50,7 @@ def compare(
     ids = [case for case in infos if case in ids or case in added]
     running = choosing.running_changes(inspector, code, ids)
     native_files = code.native.intersection(code.others) if code else ()
-    instrument.focus = Focus(running, native_files, time.monotonic() - started)
+    instrument.focus = Focus(running, native_files, time.monotonic() - started, added)
 
     comparison = compare_prepared(old, new, ids, instrument, watch, code)
     preparer.resolver.check_not_rebuilt(comparison.base, comparison.head)

@@ -65,6 +65,8 @@ class Focus:
     """The changed native sources, for an instrument that can see which of their lines run."""
     spent_s: float = 0.0
     """How long that took. It does not count toward a time limit."""
+    added: Collection[str] = ()
+    """The cases that the diff added to those that the user chose."""
 
 
 @dataclass(frozen=True)

@@ -200,6 +200,7 @@ class Timing(Instrument):
             most_pairs=QUICK_PAIRS if settings.quick else math.inf,
             spare_cases=0 if settings.max_time_s else int(_SPARE_SHARE * rule.cases),
             most_within_margin=math.inf if settings.max_time_s else _MOST_WITHIN_MARGIN,
+            extra_cases=() if settings.max_time_s else self.focus.added,
         )
 
 

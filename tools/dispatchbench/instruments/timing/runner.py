@@ -109,7 +109,9 @@ class PairRunner:
         measurement = PairMeasurement(pair, infos, self.plan, self.schedule.clock)
         may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
         noisy = {case for case in cases if self.schedule.changes[case].reason == NOISY_TOTALS}
-        measured = measurement.run(may_fork, started, noisy, self.schedule.first)
+        # Otherwise this would only cost the other cases more pairs.
+        first = self.schedule.first if self.schedule.is_short_of_time else ()
+        measured = measurement.run(may_fork, started, noisy, first)
         if not pair.alive:
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
         for case, cause in measurement.failures.items():

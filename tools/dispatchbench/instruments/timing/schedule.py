@@ -13,6 +13,7 @@ from .trials import Estimate, Trial
 
 # If torch imported once and then fails this many times in a row, memory or the like has run out.
 _MOST_FAILED_STARTS = 3
+_USUAL_PAIRS = 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Limits:
     """This many cases may stay inconclusive, if they are known not to be findings."""
     most_within_margin: float = math.inf
     """The most pairs for a case whose typical call is known to lie within the margin."""
+    extra_cases: Collection[str] = ()
+    """Once another case has a finding, these get no more than the usual number of pairs."""
 
 
 class Schedule:
@@ -91,6 +94,10 @@ class Schedule:
     @property
     def _deadline(self) -> float:
         return self._limits.deadline + self.lost_s
+
+    @property
+    def is_short_of_time(self) -> bool:
+        return self.clock() - self._started > (self._deadline - self._started) / 2
 
     @property
     def pairs_measured(self) -> int:
@@ -157,8 +164,14 @@ class Schedule:
         likely = self.rule.is_likely_finding(change, self.estimates[case])
         if late_s >= (limits.overtime_s if likely else 0):
             return min(limits.most_pairs, limits.least_pairs)
+        if case in limits.extra_cases and self._has_finding:
+            return min(limits.most_pairs, _USUAL_PAIRS)
         within = self.rule.is_typically_within_margin(change)
         return min(limits.most_pairs, limits.most_within_margin if within else math.inf)
+
+    @property
+    def _has_finding(self) -> bool:
+        return any(change.verdict in ("slower", "faster") for change in self.changes.values())
 
     def _is_urgent(self, case: str) -> bool:
         pairs = self.estimates[case]
