@@ -2,7 +2,7 @@
 
     python -m validation.acceptance [PART ...]
 
-It takes about 5 hours on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
+It takes about 7 hours on 2 cores, with the machine to itself. It exits 1 if a goal is missed.
 """
 
 from __future__ import annotations

@@ -94,7 +94,8 @@ def library(repo: Path) -> Iterator[Figure]:
         flags = ("-b", "/metres/cpu") * (tag != "noop")
         # These changes in time are near the floor, so a run would use all of its time.
         flags += ("-a", "rounds=8") * (tag in ("cycle", "last-call-cache"))
-        runs = [_library_run(repo.parent, tag, bool(n % 2), *flags) for n in range(10)]
+        loads = (False, tag in ("noop", "cycle")) * 5
+        runs = [_library_run(repo.parent, tag, busy, *flags) for busy in loads]
         for run in (run for run in runs if not is_right(run)):
             print(run.printed, file=sys.stderr)
         yield tally(f"{tag}: right", [is_right(run) for run in runs])
