@@ -13,7 +13,6 @@ from dispatchbench.instruments.pyspy.recorder import RATE_HZ
 from validation.workspace import Workspace, flagged
 
 from ..checkouts import environment, snapshot
-from ..released.interface import leaves
 from ..reports import CASE, HEAD, codes, report
 
 
@@ -148,7 +147,10 @@ def test_later_runs_on_the_base_lose_nothing(compared):
     compared.run("asv", "continuous", "base", HEAD, "--quick", "-b", CASE)
     assert flagged(compared.run("asv", "compare", "base", HEAD).stdout) == {CASE: "+"}
     compared.run("asv", "run", "base^!", "-a", "rounds=1", "-b", CASE, check=True)
-    assert leaves(report(compared, "base", HEAD)[2][CASE]) == pytest.approx(leaves(before))
+    after = report(compared, "base", HEAD)[2][CASE]
+    for name in ("first_call", "retained_bytes", "cycle_objects"):
+        assert after.pop(name) == before.pop(name)
+    assert after == pytest.approx(before)
 
 
 def test_compare_obeys_a_factor_that_is_given(compared):
