@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,8 +15,7 @@ from dispatchbench.instruments.timing.rule import BY_INSTRUCTIONS, NOT_CONFIRMED
 
 from . import native_repo
 from .figures import Figure, other_core, span, tally
-from .torch_repo import git
-from .workspace import Workspace
+from .workspace import Workspace, library_checkout
 
 _CASE, _VIEW = "add/metres/cpu", "view/tensor/cpu"
 _RELEASES = ("2.9.1", "2.10.0")
@@ -28,13 +25,7 @@ def _continuous(
     beside: Path, head: str, way: str, busy: bool
 ) -> tuple[int, str, Comparison, float]:
     """Run the default cases from a new checkout, whose binaries come by "snapshot" or "--build"."""
-    folder = Path(tempfile.mkdtemp(dir=beside))
-    repo, user = folder / "library", Workspace(folder / "home", None, beside / "cache")
-    if other := os.environ.get("VALIDATION_FASTUNITS"):
-        git(folder, "clone", "-q", other, str(repo))
-    else:
-        native_repo.make(repo)
-    user.run("dispatchbench", "init", "--package=fastunits", "--cases=cases.py", cwd=repo)
+    repo, user = library_checkout(beside, native_repo.PACKAGE, native_repo.make)
     if way == "snapshot":
         steps = [f"git checkout -q {tag} && {native_repo.BUILD}" for tag in ("base", head)]
         user.run("sh", "-ec", "; dispatchbench snapshot; ".join(steps), cwd=repo, check=True)

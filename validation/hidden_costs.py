@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 import tempfile
 import time
@@ -16,7 +15,7 @@ from . import library_repo
 from .continuous import importable
 from .figures import Figure, other_core, span, tally
 from .torch_repo import commit, git, write
-from .workspace import Workspace
+from .workspace import Workspace, library_checkout
 
 _ADD, _SHORT = "add/metres/cpu", "is_metres/metres/cpu"
 # The last commit that did not inspect the cases.
@@ -44,7 +43,7 @@ class _Run:
             self.statuses == (0, 0)
             and not self.comparison.having("slower", "faster")
             and all(case.first_call_is("unchanged") and case.memory for case in measured)
-            and not any(m.grew or m.swapped().grew for case in measured for m in case.memory)
+            and not any(case.memory_changed for case in measured)
         )
 
     def finds_only(self, case: str) -> bool:
@@ -79,13 +78,7 @@ _RIGHT: dict[str, Callable[[_Run], bool]] = {
 
 
 def _library_run(beside: Path, head: str, busy: bool, *flags: str) -> _Run:
-    folder = Path(tempfile.mkdtemp(dir=beside))
-    repo, user = folder / "library", Workspace(folder / "home", None, beside / "cache")
-    if other := os.environ.get("VALIDATION_UNITS"):
-        git(folder, "clone", "-q", other, str(repo))
-    else:
-        library_repo.make(repo)
-    user.run("dispatchbench", "init", "--package=units", "--cases=cases.py", cwd=repo)
+    repo, user = library_checkout(beside, library_repo.PACKAGE, library_repo.make)
     return _Run(user, repo, head, busy, *flags)
 
 

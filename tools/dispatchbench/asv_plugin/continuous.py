@@ -24,7 +24,7 @@ from ..asv_results.notes import CaseNote
 from ..base.case_id import BENCHMARK_PREFIX, case_of
 from ..base.errors import Exit, InputError
 from ..base.signals import uninterrupted
-from ..base.text import code, for_side, some
+from ..base.text import for_side, some
 from ..comparison import engine
 from ..comparison.model import CaseChange, Comparison
 from ..comparison.profiling import needs_native, unexplained, with_worst_profiled
@@ -38,7 +38,7 @@ from ..render.formats.markdown import to_markdown
 from ..render.progress import progress, watching
 from ..stats.verdict import DEFAULT_MARGIN, Margin
 from ..targets.resolve import Target
-from ..targets.selection import Choice
+from ..targets.selection import Choice, is_switched_on
 from . import rounds, verdicts
 from .environment import OverlayEnvironment
 from .invocation import Invocation
@@ -62,7 +62,7 @@ def continuous(
             args.factor = math.inf  # Otherwise asv would judge one round by its ratio alone.
         return original()
 
-    invocation.pair, strict = pair, _is_strict()
+    invocation.pair, strict = pair, is_switched_on("DISPATCHBENCH_STRICT")
     invocation.resolver.check_comparable(*pair)
     log.flush()
     started += invocation.resolver.build_missing(*pair)
@@ -114,12 +114,6 @@ def continuous(
     return int(
         worse or max((exit_status(each, strict) for each in comparisons.values()), default=0)
     )
-
-
-def _is_strict() -> bool:
-    if (setting := os.environ.get("DISPATCHBENCH_STRICT", "")) not in ("", "0", "1"):
-        raise InputError(f"`DISPATCHBENCH_STRICT` is {code(setting)}. Use `1` or `0`.")
-    return setting == "1"
 
 
 def _added_benchmarks(invocation: Invocation, comparison: Comparison) -> dict[str, Any]:

@@ -77,7 +77,7 @@ def findings(comparison: Comparison) -> Iterator[Block]:
         yield Paragraph("The first call in a new process changed:")
         header = ("case", "first call", "base", "head", "new imports")
         yield Table(header, "<<>><", [_first_call_row(case) for case in moved])
-    if moved := [c for c in cases if any(m.grew or m.swapped().grew for m in c.memory)]:
+    if moved := [c for c in cases if c.memory_changed]:
         yield Paragraph("The memory that each call leaves behind changed:")
         yield _memory_table(moved)
 

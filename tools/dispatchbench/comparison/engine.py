@@ -35,18 +35,15 @@ def compare(
     infos = {**new.cases, **old.cases} if new.cases_error else {**old.cases, **new.cases}
     ids, code = cases.among(infos), changed_code(preparer.resolver, base, head)
 
-    def can_run(case: str) -> bool:
-        return untimed(old, new, case, instrument.why_unfit) is None
+    left_out = {case: untimed(old, new, case, instrument.why_unfit) for case in infos}
+    chosen, optional = [case for case in ids if not left_out[case]], cases.may_add(infos)
 
     started = time.monotonic()
     progress("Checking which changed lines the cases run, their first calls and their memory")
     with Inspector(old, new, code.python if code else (), instrument.conditions) as inspector:
-        others = [infos[case] for case in filter(can_run, cases.may_add(infos))]
-        added = choosing.inspect_and_extend(inspector, code, [*filter(can_run, ids)], others)
-    left_out = filter(
-        None, (untimed(old, new, c, instrument.why_unfit) for c in cases.may_add(infos))
-    )
-    added += [case.id for case in left_out if case.verdict == "failed"]
+        others = [infos[case] for case in optional if not left_out[case]]
+        added = choosing.inspect_and_extend(inspector, code, chosen, others)
+    added += [c.id for c in map(left_out.get, optional) if c and c.verdict == "failed"]
     ids = [case for case in infos if case in ids or case in added]
     running = choosing.running_changes(inspector, code, ids)
     native_files = code.native.intersection(code.others) if code else ()

@@ -98,6 +98,10 @@ class CaseChange:
         return [each for each in (self.retained_bytes, self.cycle_objects) if each]
 
     @property
+    def memory_changed(self) -> bool:
+        return any(each.grew or each.swapped().grew for each in self.memory)
+
+    @property
     def retains_more(self) -> bool:
         return self.retained_bytes is not None and self.retained_bytes.grew
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from .git import SUBMODULE, Checkout, Tree
+from .native import differing
 from .packages import library_packages
 from .python_diff import ChangedFunction, changed_functions
 from .resolve import Resolver, Target
@@ -41,7 +42,8 @@ def changed_code(resolver: Resolver, base: Target, head: Target) -> ChangedCode 
     trees = resolver.revision(base).tree, resolver.revision(head).tree
     native = resolver.native_changes(base, head)
     folders = tuple(f for tree in trees for f in library_packages(tree, resolver.package).values())
-    inside = (path for path in _differing(*trees) if path.startswith(folders))
+    before, after = ({path: entry.object_id for path, entry in tree.items()} for tree in trees)
+    inside = (path for path in differing(before, after) if path.startswith(folders))
     paths = [path for path in inside if not _NOT_CODE.search(path) and path not in native]
     python = [path for path in paths if path.endswith(".py")]
     c_like = list(filter(_C_LIKE.search, native))[:_MOST_NATIVE_FILES_READ]
@@ -57,11 +59,6 @@ def changed_code(resolver: Resolver, base: Target, head: Target) -> ChangedCode 
     return ChangedCode(
         {p: found for p, found in functions.items() if found}, others, frozenset(native)
     )
-
-
-def _differing(base: Tree, head: Tree) -> list[str]:
-    old, new = ({path: entry.object_id for path, entry in tree.items()} for tree in (base, head))
-    return sorted({path for path, _ in old.items() ^ new.items()})
 
 
 def _contents(checkout: Checkout, tree: Tree, paths: list[str]) -> dict[str, bytes]:

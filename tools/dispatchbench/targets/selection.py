@@ -34,10 +34,7 @@ class Choice:
         device = device or os.environ.get("DISPATCHBENCH_DEVICE") or None
         if device not in (None, *DEVICES):
             raise InputError(f"`DISPATCHBENCH_DEVICE` is {code(device)}. Use `cpu` or `cuda`.")
-        setting = os.environ.get("DISPATCHBENCH_ALL", "")
-        if setting not in ("", "0", "1"):
-            raise InputError(f"`DISPATCHBENCH_ALL` is {code(setting)}. Use `1` or `0`.")
-        return cls(tuple(patterns or ()), everything or setting == "1", device)
+        return cls(tuple(patterns or ()), is_switched_on("DISPATCHBENCH_ALL") or everything, device)
 
     @classmethod
     def exactly(cls, ids: Iterable[str]) -> Choice:
@@ -81,6 +78,13 @@ class Choice:
     def _candidates(self, cases: Mapping[str, CaseInfo]) -> list[str]:
         on_device = (case for case in cases.values() if self.device in (None, case.device))
         return [case.id for case in on_device if self.everything or case.default]
+
+
+def is_switched_on(variable: str) -> bool:
+    """Read an environment variable that stands for a flag."""
+    if (setting := os.environ.get(variable, "")) not in ("", "0", "1"):
+        raise InputError(f"`{variable}` is {code(setting)}. Use `1` or `0`.")
+    return setting == "1"
 
 
 def select(ids: Iterable[str], patterns: Sequence[str] | None) -> list[str]:

@@ -40,7 +40,7 @@ class Sample:
 def is_suspect(base: Sequence[Sample], head: Sequence[Sample]) -> bool:
     found = with_results(CaseChange("", "unchanged"), base, head)
     first_call_moved = found.first_call is not None and found.first_call.verdict != "unchanged"
-    return first_call_moved or any(each.grew or each.swapped().grew for each in found.memory)
+    return first_call_moved or found.memory_changed
 
 
 def with_results(change: CaseChange, base: Sequence[Sample], head: Sequence[Sample]) -> CaseChange:
