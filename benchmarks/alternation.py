@@ -66,10 +66,11 @@ def connected(
 
 
 def take(
-    loop: Loop, token: Token, mine: list[bool], calls: int, blocks: int
+    loop: Loop, token: Token, mine: list[bool], calls: int, blocks: int, refill: bool = True
 ) -> tuple[list[list[float]], float]:
     """Run this side's time slices. ``mine`` holds, for each slice, whether this side runs it.
 
+    With ``refill``, an extra first block refills the caches, and counts only toward the total.
     Return the time per call in each block of each slice, and the total time, both in ns.
     """
     slices: list[list[float]] = []
@@ -82,28 +83,26 @@ def take(
                 (token.wait if is_mine else token.give)()
                 holding = is_mine
             if is_mine and len(slices) < rounds:
-                times_ns, slice_ns = _turn(loop, collector, calls, blocks)
-                slices.append(times_ns)
+                times_ns, slice_ns = _turn(loop, collector, calls, blocks + refill)
+                slices.append(times_ns[refill:])
                 total_ns += slice_ns
                 if len(slices) == rounds:
-                    collecting_ns = collector.finish(rounds * (blocks + 1) * calls)
+                    collecting_ns = collector.finish(rounds * (blocks + refill) * calls)
         total_ns += collector.total_ns
     return [[round(ns + collecting_ns, 2) for ns in times] for times in slices], total_ns
 
 
 def _turn(loop: Loop, collector: Collector, calls: int, blocks: int) -> tuple[list[float], float]:
-    """Time one slice. An extra first block refills the caches, and counts only toward the total."""
+    """Time one slice."""
     elapsed_ns: list[float] = []
     before_ns = collector.total_ns
 
     def run() -> float:
-        elapsed_ns.extend(
-            collector.excluded_from(loop.elapsed_ns, calls) for _ in range(blocks + 1)
-        )
+        elapsed_ns.extend(collector.excluded_from(loop.elapsed_ns, calls) for _ in range(blocks))
         return sum(elapsed_ns) + collector.total_ns - before_ns
 
     total_ns = max(own_time(run) - (collector.total_ns - before_ns), 0.0)
-    return [ns / calls for ns in elapsed_ns[1:]], total_ns
+    return [ns / calls for ns in elapsed_ns], total_ns
 
 
 def own_time(elapsed_ns: Callable[[], float]) -> float:

@@ -48,7 +48,8 @@ class Counting:
     def block(self, name: str | None, calls: int, skip: int) -> None:
         """Write two dumps, of the warm-up and of the calls. A None ``name`` is the empty loop."""
         # `skip` calls run first, so that blocks do not stay in phase with periodic work.
-        self._loops[name].between(int, skip, warm_up=0)
+        loop = self._loops[name]
+        loop.between(int, loop.at_most(skip), warm_up=0)
         for function in self._functions[name]:
             function.__code__ = _unspecialized(function.__code__)
         # Two names that collide in that cache cost hundreds of instructions a call, in one block.
@@ -60,7 +61,7 @@ class Counting:
         dump = map(any, zip(iter(toggle, 0), iter(toggle_and_dump, 0), strict=True)).__next__
         toggle()
         try:
-            self._loops[name].between(dump, calls, _WARM_UP_CALLS)
+            loop.between(dump, calls, max(1, loop.at_most(_WARM_UP_CALLS)))
         finally:
             toggle()
 
@@ -113,7 +114,7 @@ def _monitor(vgdb: str, commands: list[str]) -> str:
 
 def bytecodes(loop: Loop) -> tuple[list[tuple[tuple[str, ...], float]], bool]:
     """Return the mean bytecodes per call in each Python stack, and whether the calls differ."""
-    calls = [_traced_call(loop) for _ in range(_TRACED_CALLS)]
+    calls = [_traced_call(loop) for _ in range(max(2, loop.at_most(_TRACED_CALLS)))]
     totals = sum(calls, Counter[tuple[str, ...]]())
     means = [(stack, total / len(calls)) for stack, total in totals.items()]
     return means, any(call != calls[0] for call in calls)

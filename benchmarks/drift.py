@@ -12,6 +12,8 @@ from .reference import WORK
 
 # This is far shorter than a scheduler slice, and than the seconds that one machine speed lasts.
 _BLOCK_NS = 250_000
+# A slow statement gets fewer blocks.
+_LONGEST_ROUND_NS = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,14 @@ def reference_name(case: Case) -> str:
 
 
 @cache
-def _reference_loop(name: str) -> Loop:
+def reference_loop(name: str) -> Loop:
     return Loop("work()", {"work": WORK[name]})
 
 
 def measure_round(case: Case, loop: Loop, blocks: int) -> Round:
     name = reference_name(case)
-    return Round(name, *interleave(loop, _reference_loop(name), blocks))
+    blocks = min(blocks, max(1, int(_LONGEST_ROUND_NS / (loop.rough_ns or 1))))
+    return Round(name, *interleave(loop, reference_loop(name), blocks))
 
 
 def interleave(loop: Loop, reference: Loop, blocks: int) -> tuple[float, float]:
@@ -59,7 +62,7 @@ def interleave(loop: Loop, reference: Loop, blocks: int) -> tuple[float, float]:
 
 def calibrate(sweeps: int) -> dict[str, float]:
     """Return each reference workload's time in ns in the machine's quieter moments."""
-    loops = {name: _reference_loop(name) for name in WORK}
+    loops = {name: reference_loop(name) for name in WORK}
     calls = {name: loop.calls_in(_BLOCK_NS) for name, loop in loops.items()}
     times_ns: dict[str, list[float]] = {name: [] for name in loops}
     for _ in range(sweeps):

@@ -25,7 +25,8 @@ from .preparation import cold_loop, prepare
 _TRACED_CALLS, _FEWEST_TRACED_CALLS, _TRACING_S = 60, 5, 0.002
 # A fork takes longer than a trace, so more cases than this are first tried in a single one.
 _MOST_TRACED_APART = 20
-_COMPILING_TIMEOUT_S = 300
+# This allows for starting CUDA or a compiler.
+_STARTING_TIMEOUT_S = 300
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Inspection:
             if apart and forked and plain and can_fork():
                 return Forks(self.timeout_s).run({case.id: job(case, True) for case in cases})
             outcomes = {}
-            timeout_s = self.timeout_s if plain else max(self.timeout_s, _COMPILING_TIMEOUT_S)
+            timeout_s = self.timeout_s if plain else max(self.timeout_s, _STARTING_TIMEOUT_S)
             for case in cases:
                 with killed_after(timeout_s):
                     outcomes[case.id] = job(case, False)(ImportWatch(frozenset(), None))
@@ -109,7 +110,10 @@ def _trace(case: Case, files: Mapping[str, str], watch: ImportWatch) -> Outcome:
             try:
                 for done in range(1, _TRACED_CALLS + 1):
                     loop.elapsed_ns(1)
-                    if done >= _FEWEST_TRACED_CALLS and time.monotonic() - started > _TRACING_S:
+                    if (
+                        done >= loop.at_most(_FEWEST_TRACED_CALLS)
+                        and time.monotonic() - started > _TRACING_S
+                    ):
                         break
             finally:
                 sys.settrace(previous)

@@ -21,7 +21,8 @@ Around = Callable[[], contextlib.AbstractContextManager[Any]]
 
 # The statement is compiled into the loop, as in timeit: a call per iteration would add 50 ns.
 # Profiles are trimmed at this function's name, and stored profiles contain it, so do not rename it.
-_SOURCE = """\
+FILE = "<dispatchbench>"
+SOURCE = """\
 def timed_loop(_loop_clock, _loop_operands):
     _loop_start = _loop_clock()
     for {names} in _loop_operands:
@@ -37,6 +38,8 @@ _MOST_CALLS_AT_ONCE = 1_000_000
 # CPython specializes a function's bytecode over its first few dozen calls.
 _FIRST_WARM_UP_CALLS = 100
 _OWN_COST_BLOCKS = 7
+# A slow statement makes only as many of the calls that warm up or explore as fit in this time.
+_SPARE_NS = 5_000_000
 
 
 class Loop:
@@ -51,8 +54,10 @@ class Loop:
         synchronise: Callable[[], None] | None = None,
         clock: Clock = time.perf_counter_ns,
         cold: bool = False,
+        rough_ns: float | None = None,
     ) -> None:
-        """A ``cold`` loop has not run the statement yet."""
+        """A ``cold`` loop has not run the statement yet. ``rough_ns`` is a call's rough time."""
+        self.rough_ns = rough_ns
         used = names_in(statement)
         self._names, self._clock = [name for name in variables if name in used], clock
         self.function = self._compile(statement, namespace or {})
@@ -61,15 +66,22 @@ class Loop:
         self._synchronize = synchronise
         self._clock_ns = 0.0
         if not cold:
-            with around():
-                self.elapsed_ns(_FIRST_WARM_UP_CALLS)
+            self.warm_up()
         self._clock_ns = statistics.median(self._run(0) for _ in range(25))
+
+    def warm_up(self) -> None:
+        with self.around():
+            self.elapsed_ns(max(1, self.at_most(_FIRST_WARM_UP_CALLS)))
+
+    def at_most(self, calls: int) -> int:
+        """Return how many of these extra calls the statement is fast enough for."""
+        return min(calls, int(_SPARE_NS / self.rough_ns)) if self.rough_ns else calls
 
     def _compile(self, statement: str, namespace: Mapping[str, Any]) -> FunctionType:
         names = ", ".join(self._names) or "_loop_turn"
-        source = _SOURCE.format(names=names, statement=textwrap.indent(statement, " " * 8))
+        source = SOURCE.format(names=names, statement=textwrap.indent(statement, " " * 8))
         scope = dict(namespace)
-        exec(compile(source, "<dispatchbench>", "exec"), scope)
+        exec(compile(source, FILE, "exec"), scope)
         function: FunctionType = scope["timed_loop"]
         return function
 
@@ -91,7 +103,7 @@ class Loop:
 
     def ns_per_call(self, calls: int, warm_up: int = 3) -> float:
         """Time one block, after ``warm_up`` untimed calls that refill the CPU's caches."""
-        return self.blocks(1, calls, warm_up)[0]
+        return self.blocks(1, calls, self.at_most(warm_up))[0]
 
     def blocks(self, blocks: int, calls: int, warm_up: int) -> list[float]:
         """Return the ns per call in each of several back-to-back blocks, after one warm-up."""
@@ -103,6 +115,8 @@ class Loop:
 
     def own_share(self, calls: int) -> float:
         """Return the share of a block's time that the loop itself takes, and not the statement."""
+        if self.at_most(_OWN_COST_BLOCKS) < _OWN_COST_BLOCKS:
+            return 0.0
         empty, shares = self._compile("pass", {}), []
         with self.around():
             for _ in range(_OWN_COST_BLOCKS):
@@ -117,7 +131,8 @@ class Loop:
             self.function(mark, self._next_operands(calls))
 
     def calls_in(self, duration_ns: float) -> int:
-        fastest_ns = min(self.blocks(3, 20, warm_up=3))
+        slow_ns = self.rough_ns if self.at_most(20) < 20 else None
+        fastest_ns = slow_ns or min(self.blocks(3, 20, warm_up=3))
         return max(1, round(duration_ns / max(fastest_ns, 1.0)))
 
     def functions(self) -> set[CodeType]:

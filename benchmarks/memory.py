@@ -12,6 +12,8 @@ from .loop import Loop
 
 # A call that keeps one pointer retains 8 bytes. Less is a table that happened to be resized.
 _FEWEST_BYTES = 4
+# A slow statement gets too few calls to show less than a byte in this time, which is 36 MB an hour.
+_NS_PER_BYTE = 100_000
 # Batches of calls double in size for as long as memory grows, so that a bounded cache fills up and
 # is not taken for a leak. The first is long enough for a deque, which grows every 64 items.
 _FIRST_BATCH, _LARGEST_BATCH, _FEWEST_BATCHES = 100, 3200, 3
@@ -69,8 +71,9 @@ def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) 
         sys._clear_type_cache()
         return bytes_in_use()
 
-    call_ns = max(min(loop.elapsed_ns(1) for _ in range(3)), 1.0)
-    calls = max(4, min(_FIRST_BATCH, int(_FIRST_BATCH_NS / call_ns)))
+    call_ns = loop.rough_ns or max(min(loop.elapsed_ns(1) for _ in range(3)), 1.0)
+    fewest_bytes = max(_FEWEST_BYTES, call_ns / _NS_PER_BYTE)
+    calls = max(loop.at_most(4), 1, min(_FIRST_BATCH, int(_FIRST_BATCH_NS / call_ns)))
     loop.elapsed_ns(min(_WARM_UP_CALLS, calls))
     gc.collect()
     before, batches = settled_bytes(), 0
@@ -78,7 +81,7 @@ def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) 
         batch_ns = loop.elapsed_ns(calls)
         garbage = gc.collect()
         growth, batches = (after := settled_bytes()) - before, batches + 1
-        grows = growth >= _FEWEST_BYTES * calls
+        grows = growth >= fewest_bytes * calls
         if last_batch:
             done = calls >= last_batch
         elif grows:

@@ -16,6 +16,7 @@ from .case import Case
 from .executors import EAGER
 from .own_cases import all_cases
 from .preparation import prepare
+from .statements import StatementCase
 
 # asv compares only results with the same version. Raise this when a change to the loop, a reference
 # workload or an operand changes the measured values.
@@ -26,7 +27,7 @@ ROUNDS = 12
 # The median of this many blocks is good to about 1%, well under the difference between processes.
 _BLOCKS = 24
 _QUICK_BLOCKS = 3
-# Inductor's first compile can take most of asv's default timeout of one minute.
+# Inductor's first compile, or a statement's setup, can take most of asv's minute.
 _COMPILING_TIMEOUT_S = 300
 
 
@@ -69,7 +70,7 @@ def _benchmark(case: Case) -> Callable[[], object]:
         pretty_name=f"{case.id} (normalized)",
         pretty_source=case.expression,
     )
-    if case.executor != EAGER:
+    if case.executor != EAGER or isinstance(case, StatementCase):
         vars(track).update(timeout=_COMPILING_TIMEOUT_S)
     return track
 

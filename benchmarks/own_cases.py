@@ -1,8 +1,13 @@
-"""Loading the user's cases file, which ``DISPATCHBENCH_CASES`` names."""
+"""Adding the user's cases to the built-in ones.
+
+``DISPATCHBENCH_CASES`` names a cases file. The controlling process passes statements and found
+types as JSON, in ``DISPATCHBENCH_OWN_CASES``.
+"""
 
 import contextlib
 import difflib
 import hashlib
+import json
 import os
 import sys
 import traceback
@@ -15,8 +20,10 @@ from typing import Any, TypeVar
 from . import api, catalog
 from .api import Call, Operand
 from .case import Case
+from .library_cases import cases_of
+from .statements import StatementCase
 
-_MODULE = "dispatchbench_cases"
+_MODULE, _GIVEN = "dispatchbench_cases", "DISPATCHBENCH_OWN_CASES"
 
 Row = TypeVar("Row", Call, Operand)
 
@@ -31,9 +38,42 @@ class CasesFileError(Exception):
 
 
 def all_cases() -> dict[str, Case]:
-    """Return the built-in cases, followed by those of the cases file."""
-    file = os.environ.get("DISPATCHBENCH_CASES")
-    return _with_file(file) if file else catalog.CASES
+    """Return the built-in cases, followed by the library's and the statements."""
+    file, given = os.environ.get("DISPATCHBENCH_CASES"), _given()
+    library = [*_with_file(file)] if file else []
+    library += (case for row in given.get("types", ()) for case in cases_of(row))
+    statements = _statements()
+    if not (library or statements):
+        return catalog.CASES
+    # Statements replace the default set. So do a library's cases, unless the user named it.
+    built_in = not statements and given.get("built_in", True)
+    cases = [case if built_in else replace(case, default=False) for case in catalog.CASES.values()]
+    cases += (replace(case, default=False) if statements else case for case in library)
+    return catalog.by_id([*cases, *statements])
+
+
+def find(case_id: str) -> Case:
+    """Return a case that is not built in. A statement does not load the cases file."""
+    return _find(case_id, *map(os.environ.get, ("DISPATCHBENCH_CASES", _GIVEN)))
+
+
+@cache
+def _find(case_id: str, *settings: str | None) -> Case:
+    statement = next((case for case in _statements() if case.id == case_id), None)
+    return statement or _indexed(*settings)[case_id]
+
+
+@cache
+def _indexed(*settings: str | None) -> dict[str, Case]:
+    return all_cases()
+
+
+def _given() -> dict[str, Any]:
+    return dict(json.loads(os.environ.get(_GIVEN) or "{}"))
+
+
+def _statements() -> list[Case]:
+    return list(map(StatementCase.of, _given().get("statements", ())))
 
 
 @contextlib.contextmanager
@@ -42,14 +82,15 @@ def locating_errors(case: Case) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if case.source_digest is None:
-            raise
         row = case.operand if case.call.name in catalog.CALLS else case.call
+        if case.source_digest is None or not os.path.isfile(row._file):
+            raise
         raise _located(error, row._file, row._line) from error
 
 
 @cache
-def _with_file(file: str) -> dict[str, Case]:
+def _with_file(file: str) -> list[Case]:
+    """Return the file's cases, and the built-in cases that they add to the default set."""
     with open(file, "rb") as stream:
         source = stream.read()
     names = _run(file, source)
@@ -76,7 +117,7 @@ def _with_file(file: str) -> dict[str, Case]:
     # The plain Tensor cases are the baseline for overhead, so they join the default set too.
     plain_ids = [case.plain_id for case in own if case.plain_id in catalog.CASES]
     plain = [replace(catalog.CASES[case_id], default=True) for case_id in plain_ids]
-    return catalog.by_id([*catalog.CASES.values(), *plain, *own])
+    return [*plain, *own]
 
 
 def _helper_sources(file: str) -> Iterator[bytes]:

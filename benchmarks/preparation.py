@@ -13,11 +13,12 @@ from typing import Any
 
 import torch
 
-from . import devices, executors, route
+from . import devices, executors, route, statements
 from .case import Case
 from .catalog import OPERANDS
 from .loop import Around, Loop, entered_by, names_in
 from .own_cases import locating_errors
+from .statements import StatementCase
 
 # Calls take turns among this many equal operands, so that a cache of the last call gains nothing.
 _OPERAND_SETS = 4
@@ -49,8 +50,15 @@ def prepare(case: Case) -> Loop:
     """Return the case's loop. An error in the case or in its route proof propagates."""
     # A library under test can change torch's dispatch just by being imported.
     importlib.import_module(os.environ.get("DISPATCHBENCH_PACKAGE") or "torch")
+    if isinstance(case, StatementCase):
+        loop = statements.cold_loop(case)
+        with statements.locating_errors(case):
+            loop.warm_up()
+        return loop
     with locating_errors(case):
-        loop = _prepare(case)
+        scene, around = _proven(case)
+        synchronize = devices.synchronizer(case.device)
+        loop = Loop(scene.statement, scene.variables, scene.namespace, around, synchronize)
     # A compiled function would be compiled again for some kinds of new operand.
     if case.executor == executors.EAGER:
         renew_operands(case, loop)
@@ -60,6 +68,8 @@ def prepare(case: Case) -> Loop:
 
 def renew_operands(case: Case, loop: Loop) -> None:
     """Give a prepared eager case new operands, at new memory addresses."""
+    if isinstance(case, StatementCase):
+        return
     torch.default_generator.manual_seed(0)
     with locating_errors(case), loop.around():
         loop.bind(*(_scene(case).variables for _ in range(_OPERAND_SETS)))
@@ -67,6 +77,8 @@ def renew_operands(case: Case, loop: Loop) -> None:
 
 def cold_loop(case: Case) -> Loop:
     """Return the loop of an eager case, without running its statement even once."""
+    if isinstance(case, StatementCase):
+        return statements.cold_loop(case)
     with (around := _around(case))():
         scene, *others = (_scene(case) for _ in range(_OPERAND_SETS))
     synchronize = devices.synchronizer(case.device)
@@ -75,13 +87,21 @@ def cold_loop(case: Case) -> Loop:
     return loop
 
 
+def try_calls(case: Case, calls: int) -> None:
+    """Raise unless the case proves its route, and can then be called again."""
+    scene, around = _proven(case)
+    with around():
+        for _ in range(calls):
+            scene.run()
+
+
 def _around(case: Case) -> Around:
     # A call that mentions `context` enters it itself, so entering is part of the timing.
     inside = "context" in names_in(case.expression) - case.call._namespace.keys()
     return (not inside and case.operand.context) or contextlib.nullcontext
 
 
-def _prepare(case: Case) -> Loop:
+def _proven(case: Case) -> tuple[_Scene, Around]:
     expected, _ = _scene(replace(case, operand=OPERANDS["tensor"])).run()
 
     with (around := _around(case))():
@@ -92,8 +112,7 @@ def _prepare(case: Case) -> Loop:
     with around():
         result, entered = scene.run()
     route.prove(case, [scene.variables["a"], scene.variables["b"]], entered, result, expected)
-    synchronize = devices.synchronizer(case.device)
-    return Loop(scene.statement, scene.variables, scene.namespace, around, synchronize)
+    return scene, around
 
 
 def _scene(case: Case) -> _Scene:

@@ -17,6 +17,7 @@ from .base.text import escape_unencodable_output
 _COMMANDS = {
     "compare": "compare",
     "report": "report",
+    "bisect": "bisect",
     "snapshot": "snapshot",
     "run": "run",
     "list": "list_cases",
@@ -35,7 +36,8 @@ def make_parser(only: str = "") -> argparse.ArgumentParser:
         description="Measure PyTorch's dispatch overhead, and find what changed it.",
         epilog="Exit status: 0 for success, 1 if a case is slower or leaves more memory behind, "
         "2 for bad input, an unexpected error or a run that measured nothing, 3 if a case or a "
-        "scanned script failed, 4 from --strict, 130 if interrupted.",
+        "scanned script failed, 4 from --strict or a bisection without an answer, "
+        "130 if interrupted.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)

@@ -10,6 +10,7 @@ from asv.console import log
 
 from ..base.case_id import BENCHMARK_PREFIX
 from ..base.text import printable
+from ..comparison import engine
 from ..targets.provenance import nothing_compared, pair_notices, side_notices
 from ..targets.selection import Choice
 from ..targets.side import CaseInfo, Side
@@ -35,12 +36,14 @@ def discover(
         if any(isinstance(env, OverlayEnvironment) for env in environments):
             commit_hashes = commit_hashes or [repo.get_hash_from_name(conf.branches[0])]
             sides = _prepare(invocation, commit_hashes)
-        # If the head breaks the cases file, the base says which cases there are.
-        usable = [side for side in sides if not side.cases_error]
+        # If the head breaks the cases file or a type, the base says which cases there are.
+        own = [{case.id for case in s.cases.values() if case.needs_cases_file} for s in sides]
+        usable = [s for s, ids in zip(sides, own, strict=True) if ids or not any(own)]
         if len(usable) < len(sides):
             commit_hashes = [side.provenance.id for side in usable]
         found = list(original(conf, repo, environments, commit_hashes, check=check).values())
         cases = (usable[0] if usable else invocation.installed_side()).cases
+        cases = engine.all_cases(sides[1], sides[0]) if invocation.pair and sides else cases
         ids, others = _choose(invocation.choice, cases, lambda r: Benchmarks(conf, found, regex=r))
         invocation.discovered = found, ids, others
         selected = Benchmarks(conf, found, regex=[*others, "^$"])

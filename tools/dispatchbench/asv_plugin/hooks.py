@@ -26,7 +26,8 @@ from ..base.signals import interruptible
 from ..base.storage import check_writable, replacing
 from ..base.text import escape_unencodable_output
 from ..render.progress import progress
-from ..targets.resolve import Resolver
+from ..targets import statements
+from ..targets.resolve import Resolver, names_environment
 from ..targets.selection import Choice
 from . import continuous, discovery, rounds, site, spawner, verdicts
 from .environment import NAME
@@ -82,7 +83,7 @@ def _run_reporting_errors(
     command: type, original: Callable[..., Any], conf: Any, args: Namespace
 ) -> Any:
     try:
-        invocation = _begin(conf, args)
+        invocation = _begin(command, conf, args)
         if command is Profile:
             _refuse_our_cases(args.benchmark)
         if command in (run.Run, Continuous, find.Find):
@@ -114,17 +115,23 @@ def _run_reporting_errors(
     return int(Exit.BAD_INPUT)
 
 
-def _begin(conf: Any, args: Namespace) -> Invocation:
+def _begin(command: type, conf: Any, args: Namespace) -> Invocation:
     asv_config.check(conf, Path(args.config or asv_config.NAME))
     # With --config, asv has changed directory, and only $PWD still says where the user was.
     typed_in = Path(os.environ.get("PWD", ".") if args.config else ".")
     for setting in ("benchmark_dir", "results_dir", "html_dir", "env_dir"):
         setattr(conf, setting, asv_config.expand(getattr(conf, setting), Path()))
-    package, cases_file = asv_config.library(conf, Path.cwd())
+    package, cases_file, codes, setups = asv_config.settings(conf, Path.cwd())
     # If the repository that `init` recorded is gone, fail rather than measure the installed torch.
     use_configured_repo = asv_config.is_from_init(conf) and not os.environ.get("DISPATCHBENCH_REPO")
     repo = Path(conf.repo).absolute() if use_configured_repo else None
-    resolver = Resolver.open(repo, package, Path(conf.repo), typed_in, cases_file)
+    names = filter(None, map(vars(args).get, ("base", "branch")))
+    # A copy of our own configuration may lie in any repository, and its sides may be environments.
+    has_refs = command is not Continuous or not all(names_environment(n, typed_in) for n in names)
+    named_repo = bool(repo or os.environ.get("DISPATCHBENCH_REPO"))
+    find_library = has_refs and named_repo
+    resolver = Resolver.open(repo, package, Path(conf.repo), typed_in, cases_file, find_library)
+    resolver.statements = statements.parse(codes, setups, os.environ.get("DISPATCHBENCH_DEVICE"))
     checkout = resolver.checkout
     conf.repo = str(checkout.root) if checkout else conf.repo
     conf.dvcs = CheckoutRepo.dvcs if checkout else NoCheckoutRepo.dvcs

@@ -61,7 +61,8 @@ class _WorkerSpawner(Spawner):
     def _start(self, group: str) -> Worker:
         # asv imports the whole suite, which loads the cases file if one is named.
         needed = any(c.needs_cases_file for c in self._cases.values() if c.process == group)
-        return Worker(self._launcher if needed else replace(self._launcher, cases_file=None))
+        built_in = replace(self._launcher, cases_file=None, own_cases={})
+        return Worker(self._launcher if needed else built_in)
 
     @cached_property
     def _fallback(self) -> Any:

@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,6 +12,7 @@ from ..base.errors import InputError
 from ..base.json_files import reading
 from ..base.storage import data_dir, package_dir
 from ..base.text import code
+from ..targets.statements import Statement
 
 NAME = "asv.conf.json"
 _SUITE, _DATA = "{suite}", "{data}"
@@ -20,6 +22,17 @@ _SECTION = "dispatchbench"
 class _Library(msgspec.Struct, frozen=True):
     package: str = ""
     cases: str = ""
+    stmt: str | list[str] = []
+    setup: str | list[str] = []
+
+
+class Settings(NamedTuple):
+    """Our section of a configuration, without what an environment variable overrides."""
+
+    package: str | None = None
+    cases: Path | None = None
+    codes: Sequence[str] = ()
+    setups: Sequence[str] = ()
 
 
 class _Fields(msgspec.Struct):
@@ -32,12 +45,23 @@ class _Fields(msgspec.Struct):
     dispatchbench: _Library = _Library()
 
 
-def initial(folder: Path, repo: Path, package: str, cases: Path | None) -> dict[str, Any]:
+def initial(
+    folder: Path,
+    repo: Path,
+    package: str,
+    cases: Path | None,
+    package_was_found: bool = False,
+    statements: Sequence[Statement] = (),
+) -> dict[str, Any]:
     """Return the content of a new configuration file, with paths relative to ``folder``."""
 
     def relative(path: Path) -> str:
         return os.path.relpath(path.resolve(), folder.resolve())
 
+    section: dict[str, Any] = {} if package_was_found else {"package": package}
+    section |= {"cases": relative(cases)} if cases else {}
+    if statements:
+        section |= {"setup": statements[0].setup, "stmt": [each.code for each in statements]}
     return {
         "version": 1,
         "project": package,
@@ -48,7 +72,7 @@ def initial(folder: Path, repo: Path, package: str, cases: Path | None) -> dict[
         "launch_method": "forkserver",
         "benchmark_dir": _SUITE,
         **{f"{kind}_dir": f"{_DATA}/{package}/{kind}" for kind in ("results", "html", "env")},
-        _SECTION: {"package": package, **({"cases": relative(cases)} if cases else {})},
+        _SECTION: section,
     }
 
 
@@ -104,13 +128,23 @@ def results_dir(config: Path | None) -> Path:
     return file.parent / expand(load(file).results_dir, file.parent)
 
 
-def library_around() -> tuple[str | None, Path | None]:
-    """Return the ``library`` of the configuration that `init` wrote for the current checkout."""
+def settings_around() -> Settings:
+    """Return the settings of the configuration that `init` wrote for the current checkout."""
     file = nearest()
     # Another project's own configuration is ignored, even if it is damaged.
     if file is None or f'"{_SECTION}":'.encode() not in file.read_bytes():
-        return None, None
-    return library(load(file), file.parent)
+        return Settings()
+    return settings(load(file), file.parent)
+
+
+def settings(conf: object, folder: Path) -> Settings:
+    given = (getattr(conf, _SECTION, {}).get(name, []) for name in ("stmt", "setup"))
+    codes, setups = ([each] if isinstance(each, str) else each for each in given)
+    return Settings(*library(conf, folder), codes, setups)
+
+
+def library_around() -> tuple[str | None, Path | None]:
+    return settings_around()[:2]
 
 
 def library(conf: object, folder: Path) -> tuple[str | None, Path | None]:

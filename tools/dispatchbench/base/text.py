@@ -17,6 +17,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def printable_lines(text: str) -> list[str]:
+    """Split a command, keeping its line breaks and tabs, so that it still works when pasted."""
+    return ["\t".join(map(printable, line.split("\t"))) for line in text.split("\n")]
+
+
 def code(text: object) -> str:
     """Quote any text as a Markdown code span, which also reads well in a terminal."""
     body = printable(str(text))

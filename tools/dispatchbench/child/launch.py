@@ -120,6 +120,7 @@ class _FilteredFinder:
 def main() -> None:
     plan = json.loads(sys.argv[1])
     folders = plan["folders"]
+    os.environ["DISPATCHBENCH_OWN_CASES"] = json.dumps(plan["own_cases"])
     _cache_bytecode_in(plan["bytecode"])
     standard = (BuiltinImporter, FrozenImporter, PathFinder)
     rest: list[Any] = [f if f in standard else _FilteredFinder(f, folders) for f in sys.meta_path]

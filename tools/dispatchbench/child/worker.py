@@ -51,7 +51,7 @@ def _suite(module: str) -> Any:
 
 def _case(case_id: str) -> Any:
     """Find a case. A built-in case does not load the cases file, which may have side effects."""
-    return _suite("catalog").CASES.get(case_id) or _suite("own_cases").all_cases()[case_id]
+    return _suite("catalog").CASES.get(case_id) or _suite("own_cases").find(case_id)
 
 
 class _Heartbeat:
@@ -95,6 +95,24 @@ class Requests:
         self._channel = channel
         self._loops: dict[str, Any] = {}
         self._counting: Any = None
+        self._touched = False
+
+    def answer(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return {"result": getattr(self, name)(**arguments)}
+        except Exception as error:
+            message = getattr(error, "user_message", None)
+            return {"error": message or f"{type(error).__name__}: {error}"}
+
+    def in_fork(self, name: str, arguments: dict[str, Any]) -> Any:
+        """Return the ``answer`` of a fork, or of this process if it cannot fork."""
+        if self.can_fork():
+            return _suite("forks").in_fork(lambda _: self.answer(name, arguments))
+        self._touched = True
+        return self.answer(name, arguments)
+
+    def is_untouched(self) -> bool:
+        return not self._touched
 
     def locate(self, package: str) -> dict[str, Any]:
         """Find the package's folders and version without importing it."""
@@ -174,6 +192,18 @@ class Requests:
             cases = _suite("own_cases").all_cases() if with_own else _suite("catalog").CASES
         fields = "id expression plain_id skip_reason default device executor process"
         return [{name: getattr(case, name) for name in fields.split()} for case in cases.values()]
+
+    def use_cases(self, own: dict[str, Any]) -> None:
+        os.environ["DISPATCHBENCH_OWN_CASES"] = json.dumps(own)
+
+    def find_types(self, packages: list[str]) -> Any:
+        with _importing(self._channel):
+            return _suite("library_trial").discover(packages)
+
+    def try_statement(self, case: str, limit_s: float) -> Any:
+        with _importing(self._channel):
+            loop = _suite("statements").cold_loop(_case(case))
+        return _suite("statement_trial").try_out(_case(case), loop, limit_s)
 
     def prepare(self, case: str) -> None:
         with _importing(self._channel):
@@ -299,13 +329,7 @@ def main() -> None:
     channel.set_inheritable(False)
     requests = Requests(channel)
     for line in channel.makefile("rb"):
-        name, arguments = json.loads(line)
-        try:
-            reply = {"result": getattr(requests, name)(**arguments)}
-        except Exception as error:
-            message = getattr(error, "user_message", None)
-            reply = {"error": message or f"{type(error).__name__}: {error}"}
-        _send(channel, reply)
+        _send(channel, requests.answer(*json.loads(line)))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from . import flags, target_flags
 
 def add_arguments(parser: ArgumentParser) -> None:
     target_flags.add_choice(parser)
+    target_flags.add_statements(parser)
     target_flags.add_target(parser)
     flags.add_format(parser)
 

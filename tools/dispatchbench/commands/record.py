@@ -1,6 +1,8 @@
-"""Profile one case with py-spy, and write the profile as folded stacks.
+"""Profile one case or statement with py-spy, and write the profile as folded stacks.
 
-Example: dispatchbench record add/subclass/cpu -o head.folded --repo ~/pytorch --target WORKTREE
+Examples:
+  dispatchbench record add/subclass/cpu -o head.folded --repo ~/pytorch --target WORKTREE
+  dispatchbench record --setup 'x = torch.ones(2)' --stmt '1 - x' -o rsub.folded
 """
 
 import difflib
@@ -14,6 +16,8 @@ from ..instruments.pyspy import recorder, recording
 from ..profiles.readers import folded
 from ..render.progress import progress
 from ..targets.provenance import side_notices
+from ..targets.side import prepare
+from ..targets.statements import statement_of
 from ..workers.worker import Worker, WorkerError
 from . import flags, target_flags
 
@@ -23,7 +27,9 @@ _TIMED_BLOCKS = 1000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("case", metavar="CASE", help="a case id from `dispatchbench list --all`")
+    case = "a case id from `dispatchbench list --all`; leave it out to profile a --stmt"
+    parser.add_argument("case", metavar="CASE", nargs="?", help=case)
+    target_flags.add_statements(parser)
     parser.add_argument("-o", "--output", **flags.FILE, required=True, help="the profile to write")
     text = f"how long to record (default: {_SECONDS})"
     parser.add_argument("-d", "--duration", type=flags.positive_int, metavar="SECONDS", help=text)
@@ -35,7 +41,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> Exit:
-    side = target_flags.open_side(args)
+    resolver, target = target_flags.open_target(args)
+    if (args.case and args.stmt) or (args.case is None and len(resolver.statements) != 1):
+        raise InputError("A profile is of one call. Give either one CASE, or one `--stmt`.")
+    side = prepare(resolver, target)
+    args.case = args.case or next(i for i in side.cases if statement_of(i, resolver.statements))
     respelled = {american(case.id): case for case in side.cases.values()}
     case = side.cases.get(args.case) or respelled.get(args.case)
     if case is None:
@@ -45,7 +55,10 @@ def execute(args: Namespace) -> Exit:
     if case.skip_reason:
         raise InputError(f"{code(case.id)} cannot run here: {case.skip_reason}.")
     check_writable(args.output)
-    for notice in side_notices(side.provenance, [case.id]):
+    for notice in (
+        *side_notices(side.provenance, [case.id]),
+        *side.drift_notices([case.id]).values(),
+    ):
         progress(f"{notice.level}: {notice}")
 
     seconds = args.duration or (1 if args.quick else _SECONDS)

@@ -58,8 +58,9 @@ def _compare(args: Namespace) -> tuple[Comparison, Path | None]:
     around = args.config.parent if args.config else Path()
     resolver = target_flags.resolver(args, configured=False, around=around)
     # If no repository is named, use the one that the head was last measured from.
-    last = None if resolver.checkout else last_measured(results, args.head or args.base)
-    if last and last.repo:
+    is_named = resolver.checkout and (args.repo or not resolver.package_was_found)
+    last = None if is_named else last_measured(results, args.head or args.base)
+    if last and last.repo and not (resolver.checkout and last.package == resolver.package):
         args.repo, args.package = Path(last.repo), args.package or last.package
         resolver = target_flags.resolver(args, configured=False)
     base, head = resolver.resolve_pair(args.base, args.head)

@@ -1,26 +1,33 @@
 """Measure each case's cost per call, and its overhead over a plain Tensor.
 
+Given two or more statements, compare each with the first.
+
 Examples:
+  dispatchbench run --setup 'x = torch.ones(2)' --stmt 'x.shape[0]' --stmt 'x.size(0)'
   dispatchbench run -b '^add/' -n 1000 -m 100
   dispatchbench run --instrument instructions
 """
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from ..base import notices
 from ..base.errors import Exit, InputError
 from ..base.json_files import dump_json
 from ..base.notices import Notice
 from ..base.storage import new_run_dir, write_text
+from ..base.text import code
+from ..comparison import spellings
 from ..comparison.overhead import overhead
-from ..comparison.overhead_table import overhead_table
+from ..comparison.overhead_table import build_line, overhead_table
 from ..instruments.callgrind import valgrind as counting
 from ..instruments.protocol import Options
 from ..instruments.registry import instrument_class
 from ..instruments.timing.sweep import DEFAULT_SIZE, QUICK_SIZE
-from ..render.progress import progress
+from ..render.progress import progress, watching
 from ..targets.provenance import side_notices
+from ..targets.side import CaseInfo, Side
 from . import flags, target_flags
 
 
@@ -35,16 +42,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_out(parser, default="do not save")
     flags.add_instrument(parser)
     target_flags.add_choice(parser)
+    target_flags.add_statements(parser)
     target_flags.add_target(parser)
     flags.add_format(parser)
 
 
 def execute(args: Namespace) -> Exit:
     instrument = instrument_class(args.instrument).from_options(Options(quick=args.quick))
+    has_spellings = len(args.stmt or ()) > 1
+    if has_spellings and (args.nreps or args.nrepreps or args.bench or args.all):
+        raise InputError("`-n`, `-m`, `-b` and `--all` do not apply when statements are compared.")
     choice, side = target_flags.choice(args), target_flags.open_side(args)
     chosen = [side.cases[case_id] for case_id in choice.among(side.cases)]
     chosen = [replace(c, skip_reason=instrument.why_unfit(c) or c.skip_reason) for c in chosen]
     out = new_run_dir(args.out) if args.out else None
+    run_notices = side_notices(side.provenance, [case.id for case in chosen])
+    run_notices += side.drift_notices(case.id for case in chosen).values()
+    if has_spellings:
+        return _compare_spellings(args, side, chosen, run_notices, out)
 
     # Overhead is relative to the plain Tensor, so measure that even if the filter omits it.
     wanted = {i for case in chosen if not case.skip_reason for i in (case.id, case.plain_id)}
@@ -52,7 +67,6 @@ def execute(args: Namespace) -> Exit:
     run = instrument.measure_one(side, ids, args.nreps, args.nrepreps)
     rows = [overhead(case, run.per_call, run.failures, run.estimate) for case in chosen]
 
-    run_notices = side_notices(side.provenance, [case.id for case in chosen])
     if run.calls != run.requested_calls:
         message = f"Blocks were raised to {run.calls} calls, because shorter ones bias the times."
         run_notices.append(Notice("short-blocks", message, "The times are still per call.", "note"))
@@ -66,7 +80,9 @@ def execute(args: Namespace) -> Exit:
         "nrepreps": run.blocks,
         "cases": [row.to_json(unit) for row in rows],
     }
-    table = overhead_table(side.provenance, rows, run.calls, run.blocks, run_notices, unit)
+    texts = {case.id: case.expression for case in chosen if case.call_ns}
+    shown = [replace(row, id=texts.get(row.id, row.id)) for row in rows]
+    table = overhead_table(side.provenance, shown, run.calls, run.blocks, run_notices, unit)
     flags.show(args.format, table, document)
     if out:
         write_text(out / "run.json", dump_json({**document, f"samples_{unit}": run.per_call}))
@@ -74,3 +90,31 @@ def execute(args: Namespace) -> Exit:
     if not ids:
         raise InputError("Nothing was measured, because every chosen case was skipped.")
     return Exit.CASE_FAILED if any(row.status == "failed" for row in rows) else Exit.OK
+
+
+def _compare_spellings(
+    args: Namespace, side: Side, chosen: list[CaseInfo], run_notices: list[Notice], out: Path | None
+) -> Exit:
+    for case in (case for case in chosen if case.skip_reason):
+        raise InputError(f"Cannot measure {code(case.expression)}: {case.skip_reason}.")
+    instrument = instrument_class(args.instrument).from_options(Options(quick=args.quick))
+    ids = list(side.statements)
+    with watching("Comparing each statement with the first") as watch:
+        rows, measured = spellings.measure(side, ids, instrument, watch)
+    run_notices, first = [*run_notices, *measured.notices], side.cases[ids[0]].expression
+    document = {
+        **notices.to_json(run_notices),
+        "target": asdict(side.provenance),
+        "unit": instrument.unit,
+        "baseline": first,
+        "cases": [row.to_json(instrument.unit) for row in rows],
+    }
+    table = spellings.blocks(first, rows, measured.margin, instrument.unit)
+    flags.show(args.format, [build_line(side.provenance), *run_notices, *table], document)
+    if out:
+        write_text(out / "run.json", dump_json(document))
+        instrument.save_samples(out / "samples.json")
+        progress(f"Saved in {out}")
+    if measured.interrupted:
+        return Exit.INTERRUPTED
+    return Exit.CASE_FAILED if any(row.change.verdict == "failed" for row in rows) else Exit.OK

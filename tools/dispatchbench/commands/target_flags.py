@@ -1,13 +1,12 @@
 """The flags that name the code under test, and the cases to run on it."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..asv_results import asv_config
 from ..base.errors import InputError
 from ..base.text import code
-from ..targets.resolve import Resolver
+from ..comparison import inputs
+from ..targets.resolve import Resolver, Target
 from ..targets.selection import Choice
 from ..targets.side import Side, prepare
 from . import flags
@@ -28,7 +27,10 @@ def add_repo(parser: ArgumentParser, fallback: str = "the current one") -> None:
 
 
 def add_package(parser: ArgumentParser) -> None:
-    package = "import name of the package under test (default: $DISPATCHBENCH_PACKAGE, else torch)"
+    package = (
+        "import name of the package under test (default: $DISPATCHBENCH_PACKAGE, else the library "
+        "that the checkout holds, else torch)"
+    )
     parser.add_argument("--package", metavar="NAME", help=package)
 
 
@@ -37,6 +39,13 @@ def add_repository(parser: ArgumentParser) -> None:
     add_package(parser)
     cases = "a file that defines your own operands and calls (default: $DISPATCHBENCH_CASES)"
     parser.add_argument("--cases", type=Path, metavar="FILE.py", help=cases)
+
+
+def add_statements(parser: ArgumentParser) -> None:
+    stmt = "time this code in place of the built-in cases, as timeit would; can be repeated"
+    parser.add_argument("--stmt", action="append", metavar="CODE", help=stmt)
+    setup = "untimed code that runs first, with torch already imported; can be repeated"
+    parser.add_argument("--setup", action="append", metavar="CODE", help=setup)
 
 
 def add_choice(parser: ArgumentParser) -> None:
@@ -55,18 +64,22 @@ def add_target(parser: ArgumentParser) -> None:
 
 
 def resolver(args: Namespace, configured: bool = True, around: Path = Path()) -> Resolver:
-    """Find the code under test, for every command.
-
-    Flags come first, then environment variables, then (if ``configured``) the `asv.conf.json` that
-    `init` wrote, and last the git checkout that contains the directory ``around``.
-    """
-    package, cases = getattr(args, "package", None), getattr(args, "cases", None)
-    if configured and not (args.repo or package or os.environ.get("DISPATCHBENCH_REPO")):
-        package, configured_cases = asv_config.library_around()
-        cases = cases or configured_cases
-    if getattr(args, "target", "") is None:  # The installed package needs no repository.
-        return Resolver(None, Resolver.package_name(package), cases=cases)
-    return Resolver.open(args.repo, package, around, cases=cases)
+    """Find the code under test, from whichever of these flags the command has."""
+    given = vars(args).get
+    sides = [name for name in map(given, ("base", "head", "target")) if name]
+    found = inputs.open_resolver(
+        args.repo,
+        given("package"),
+        given("cases"),
+        codes=given("stmt") or (),
+        setups=given("setup") or (),
+        device=given("device"),
+        sides=None if given("target", "") is None else sides,
+        configured=configured,
+        around=around,
+    )
+    found.timeout_s = given("timeout") or found.timeout_s
+    return found
 
 
 def not_in_a_checkout(package: str) -> InputError:
@@ -78,10 +91,14 @@ def not_in_a_checkout(package: str) -> InputError:
 
 def open_side(args: Namespace) -> Side:
     """Prepare the side that the flags of ``add_target`` name."""
+    return prepare(*open_target(args))
+
+
+def open_target(args: Namespace) -> tuple[Resolver, Target]:
     if args.repo and args.target is None:
         raise InputError("`--repo` needs `--target`, which names the ref to measure.")
     found = resolver(args)
     target = found.installed() if args.target is None else found.resolve(args.target)
     if args.target is not None and target.kind == "installed":
         raise InputError(f"{code(args.target)} is not a Python environment. A ref needs `--repo`.")
-    return prepare(found, target)
+    return found, target

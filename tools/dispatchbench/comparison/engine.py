@@ -1,5 +1,6 @@
 """The engine, which measures two targets with an instrument and returns their comparison."""
 
+import contextlib
 import platform
 import shlex
 import time
@@ -12,6 +13,7 @@ from ..instruments.inspection.inspector import Inspector
 from ..instruments.protocol import Focus, Instrument, Watch
 from ..instruments.results import CaseChange
 from ..render.progress import progress
+from ..targets import statements
 from ..targets.changed_code import ChangedCode, changed_code
 from ..targets.provenance import Provenance, build_command, pair_notices
 from ..targets.resolve import Target
@@ -31,18 +33,19 @@ def compare(
 ) -> Comparison:
     """Measure the chosen cases on both targets. After Ctrl-C, return a ``partial`` comparison."""
     preparer.resolver.check_comparable(base, head)
-    old, new = preparer.pair(base, head)
-    infos = {**new.cases, **old.cases} if new.cases_error else {**old.cases, **new.cases}
-    ids, code = cases.among(infos), changed_code(preparer.resolver, base, head)
+    with contextlib.closing(preparer):
+        old, new = preparer.pair(base, head)
+        infos = all_cases(old, new)
+        ids, code = cases.among(infos), changed_code(preparer.resolver, base, head)
+        left_out = {case: untimed(old, new, case, instrument.why_unfit) for case in infos}
+        chosen = [case for case in ids if not left_out[case]]
+        optional = [] if old.statements else cases.may_add(infos)
 
-    left_out = {case: untimed(old, new, case, instrument.why_unfit) for case in infos}
-    chosen, optional = [case for case in ids if not left_out[case]], cases.may_add(infos)
-
-    started = time.monotonic()
-    progress("Checking which changed lines the cases run, their first calls and their memory")
-    with Inspector(old, new, code.python if code else (), instrument.conditions) as inspector:
-        others = [infos[case] for case in optional if not left_out[case]]
-        added = choosing.inspect_and_extend(inspector, code, chosen, others)
+        started, files = time.monotonic(), code.python if code else ()
+        progress("Checking which changed lines the cases run, their first calls and their memory")
+        with Inspector(old, new, files, instrument.conditions, preparer.take_worker) as inspector:
+            others = [infos[case] for case in optional if not left_out[case]]
+            added = choosing.inspect_and_extend(inspector, code, chosen, others)
     added += [c.id for c in map(left_out.get, optional) if c and c.verdict == "failed"]
     ids = [case for case in infos if case in ids or case in added]
     running = choosing.running_changes(inspector, code, ids)
@@ -62,6 +65,13 @@ def compare(
     )
 
 
+def all_cases(base: Side, head: Side) -> dict[str, CaseInfo]:
+    """Merge the sides' cases. If the head has lost its own, the base says which are the default."""
+    lost = head.cases_error or not any(case.needs_cases_file for case in head.cases.values())
+    has_own = any(case.needs_cases_file for case in base.cases.values())
+    return {**head.cases, **base.cases} if lost and has_own else {**base.cases, **head.cases}
+
+
 def compare_prepared(
     base: Side,
     head: Side,
@@ -74,6 +84,8 @@ def compare_prepared(
     measured = instrument.measure(base, head, [case for case in ids if not left_out[case]], watch)
     pair = base.provenance, head.provenance
     command, rerun_flags = command_for(*pair), measured.settle_flags
+    notices = pair_notices(*pair, by_asv=False, case_ids=measured.changes)
+    notices += {**base.drift_notices(ids), **head.drift_notices(ids)}.values()
     comparison = Comparison(
         *pair,
         machine=platform.node(),
@@ -81,7 +93,7 @@ def compare_prepared(
         confidence=measured.confidence,
         commands=(shlex.join([*command, *measured.flags]),),
         cases=tuple(left_out[case] or measured.changes[case] for case in ids),
-        notices=(*pair_notices(*pair, by_asv=False, case_ids=measured.changes), *measured.notices),
+        notices=(*notices, *measured.notices),
         margin=measured.margin,
         pairing=measured.pairing,
         counting=measured.counting,
@@ -100,12 +112,11 @@ def untimed(
     reasons = {}
     for name, side in (("base", base), ("head", head)):
         info = side.cases.get(case)
-        if reason := (unfit(info) or info.skip_reason) if info else "no such case":
+        if reason := (unfit(info) or info.skip_reason) if info else side.why_missing(case):
             reasons[name] = reason
     if list(reasons) == ["head"]:
-        cause = head.cases_error if case not in head.cases else None
-        return CaseChange(case, "failed", reason=by_side({"head": cause or reasons["head"]}))
-    if head.cases_error and case not in head.cases:
+        return CaseChange(case, "failed", reason=by_side(reasons))
+    if reasons and case not in head.cases:
         reasons["head"] = reasons["base"]
     return CaseChange(case, "skipped", reason=by_side(reasons)) if reasons else None
 
@@ -122,8 +133,9 @@ def command_for(base: Provenance, head: Provenance) -> list[str]:
     command = ["dispatchbench", "compare", base.lasting_name, head.lasting_name]
     if repo := base.repo or head.repo:
         command += ["--repo", repo]
-    if head.package != "torch":
+    if head.package != "torch" and not head.package_was_found:
         command += ["--package", head.package]
     if built_by := build_command(base, head):
         command += ["--build", built_by]
+    command += statements.flags(head.statements)
     return [*command, "--cases", head.cases_file] if head.cases_file else command

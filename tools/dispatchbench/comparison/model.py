@@ -17,6 +17,7 @@ from ..instruments.inspection.rule import NOT_INSPECTED
 from ..instruments.results import CaseChange, Counting, Pairing
 from ..stats.verdict import DEFAULT_MARGIN, Margin, Verdict
 from ..targets.provenance import Provenance
+from ..targets.statements import statement_of
 from .coverage import Change, ChangedFile
 
 __all__ = ["CaseChange", "Comparison", "Counting", "Pairing", "SharedFrame"]
@@ -67,6 +68,11 @@ class Comparison:
     def __post_init__(self) -> None:
         if self.counting:
             object.__setattr__(self, "unit", "instructions")
+
+    def label(self, case_id: str) -> str:
+        """Return a statement's own text, and any other case's id."""
+        statement = statement_of(case_id, self.head.statements) if self.head.statements else None
+        return statement.code if statement else case_id
 
     def having(self, *verdicts: Verdict) -> list[CaseChange]:
         return [case for case in self.cases if case.verdict in verdicts]
@@ -126,6 +132,8 @@ class Comparison:
         for case in fields["cases"]:
             for optional in [name for name in (*_OPTIONAL, *_INSPECTED) if case[name] is None]:
                 del case[optional]
+            if (label := self.label(case["id"])) != case["id"]:
+                case["statement"] = label
         fields["cases"] = [with_unit(case, _COSTS, self.unit) for case in fields["cases"]]
         fields["margin"] = with_unit(fields["margin"], _MARGIN, self.unit)
         if counting := fields["counting"]:

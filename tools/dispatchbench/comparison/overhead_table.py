@@ -9,6 +9,7 @@ from ..render import numbers
 from ..render.blocks import Block, Name, Paragraph, Table
 from ..render.reasons import reasons_table
 from ..targets.provenance import Provenance
+from . import own_code
 from .overhead import Overhead
 from .summary import describe_build
 
@@ -26,8 +27,7 @@ def overhead_table(
     notices: list[Notice],
     unit: Unit = "ns",
 ) -> list[Block]:
-    target = "" if side.kind == "installed" else f"{code(side.name)} on "
-    document: list[Block] = [Paragraph(f"{target}{describe_build(side)}"), *notices]
+    document: list[Block] = [build_line(side), *notices, *own_code.not_constructed(side)]
     if timed := [row for row in rows if row.status == "ok"]:
         header = ("case", f"{unit}/call", "spread", f"overhead {unit}", "ratio")
         caption = (
@@ -40,6 +40,11 @@ def overhead_table(
     for reason, number in Counter(row.reason for row in rows if row.status == "skipped").items():
         document.append(Paragraph(f"Skipped {count(number, 'case')}: {reason}."))
     return document
+
+
+def build_line(side: Provenance) -> Paragraph:
+    target = "" if side.kind == "installed" else f"{code(side.name)} on "
+    return Paragraph(f"{target}{describe_build(side)}")
 
 
 def _cells(row: Overhead) -> tuple[str, ...]:

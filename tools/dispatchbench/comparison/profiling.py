@@ -61,6 +61,7 @@ def with_profiles(
     try:
         if comparison.head.cases_file and not resolver.cases_file:
             resolver.use_cases_file(Path(comparison.head.cases_file))
+        resolver.statements = comparison.head.statements
         base, head = (prepare(resolver, target) for target in targets)
         for now, then in ((base.provenance, comparison.base), (head.provenance, comparison.head)):
             if (now.build_id, now.python_build) != (then.build_id, then.python_build):
@@ -143,7 +144,8 @@ def _flamegraph_file(
         f"{unit or comparison.unit} per call",
         (comparison.base.name, comparison.head.name),
     )
-    return {"flamegraph.svg": flamegraph(call_tree(base, head), unit, case.id, *names)}
+    title = comparison.label(case.id)
+    return {"flamegraph.svg": flamegraph(call_tree(base, head), unit, title, *names)}
 
 
 def _with_recordings(

@@ -189,7 +189,7 @@ def repeat_commands(
     lines = []
     if repo := base.repo or head.repo:
         lines.append(f"export DISPATCHBENCH_REPO={shlex.quote(repo)}")
-    if head.package != "torch":
+    if head.package != "torch" and not head.package_was_found:
         lines.append(f"export DISPATCHBENCH_PACKAGE={shlex.quote(head.package)}")
     settings = {"DISPATCHBENCH_CASES": head.cases_file, **notes.settings}
     settings["DISPATCHBENCH_BUILD"] = build_command(base, head)

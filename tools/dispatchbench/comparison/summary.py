@@ -21,7 +21,7 @@ from ..render.progress import progress
 from ..render.reasons import reasons_table
 from ..stats.verdict import Verdict
 from ..targets.provenance import Provenance, same_binaries
-from . import beyond_timing, causes_table
+from . import beyond_timing, causes_table, own_code
 from .model import CaseChange, Comparison, SharedFrame
 
 _MAX_FRAMES = 4
@@ -29,13 +29,15 @@ _MAX_INCONCLUSIVE = 3
 
 
 def summary(comparison: Comparison) -> list[Block]:
+    comparison = own_code.labeled(comparison)
     blocks: list[Block] = [Heading(_headline(comparison)), Paragraph(_legend(comparison))]
     blocks += [notice for notice in comparison.notices if notice.level == "warning"]
     blocks += beyond_timing.not_seen(comparison)
+    blocks += own_code.not_constructed(comparison.head)
     blocks += _reasons(comparison, "skipped" if comparison.nothing_measured else "failed")
     changed = sorted(comparison.having("slower", "faster"), key=lambda case: -case.share)
     if changed:
-        blocks.append(_cases_table(changed, comparison.unit))
+        blocks.append(cases_table(changed, comparison.unit))
     blocks += beyond_timing.findings(comparison)
     blocks += [_shared_cause(frame, comparison) for frame in comparison.shared_frames]
     blocks += causes_table.blocks(changed)
@@ -147,7 +149,7 @@ def _shared_cause(frame: SharedFrame, comparison: Comparison) -> Paragraph:
     )
 
 
-def _cases_table(cases: list[CaseChange], unit: Unit) -> Table:
+def cases_table(cases: list[CaseChange], unit: Unit) -> Table:
     counted = any(case.instructions for case in cases)
     rows = [
         (
@@ -191,8 +193,9 @@ def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
 def _details(comparison: Comparison) -> list[Block]:
     blocks: list[Block] = []
     if others := comparison.having("inconclusive", "unchanged"):
-        blocks.append(_cases_table(others, comparison.unit))
+        blocks.append(cases_table(others, comparison.unit))
     blocks += beyond_timing.details(comparison)
+    blocks += own_code.details(comparison.head)
     if not comparison.nothing_measured:
         blocks += _reasons(comparison, "skipped")
     blocks += [_side("Base", comparison.base), _side("Head", comparison.head)]

@@ -12,10 +12,8 @@ from ..base.units import Unit
 from ..profiles.model import Profile
 from ..stats.verdict import Margin
 from ..targets.side import CaseInfo, Side
+from ..workers.launcher import TIMEOUT_S as TIMEOUT_S
 from .results import CaseChange, Counting, LinesRun, Pairing
-
-# Apart from imports, the longest wait for a working case's reply is while CUDA starts.
-TIMEOUT_S = 30.0
 
 Watch = Callable[[float, str], None]
 """A progress callback, which takes the fraction that is done and a description of the state."""

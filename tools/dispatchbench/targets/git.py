@@ -100,6 +100,16 @@ class Checkout:
     def first_parents(self, revisions: list[str]) -> list[str]:
         return self._git("rev-list", "--first-parent", *revisions, "--").decode().split()
 
+    def line_between(self, old: str, new: str) -> list[str]:
+        """Return the commits after ``old`` up to ``new``, by first parents where possible."""
+        listing = self.output("rev-list", "--ancestry-path", "--parents", f"{old}..{new}", "--")
+        parents = {commit: own for commit, *own in map(str.split, listing.splitlines())}
+        line = []
+        while new in parents:
+            line.append(new)
+            new = next(parent for parent in parents[new] if parent in parents or parent == old)
+        return line[::-1]
+
     def log(self, commits: Collection[str]) -> list[tuple[str, int, list[str], str]]:
         """Return the hash, time, tags and subject of each known commit, ancestors first."""
         hashes = [commit for commit in commits if re.fullmatch("[0-9a-f]{40,64}", commit)]
@@ -165,6 +175,15 @@ class Checkout:
 
     def tracked_now(self, folder: str) -> set[str]:
         return set(self._records("--literal-pathspecs", "ls-files", "-z", "--", folder))
+
+    def working_files(self, pattern: str) -> list[str]:
+        """List the files that match the pattern and are not ignored, whether tracked or not."""
+        return self._records("ls-files", "-z", "-co", "--exclude-standard", "--", pattern)
+
+    def files_matching(self, regex: str, *patterns: str) -> list[str]:
+        flags = ("-lzE", "--untracked", "--no-color", "--no-recurse-submodules")
+        found = self._run("grep", *flags, "-e", regex, "--", *patterns)
+        return os.fsdecode(found.stdout).split("\0")[:-1]
 
     def ignored(self, paths: Collection[str]) -> set[str]:
         """Return the paths that git ignores, or that are inside a symlinked folder."""

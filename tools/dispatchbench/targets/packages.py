@@ -2,7 +2,10 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable
+
+from .git import Checkout
 
 # These hold code that uses the library. A cases file may import its helpers from them, and those
 # must be the same on both sides.
@@ -36,3 +39,15 @@ def library_packages(paths: Iterable[str], package: str) -> dict[str, str]:
         for prefix in reversed(possible_prefixes(name))
         if f"{prefix}__init__.py" in inits
     }
+
+
+def library_in(checkout: Checkout) -> str | None:
+    """Return the package in which most files import torch. PyTorch and dispatchbench have none."""
+    paths = checkout.working_files("*/__init__.py")
+    packages = library_packages(paths, "torch")
+    if not packages or "torch" in packages or "tools/dispatchbench/__init__.py" in paths:
+        return None
+    folders = (f"{folder}*.py" for folder in packages.values())
+    users = checkout.files_matching("^[[:space:]]*(import|from) torch([^_[:alnum:]]|$)", *folders)
+    counts = Counter(name for name, at in packages.items() for p in users if p.startswith(at))
+    return counts.most_common(1)[0][0] if counts else None

@@ -11,6 +11,8 @@ import msgspec
 from ..base.case_id import CaseId
 from ..base.notices import Notice
 from ..base.text import code, some
+from .found_types import FoundType
+from .statements import Statement
 
 # The libraries that built-in cases use, each with the word that appears in those cases' ids.
 _CATALOG_WORDS = {"torchao": "quantised", "thunder": "thunder"}
@@ -61,6 +63,11 @@ class Provenance:
     """None for an environment, and for a package without native sources."""
     shadowed: bool = False
     """Whether Python's path has the checkout, but imports another copy of the package."""
+    package_was_found: bool = False
+    """Whether the package was found in the checkout, and not named by the user."""
+    statements: tuple[Statement, ...] = ()
+    types: tuple[FoundType, ...] | None = None
+    """The library's tensor-like types, or None if they were not searched for."""
 
     @property
     def has_own_binaries(self) -> bool:
@@ -112,14 +119,15 @@ def _on_cuda(case_ids: Iterable[str]) -> bool:
 
 def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
     word = _CATALOG_WORDS.get(side.package)
-    used = side.cases_file or any(word in CaseId.parse(case_id) for case_id in case_ids)
+    words = {word, *(found.id for found in side.types or ())}
+    used = side.cases_file or side.statements or any(words & {*CaseId.parse(i)} for i in case_ids)
     if used or side.package == "torch":
         return []
     message = (
         f"No case uses a type from {code(side.package)}, so the results show only how "
         "importing it affects torch's own dispatch."
     )
-    remedy = "Add its types with `--cases FILE.py`, or with `DISPATCHBENCH_CASES` for asv."
+    remedy = "Time your own code with `--stmt CODE`, or describe its types with `--cases FILE.py`."
     remedy = f"Its cases are outside the default set: add `-b {word}`." if word else remedy
     return [Notice("package-unused", message, remedy)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import shutil
@@ -14,14 +15,16 @@ from pathlib import Path
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code, some
+from ..workers.launcher import TIMEOUT_S
 from .builds.finder import Finder, Found, Revision
 from .fork_point import LaterFork, later_fork
 from .git import SUBMODULE, Checkout, Entry, Tree
 from .installation import build_id, locate
 from .native import differing, is_code, is_native, native_files, native_sources, settings_files
 from .overlay import package_files, package_prefix
-from .packages import library_packages, possible_prefixes
+from .packages import library_in, library_packages, possible_prefixes
 from .provenance import Kind, Provenance
+from .statements import Statement
 
 WORKTREE = "WORKTREE"
 # A tree of PyTorch takes about 10 MB, and `asv run` may be given thousands of commits.
@@ -56,7 +59,12 @@ class Resolver:
         self.checkout = checkout
         self.package = package
         self.cases_file = _cases_file(cases, typed_in)
-        self._typed_in = typed_in
+        self.typed_in = typed_in
+        self.package_was_found = False
+        """Whether the package was found in the checkout, and not named by the user."""
+        self.statements: tuple[Statement, ...] = ()
+        self.timeout_s = TIMEOUT_S
+        """How long a statement's first calls may take."""
         self._worktrees: dict[str, tuple[str, Tree]] = {}
         self._revisions: dict[str, Revision] = {}
 
@@ -71,7 +79,7 @@ class Resolver:
             self.builds.command = command or os.environ.get("DISPATCHBENCH_BUILD") or None
 
     def use_cases_file(self, file: Path) -> None:
-        self.cases_file = _cases_file(file, self._typed_in)
+        self.cases_file = _cases_file(file, self.typed_in)
 
     @staticmethod
     def package_name(package: str | None) -> str:
@@ -88,22 +96,34 @@ class Resolver:
         around: Path,
         typed_in: Path = Path(),
         cases: Path | None = None,
+        find_library: bool = False,
     ) -> Resolver:
         """Open ``repo``, else `DISPATCHBENCH_REPO`, else the package's checkout at ``around``.
 
         Relative paths are looked up first in ``typed_in``, the folder where the user typed them.
+        With ``find_library``, a package that is not named is the one that the checkout holds.
         """
+        find_library &= not (package or os.environ.get("DISPATCHBENCH_PACKAGE"))
         package = cls.package_name(package)
         if repo is None and (named := os.environ.get("DISPATCHBENCH_REPO")):
             repo = Path(named)
+        folders = (around.resolve(), *around.resolve().parents)
+        root = next((folder for folder in folders if (folder / ".git").exists()), None)
+        inits = [root / p / "__init__.py" for p in possible_prefixes(package)] if root else []
+        checkout = library = None
         if repo is not None:
-            return cls(Checkout.open(_absolute_path(repo, typed_in)), package, typed_in, cases)
-        for folder in (around.resolve(), *around.resolve().parents):
-            if (folder / ".git").exists():
-                inits = (folder / prefix / "__init__.py" for prefix in possible_prefixes(package))
-                checkout = Checkout.open(folder) if any(map(Path.exists, inits)) else None
-                return cls(checkout, package, typed_in, cases)
-        return cls(None, package, typed_in, cases)
+            checkout = Checkout.open(_absolute_path(repo, typed_in))
+            library = library_in(checkout) if find_library else None
+        elif root and any(map(Path.exists, inits)):
+            checkout = Checkout.open(root)
+        elif root and find_library:
+            # A repository that git refuses to open may have nothing to do with the command.
+            with contextlib.suppress(InputError):
+                library = library_in(opened := Checkout.open(root))
+                checkout = opened if library else None
+        resolver = cls(checkout, library or package, typed_in, cases)
+        resolver.package_was_found = library is not None
+        return resolver
 
     def installed(self, name: str = "installed") -> Target:
         python = Path(sys.executable)
@@ -111,7 +131,7 @@ class Resolver:
 
     def resolve(self, name: str) -> Target:
         if name.startswith(("/", "./", "../", "~")) or name in (".", ".."):
-            if python := _interpreter(name, self._typed_in):
+            if python := _interpreter(name, self.typed_in):
                 return self._environment(name, python)
             raise InputError(
                 f"{code(name)} is neither a Python interpreter nor a folder with `bin/python`."
@@ -120,7 +140,7 @@ class Resolver:
             return self._worktree(self.checkout)
         # A ref takes precedence over a folder of the same name. A "./" prefix selects the folder.
         is_ref = self.checkout and self.checkout.find_commit(name)
-        if not is_ref and (python := _interpreter(name, self._typed_in)):
+        if not is_ref and (python := _interpreter(name, self.typed_in)):
             return self._environment(name, python)
         if self.checkout is None:
             return self.installed(name)
@@ -282,6 +302,10 @@ class Resolver:
         sources = locate(python, self.package).source_times()
         identity = _synthetic_id(str(python), build_id(python, self.package), sources)
         return Target(name, identity, "environment", python)
+
+
+def names_environment(name: str, typed_in: Path = Path()) -> bool:
+    return _interpreter(name, typed_in) is not None
 
 
 def _cases_file(flag: Path | None, typed_in: Path) -> Path | None:

@@ -1,16 +1,19 @@
-"""Preparing a target for measurement, and checking that it imports the intended files."""
+"""Preparing a target for measurement."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
+from concurrent import futures
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from ..base.errors import InputError
-from ..base.text import code, some
+from ..base.notices import Notice
+from ..base.text import code
 from ..base.threads import in_background
-from ..child.launch import NOT_FROM_THE_COMMIT
-from ..workers.launcher import DEFAULT_TIMEOUT_S, Launcher
-from ..workers.worker import Worker, WorkerError
+from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, Launcher
+from ..workers.worker import Worker
+from . import found_types, trial_import
 from .builds.finder import Found
 from .installation import Installation, build_id, locate
 from .native import native_changes
@@ -18,6 +21,7 @@ from .overlay import create_overlay
 from .packages import library_packages, top_level_names
 from .provenance import Provenance
 from .resolve import Resolver, Target
+from .statements import StatementTrial, drift_notice
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class CaseInfo:
     executor: str = "eager"
     process: str = "eager"
     """Cases may share a process only if they have the same value here."""
+    call_ns: float | None = None
+    """The rough time of a call. Only the user's statements have one."""
 
     @property
     def needs_cases_file(self) -> bool:
@@ -38,7 +44,8 @@ class CaseInfo:
 
     def preparing_s(self, timeout_s: float) -> float:
         """Return the timeout for preparing this case. No heartbeat is sent while compiling."""
-        return timeout_s if self.executor == "eager" else max(timeout_s, DEFAULT_TIMEOUT_S)
+        is_quick = self.executor == "eager" and self.call_ns is None
+        return timeout_s if is_quick else max(timeout_s, DEFAULT_TIMEOUT_S)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,20 @@ class Side:
     """The folder in the repository of each package that the overlay holds."""
     cases_error: str | None = None
     """Why the cases file does not load here. ``cases`` then has only the built-in ones."""
+    statements: Mapping[str, StatementTrial | str] = field(default_factory=dict)
+    """By case id, each statement's trial or its error."""
+
+    def why_missing(self, case: str) -> str:
+        types = self.provenance.types
+        found = None if types is None else found_types.why_missing(case, types)
+        return self.cases_error or found or "no such case"
+
+    def drift_notices(self, cases: Iterable[str]) -> dict[str, Notice]:
+        return {
+            case: drift_notice(self.cases[case].expression, trial)
+            for case in cases
+            if isinstance(trial := self.statements.get(case), StatementTrial) and trial.drifts
+        }
 
     def loaded_paths(self, files: Iterable[str]) -> dict[str, str]:
         """Map the path that each of the repository's files is imported from to its own path."""
@@ -66,21 +87,28 @@ class Side:
         return dict(sorted(groups.items(), key=lambda item: item[1]))
 
 
-class Preparer:
-    """Prepares each target once."""
+class Preparer(contextlib.ExitStack):
+    """Prepares each target once. Closing it ends any process that ``pair`` has left running."""
 
     def __init__(self, resolver: Resolver) -> None:
+        super().__init__()
         self.resolver = resolver
         self._sides: dict[tuple[str, str], Side] = {}
+        self._idle: list[tuple[Side, Worker]] = []
 
     def side(self, target: Target) -> Side:
         return _with_all_cases(self._side(target))
 
-    def _side(self, target: Target) -> Side:
+    def _side(self, target: Target, keep_worker: bool = False) -> Side:
         side = self._sides.get(key := (target.id, target.name))
         # In a very long run, the overlay may have been pruned from the cache since its last use.
         if side is None or not all(map(Path.exists, side.launcher.pinned.values())):
-            side = self._sides[key] = _prepare(self.resolver, target)
+            with contextlib.ExitStack() as stack:
+                side, worker = _prepare(self.resolver, target, stack)
+                if keep_worker and worker.alive and worker.ask("is_untouched"):
+                    self._idle.append((side, worker))
+                    self.enter_context(stack.pop_all())
+            self._sides[key] = side
         self.resolver.check_not_rebuilt(side.provenance)
         for overlay in side.launcher.pinned.values():
             overlay.touch()
@@ -92,70 +120,89 @@ class Preparer:
 
     def pair(self, base: Target, head: Target) -> tuple[Side, Side]:
         """Prepare both sides. A cases file that only the head breaks is a result, not an error."""
-        old, new = self._in_parallel((base, head))
-        return _with_all_cases(old), new
+        old, new = self._in_parallel((base, head), keep_workers=True)
+        return sized_alike(_with_all_cases(old), new)
 
-    def _in_parallel(self, targets: tuple[Target, ...]) -> list[Side]:
+    def take_worker(self, side: Side) -> Worker | None:
+        """Hand over the process of the side's trial import, which has imported and run nothing."""
+        own = (each for each in self._idle if each[0].provenance is side.provenance)
+        if taken := next(own, None):
+            self._idle.remove(taken)
+        return taken[1] if taken else None
+
+    def close(self) -> None:
+        self._idle.clear()
+        super().close()
+
+    def _in_parallel(self, targets: tuple[Target, ...], keep_workers: bool = False) -> list[Side]:
         self.resolver.build_missing(*targets)
-        running = [in_background(partial(self._side, target)) for target in targets]
+        running = [in_background(partial(self._side, each, keep_workers)) for each in targets]
+        futures.wait(running)
         return [each.result() for each in running]
 
 
 def prepare(resolver: Resolver, target: Target) -> Side:
-    return _with_all_cases(_prepare(resolver, target))
+    return Preparer(resolver).side(target)
+
+
+def sized_alike(base: Side, head: Side) -> tuple[Side, Side]:
+    """Give each statement the slower side's rough time, so that both sides make the same calls."""
+    both = [side.cases[case] for side in (base, head) for case in side.statements]
+    slower = {case.id: case.call_ns for case in sorted(both, key=lambda c: c.call_ns or 0)}
+    by_name = {case.partition("/")[0]: call_ns for case, call_ns in slower.items()}
+
+    def resized(side: Side) -> Side:
+        own = side.launcher.own_cases
+        given = [{**s, "call_ns": by_name.get(s["name"])} for s in own.get("statements", ())]
+        cases = {i: replace(c, call_ns=slower.get(i)) for i, c in side.cases.items()}
+        launcher = replace(side.launcher, own_cases={**own, "statements": given})
+        return replace(side, launcher=launcher, cases=cases)
+
+    return (resized(base), resized(head)) if slower else (base, head)
 
 
 def _with_all_cases(side: Side) -> Side:
-    if side.cases_error is None:
-        return side
     name, provenance = Path(side.provenance.cases_file or "").name, side.provenance
     on = "" if provenance.kind == "installed" else f" on {code(provenance.name)}"
-    raise InputError(f"The cases file {code(name)} does not load{on}: {code(side.cases_error)}.")
+    if side.cases_error:
+        what = f"The cases file {code(name)} does" if name else "The cases do"
+        raise InputError(f"{what} not load{on}: {code(side.cases_error)}.")
+    for case, trial in side.statements.items():
+        if isinstance(trial, str):
+            raise InputError(f"Cannot time {code(side.cases[case].expression)}{on}: {code(trial)}.")
+    return side
 
 
-def _prepare(resolver: Resolver, target: Target) -> Side:
+def launcher_for(resolver: Resolver, target: Target) -> tuple[Launcher, dict[str, str]]:
+    """Create the target's overlay. Also return the folder in the repository of each package."""
     package, checkout = resolver.package, resolver.checkout
     if not locate(target.python, "torch").folders:
         raise InputError(f"torch is not installed for {code(target.python)}. Install it there.")
     found = resolver.binaries(target)
     launcher = Launcher(target.python, package=package, cases_file=resolver.cases_file)
-    prefixes, cases_error = {}, None
-    if checkout and found:
-        tree, prefix = resolver.tree(target)
-        prefixes = library_packages(tree, package)
-        siblings = [
-            (folder, _installation(target, name, checkout.root / folder))
-            for name, folder in prefixes.items()
-            if name != package
-        ]
-        overlay = create_overlay(checkout, tree, prefix, found.installation, siblings)
-        tracked = top_level_names([*tree, *checkout.tracked_now(".")])
-        pinned = dict.fromkeys(prefixes, overlay)
-        launcher = replace(launcher, pinned=pinned, checkout=checkout.root, tracked=tracked)
+    if not (checkout and found):
+        return launcher, {}
+    tree, prefix = resolver.tree(target)
+    prefixes = library_packages(tree, package)
+    siblings = [
+        (folder, _installation(target, name, checkout.root / folder))
+        for name, folder in prefixes.items()
+        if name != package
+    ]
+    overlay = create_overlay(checkout, tree, prefix, found.installation, siblings)
+    tracked = top_level_names([*tree, *checkout.tracked_now(".")])
+    pinned = dict.fromkeys(prefixes, overlay)
+    return replace(launcher, pinned=pinned, checkout=checkout.root, tracked=tracked), prefixes
 
-    with Worker(launcher) as worker:
-        try:
-            loaded = worker.ask("load", package=package, siblings=list(prefixes))
-        except WorkerError as error:
-            if found and found.binaries and found.binaries.origin == "none":
-                cause = f"{code(package)} fails to import at {code(target.name)}: {code(error)}."
-                resolver.builds.require_own([resolver.revision(target)], cause)
-            raise _import_error(target, package, found, error) from error
-        if found:
-            _check_imports(target, loaded["files"], launcher.pinned[package], package)
-            resolver.builds.check_loaded(target.name, found, worker.ask("libraries"))
-        try:
-            cases = worker.ask("cases", with_own=False)
-            build_flags, devices = worker.ask("build_flags"), worker.ask("devices")
-        except WorkerError as error:
-            raise InputError(
-                f"The suite does not load on {code(target.name)}, which has torch "
-                f"{code(loaded['torch'])} on Python {loaded['python']}: {code(error)}."
-            ) from error
-        try:
-            cases = worker.ask("cases", with_own=True) if resolver.cases_file else cases
-        except WorkerError as error:
-            cases_error = str(error)
+
+def _prepare(
+    resolver: Resolver, target: Target, stack: contextlib.ExitStack
+) -> tuple[Side, Worker]:
+    package, checkout = resolver.package, resolver.checkout
+    (launcher, prefixes), found = launcher_for(resolver, target), resolver.binaries(target)
+    worker = stack.enter_context(Worker(replace(launcher, variables=FOR_INSPECTION)))
+    loaded = trial_import.load(worker, launcher, resolver, target, found)
+    listing = trial_import.list_cases(worker, launcher, resolver, target, loaded)
 
     provenance = Provenance(
         name=target.name,
@@ -168,13 +215,20 @@ def _prepare(resolver: Resolver, target: Target) -> Side:
         native_mismatch=_native_mismatch(resolver, target, found, loaded["torch_commit"]),
         binaries=found.binaries if found else None,
         shadowed=bool(found and resolver.builds.is_shadowed(found)),
-        build_flags=build_flags,
         cases_file=str(resolver.cases_file) if resolver.cases_file else None,
-        **devices,
-        **{key: value for key, value in loaded.items() if key != "files"},
+        package_was_found=resolver.package_was_found,
+        statements=resolver.statements,
+        types=listing.types,
+        **loaded,
     )
-    infos = {case["id"]: CaseInfo(**case) for case in cases}
-    return Side(launcher, provenance, infos, prefixes, cases_error)
+    infos = {case["id"]: CaseInfo(**case) for case in listing.cases}
+    for case, trial in listing.statements.items():
+        if isinstance(trial, str):
+            infos[case] = replace(infos[case], skip_reason=trial)
+        else:
+            infos[case] = replace(infos[case], call_ns=trial.call_ns)
+    details = prefixes, listing.cases_error, listing.statements
+    return Side(listing.launcher, provenance, infos, *details), worker
 
 
 def _installation(target: Target, package: str, in_checkout: Path) -> Installation:
@@ -183,44 +237,6 @@ def _installation(target: Target, package: str, in_checkout: Path) -> Installati
     if installed.folders or not in_checkout.is_dir():
         return installed
     return Installation(package, None, (in_checkout,))
-
-
-def _import_error(
-    target: Target, package: str, found: Found | None, cause: WorkerError
-) -> InputError:
-    what = "torch" if package == "torch" else f"torch or {code(package)}"
-    if found is None:
-        return InputError(f"{what} fails to import in {code(target.python)}: {code(cause)}.")
-    module, foreign, place = str(cause).partition(f" {NOT_FROM_THE_COMMIT} ")
-    if foreign:
-        return InputError(
-            f"Cannot measure {code(target.name)}: {code(module)}{foreign}{code(place)}. Move it "
-            "into a top-level package with an `__init__.py`. Only those are taken from the commit, "
-            "except for tests, benchmarks, examples and docs."
-        )
-    advice = "the installed binaries are incompatible with it: install a build of its base"
-    if found.binaries and found.binaries.snapshot:
-        advice = (
-            "its binaries need a file from outside the package, which the snapshot "
-            f"{code(found.binaries.snapshot)} does not hold"
-        )
-    return InputError(
-        f"{what} fails to import at {code(target.name)}: {code(cause)}. If the commit is not "
-        f"broken, {advice}."
-    )
-
-
-def _check_imports(target: Target, files: dict[str, str], overlay: Path, package: str) -> None:
-    """Check that the packages came from the overlay, whose content ``create_overlay`` verified."""
-    outside = {name: file for name, file in files.items() if not Path(file).is_relative_to(overlay)}
-    if outside or package not in files:
-        name = min(outside, default=package).partition(".")[0]
-        places = some(sorted(outside.values())) or "somewhere unknown"
-        raise InputError(
-            f"Cannot measure {code(target.name)}: {code(name)} was imported "
-            f"from {places}, not from the commit. Look for a `.pth` "
-            "file or a `sitecustomize` that imports it when Python starts."
-        )
 
 
 def _native_mismatch(

@@ -6,12 +6,22 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..base.storage import cache_dir, package_dir
 
 CHILD_DIR = Path(__file__).parent.with_name("child")
 # A first import of a CUDA build from a cold network disk can take minutes.
 DEFAULT_TIMEOUT_S = 300.0
+# Apart from imports, the longest wait for a working case's reply is while CUDA starts.
+TIMEOUT_S = 30.0
+FOR_INSPECTION = {
+    # This lets the C library's allocator count Python's objects together with C++'s.
+    "PYTHONMALLOC": "malloc",
+    # A process with a pool of threads cannot fork safely.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
 
 
 def bytecode_dir() -> Path:
@@ -35,11 +45,16 @@ class Launcher:
     checkout: Path | None = None
     tracked: Mapping[str, str] = field(default_factory=dict)
     """The checkout's other top-level names, which a pinned package must not import, by kind."""
+    own_cases: Mapping[str, Any] = field(default_factory=dict)
+    """The statements and the found types, in the form that the suite's ``own_cases`` reads."""
 
     def command(self, arguments: list[str]) -> list[str]:
         """Return the command line that runs a script. ``arguments`` starts with the script."""
         folders = {"asv_runner": package_dir("asv_runner").parent, **self.pinned}
-        plan = {"folders": folders, "checkout": self.checkout, "tracked": self.tracked}
+        plan: dict[str, Any] = {"folders": folders, "checkout": self.checkout}
+        plan["tracked"] = self.tracked
+        # The two sides of a pair share their environment, so this cannot be a part of it.
+        plan["own_cases"] = self.own_cases
         text = json.dumps({**plan, "bytecode": f"{bytecode_dir()}{os.sep}"}, default=str)
         return [str(self.python), str(CHILD_DIR / "launch.py"), text, *arguments]
 

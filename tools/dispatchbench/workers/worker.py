@@ -70,6 +70,14 @@ class Worker:
         self.send(request, **arguments)
         return self.receive(timeout_s)
 
+    def ask_in_fork(self, request: str, **arguments: object) -> Any:
+        """Leave the process as it is, if it can fork. The fork's death is then only an error."""
+        reply = self.ask("in_fork", name=request, arguments=arguments)
+        if "result" in reply:
+            return reply["result"]
+        died = [describe_exit(reply["died"]), *self._last_output_line()] if "died" in reply else []
+        raise WorkerError(": ".join(died) or reply["error"])
+
     def send(self, request: str, **arguments: object) -> None:
         # If the process has died, `receive` reports the cause.
         with contextlib.suppress(ConnectionError):

@@ -26,6 +26,8 @@ from . import attribution, parsing
 from .counts import Count, Trace
 
 CALLS = 10
+# A statement that is slower than this gets one call in each block. It has its own process.
+_SLOW_CALL_NS = 1_000_000
 # Each is (fewest, most). A case gets more than the fewest blocks while its blocks disagree.
 BLOCKS, QUICK_BLOCKS = (3, 5), (3, 3)
 _AGREEMENT = 1.0025
@@ -118,7 +120,8 @@ class Counter:
         self._blocks_left = math.inf
         self.state = "starting"
         self._valgrind, self._side, self._cases = valgrind, side, cases
-        self._calls, self._blocks, self._timeout_s = calls, blocks, timeout_s
+        self._calls = self._most_calls = calls
+        self._blocks, self._timeout_s = blocks, timeout_s
         self._traces: dict[str, Trace] = {}
         self._find_entries, self._entries = find_entries, dict[str, Entries]()
         self._worker: Worker | None = None
@@ -146,13 +149,18 @@ class Counter:
 
     def _dry_run(self, worker: Worker, case: str) -> None:
         """Run a case without valgrind. That finds most failures early, and caches the bytecode."""
-        worker.ask("prepare", case=case)
-        stacks, varies = worker.ask("bytecodes", case=case)
+        timeout_s = self._side.cases[case].preparing_s(self._timeout_s)
+        worker.ask("prepare", timeout_s, case=case)
+        stacks, varies = worker.ask("bytecodes", timeout_s, case=case)
         self._traces[case] = Trace(Profile.of((tuple(s), number) for s, number in stacks), varies)
 
     def _prepare(self, worker: Worker, case: str) -> None:
         self.state = "preparing the cases under valgrind"
-        worker.ask("prepare", case=case)
+        worker.ask("prepare", self._allowed_s(case), case=case)
+
+    def _allowed_s(self, case: str | None) -> float:
+        info = self._side.cases.get(case or "")
+        return _SLOWDOWN * (info.preparing_s(self._timeout_s) if info else self._timeout_s)
 
     def _count(self, pool: WorkerPool[Worker], worker: Worker, case: str) -> None:
         done: bool | None = self._count_in(pool, worker, case)
@@ -164,6 +172,8 @@ class Counter:
         """Count the case's remaining blocks. Return False if they need a new process."""
         if self._empty_block is None:
             cases = pool.unfinished(self._side.cases[case].process)
+            is_slow = (self._side.cases[case].call_ns or 0) > _SLOW_CALL_NS
+            self._calls = 1 if is_slow else self._most_calls
             with self._failing_the_run(under_valgrind=True):
                 if self._find_entries:
                     self._locate_entries(worker, cases)
@@ -196,7 +206,7 @@ class Counter:
 
     def _block(self, worker: Worker, case: str | None, skip: int = 0) -> Profile:
         self._blocks_left -= 1
-        worker.ask("count", case=case, calls=self._calls, skip=skip)
+        worker.ask("count", self._allowed_s(case), case=case, calls=self._calls, skip=skip)
         dumps = sorted(worker.scratch.glob(f"{_DUMP}.*"), key=lambda dump: int(dump.suffix[1:]))
         try:
             text = dumps[-1].read_text(encoding="utf-8", errors="replace")

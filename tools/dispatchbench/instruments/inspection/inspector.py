@@ -15,8 +15,8 @@ from typing import Any
 from ...base.notices import Notice
 from ...base.text import code, some
 from ...targets.side import Side
-from ...workers.launcher import DEFAULT_TIMEOUT_S
-from ...workers.worker import WorkerError, describe_exit, worker_pair
+from ...workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION
+from ...workers.worker import Worker, WorkerError, describe_exit, worker_pair
 from ..protocol import Conditions
 from ..results import CaseChange, LinesRun
 from ..timing.pair import Pair
@@ -25,13 +25,6 @@ from .rule import NOT_INSPECTED, Sample
 
 # A finding must show in this many samples of each side, taken at different moments.
 _SAMPLES_FOR_A_FINDING = 3
-_VARIABLES = {
-    # This lets the C library's allocator count Python's objects together with C++'s.
-    "PYTHONMALLOC": "malloc",
-    # A process with a pool of threads cannot fork safely.
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-}
 
 
 @dataclass
@@ -45,9 +38,17 @@ class Inspector(contextlib.ExitStack):
     """Its processes end with the ``with`` block, and its results stay."""
 
     def __init__(
-        self, base: Side, head: Side, files: Iterable[str], conditions: Conditions
+        self,
+        base: Side,
+        head: Side,
+        files: Iterable[str],
+        conditions: Conditions,
+        take_worker: Callable[[Side], Worker | None] = lambda side: None,
     ) -> None:
-        """``files`` are the paths in the repository whose lines are to be traced."""
+        """``files`` are the paths in the repository whose lines are to be traced.
+
+        ``take_worker`` may supply a process that has already imported a side.
+        """
         super().__init__()
         self._sides, self._files, self._conditions = (
             {"base": base, "head": head},
@@ -57,16 +58,24 @@ class Inspector(contextlib.ExitStack):
         self._found = {"base": _Found(), "head": _Found()}
         self._pair: Pair | None = None
         self._error: str | None = None
+        taken = {
+            name: worker for name, side in self._sides.items() if (worker := take_worker(side))
+        }
+        if len(taken) == len(self._sides) and not conditions.variables:
+            self._pair = self._pinned(taken)
 
     def trace(self, cases: Sequence[str]) -> None:
         infos, files = self._sides["head"].cases, self._files
 
         def group(case: str) -> Hashable:
-            return infos[case].needs_cases_file, infos[case].device, infos[case].executor
+            info = infos[case]
+            return info.needs_cases_file and info.process, info.device, info.executor
 
         for batch in _batches(cases if files else (), group):
             paths = {name: side.loaded_paths(files) for name, side in self._sides.items()}
-            self._ask("trace", {name: {"cases": batch, "files": paths[name]} for name in paths})
+            self._ask(
+                "trace", {name: {"cases": batch, "files": paths[name]} for name in paths}, batch
+            )
 
     def measure(self, cases: Sequence[str]) -> None:
         """Sample each case's first call and memory, and again while they seem to have changed."""
@@ -75,7 +84,7 @@ class Inspector(contextlib.ExitStack):
         for _ in range(_SAMPLES_FOR_A_FINDING):
             for batch in _batches(wanted, lambda case: (infos[case].process, infos[case].device)):
                 arguments = {"cases": {case: wanted[case] for case in batch}}
-                self._ask("measure", dict.fromkeys(self._sides, arguments))
+                self._ask("measure", dict.fromkeys(self._sides, arguments), batch)
             samples = {case: self._samples(case) for case in wanted}
             wanted = {
                 case: max(sample.last_batch for sample in (*base, *head))
@@ -123,17 +132,15 @@ class Inspector(contextlib.ExitStack):
     def _samples(self, case: str) -> tuple[list[Sample], list[Sample]]:
         return self._found["base"].samples[case], self._found["head"].samples[case]
 
-    def _ask(self, what: str, arguments: Mapping[str, Mapping[str, object]]) -> None:
-        common = {
-            "what": what,
-            "timeout_s": self._conditions.timeout_s,
-            "fork": self._conditions.fork,
-        }
+    def _ask(
+        self, what: str, arguments: Mapping[str, Mapping[str, object]], batch: Sequence[str]
+    ) -> None:
+        timeout_s = self._sides["head"].cases[batch[0]].preparing_s(self._conditions.timeout_s)
+        common = {"what": what, "timeout_s": timeout_s, "fork": self._conditions.fork}
         requests = {name: {**common, **own} for name, own in arguments.items()}
         try:
             # A worker limits each case's time itself.
-            timeout_s = self._conditions.timeout_s + DEFAULT_TIMEOUT_S
-            replies = self._live_pair().ask(requests, "inspect", timeout_s)
+            replies = self._live_pair().ask(requests, "inspect", timeout_s + DEFAULT_TIMEOUT_S)
         except WorkerError as error:
             self._error = str(error)
             return
@@ -143,16 +150,19 @@ class Inspector(contextlib.ExitStack):
     def _live_pair(self) -> Pair:
         if self._pair is None or not self._pair.alive:
             self.close()
-            variables, rng = {**self._conditions.variables, **_VARIABLES}, random.Random()
+            variables = {**self._conditions.variables, **FOR_INSPECTION}
             base, head = (replace(s.launcher, variables=variables) for s in self._sides.values())
-            workers = self.enter_context(worker_pair(base, head, rng))
-            pair = Pair(workers._asdict(), rng)
-            if sys.platform == "linux" and (cores := self._conditions.cores):
-                for worker in workers:
-                    os.sched_setaffinity(worker.pid, cores)
+            workers = self.enter_context(worker_pair(base, head, random.Random()))
+            pair = self._pinned(workers._asdict())
             pair.load(head.package)
             self._pair = pair
         return self._pair
+
+    def _pinned(self, workers: Mapping[str, Worker]) -> Pair:
+        if sys.platform == "linux" and (cores := self._conditions.cores):
+            for worker in workers.values():
+                os.sched_setaffinity(worker.pid, cores)
+        return Pair(workers, random.Random())
 
 
 def _batches(cases: Iterable[str], group: Callable[[str], Hashable]) -> Iterable[list[str]]:

@@ -29,6 +29,8 @@ from .schedule import Limits, Schedule
 from .trials import Trial
 
 SECONDS_PER_CASE, MOST_SECONDS = 30, 120
+# The default time limit grows by this many calls of each statement.
+_CALLS_ALLOWED_FOR = 60
 # This many pairs can confirm a change of about 5% on a noisy machine.
 QUICK_PAIRS = 6
 # The last few noisy cases take as long as all the rest. Without `--max-time`, a run leaves this
@@ -112,10 +114,15 @@ class Timing(Instrument):
     def measure_one(
         self, side: Side, cases: Sequence[str], calls: int | None, blocks: int | None
     ) -> Costs:
-        defaults = sweep.QUICK_SIZE if self._settings.quick else sweep.DEFAULT_SIZE
+        size = sweep.QUICK_SIZE if self._settings.quick else sweep.DEFAULT_SIZE
+        slowest_ns = max((side.cases[case].call_ns or 1 for case in cases), default=1)
+        fewest_calls, *defaults = sweep.sizes_for(slowest_ns, *size)
         requested, blocks = calls or defaults[0], blocks or defaults[1]
-        calls = max(requested, sweep.FEWEST_CALLS)
-        swept = sweep.sweep(side.launcher, side.process_groups(cases), calls, blocks, progress)
+        calls = max(requested, fewest_calls)
+        launcher = replace(
+            side.launcher, timeout_s=side.launcher.timeout_s + calls * slowest_ns / 1e8
+        )
+        swept = sweep.sweep(launcher, side.process_groups(cases), calls, blocks, progress)
         return Costs(requested, calls, blocks, swept.times_ns, swept.failures, middle_mean)
 
     def save_samples(self, path: Path) -> None:
@@ -124,7 +131,8 @@ class Timing(Instrument):
     def measure(self, base: Side, head: Side, cases: Sequence[str], watch: Watch) -> Measurement:
         settings = self._settings
         rule = Rule(max(len(cases), 1), settings.margin, settings.factor)
-        schedule = Schedule(cases, rule, self._limits(rule), first=self.focus.cases)
+        limits = self._limits(rule, sum(head.cases[case].call_ns or 0 for case in cases) / 1e9)
+        schedule = Schedule(cases, rule, limits, first=self.focus.cases)
         launchers = [replace(side.launcher, variables=settings.variables) for side in (base, head)]
         start_pair, plan = partial(worker_pair, launchers[0], launchers[1]), self._plan(base, head)
         package, cores = head.provenance.package, settings.cores
@@ -188,11 +196,12 @@ class Timing(Instrument):
         # One pair can show only that the cases work.
         return replace(plan, most_repeats=1) if settings.pairs == 1 else plan
 
-    def _limits(self, rule: Rule) -> Limits:
+    def _limits(self, rule: Rule, statements_s: float) -> Limits:
         settings = self._settings
         if settings.pairs:
             return Limits(most_pairs=settings.pairs, stop_early=False)
-        seconds = settings.max_time_s or default_max_time_s(rule.cases)
+        seconds = default_max_time_s(rule.cases) + _CALLS_ALLOWED_FOR * statements_s
+        seconds = settings.max_time_s or seconds
         return Limits(
             deadline=settings.started + self.focus.spent_s + seconds - _WRAP_UP_S,
             least_pairs=1 if settings.max_time_s else QUICK_PAIRS,

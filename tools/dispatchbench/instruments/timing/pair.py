@@ -34,6 +34,8 @@ class Sizes:
     blocks: int
     calls: int
     warm_up: int
+    refill: bool = True
+    """Whether each round starts with an extra block, which refills the CPU's caches."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Pair:
         half = sizes.rounds // 2
         order = "".join(self.rng.sample("bh" * half, 2 * half))
         slices = "".join("bh" if first == "b" else "hb" for first in order)
+        shape = {"calls": sizes.calls, "blocks": sizes.blocks, "refill": sizes.refill}
         arguments: dict[str, dict[str, object]] = {}
         for side in self._random_order():
             inbox, outbox = _inbox(self.workers[side]), _inbox(self.workers[_OTHER[side]])
@@ -72,7 +75,7 @@ class Pair:
                 "renew": renew,
                 "warm_up": sizes.warm_up,
                 "pipes": {"inbox": inbox, "outbox": outbox, "timeout_s": timeout_s},
-                "slices": {"mine": mine, "calls": sizes.calls, "blocks": sizes.blocks},
+                "slices": {"mine": mine, **shape},
             }
         replies = self.ask(arguments, "alternate", timeout_s)
         (base_ns, base_total), (head_ns, head_total) = replies["base"], replies["head"]

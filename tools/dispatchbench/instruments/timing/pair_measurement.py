@@ -24,6 +24,9 @@ _BLOCK_NS, _ROUNDS = 30_000, 32
 _CUDA_BLOCK_NS, _CUDA_BLOCKS, _CUDA_ROUNDS = 60_000, 5, 16
 # A call that is slower than this gets fewer rounds, but each side still goes first twice.
 _SLOW_CALL_NS, _FEWEST_ROUNDS = 250_000, 4
+# Cold caches add little to a call this long, so it gets no untimed calls and is not traced. A very
+# long one gets two rounds, so that a call of a second is compared within a minute or two.
+_LONG_CALL_NS, _VERY_LONG_CALL_NS = 20_000_000, 200_000_000
 # CPython takes about this many calls to specialize bytecode for the types' new version tags.
 _WARM_UP_CALLS, _MOST_WARM_UP_NS = 100, 3_000_000
 # A case is repeated until the pair's standard error is this share of the margin. Four such pairs
@@ -110,6 +113,10 @@ class PairMeasurement:
     def _prepare(self, case: CaseInfo) -> None:
         timeout_s = self._plan.timeout_s
         self._pair.ask_both("prepare", case.preparing_s(timeout_s), case=case.id)
+        if (slower_ns := case.call_ns or 0) >= _LONG_CALL_NS:
+            rounds = _FEWEST_ROUNDS if slower_ns < _VERY_LONG_CALL_NS else _FEWEST_ROUNDS // 2
+            self._sizes[case.id] = Sizes(rounds, blocks=1, calls=1, warm_up=0, refill=False)
+            return
         times_ns = self._pair.ask_both("time_blocks", timeout_s, case=case.id, calls=3, blocks=3)
         slower_ns = max(1.0, *map(min, times_ns.values()))
         block_ns, blocks, rounds = _BLOCK_NS, 1, _ROUNDS
@@ -155,6 +162,7 @@ class PairMeasurement:
             {"base": {"case": case.id, "calls": calls}}, "loop_share", plan.timeout_s
         )
         same_code = plan.same_binaries and plan.same_python and case.executor == "eager"
+        same_code &= (case.call_ns or 0) < _LONG_CALL_NS
         if same_code:
             digests = self._pair.ask_both("code_digest", plan.timeout_s, case=case.id)
             same_code = digests["base"] == digests["head"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ...base.text import count
-from ...workers.launcher import DEFAULT_TIMEOUT_S, Launcher
+from ...workers.launcher import Launcher
 from ...workers.pool import WorkerPool
 from ...workers.worker import Worker
 
@@ -16,6 +16,16 @@ DEFAULT_SIZE, QUICK_SIZE = (200, 200), (100, 5)
 FEWEST_CALLS = 100
 # No case takes this long per call, so a block that does has hung.
 _SLOWEST_CALL_S = 0.001
+# A slow statement gets shorter blocks, and fewer of them.
+_LONGEST_BLOCK_NS, _LONGEST_SWEEP_NS, _FEWEST_BLOCKS = 5_000_000, 3_000_000_000, 5
+
+
+def sizes_for(call_ns: float, calls: int, blocks: int) -> tuple[int, int, int]:
+    """Return the fewest calls for a block, and the default size cut down to suit the call."""
+    fitting = max(1, int(_LONGEST_BLOCK_NS / call_ns))
+    calls = min(calls, fitting)
+    blocks = min(blocks, max(_FEWEST_BLOCKS, int(_LONGEST_SWEEP_NS / (calls * call_ns))))
+    return min(FEWEST_CALLS, fitting), calls, blocks
 
 
 @dataclass
@@ -35,7 +45,7 @@ def sweep(
 
     ``processes`` maps each case to its process group.
     """
-    sweeps, timeout_s = Sweeps(), DEFAULT_TIMEOUT_S + calls * _SLOWEST_CALL_S
+    sweeps, timeout_s = Sweeps(), launcher.timeout_s + calls * _SLOWEST_CALL_S
 
     def prepare(worker: Worker, case: str) -> None:
         worker.ask("prepare", case=case)

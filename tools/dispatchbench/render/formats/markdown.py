@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...base.notices import Notice
-from ...base.text import code, count, printable
+from ...base.text import code, count, printable_lines
 from ..blocks import Block, Commands, Details, Heading, Name, Output, Paragraph, Table
 
 COMMENT_LIMIT = 65_536
@@ -108,7 +108,7 @@ def _markdown(block: Block) -> str:
 
 
 def _fenced(lines: Sequence[str], language: str) -> str:
-    body = "\n".join(map(printable, lines))
+    body = "\n".join(part for line in lines for part in printable_lines(line))
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", body)))
     return f"{fence}{language}\n{body}\n{fence}"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...base.notices import Notice
-from ...base.text import printable
+from ...base.text import printable, printable_lines
 from ..blocks import Block, Commands, Details, Heading, Output, Paragraph, Table
 
 
@@ -23,7 +23,8 @@ def _text(block: Block) -> str:
         case Notice():
             return f"{block.level}: {block}"
         case Commands(lines):
-            return "\n".join(f"    {printable(line)}" for line in lines)
+            # Indenting the later lines of a command would change the statement that it quotes.
+            return "\n".join("    " + "\n".join(printable_lines(line)) for line in lines)
         case Output(text):
             return _text(Commands(text.splitlines()))
         case Details(summary, blocks):

@@ -13,7 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...base.errors import InputError
-from ...base.signals import interruptible
 from ...base.text import code, printable
 from ...render.progress import watching
 from ...workers.worker import describe_exit
@@ -39,7 +38,7 @@ def build(checkout: Checkout, name: str, tree: Tree, prefix: str, wanted: Manife
     waiting = f"Waiting for another build of {code(package)}"
     # Every build of a package has the same path, so that a compiler cache such as ccache works.
     scratch = store.scratch(f"build-{package}", waiting)
-    with interruptible(), store.writing(f"build {code(name)}"), scratch as (folder, lock):
+    with store.writing(f"build {code(name)}"), scratch as (folder, lock):
         for snapshot in snapshots.stored(wanted.id):
             if not snapshot.damaged_files():
                 return snapshot  # The run that this one waited for has built it.

@@ -1,0 +1,128 @@
+"""Trying a library's types: how to construct each one, and which built-in calls it supports."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from . import catalog, constructors, devices
+from .case import Case
+from .forks import Forks, ImportWatch, Outcome
+from .layout import can_fork
+from .library_cases import Row, cases_of, namespace
+from .preparation import try_calls
+from .type_search import Found, describe_error, find_types
+
+_TIMEOUT_S = 60
+# A call that breaks its own operand does so within a few calls.
+_TRIED_CALLS = 4
+# Some types accept only a weight matrix.
+_VECTOR, _MATRIX = (2,), (16, 16)
+_ONLY_FOR_MODES = ("zeros", "enter")
+
+
+def discover(packages: Sequence[str]) -> list[Row]:
+    """Describe each type."""
+    rows, types = dict[str, Row](), find_types(packages)
+    jobs = {}
+    for found in types:
+        name = re.sub(r"\W", "_", found.name, flags=re.ASCII)
+        if name in rows or name in catalog.OPERANDS:
+            name = re.sub(r"\W", "_", f"{found.module}_{name}", flags=re.ASCII)
+        rows[name] = {"module": found.module, "name": found.name, "id": name, "error": found.error}
+        if found.kind:
+            jobs[name] = partial(_describe, found, rows[name])
+    # A guessed constructor may crash, or leave a mode on.
+    if can_fork():
+        outcomes = Forks(_TIMEOUT_S).run(jobs)
+    else:
+        outcomes = {name: job(ImportWatch(frozenset(), None)) for name, job in jobs.items()}
+    crashed = {"error": "the process crashed or hung while constructing or using it"}
+    return [
+        {**row, **outcomes[name].get("row", crashed)} if name in jobs else row
+        for name, row in rows.items()
+    ]
+
+
+def _describe(found: Found, row: Row, watch: ImportWatch) -> Outcome:
+    """Choose the first constructor whose instance supports any call."""
+    assert found.kind is not None
+    errors, only_constructed = [], None
+    for constructor in constructors.ways(found.kind, _reference(found)):
+        try:
+            shape = _shape_for(found, constructor)
+        except Exception as error:
+            errors.append(f"{constructor} raised {describe_error(error)}")
+            continue
+        tried = _supported({**row, "constructor": constructor}, found.kind, shape)
+        if len(tried["calls"]) > ("construct" in tried["calls"]):
+            return {"row": tried}
+        only_constructed = only_constructed or tried
+    if only_constructed and (only_constructed["calls"] or only_constructed["construct"]):
+        return {"row": only_constructed}
+    return {"row": {"error": next(iter(errors), "it supports none of the built-in calls")}}
+
+
+def _reference(found: Found) -> str:
+    """Return the shortest expression that names the type, once its module is imported."""
+    package, *parts = found.module.split(".")
+    holder, path = sys.modules[package], package
+    while getattr(holder, "__dict__", {}).get(found.name) is not found.kind:
+        if not parts:
+            # A function of the same name hides the module.
+            return f"importlib.import_module({found.module!r}).{found.name}"
+        holder, path = getattr(holder, parts[0], holder), f"{path}.{parts.pop(0)}"
+    return f"{path}.{found.name}"
+
+
+def _shape_for(found: Found, constructor: str) -> tuple[int, ...]:
+    def construct(shape: tuple[int, ...]) -> tuple[int, ...]:
+        made = eval(constructor, {**namespace(found.module), "plain": torch.ones(shape)})
+        if type(made) is not found.kind:
+            raise TypeError(f"it gave a {type(made).__name__}")
+        return shape
+
+    try:
+        return construct(_VECTOR)
+    except Exception:
+        return construct(_MATRIX)
+
+
+def _supported(row: Row, kind: type, shape: tuple[int, ...]) -> dict[str, Any]:
+    """Add the rows' source, with only the calls that work on the CPU, and why the others fail."""
+    constructor, name, mode = row["constructor"], row["id"], constructors.is_mode(kind)
+    how = f"context=lambda: {constructor}" if mode else f"wrap=lambda plain: {constructor}"
+    is_usual = constructor.endswith(f".{row['name']}(plain)") and shape == _VECTOR
+    left_out = ["construct"] * (not is_usual) + [*_ONLY_FOR_MODES] * (not mode)
+    construct = (
+        f'Call("construct_{name}", {constructor!r}, plain="plain", operands=["{name}"], '
+        f'setup="plain = torch.ones({shape}, device=device)", shape={shape}, reaches="nothing")'
+    )
+
+    def with_calls(calls: list[str], own: bool, unsupported: dict[str, str]) -> dict[str, Any]:
+        # A library's results may rightly differ from a plain Tensor's.
+        listed = ", ".join(f'"{call}"' for call in calls)
+        operand = f'Operand("{name}", {how}, is_right=lambda *results: True, calls=[{listed}])'
+        sources = {"operand": operand, "construct": construct if own else None}
+        return {**row, **sources, "calls": calls, "unsupported": unsupported}
+
+    calls, own = [c for c in catalog.CALLS if c not in left_out], not (is_usual or mode)
+    cases, unsupported = list(cases_of(with_calls(calls, own, {}))), dict[str, str]()
+    for case in catalog.by_id(cases).values():
+        if not devices.why_absent(case.device) and _on_cpu(case) not in unsupported:
+            try:
+                try_calls(case, _TRIED_CALLS)
+            except Exception as error:
+                unsupported[case.id] = describe_error(error)
+    working = [case.call.name for case in cases if _on_cpu(case) == case.id not in unsupported]
+    return with_calls(
+        [c for c in calls if c in working], f"construct_{name}" in working, unsupported
+    )
+
+
+def _on_cpu(case: Case) -> str:
+    return replace(case, device="cpu").id

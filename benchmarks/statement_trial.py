@@ -1,0 +1,69 @@
+"""Trying a statement before any timing: whether it runs, how long it takes, and if that drifts."""
+
+import math
+import time
+from collections.abc import Mapping
+from statistics import median
+from typing import Any
+
+import torch
+
+from . import drift
+from .forks import killed_after
+from .loop import Loop
+from .statements import StatementCase, locating_errors
+
+# A run makes about this many calls of a fast statement in one process.
+_AGING_CALLS, _AGING_S = 20_000, 0.15
+# A slower statement cannot be repeated often enough here. Its variables' sizes must suffice.
+_SLOWEST_AGED_NS = 5_000_000
+_WARM_UP_CALLS, _SAMPLES, _SAMPLE_NS, _CLOCK_NS = 20, 5, 20_000, 50
+# The reference workload follows the speed of a numerical kernel only to a factor of about 1.4.
+_RATIO_IF_RESIZED, _RATIO = 1.5, 2.5
+
+
+def try_out(case: StatementCase, loop: Loop, timeout_s: float) -> dict[str, Any]:
+    """Return the time of a call, and what shows that it drifts, if it does."""
+    names = loop.function.__globals__
+    with locating_errors(case), killed_after(timeout_s):
+        loop.elapsed_ns(1)
+    with locating_errors(case), killed_after(timeout_s):
+        sizes, call_ns, growth = _sizes(names), loop.elapsed_ns(1), None
+        if call_ns < _SLOWEST_AGED_NS:
+            call_ns, growth = _age(loop)
+    resized = [name for name, size in _sizes(names).items() if sizes.get(name, size) != size]
+    if growth is None:
+        drifts = bool(resized)
+    else:
+        drifts = max(growth, 1 / growth) >= (_RATIO_IF_RESIZED if resized else _RATIO)
+    return {"call_ns": call_ns, "drifts": drifts, "growth": growth, "resized": resized}
+
+
+def _age(loop: Loop) -> tuple[float, float]:
+    """Return a call's early time, and the factor by which many more calls change it."""
+    reference = drift.reference_loop("medium")
+
+    def sample() -> tuple[float, float]:
+        times = [
+            (max(loop.ns_per_call(calls, 1), 1), reference.ns_per_call(20)) for _ in range(_SAMPLES)
+        ]
+        return min(ns for ns, _ in times), median(ns / other_ns for ns, other_ns in times)
+
+    rough_ns = max(min(loop.elapsed_ns(1) for _ in range(_WARM_UP_CALLS)), _CLOCK_NS)
+    calls = math.ceil(_SAMPLE_NS / rough_ns)
+    call_ns, early = sample()
+    deadline, done = time.monotonic() + _AGING_S, 0
+    while done < _AGING_CALLS and time.monotonic() < deadline:
+        loop.elapsed_ns(calls)
+        done += calls
+    return call_ns, sample()[1] / early
+
+
+def _sizes(names: Mapping[str, Any]) -> dict[str, Any]:
+    def size(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return None if value.is_nested else tuple(value.shape)
+        return len(value) if isinstance(value, list | dict | set | str | tuple) else None
+
+    with torch._C.DisableTorchFunction():
+        return {name: size(value) for name, value in names.items() if not name.startswith("__")}

@@ -1,0 +1,218 @@
+"""Running a bisection: comparing the ends, measuring the commits between, confirming the answer."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+
+from ..base.errors import CaseError, InputError
+from ..base.notices import Notice
+from ..base.text import code, count, some
+from ..comparison import engine
+from ..comparison.model import CaseChange, Comparison
+from ..instruments.protocol import Instrument, Options
+from ..instruments.timing.instrument import Settings, Timing
+from ..instruments.timing.rule import final_interval
+from ..instruments.timing.trials import Estimate
+from ..render.progress import progress, watching
+from ..targets.installation import build_id
+from ..targets.resolve import Resolver, Target
+from ..targets.selection import Choice
+from ..targets.side import Preparer, Side, sized_alike
+from . import journal
+from .journal import Journal
+from .model import Bisection, Step
+from .search import Level, Search
+
+# A commit gets pairs until its interval is clear of the halfway level. Few usually suffice, and a
+# wrong turn costs only the answer, because the final comparison would not confirm it.
+_FEWEST_PAIRS, _MOST_PAIRS = 2, 16
+# If the answer explains less of the whole change than this, other commits moved the case too.
+_MOST_OF_THE_CHANGE = 2 / 3
+
+
+class Bisector:
+    def __init__(
+        self,
+        resolver: Resolver,
+        ends: tuple[Target, Target],
+        choice: Choice,
+        kind: type[Instrument],
+        options: Options,
+    ) -> None:
+        assert resolver.checkout is not None
+        self._resolver, self._checkout, self._preparer = (
+            resolver,
+            resolver.checkout,
+            Preparer(resolver),
+        )
+        self._choice, self._kind, self._options = choice, kind, options
+        good, bad = ends
+        between = (Target(c[:12], c, "commit") for c in self._line(good, bad)[:-1])
+        self._commits = [good, *between, bad]
+        cases = resolver.cases_file and resolver.cases_file.read_bytes()
+        self._file = journal.file_for(
+            *(self._checkout.root, good.id, bad.id, resolver.package, resolver.statements, cases),
+            *(
+                choice,
+                kind.unit,
+                resolver.builds.command,
+                good.python,
+                build_id(good.python, "torch"),
+            ),
+        )
+
+    def _line(self, good: Target, bad: Target) -> list[str]:
+        if good.id == bad.id:
+            raise InputError(f"{code(good.name)} and {code(bad.name)} are the same commit.")
+        if line := self._checkout.line_between(good.id, bad.id):
+            return line
+        is_reversed = self._checkout.line_between(bad.id, good.id)
+        advice = "Give the older commit first" if is_reversed else "Start from their merge base"
+        raise InputError(f"{code(good.name)} is not an ancestor of {code(bad.name)}. {advice}.")
+
+    def run(self) -> Bisection:
+        notices: list[Notice] = []
+        if record := journal.load(self._file):
+            progress(f"Going on from {count(len(record.levels), 'commit')} measured earlier")
+            if not self._resolver.builds.command:
+                record.skipped.clear()  # Trying is cheap, and the user may have added a snapshot.
+        else:
+            ends = self._compare(0, -1, self._choice)
+            if not (moved := ends.having("slower", "faster")):
+                return self._without_a_move(ends)
+            # A change that is large and well bounded needs the fewest pairs at each step.
+            case = max(moved, key=lambda c: min(abs(c.low or 0), abs(c.high or 0)) / (c.base or 1))
+            record = Journal(case.id, ends.label(case.id), _level(case))
+            record.save(self._file)
+            notices += [_chosen(record, len(moved))] * (len(moved) > 1)
+        progress(f"Looking for the {record.total.share:+.1%} change in {code(record.label)}")
+
+        search = Search(len(self._commits) - 1, record.total.share)
+        try:
+            search.run(lambda position, threshold: self._step(record, position, threshold))
+            check = self._compare(search.before, search.after, Choice.exactly([record.case]))
+        except KeyboardInterrupt:
+            remedy = "Run the same command again, and it will go on from here."
+            notices.append(Notice("partial", "The search was interrupted.", remedy))
+            return replace(self._result(record, search.surely, notices), interrupted=True)
+        self._file.unlink(missing_ok=True)
+
+        (case,) = check.cases
+        confirmed = case.verdict == ("slower" if record.total.share > 0 else "faster")
+        span = (search.before, search.after) if confirmed else search.surely
+        notices += self._doubts(record, case, confirmed, span)
+        notices += (notice for notice in check.notices if notice.level == "warning")
+        return replace(self._result(record, span, notices), comparison=check, confirmed=confirmed)
+
+    def _compare(self, first: int, second: int, choice: Choice) -> Comparison:
+        base, head = self._commits[first], self._commits[second]
+        progress(f"Comparing {code(base.name)} with {code(head.name)}")
+        self._resolver.check_comparable(base, head)
+        self._resolver.build_missing(base, head)
+        instrument = self._kind.from_options(replace(self._options, case_flags=choice.flags))
+        with watching(instrument.announcement) as watch:
+            comparison = engine.compare(base, head, choice, instrument, self._preparer, watch)
+        if comparison.partial:
+            raise KeyboardInterrupt
+        return comparison
+
+    def _step(self, record: Journal, position: int, threshold: float) -> Level | None:
+        good, target = self._commits[0], self._commits[position]
+        if target.id not in {*record.levels, *record.skipped}:
+            baseline = self._preparer.side(good)
+            try:
+                self._resolver.check_comparable(good, target)
+                sides = sized_alike(baseline, self._preparer.side(target))
+                level = record.levels[target.id] = self._measure(sides, record.case, threshold)
+                progress(f"{code(target.name)} is at {level.share:+.1%}")
+            except (InputError, CaseError) as error:
+                record.skipped[target.id] = str(error)
+                progress(f"Skipping {code(target.name)}. {error}")
+            record.save(self._file)
+        return record.levels.get(target.id)
+
+    def _measure(self, sides: tuple[Side, Side], case: str, threshold: float) -> Level:
+        def measured_by(instrument: Instrument) -> CaseChange:
+            comparison = engine.compare_prepared(*sides, [case], instrument, lambda *_: None)
+            if comparison.partial:
+                raise KeyboardInterrupt
+            if (change := comparison.cases[0]).base is None:
+                raise CaseError(f"The case cannot run: {code(change.reason)}.")
+            return change
+
+        if self._kind is not Timing:
+            return _level(measured_by(self._kind.from_options(self._options)))
+        pairs: list[Estimate] = []
+        while True:
+            settings = Settings.from_options(replace(self._options, count=False, seed=None))
+            timing = Timing(replace(settings, pairs=max(_FEWEST_PAIRS, len(pairs))))
+            measured_by(timing)
+            pairs += (trial.estimate for trial in timing.trials)
+            interval, base_ns = final_interval(pairs), median(pair.base_ns for pair in pairs)
+            share = median(pair.typical for pair in pairs)
+            level = Level(share, interval.low / base_ns, interval.high / base_ns)
+            if level.is_clear_of(threshold) or len(pairs) >= _MOST_PAIRS:
+                return level
+
+    def _without_a_move(self, ends: Comparison) -> Bisection:
+        good, bad = code(self._commits[0].name), code(self._commits[-1].name)
+        if not any(case.base is not None for case in ends.cases):
+            error = CaseError if ends.having("failed") else InputError
+            cause = next((case.reason for case in ends.cases if case.reason), None)
+            raise error(f"No chosen case runs on both {good} and {bad}: {code(cause)}.")
+        unsure = [ends.label(case.id) for case in ends.having("inconclusive")]
+        message = f"No case is slower or faster at {bad} than at {good}."
+        remedy = "Check the range, and the choice of case or statement."
+        if unsure:
+            message += f" A change in {some(unsure)} could not be ruled out."
+            remedy = "Allow more time with `--max-time`, or use `--instrument instructions`."
+        notices = [Notice("no-change", message, remedy), *ends.notices]
+        candidates = [target.id for target in self._commits[1:]] * bool(unsure)
+        return Bisection(candidates, self._subjects(candidates), notices, comparison=ends)
+
+    def _doubts(
+        self, record: Journal, case: CaseChange, confirmed: bool, span: tuple[int, int]
+    ) -> Iterator[Notice]:
+        if not confirmed:
+            message = (
+                f"The likeliest commit was compared with the one before it, and came out "
+                f"`{case.verdict}`. The change may be spread over several commits, or be too small "
+                "for this machine's noise."
+            )
+            yield Notice("not-confirmed", message, "Try `--instrument instructions`.")
+        elif math.log1p(case.share) / math.log1p(record.total.share) < _MOST_OF_THE_CHANGE:
+            message = (
+                f"This accounts for {case.share:+.1%}, of {record.total.share:+.1%} in the whole "
+                "range, so other commits moved the case too."
+            )
+            yield Notice("several-changes", message, "Bisect the ranges before and after it.")
+        inside = [target.id for target in self._commits[span[0] + 1 : span[1]]]
+        if skipped := [commit for commit in inside if commit in record.skipped]:
+            names = some([commit[:12] for commit in skipped])
+            message = f"Some candidates could not be measured: {names}."
+            remedy = "If they lack binaries, pass `--build COMMAND`. The table says why."
+            yield Notice("skipped-commits", message, remedy)
+
+    def _result(self, record: Journal, span: tuple[int, int], notices: list[Notice]) -> Bisection:
+        ids = [target.id for target in self._commits]
+        tried = (commit for commit in ids if commit in record.levels or commit in record.skipped)
+        steps = [Step(c, record.levels.get(c), record.skipped.get(c)) for c in tried]
+        steps.append(Step(ids[-1], record.total))
+        candidates = ids[span[0] + 1 : span[1] + 1]
+        subjects = self._subjects([*candidates, *(step.commit for step in steps)])
+        return Bisection(candidates, subjects, notices, record.case, record.label, steps)
+
+    def _subjects(self, commits: Sequence[str]) -> dict[str, str]:
+        return {commit: subject for commit, _, _, subject in self._checkout.log(commits)}
+
+
+def _level(case: CaseChange) -> Level:
+    assert case.base is not None
+    low, high = (case.share if end is None else end / case.base for end in (case.low, case.high))
+    return Level(case.share, low, high)
+
+
+def _chosen(record: Journal, moved: int) -> Notice:
+    message = f"{moved} cases moved. The search followed the clearest, {code(record.label)}."
+    return Notice("several-cases", message, "Choose another with `-b`.", "note")

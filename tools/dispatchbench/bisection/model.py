@@ -1,0 +1,54 @@
+"""What a bisection found."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..base import notices
+from ..base.errors import Exit
+from ..base.notices import Notice
+from ..comparison.model import Comparison
+from .search import Level
+
+
+@dataclass(frozen=True)
+class Step:
+    commit: str
+    level: Level | None
+    skipped: str | None = None
+
+
+@dataclass(frozen=True)
+class Bisection:
+    candidates: Sequence[str]
+    """Oldest first. Empty if nothing moved between the two ends."""
+    subjects: dict[str, str]
+    notices: Sequence[Notice]
+    case: str | None = None
+    label: str | None = None
+    steps: Sequence[Step] = ()
+    """The commits that were tried, oldest first, and then the last commit of the range."""
+    comparison: Comparison | None = None
+    """The check of the answer on fresh pairs, or the comparison of two ends that do not differ."""
+    confirmed: bool = False
+    interrupted: bool = False
+
+    @property
+    def commit(self) -> str | None:
+        return self.candidates[0] if self.confirmed and len(self.candidates) == 1 else None
+
+    @property
+    def status(self) -> Exit:
+        if self.interrupted:
+            return Exit.INTERRUPTED
+        return Exit.OK if self.commit else Exit.UNPROVEN
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "commit": self.commit,
+            "candidates": list(self.candidates),
+            **notices.to_json(self.notices),
+            "case": self.case,
+            "steps": list(map(asdict, self.steps)),
+            "comparison": self.comparison and self.comparison.to_json(),
+        }

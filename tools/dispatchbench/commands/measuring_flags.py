@@ -1,0 +1,64 @@
+"""The flags that say how two sides are built and measured."""
+
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+
+from ..base.errors import InputError
+from ..comparison import inputs
+from ..instruments.protocol import TIMEOUT_S, Options
+from ..instruments.timing.instrument import MOST_SECONDS, SECONDS_PER_CASE
+from ..instruments.timing.runner import DEFAULT_CORES
+from ..stats.verdict import DEFAULT_MARGIN, Margin
+from ..targets.selection import Choice
+from . import flags
+
+
+def add(parser: ArgumentParser, limited: str) -> None:
+    """``limited`` says what `--max-time` applies to."""
+    flags.add_instrument(parser)
+    margin = ",".join(DEFAULT_MARGIN.parts()).replace(" ", "").replace("%", "%%")
+    parser.add_argument(
+        "--margin",
+        type=_margin,
+        metavar="SIZE",
+        help="a case that is not slower or faster is unchanged if it is surely within SIZE: "
+        f"50ns, 200instructions, 1%%, or 50ns,1%% for the larger (default for times: {margin}, "
+        "but at most 10%%)",
+    )
+    parser.add_argument(
+        "--max-time",
+        **flags.SECONDS,
+        help=f"time limit for {limited}, apart from building, inspecting, counting, profiling and "
+        f"hung cases (default: {SECONDS_PER_CASE} s for each case, up to {MOST_SECONDS} s, and "
+        "half as long again if a change still needs confirming)",
+    )
+    count = "check the times of two builds against valgrind's instruction counts (default: on)"
+    parser.add_argument("--count", action=BooleanOptionalAction, default=True, help=count)
+    cores = f"use at most N cores, each running two torch processes (default: {DEFAULT_CORES})"
+    parser.add_argument("--cores", **flags.COUNT, help=cores)
+    timeout = f"treat a case as hung after this long without a reply (default: {TIMEOUT_S:g})"
+    parser.add_argument("--timeout", **flags.SECONDS, default=TIMEOUT_S, help=timeout)
+    seed = "seed for the order of cases and sides, and for hash seeds (default: random)"
+    parser.add_argument("--seed", type=int, metavar="N", help=seed)
+    parser.add_argument(
+        "--build",
+        metavar="COMMAND",
+        help="a shell command that builds the package; it runs in a scratch copy of each side that "
+        "has no binaries yet, and the result is kept as a snapshot (default: $DISPATCHBENCH_BUILD)",
+    )
+
+
+def options(args: Namespace, choice: Choice) -> Options:
+    given = {
+        name: vars(args)[name] for name in ("quick", "profile", "native", "cores", "seed", "count")
+    }
+    margin = inputs.margin_for(args.instrument, args.margin)
+    return Options(
+        margin, timeout_s=args.timeout, max_time_s=args.max_time, case_flags=choice.flags, **given
+    )
+
+
+def _margin(text: str) -> tuple[Margin, set[str]]:
+    try:
+        return inputs.parse_margin(text)
+    except InputError as error:
+        raise ArgumentTypeError(str(error)) from None

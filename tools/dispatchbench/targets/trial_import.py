@@ -1,0 +1,166 @@
+"""The trial import: checking that a side imports the intended files, and listing its cases."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..base.errors import InputError
+from ..base.text import code, some
+from ..child.launch import NOT_FROM_THE_COMMIT
+from ..workers.launcher import Launcher
+from ..workers.worker import Worker, WorkerError
+from .builds.finder import Found
+from .found_types import FoundType
+from .resolve import Resolver, Target
+from .statements import OPERAND, StatementTrial
+
+
+@dataclass
+class Listing:
+    launcher: Launcher
+    """Starts processes that have these cases."""
+    cases: list[dict[str, Any]] = field(default_factory=list)
+    cases_error: str | None = None
+    types: tuple[FoundType, ...] | None = None
+    statements: dict[str, StatementTrial | str] = field(default_factory=dict)
+    """By case id, each statement's trial or its error."""
+
+
+def load(
+    worker: Worker,
+    launcher: Launcher,
+    resolver: Resolver,
+    target: Target,
+    found: Found | None,
+) -> dict[str, Any]:
+    """Import the package, and return the fields of ``Provenance`` that only the process knows."""
+    package = resolver.package
+    try:
+        loaded: dict[str, Any] = worker.ask("load", package=package, siblings=[*launcher.pinned])
+    except WorkerError as error:
+        unbuilt = found and found.binaries and found.binaries.origin == "none"
+        if unbuilt and not _missing_dependency(error, launcher):
+            cause = f"{code(package)} fails to import at {code(target.name)}: {code(error)}."
+            resolver.builds.require_own([resolver.revision(target)], cause)
+        raise _import_error(target, launcher, found, error) from error
+    files = loaded.pop("files")
+    if found:
+        _check_imports(target, files, launcher.pinned[package], package)
+        resolver.builds.check_loaded(target.name, found, worker.ask("libraries"))
+    try:
+        build_flags, devices = worker.ask("build_flags"), worker.ask_in_fork("devices")
+    except WorkerError as error:
+        raise _suite_error(target, loaded, error) from error
+    return {**loaded, **devices, "build_flags": build_flags}
+
+
+def _suite_error(target: Target, loaded: dict[str, Any], error: WorkerError) -> InputError:
+    return InputError(
+        f"The suite does not load on {code(target.name)}, which has torch "
+        f"{code(loaded['torch'])} on Python {loaded['python']}: {code(error)}."
+    )
+
+
+def list_cases(
+    worker: Worker, launcher: Launcher, resolver: Resolver, target: Target, loaded: dict[str, Any]
+) -> Listing:
+    folder = str(resolver.typed_in.absolute())
+    statements = [{**asdict(each), "folder": folder} for each in resolver.statements]
+    own: dict[str, Any] = {"statements": statements, "built_in": not resolver.package_was_found}
+    listing = Listing(launcher)
+    try:
+        listing.cases = worker.ask_in_fork("cases", with_own=False)
+    except WorkerError as error:
+        raise _suite_error(target, loaded, error) from error
+    if resolver.package != "torch" and not (statements or resolver.cases_file):
+        listing.types = _find_types(worker, [*launcher.pinned] or [resolver.package], target)
+        own["types"] = [asdict(found) for found in listing.types if not found.error]
+    if statements or resolver.cases_file or own.get("types"):
+        worker.ask("use_cases", own=own)
+        try:
+            listing.cases = worker.ask_in_fork("cases", with_own=True)
+        except WorkerError as error:
+            listing.cases_error = str(error)
+    by_name = {each["name"]: each for each in statements}
+    for case in listing.cases:
+        name, operand, *_ = case["id"].split("/")
+        if operand == OPERAND and name in by_name and not case["skip_reason"]:
+            listing.statements[case["id"]] = trial = _try(worker, case["id"], resolver.timeout_s)
+            by_name[name]["call_ns"] = None if isinstance(trial, str) else trial.call_ns
+    if statements and worker.alive:
+        worker.ask("use_cases", own=own)
+    listing.launcher = replace(launcher, own_cases=own)
+    return listing
+
+
+def _find_types(worker: Worker, packages: Sequence[str], target: Target) -> tuple[FoundType, ...]:
+    try:
+        rows = worker.ask_in_fork("find_types", packages=packages)
+    except WorkerError as error:
+        raise InputError(
+            f"The search for tensor-like types failed at {code(target.name)}: {code(error)}. "
+            "Describe the types with `--cases FILE.py`, or give a `--stmt`."
+        ) from error
+    return msgspec.convert(rows, tuple[FoundType, ...])
+
+
+def _try(worker: Worker, case: str, timeout_s: float) -> StatementTrial | str:
+    try:
+        trial = worker.ask_in_fork("try_statement", case=case, limit_s=timeout_s)
+    except WorkerError as error:
+        hung = f"a call took over {timeout_s:g} s, which is the limit that --timeout sets"
+        return hung if "Alarm clock" in str(error) else str(error)
+    return msgspec.convert(trial, StatementTrial)
+
+
+def _missing_dependency(cause: WorkerError, launcher: Launcher) -> str | None:
+    module = str(cause).partition("ModuleNotFoundError: No module named '")[2].partition("'")[0]
+    is_own = module.partition(".")[0] in (launcher.package, *launcher.pinned, *launcher.tracked)
+    return None if is_own else module
+
+
+def _import_error(
+    target: Target, launcher: Launcher, found: Found | None, cause: WorkerError
+) -> InputError:
+    package = launcher.package
+    what = "torch" if package == "torch" else f"torch or {code(package)}"
+    if module := _missing_dependency(cause, launcher):
+        return InputError(
+            f"{code(package)} fails to import at {code(target.name)}, because it needs the module "
+            f"{code(module)}. Install the package that provides it for {code(target.python)}."
+        )
+    if found is None:
+        return InputError(f"{what} fails to import in {code(target.python)}: {code(cause)}.")
+    module, foreign, place = str(cause).partition(f" {NOT_FROM_THE_COMMIT} ")
+    if foreign:
+        return InputError(
+            f"Cannot measure {code(target.name)}: {code(module)}{foreign}{code(place)}. Move it "
+            "into a top-level package with an `__init__.py`. Only those are taken from the commit, "
+            "except for tests, benchmarks, examples and docs."
+        )
+    advice = "the installed binaries are incompatible with it: install a build of its base"
+    if found.binaries and found.binaries.snapshot:
+        advice = (
+            "its binaries need a file from outside the package, which the snapshot "
+            f"{code(found.binaries.snapshot)} does not hold"
+        )
+    return InputError(
+        f"{what} fails to import at {code(target.name)}: {code(cause)}. If the commit is not "
+        f"broken, {advice}."
+    )
+
+
+def _check_imports(target: Target, files: dict[str, str], overlay: Path, package: str) -> None:
+    """Check that the packages came from the overlay, whose content ``create_overlay`` verified."""
+    outside = {name: file for name, file in files.items() if not Path(file).is_relative_to(overlay)}
+    if outside or package not in files:
+        name = min(outside, default=package).partition(".")[0]
+        places = some(sorted(outside.values())) or "somewhere unknown"
+        raise InputError(
+            f"Cannot measure {code(target.name)}: {code(name)} was imported "
+            f"from {places}, not from the commit. Look for a `.pth` "
+            "file or a `sitecustomize` that imports it when Python starts."
+        )
