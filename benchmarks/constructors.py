@@ -9,7 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-_FACTORY = re.compile(r"from_(float|hp|tensor|plain|dense|local|torch|data|raw)\w*|wrap|create")
+_FACTORY = re.compile(r"from_(float|hp|tensor|plain|dense|local|torch|data|raw)(_\w+)?|wrap|create")
 # Each gives the value of a required argument whose name or annotation matches.
 _BY_NAME = {
     r"block_size": "[1] * (plain.dim() - 1) + [plain.shape[-1]]",

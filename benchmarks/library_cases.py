@@ -6,7 +6,7 @@ A type is described by the source of its rows in a cases file, so `init` can wri
 import hashlib
 import importlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,25 @@ from .case import Case
 
 Row = Mapping[str, Any]
 """A type's description. ``FoundType``, in the controlling process, explains its fields."""
+
+# A library with more cases than this gets a default set of one call for each of its first types.
+# The diff adds every other case that runs a changed line.
+_MOST_DEFAULT_CASES, _MOST_DEFAULT_TYPES = 90, 24
+# The first of these that a type supports stands for it.
+_TYPICAL_CALLS = ("linear", "add", "detach")
+
+
+def library_cases(rows: Iterable[Row]) -> list[Case]:
+    by_type = [list(cases_of(row)) for row in rows]
+    every = [case for cases in by_type for case in cases]
+    if sum(case.device == "cpu" for case in every) <= _MOST_DEFAULT_CASES:
+        return every
+    chosen = set()
+    for cases in by_type[:_MOST_DEFAULT_TYPES]:
+        calls = [case.call.name for case in cases]
+        typical = next((call for call in _TYPICAL_CALLS if call in calls), calls[0])
+        chosen.add((typical, cases[0].operand.name))
+    return [replace(c, default=(c.call.name, c.operand.name) in chosen) for c in every]
 
 
 def namespace(module: str) -> dict[str, Any]:

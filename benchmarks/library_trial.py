@@ -30,9 +30,10 @@ def discover(packages: Sequence[str]) -> list[Row]:
     rows, types = dict[str, Row](), find_types(packages)
     jobs = {}
     for found in types:
-        name = re.sub(r"\W", "_", found.name, flags=re.ASCII)
-        if name in rows or name in catalog.OPERANDS:
-            name = re.sub(r"\W", "_", f"{found.module}_{name}", flags=re.ASCII)
+        parts = re.sub(r"[^\w.]", "_", f"{found.module}.{found.name}", flags=re.ASCII).split(".")
+        names = ("_".join(parts[start:]) for start in reversed(range(len(parts))))
+        name = next((n for n in names if n not in rows and n not in catalog.OPERANDS), None)
+        name = name or f"type_{len(rows)}"
         rows[name] = {"module": found.module, "name": found.name, "id": name, "error": found.error}
         if found.kind:
             jobs[name] = partial(_describe, found, rows[name])

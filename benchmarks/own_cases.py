@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 from . import api, catalog
 from .api import Call, Operand
 from .case import Case
-from .library_cases import cases_of
+from .library_cases import library_cases
 from .statements import StatementCase
 
 _MODULE, _GIVEN = "dispatchbench_cases", "DISPATCHBENCH_OWN_CASES"
@@ -41,7 +41,7 @@ def all_cases() -> dict[str, Case]:
     """Return the built-in cases, followed by the library's and the statements."""
     file, given = os.environ.get("DISPATCHBENCH_CASES"), _given()
     library = [*_with_file(file)] if file else []
-    library += (case for row in given.get("types", ()) for case in cases_of(row))
+    library += library_cases(given.get("types", ()))
     statements = _statements()
     if not (library or statements):
         return catalog.CASES

@@ -1,6 +1,7 @@
 """Finding a library's tensor-like types, without importing the modules that define none."""
 
 import importlib
+import inspect
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -58,7 +59,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def _is_tensor_like(value: object) -> bool:
-    if not issubclass(type(value), type):
+    if not issubclass(type(value), type) or inspect.isabstract(value):
         return False
     bases = type.__getattribute__(value, "__mro__")
     return torch.Tensor in bases or any(hook in vars(base) for base in bases for hook in _HOOKS)

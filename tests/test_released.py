@@ -124,6 +124,8 @@ def test_every_command_takes_every_flag_as_it_did():
     now = commands(make_parser())
     for flag, old in read(RELEASE / "flags.json").items():
         assert set(old.pop("choices")) <= set(now[flag].pop("choices")), flag
+        if (old["values"], now[flag]["values"]) == ("None", "?"):
+            old["values"] = "?"  # An argument may become optional.
         assert now[flag] == old, flag
 
 

@@ -80,7 +80,7 @@ def test_it_overwrites_nothing(cli, repo, name, is_link):
     status, _, err = cli("init", *OWN)
     assert (status, snapshot(repo)) == (2, before)
     assert "already exists" in err
-    assert cli("init", *OWN, "-o", "other/ours.json")[0] == 0
+    assert cli("init", *OWN, "--cases=../cases.py", "-o", "other/ours.json")[0] == 0
     assert json.loads(Path("other/ours.json").read_text())["repo"] == "../.."
 
 
@@ -89,6 +89,7 @@ def test_it_overwrites_nothing(cli, repo, name, is_link):
     [((), "not in a git checkout of `torch`"), (("--repo", ".."), "has no package `torch`")],
 )
 def test_a_repository_without_the_package_is_named(cli, repo, arguments, cause):
+    (repo / "src" / "meters" / "__init__.py").write_text("import json")
     status, _, err = cli("init", *arguments)
     assert (status, os.path.exists(repo / "asv.conf.json")) == (2, False)
     assert cause in err

@@ -70,7 +70,7 @@ def test_two_sides_alternate_in_the_order_given_and_never_overlap():
 
 def test_time_that_the_call_itself_waits_is_in_the_total():
     loop = Loop("sleep(0.0002)", {"sleep": __import__("time").sleep})
-    assert alternation._turn(loop, Collector(), calls=5, blocks=1)[1] >= 10 * 200_000
+    assert alternation._turn(loop, Collector(), calls=5, blocks=2)[1] >= 10 * 200_000
 
 
 @linux_only

@@ -28,7 +28,13 @@ _HERE = os.path.dirname(os.path.realpath(__file__))
 class _Run:
     def __init__(self, options: dict[str, Any]) -> None:
         self._output, self._pid = options["output"], os.getpid()
-        self._probe = _probe(options) if options["scan"] else None
+        self._probe, self._imports_s = None, list[float]()
+        if options["scan"]:
+            flags = options["benchmark"], options["torch_patterns"], options["share"]
+            self._probe = _probe_module("probe").Probe(*flags)
+        else:
+            self._clock = _probe_module("import_clock").timing_imports()
+            self._imports_s = self._clock.__enter__()
         self._real_exit = os._exit
         self._start = time.perf_counter()
 
@@ -59,7 +65,7 @@ class _Run:
     def _finish(self, failure: BaseException | None) -> None:
         if os.getpid() != self._pid:
             return
-        seconds = time.perf_counter() - self._start
+        seconds, imports_s = time.perf_counter() - self._start, sum(self._imports_s)
         os._exit = self._real_exit
         if self._probe:
             self._probe.stop()
@@ -72,7 +78,7 @@ class _Run:
         found = self._probe.findings(_log, benchmark=not interrupted) if self._probe else {}
         result = {"seconds": seconds, "traceback": text, "interrupted": interrupted, "found": found}
         with open(f"{self._output}.partial", "w", encoding="ascii") as file:
-            json.dump(result, file)
+            json.dump({**result, "imports_s": imports_s}, file)
         os.replace(file.name, self._output)
 
 
@@ -84,13 +90,12 @@ def _run_as_main(file: str) -> None:
     exec(compile(loader.get_data(file), file, "exec", dont_inherit=True), vars(module))
 
 
-def _probe(options: dict[str, Any]) -> Any:
+def _probe_module(name: str) -> Any:
     """Import the probe by path, because this environment may not have dispatchbench."""
     spec = ModuleSpec(_PROBE, None, is_package=True)
     spec.submodule_search_locations = [os.path.join(_HERE, "probe")]
     sys.modules[_PROBE] = importlib.util.module_from_spec(spec)
-    module = importlib.import_module(f"{_PROBE}.probe")
-    return module.Probe(options["benchmark"], options["torch_patterns"])
+    return importlib.import_module(f"{_PROBE}.{name}")
 
 
 def _log(text: str) -> None:
@@ -115,11 +120,13 @@ def _hang_up(script: int, number: int, frame: object) -> None:
 
 
 def main() -> None:
-    run = _Run(json.loads(sys.argv[1]))
+    run = _Run(options := json.loads(sys.argv[1]))
     del sys.argv[:2]
     # A lost terminal sends this to the script too. The controlling process interrupts it instead.
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, partial(_hang_up, os.getpid()))
+    if options["launched"]:
+        sys.path.insert(0, _HERE)  # `launch.py` has removed it.
     if os.path.realpath(sys.path[0]) == _HERE:
         sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
     run.run(sys.argv[0])

@@ -187,6 +187,10 @@ class Requests:
     def devices(self) -> Any:
         return _suite("devices").describe()
 
+    def import_catalog(self) -> None:
+        with _importing(self._channel):
+            _suite("catalog")
+
     def cases(self, with_own: bool) -> list[dict[str, Any]]:
         with _importing(self._channel):
             cases = _suite("own_cases").all_cases() if with_own else _suite("catalog").CASES

@@ -22,7 +22,7 @@ def add(parser: ArgumentParser, limited: str) -> None:
         metavar="SIZE",
         help="a case that is not slower or faster is unchanged if it is surely within SIZE: "
         f"50ns, 200instructions, 1%%, or 50ns,1%% for the larger (default for times: {margin}, "
-        "but at most 10%%)",
+        "but at most 10%%, and 5 to 10%% for a call of over 0.25 ms)",
     )
     parser.add_argument(
         "--max-time",

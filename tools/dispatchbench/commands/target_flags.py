@@ -58,8 +58,12 @@ def choice(args: Namespace) -> Choice:
     return Choice.given(args.bench, args.all, args.device)
 
 
-def add_target(parser: ArgumentParser) -> None:
+def add_target_name(parser: ArgumentParser) -> None:
     parser.add_argument("--target", help=f"{_TARGET} (default: the installed package)")
+
+
+def add_target(parser: ArgumentParser) -> None:
+    add_target_name(parser)
     add_repository(parser)
 
 

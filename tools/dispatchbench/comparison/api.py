@@ -81,9 +81,9 @@ class Result:
 
     def _repr_html_(self) -> str:
         html: str = MarkdownIt().enable("table").render(self.to_markdown())
-        # If no case changed, the only table is the collapsed one.
-        has_table = "<table>" in html.partition("<details>")[0]
-        return html if has_table else html.replace("<details>", "<details open>")
+        # If no case changed, the only table of cases is the collapsed one.
+        changed = self._comparison.having("slower", "faster")
+        return html if changed else html.replace("<details>", "<details open>")
 
 
 def compare(

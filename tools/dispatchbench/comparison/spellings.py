@@ -63,7 +63,7 @@ def blocks(first: str, spellings: Sequence[Spelling], margin: Margin, unit: Unit
         base = timed[0].change.base
         rows: list[tuple[str, ...]] = [(Name(first), numbers.whole(base), "1.000x", "", "baseline")]
         header = ("statement", f"{unit}/call", "ratio", "interval", "verdict")
-        within = " or ".join(margin.parts(unit))
+        within = " or ".join(margin.widest([base]).parts(unit))
         caption = (
             f"Each statement took turns with {code(first)}, in pairs of new processes. A ratio "
             f"above 1 is slower, and `unchanged` means surely within {within}."

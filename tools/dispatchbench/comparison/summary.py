@@ -68,7 +68,8 @@ def _headline(comparison: Comparison) -> str:
     )
     if comparison.nothing_measured:
         return f"Nothing was measured: {count(skipped, 'case')} skipped"
-    margin = " or ".join(comparison.margin.parts(comparison.unit))
+    widest = comparison.margin.widest(case.base for case in comparison.having("unchanged"))
+    margin = " or ".join(widest.parts(comparison.unit))
     counted = sum(case.reason == BY_INSTRUCTIONS for case in comparison.cases)
     unchanged -= counted
     bound = f" (within {margin})" if unchanged else ""

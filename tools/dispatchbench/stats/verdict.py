@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..base.json_files import Finite
@@ -16,6 +17,9 @@ Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "skipped", "f
 PAIRED_ALPHA, ALPHA = 0.01, 0.05
 # This is a few CPU cycles. A narrower margin could not be met, and only a call under 10 ns has one.
 _RESOLUTION_NS = 1.0
+# From each of these times in ns, the default margin is this share. A call that long is mostly
+# kernels, whose time depends on where their operands lie, and a pair repeats it only a few times.
+_LONG_CALLS = ((250_000, 0.05), (100_000_000, 0.1))
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Margin:
     share: Finite
     most_share: Finite | None = None
     """For a short call, ``amount`` is cut to this share of the base."""
+    follows_size: bool = False
+    """Whether a long call gets a wider share."""
 
     def parts(self, unit: Unit = "ns") -> list[str]:
         amount, share = f"{self.amount:g} {unit}", f"{100 * self.share:g}%"
@@ -33,14 +39,23 @@ class Margin:
 
     def widened(self, other: Margin) -> Margin:
         wider = max(self, other, key=lambda margin: (margin.amount, margin.most_share or math.inf))
-        return Margin(wider.amount, max(self.share, other.share), wider.most_share)
+        follows_size = self.follows_size or other.follows_size
+        return Margin(wider.amount, max(self.share, other.share), wider.most_share, follows_size)
 
     def flags(self, default: Margin, unit: Unit = "ns") -> list[str]:
         """Return the flags of `compare` that select this margin."""
         return [] if self == default else ["--margin", ",".join(self.parts(unit)).replace(" ", "")]
 
     def at(self, base: float) -> float:
-        return max(self.capped(self.amount, base), self.share * base)
+        return max(self.capped(self.amount, base), self.share_at(base) * base)
+
+    def share_at(self, base: float) -> float:
+        wider = (share for from_ns, share in _LONG_CALLS if self.follows_size and base >= from_ns)
+        return max([self.share, *wider])
+
+    def widest(self, bases: Iterable[float | None]) -> Margin:
+        """Return a margin that holds for calls of all these costs."""
+        return replace(self, share=self.share_at(max(filter(None, bases), default=0)))
 
     def capped(self, amount: float, base: float) -> float:
         if self.most_share is None:
@@ -51,7 +66,7 @@ class Margin:
 # A difference below this, in ns, can come from where the code happens to lie in memory.
 TIMING_FLOOR = Margin(10.0, 0.01)
 # A reviewer of a dispatch change would want to know about a change of this size, in ns.
-DEFAULT_MARGIN = Margin(100.0, 0.02, most_share=0.1)
+DEFAULT_MARGIN = Margin(100.0, 0.02, most_share=0.1, follows_size=True)
 # Noise can push the estimate of a smaller change over the floor, so the whole interval must also
 # exceed this share of the floor. A `slower` or `faster` promises a true change of that size.
 PROMISED_SHARE_OF_FLOOR = 0.5

@@ -99,7 +99,7 @@ def build_command(base: Provenance, head: Provenance) -> str | None:
 
 
 def side_notices(side: Provenance, case_ids: Collection[str] = ()) -> list[Notice]:
-    notices = _code_notices(side, case_ids) + _binaries_notices([side])
+    notices = _code_notices(side, case_ids) + binaries_notices([side])
     return notices + _launch_notices([side], case_ids)
 
 
@@ -142,7 +142,7 @@ def nothing_compared(side: Provenance) -> Notice:
     )
 
 
-def _binaries_notices(sides: list[Provenance]) -> list[Notice]:
+def binaries_notices(sides: list[Provenance]) -> list[Notice]:
     notices, package = [], code(sides[0].package)
     if any(side.shadowed for side in sides):
         message = (
@@ -196,7 +196,7 @@ def pair_notices(
 ) -> list[Notice]:
     notices = [nothing_compared(side) for side in (base, head) if side.kind == "installed"][:1]
     notices += _code_notices(base, case_ids) or _code_notices(head, case_ids)
-    notices += _binaries_notices([base, head]) + _own_builds_notices(base, head)
+    notices += binaries_notices([base, head]) + _own_builds_notices(base, head)
     notices += _launch_notices([base, head], case_ids)
     gpus = [f"{side.gpu}, driver {side.gpu_driver}" for side in (base, head) if side.gpu]
     if len(set(gpus)) == 2 and _on_cuda(case_ids):

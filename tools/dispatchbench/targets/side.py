@@ -145,6 +145,13 @@ def prepare(resolver: Resolver, target: Target) -> Side:
     return Preparer(resolver).side(target)
 
 
+def checked_launcher(resolver: Resolver, target: Target) -> tuple[Launcher, Provenance]:
+    """Prepare a target to run a script of the user's. Its cases are neither found nor tried."""
+    with contextlib.ExitStack() as stack:
+        side, _ = _imported(resolver, target, stack)
+    return side.launcher, side.provenance
+
+
 def sized_alike(base: Side, head: Side) -> tuple[Side, Side]:
     """Give each statement the slower side's rough time, so that both sides make the same calls."""
     both = [side.cases[case] for side in (base, head) for case in side.statements]
@@ -173,7 +180,7 @@ def _with_all_cases(side: Side) -> Side:
     return side
 
 
-def launcher_for(resolver: Resolver, target: Target) -> tuple[Launcher, dict[str, str]]:
+def _launcher(resolver: Resolver, target: Target) -> tuple[Launcher, dict[str, str]]:
     """Create the target's overlay. Also return the folder in the repository of each package."""
     package, checkout = resolver.package, resolver.checkout
     if not locate(target.python, "torch").folders:
@@ -195,15 +202,14 @@ def launcher_for(resolver: Resolver, target: Target) -> tuple[Launcher, dict[str
     return replace(launcher, pinned=pinned, checkout=checkout.root, tracked=tracked), prefixes
 
 
-def _prepare(
+def _imported(
     resolver: Resolver, target: Target, stack: contextlib.ExitStack
 ) -> tuple[Side, Worker]:
+    """Return the side without its cases, and the process that has imported it."""
     package, checkout = resolver.package, resolver.checkout
-    (launcher, prefixes), found = launcher_for(resolver, target), resolver.binaries(target)
+    (launcher, prefixes), found = _launcher(resolver, target), resolver.binaries(target)
     worker = stack.enter_context(Worker(replace(launcher, variables=FOR_INSPECTION)))
     loaded = trial_import.load(worker, launcher, resolver, target, found)
-    listing = trial_import.list_cases(worker, launcher, resolver, target, loaded)
-
     provenance = Provenance(
         name=target.name,
         id=target.id,
@@ -218,16 +224,24 @@ def _prepare(
         cases_file=str(resolver.cases_file) if resolver.cases_file else None,
         package_was_found=resolver.package_was_found,
         statements=resolver.statements,
-        types=listing.types,
         **loaded,
     )
+    return Side(launcher, provenance, {}, prefixes), worker
+
+
+def _prepare(
+    resolver: Resolver, target: Target, stack: contextlib.ExitStack
+) -> tuple[Side, Worker]:
+    side, worker = _imported(resolver, target, stack)
+    listing = trial_import.list_cases(worker, side.launcher, resolver, target)
+    provenance = replace(side.provenance, types=listing.types)
     infos = {case["id"]: CaseInfo(**case) for case in listing.cases}
     for case, trial in listing.statements.items():
         if isinstance(trial, str):
             infos[case] = replace(infos[case], skip_reason=trial)
         else:
             infos[case] = replace(infos[case], call_ns=trial.call_ns)
-    details = prefixes, listing.cases_error, listing.statements
+    details = side.prefixes, listing.cases_error, listing.statements
     return Side(listing.launcher, provenance, infos, *details), worker
 
 

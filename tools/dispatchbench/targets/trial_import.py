@@ -51,22 +51,17 @@ def load(
         _check_imports(target, files, launcher.pinned[package], package)
         resolver.builds.check_loaded(target.name, found, worker.ask("libraries"))
     try:
+        worker.ask("import_catalog")
         build_flags, devices = worker.ask("build_flags"), worker.ask_in_fork("devices")
     except WorkerError as error:
-        raise _suite_error(target, loaded, error) from error
+        raise InputError(
+            f"The suite does not load on {code(target.name)}, which has torch "
+            f"{code(loaded['torch'])} on Python {loaded['python']}: {code(error)}."
+        ) from error
     return {**loaded, **devices, "build_flags": build_flags}
 
 
-def _suite_error(target: Target, loaded: dict[str, Any], error: WorkerError) -> InputError:
-    return InputError(
-        f"The suite does not load on {code(target.name)}, which has torch "
-        f"{code(loaded['torch'])} on Python {loaded['python']}: {code(error)}."
-    )
-
-
-def list_cases(
-    worker: Worker, launcher: Launcher, resolver: Resolver, target: Target, loaded: dict[str, Any]
-) -> Listing:
+def list_cases(worker: Worker, launcher: Launcher, resolver: Resolver, target: Target) -> Listing:
     folder = str(resolver.typed_in.absolute())
     statements = [{**asdict(each), "folder": folder} for each in resolver.statements]
     own: dict[str, Any] = {"statements": statements, "built_in": not resolver.package_was_found}
@@ -74,7 +69,9 @@ def list_cases(
     try:
         listing.cases = worker.ask_in_fork("cases", with_own=False)
     except WorkerError as error:
-        raise _suite_error(target, loaded, error) from error
+        raise InputError(
+            f"The suite does not load on {code(target.name)}: {code(error)}."
+        ) from error
     if resolver.package != "torch" and not (statements or resolver.cases_file):
         listing.types = _find_types(worker, [*launcher.pinned] or [resolver.package], target)
         own["types"] = [asdict(found) for found in listing.types if not found.error]

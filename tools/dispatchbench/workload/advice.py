@@ -1,13 +1,15 @@
 """Turning the probe's findings into a scan, with advice, estimates and warnings."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from ..base.notices import Notice
 from ..base.text import code
 from ..child.probe import patterns
 from .model import Line, Pattern, Scan, Site
-from .savings import estimate
+from .savings import dispatch_share, estimate
 
 RERUNS = 3
 """The number of runs without the scan. Three is the fewest that give a median and a range."""
@@ -45,12 +47,15 @@ _MAX_SUBSTITUTE_SHARE = 0.5
 
 
 def can_gain(found: dict[str, Any]) -> bool:
-    """Return whether any pattern has an estimated saving to compare with the workload's time."""
-    return any(match["saved_ns"] for match in found["matches"])
+    """Return whether there is a saving or a handler's cost to compare with the workload's time."""
+    costs = (cost["added_ns"] for cost in found.get("handler_costs", ()))
+    return any(match["saved_ns"] for match in found["matches"]) or any(costs)
 
 
 def no_speedup(cause: str) -> Notice:
-    message = f"The whole workload's speedup was not estimated, because {cause}."
+    message = (
+        f"The whole workload's speedup and share of dispatch were not estimated, because {cause}."
+    )
     return Notice("no-speedup", message, "It needs complete runs without the scan.", "note")
 
 
@@ -60,17 +65,23 @@ def scan_of(
     traceback: str | None,
     unscanned_s: Sequence[float],
     told: Sequence[Notice],
+    imports_s: Sequence[float] = (),
 ) -> Scan:
-    matched = [_pattern(match, unscanned_s) for match in found["matches"]]
+    workload_s = [
+        total - imports for total, imports in zip_longest(unscanned_s, imports_s, fillvalue=0.0)
+    ]
+    matched = [_pattern(match, workload_s) for match in found["matches"]]
     matched.sort(key=lambda each: (each.source == "torch", -each.count))
     too_large = [p for p in matched if unscanned_s and p.estimate and not p.estimate.speedup]
     notices = [*told, *_notices(found), *map(_saving_exceeds_run, too_large)]
     sites = [Site(*site) for site in found["sites"]]
     version, benchmarked = found["torch_version"], found["benchmarked"]
-    return Scan(command, version, traceback, sites, matched, benchmarked, unscanned_s, notices)
+    scan = Scan(command, version, traceback, sites, matched, benchmarked, unscanned_s, notices)
+    dispatch = dispatch_share(found.get("handler_costs", ()), workload_s)
+    return replace(scan, workload_s=workload_s, dispatch=dispatch)
 
 
-def _pattern(match: dict[str, Any], unscanned_s: Sequence[float]) -> Pattern:
+def _pattern(match: dict[str, Any], workload_s: Sequence[float]) -> Pattern:
     name, handler = match["id"], match["handler"]
     title, fix = _ADVICE.get(name, (match["title"], match["fix"]))
     if (name, handler) == (patterns.MODE, patterns.DEVICE_MODE):
@@ -78,7 +89,7 @@ def _pattern(match: dict[str, Any], unscanned_s: Sequence[float]) -> Pattern:
     source = "dispatchbench" if name in _ADVICE else "torch"
     lines = [Line(*line) for line in match["lines"]]
     calls = sum(line.count for line in lines)
-    saving = estimate(match["saved_ns"], unscanned_s) if match["saved_ns"] else None
+    saving = estimate(match["saved_ns"], workload_s) if match["saved_ns"] else None
     return Pattern(name, source, title, handler, calls, lines, fix, match["url"], saving)
 
 

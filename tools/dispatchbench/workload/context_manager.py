@@ -26,8 +26,9 @@ Format = Literal["text", "markdown", "json"]
 class scan:
     """Scan a ``with`` block. When it ends, print the report to ``file`` (by default, stderr).
 
-    ``benchmark`` estimates what each fix would save. To estimate the speedup too, pass ``rerun``,
-    a function that repeats the block's work. With ``format=None`` nothing is printed.
+    ``benchmark`` estimates what each fix would save. To estimate the speedup and the share of
+    dispatch too, pass ``rerun``, a function that repeats the block's work.
+    With ``format=None`` nothing is printed.
     """
 
     def __init__(
@@ -50,7 +51,8 @@ class scan:
     def __enter__(self) -> scan:
         if hasattr(sys.gettrace(), "is_dispatchbench"):
             raise InputError("A scan is already running. Use one `scan` at a time.")
-        self._scan, self._probe = None, Probe(self._benchmark, self._torch_patterns)
+        self._scan = None
+        self._probe = Probe(self._benchmark, self._torch_patterns, share=self._rerun is not None)
         self._probe.start(sys._getframe(1))
         return self
 

@@ -40,6 +40,18 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class DispatchShare:
+    """The time that handlers add to the workload, over the same calls on plain tensors."""
+
+    seconds: float
+    share: float
+    low: float
+    high: float
+    not_timed: Sequence[str]
+    """The handlers that it leaves out, because their calls could not be replayed."""
+
+
+@dataclass(frozen=True)
 class Pattern:
     id: str
     source: str
@@ -64,6 +76,10 @@ class Scan:
     benchmarked: bool
     unscanned_s: Sequence[float]
     notices: Sequence[Notice]
+    workload_s: Sequence[float] = ()
+    """The times of ``unscanned_s`` without their imports."""
+    dispatch: DispatchShare | None = None
+    target: str | None = None
 
     @property
     def entries(self) -> int:
@@ -95,4 +111,7 @@ class Scan:
             "patterns": list(map(asdict, self.patterns)),
             "benchmarked": self.benchmarked,
             "unscanned_s": list(self.unscanned_s),
+            "workload_s": list(self.workload_s),
+            "dispatch": self.dispatch and asdict(self.dispatch),
+            "target": self.target,
         }

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from ..base.text import code, count
+from ..base.text import code, count, some
 from ..render.blocks import Block, Details, Heading, Name, Output, Paragraph, Table
 from ..render.numbers import duration, whole
 from .model import Estimate, Pattern, Scan
@@ -16,9 +16,9 @@ def scan_report(scan: Scan) -> list[Block]:
     if scan.traceback:
         blocks.append(Paragraph("The workload failed. This report covers what ran until then."))
         blocks.append(Output(scan.traceback))
-    blocks += scan.notices
-    if scan.patterns:
+    if scan.sites or scan.patterns:
         blocks.append(Paragraph(_basis(scan)))
+    blocks += scan.notices
     for pattern in scan.patterns:
         blocks += _pattern(pattern, scan.benchmarked)
     if scan.sites:
@@ -31,17 +31,43 @@ def _headline(scan: Scan) -> str:
     if not (scan.patterns or scan.sites):
         return "Dispatch scan: nothing found. No handler was called, and no pattern matched"
     patterns = count(len(scan.patterns), "pattern") if scan.patterns else "no slow pattern"
-    return f"Dispatch scan: {patterns}, {count(scan.entries, 'handler call')}"
+    found = f"{patterns}, {count(scan.entries, 'handler call')}"
+    if share := scan.dispatch:
+        about = "at least" if share.not_timed else "about"
+        found = f"{about} {_percent(share.share)} of the workload's time goes to dispatch; {found}"
+    return f"Dispatch scan{f' on {code(scan.target)}' if scan.target else ''}: {found}"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.1 else f"{share:.1%}"
 
 
 def _basis(scan: Scan) -> str:
     if not scan.benchmarked:
-        return "Nothing was timed. `--benchmark` estimates what each fix would save."
+        return (
+            "Nothing was timed. `--benchmark` measures the share of the workload's time that goes "
+            "to dispatch, and what each fix would save."
+        )
+    sentences = []
+    if times := scan.workload_s:
+        span = " to ".join(map(duration, sorted({min(times), max(times)})))
+        runs = count(len(times), "run")
+        sentences.append(
+            f"Without the scan the workload took {span}, apart from imports, in {runs}."
+        )
+    if share := scan.dispatch:
+        sentences.append(
+            f"Handlers add {duration(share.seconds)} to the same calls on plain tensors "
+            f"({_percent(share.low)} to {_percent(share.high)} of a run)."
+        )
+        if share.not_timed:
+            sentences.append(
+                f"That leaves out {some(list(share.not_timed))}, which were not timed."
+            )
+    elif scan.sites:
+        sentences.append("The share of time that goes to dispatch could not be estimated.")
     caveat = "Each estimate is for one fix alone on this machine, so do not add them up."
-    if not (times := scan.unscanned_s):
-        return caveat
-    span = " to ".join(map(duration, sorted({min(times), max(times)})))
-    return f"Without the scan the workload took {span}, in {count(len(times), 'run')}. {caveat}"
+    return " ".join(sentences + [caveat] * bool(scan.patterns))
 
 
 def _pattern(pattern: Pattern, benchmarked: bool) -> Iterator[Block]:

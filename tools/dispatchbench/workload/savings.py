@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from statistics import median
+from typing import Any
 
 from ..stats.statistics import middle_mean
-from .model import Estimate
+from .model import DispatchShare, Estimate
 
 
 def estimate(saved_ns: Sequence[float], workload_s: Sequence[float]) -> Estimate:
@@ -15,3 +16,20 @@ def estimate(saved_ns: Sequence[float], workload_s: Sequence[float]) -> Estimate
     ends = [total / (total - saving) for total in workload_s for saving in (low, high)]
     middle = median(workload_s)
     return Estimate(saved, low, high, middle / (middle - saved), min(ends), max(ends))
+
+
+def dispatch_share(
+    costs: Sequence[dict[str, Any]], workload_s: Sequence[float]
+) -> DispatchShare | None:
+    """Add up the handlers' costs. The range covers every run at both extreme costs."""
+    batches = [cost["added_ns"] for cost in costs if cost["added_ns"]]
+    if not (batches and workload_s):
+        return None
+    seconds, low, high = (
+        max(sum(each(b) for b in batches), 0) / 1e9 for each in (middle_mean, min, max)
+    )
+    shares = seconds / median(workload_s), low / max(workload_s), high / min(workload_s)
+    share, low, high = (min(each, 1.0) for each in shares)
+    return DispatchShare(
+        seconds, share, low, high, [c["handler"] for c in costs if not c["added_ns"]]
+    )

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..base.errors import CaseError, InputError
 from ..base.text import code
-from ..workers.launcher import CHILD_DIR
+from ..workers.launcher import CHILD_DIR, Launcher
 from ..workers.worker import describe_exit
 
 _STDERR = 2
@@ -35,16 +35,21 @@ class Outcome:
     """The probe's findings, or empty if the script was only timed."""
     still_running: int | None = None
     """The script's process id, if it has finished but has not exited."""
+    imports_s: float = 0.0
+    """The part of ``seconds`` that went to imports. A scanned run does not measure it."""
 
 
 @dataclass(frozen=True)
 class Script:
     python: Path
     command: Sequence[str]
+    launcher: Launcher | None = None
+    """Makes the script import its packages from a commit or from `WORKTREE`."""
 
-    def scan(self, benchmark: bool, torch_patterns: bool) -> Outcome:
+    def scan(self, benchmark: bool, torch_patterns: bool, share: bool = False) -> Outcome:
         """Run the script under the scan, with all its output sent to stderr."""
         options = {"scan": True, "benchmark": benchmark, "torch_patterns": torch_patterns}
+        options["share"] = share
         if os.isatty(_STDERR):
             return self._run(options, stdout=_STDERR)
         with _relayed_to_stderr() as (file, relay):
@@ -60,8 +65,11 @@ class Script:
     ) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="dispatchbench-") as folder:
             output = Path(folder, "outcome.json")
-            plan = json.dumps({**options, "output": str(output)})
-            command = [str(self.python), str(CHILD_DIR / "scan_script.py"), plan, *self.command]
+            plan = json.dumps({**options, "output": str(output), "launched": bool(self.launcher)})
+            script = [str(CHILD_DIR / "scan_script.py"), plan, *self.command]
+            command = (
+                self.launcher.command(script) if self.launcher else [str(self.python), *script]
+            )
             try:
                 process = subprocess.Popen(command, **streams)
             except OSError as error:

@@ -1,6 +1,7 @@
 """The slow form and the fixed form of a sampled call, for each pattern."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -46,6 +47,20 @@ class Forms:
 def plain(call: Call, kind: type | None = None) -> Bound:
     arguments, keywords = build(call.operands, kind)
     return call.function, arguments, keywords
+
+
+class _OwnHandler(Forms):
+    times_backward = False
+
+    def substitute(self, call: Call) -> Call:
+        raise ValueError("a type with its own handler has no substitute")
+
+    def bind(self, call: Call, slow: bool) -> Bound:
+        return (call.function, *call.kept) if slow and call.kept else plain(call)
+
+
+def own_handler_forms() -> Forms:
+    return _OwnHandler(Match(patterns.OWN_HANDLER, None, Counter()), Sample())
 
 
 class _Mode(Forms):
@@ -131,6 +146,7 @@ def forms_of(match: Match, sample: Sample) -> Forms:
     kinds = {
         patterns.INHERITED: Forms,
         patterns.MODE: _Mode,
+        patterns.OWN_HANDLER: _OwnHandler,
         patterns.METADATA_READS: _ModeMetadata if is_mode else _Metadata,
         patterns.PYTREE_CALLS: _Pytree,
     }

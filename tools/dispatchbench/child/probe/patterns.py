@@ -13,6 +13,8 @@ INHERITED = "inherited-hook"
 MODE = "mode-left-on"
 METADATA_READS = "repeated-metadata"
 PYTREE_CALLS = "pytree-in-dispatch"
+OWN_HANDLER = "own-handler"
+"""This is no pattern. It stands for timing a type that defines its own handler."""
 DEVICE_MODE = "torch.utils._device.DeviceContext"
 
 # At 1 to 20 us each, fewer calls than this cost too little to report.
@@ -44,18 +46,20 @@ def match(
     calls: Mapping[Site, int], pytree_calls: Mapping[Site, int], modes_on: Container[str]
 ) -> Iterator[Match]:
     """Yield the patterns found. ``modes_on`` names the modes still on when the workload ended."""
-    for handler, sites in _by_handler(calls).items():
+    for handler, sites in by_handler(calls).items():
         if handler.inherited and _spreads(sites):
-            yield Match(INHERITED, handler, _lines(sites))
+            yield Match(INHERITED, handler, lines_of(sites))
         if handler.is_mode and _is_left_on(handler, sites, modes_on):
-            yield Match(MODE, handler, _lines(sites))
+            yield Match(MODE, handler, lines_of(sites))
         if handler.hook == FUNCTION:
-            reads = _lines({s: n for s, n in sites.items() if s.direct and s.operation in METADATA})
+            reads = lines_of(
+                {s: n for s, n in sites.items() if s.direct and s.operation in METADATA}
+            )
             if hot := Counter({line: count for line, count in reads.items() if count >= _HOT}):
                 yield Match(METADATA_READS, handler, hot)
-    for handler, sites in _by_handler(pytree_calls).items():
+    for handler, sites in by_handler(pytree_calls).items():
         if sites.total() >= _HOT:
-            yield Match(PYTREE_CALLS, handler, _lines(sites))
+            yield Match(PYTREE_CALLS, handler, lines_of(sites))
 
 
 def _spreads(sites: Counter[Site]) -> bool:
@@ -72,14 +76,14 @@ def _is_left_on(handler: Handler, sites: Counter[Site], modes_on: Container[str]
     return is_device and sum(n for site, n in sites.items() if computes(site.operation)) >= _HOT
 
 
-def _by_handler(counts: Mapping[Site, int]) -> dict[Handler, Counter[Site]]:
+def by_handler(counts: Mapping[Site, int]) -> dict[Handler, Counter[Site]]:
     groups: dict[Handler, Counter[Site]] = defaultdict(Counter)
     for site, count in counts.items():
         groups[site.handler][site] = count
     return groups
 
 
-def _lines(sites: Mapping[Site, int]) -> Counter[tuple[str, int]]:
+def lines_of(sites: Mapping[Site, int]) -> Counter[tuple[str, int]]:
     lines = Counter[tuple[str, int]]()
     for site, count in sites.items():
         lines[site.file, site.line] += count

@@ -14,10 +14,13 @@ from .samples import Samples
 from .tracer import Tracer
 from .windows import Windows
 
+_INTERRUPTED = "it was interrupted"
+
 
 class Probe:
-    def __init__(self, benchmark: bool, with_torch_patterns: bool) -> None:
-        self._samples = Samples() if benchmark else None
+    def __init__(self, benchmark: bool, with_torch_patterns: bool, share: bool = False) -> None:
+        """With ``share``, a benchmark also times every handler, for the share of dispatch."""
+        self._samples, self._share = Samples(share) if benchmark else None, share
         self._windows = Windows(with_torch_patterns)
         self._tracer = Tracer(self._samples, self._windows)
         self._complete = True
@@ -37,6 +40,7 @@ class Probe:
         calls = census.handler_calls()
         matches: list[Match] = []
         problems: list[str] = []
+        costs: list[dict[str, Any]] = []
         on_cuda = False
         # torch is missing from `sys.modules` if the workload did not import it successfully.
         if torch:
@@ -48,6 +52,11 @@ class Probe:
                 matches += patterns.match(calls, census.pytree_calls(), on)
                 if samples:
                     self._replay(samples, matches, log)
+                if samples and self._share and not any(m.failure == _INTERRUPTED for m in matches):
+                    from .handler_costs import estimate
+
+                    with contextlib.suppress(KeyboardInterrupt):
+                        costs = estimate(calls, samples, matches, census.ran_backward, log)
                 if recordings := self._windows.recordings:
                     matches += torch_patterns.match(recordings, bool(samples), problems)
         dispatches = any(site.handler.hook == DISPATCH for site in calls)
@@ -58,6 +67,7 @@ class Probe:
                 for site, count in calls.items()
             ],
             "matches": [match.to_json() for match in matches],
+            "handler_costs": costs,
             "benchmarked": bool(samples),
             "whole": self._complete,
             "on_cuda": on_cuda,
@@ -79,7 +89,7 @@ class Probe:
                 match.failure = f"{type(error).__name__}: {error}"
             except KeyboardInterrupt:
                 # The counts took a full run of the workload, so keep them.
-                match.failure = "it was interrupted"
+                match.failure = _INTERRUPTED
                 return
 
 

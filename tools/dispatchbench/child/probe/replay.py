@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import torch
 
-from .forms import Bound, Forms, forms_of, plain
+from .forms import Bound, Forms, forms_of, own_handler_forms, plain
 from .patterns import Match
 from .samples import Call, Sample
 
@@ -50,6 +50,13 @@ def benchmark(match: Match, sample: Sample, ran_backward: bool) -> None:
         batches = [_batch(forms, runs, backward) for _ in range(_BATCHES)]
     match.saved_ns = [saved * match.lines.total() / len(timed) for saved in batches]
     match.stand_in_share = sum(step.is_substitute for step in timed) / len(timed)
+
+
+def can_replay(specimen: Call) -> bool:
+    with torch.random.fork_rng(()), torch.enable_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        harmless = _HARMLESS.fullmatch(specimen.site.operation)
+        return bool(harmless) and _works(own_handler_forms(), _Step(specimen, True), False)
 
 
 def _step(forms: Forms, call: Call, backward: bool) -> _Step | None:

@@ -1,9 +1,10 @@
 """Keeping a bounded sample of a workload's calls, to replay them afterwards."""
 
 import random
+import re
 import sys
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any
 
@@ -14,6 +15,8 @@ from .sites import Handler, Site
 
 # Calls are sampled in consecutive runs, because one call's cache effects change the next's cost.
 _RUNS, _RUN_CALLS = 16, 48
+_MOST_SPECIMENS = 16
+_WRITES = re.compile(r".*([^_]_|=|__(setitem|i\w\w+)__)|aten\.\w+_\..*|.*\.\w*out")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Call:
     """The outlines of the args and kwargs, or None if they cannot be rebuilt."""
     grad_enabled: bool
     is_pytree: bool = False
+    kept: tuple[Any, Any] | None = None
+    """The real args and kwargs. Only a specimen has them."""
 
 
 @dataclass
@@ -35,6 +40,8 @@ class Sample:
     """The class, or the mode itself."""
     inspected: Any = None
     """A real operand whose metadata was read. A rebuilt one might not work with its type's hook."""
+    specimens: dict[str, Call] = field(default_factory=dict)
+    """For a type with its own handler, a small call of each operation that changes no operand."""
     _calls: int = 0
     _current: list[Call] | None = None
 
@@ -50,7 +57,8 @@ class Sample:
 
 
 class Samples:
-    def __init__(self) -> None:
+    def __init__(self, keep_specimens: bool = False) -> None:
+        self._keep_specimens = keep_specimens
         self.by_handler: dict[Handler, Sample] = defaultdict(Sample)
         # A separate generator leaves the workload's random state untouched.
         self._rng = random.Random()
@@ -61,12 +69,30 @@ class Samples:
             sample.inspected = next(iter(handler_arguments(frame)[2]), None)
         if (run := sample.wants(self._rng)) is not None:
             sample.owner, function, *operands = handler_arguments(frame)
-            run.append(_call(site, function, Outliner(sample.owner), operands))
+            run.append(call := _call(site, function, Outliner(sample.owner), operands))
+            if self._keep_specimens and _is_specimen(call, sample):
+                kept = tuple(operands[0]), dict(operands[1] or {})
+                sample.specimens[site.operation] = replace(call, kept=kept)
 
     def pytree_call(self, site: Site, frame: FrameType) -> None:
         if (run := self.by_handler[site.handler].wants(self._rng)) is not None:
             function = frame.f_globals.get(site.operation)
             run.append(_call(site, function, Outliner(None, True), [positional(frame), {}]))
+
+
+def _is_specimen(call: Call, sample: Sample) -> bool:
+    handler, operation = call.site.handler, call.site.operation
+    if (
+        handler.is_mode
+        or handler.inherited
+        or call.operands is None
+        or operation in sample.specimens
+    ):
+        return False
+    writes = _WRITES.fullmatch(operation) or any(
+        map((call.operands[1] or {}).get, ("out", "inplace"))
+    )
+    return not writes and len(sample.specimens) < _MOST_SPECIMENS
 
 
 def _call(site: Site, function: Any, outliner: Outliner, operands: list[Any]) -> Call:

@@ -1,0 +1,155 @@
+"""A library with no cases file and no flags."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.packages import library_in
+from validation.torch_repo import commit, git, write
+from validation.workspace import PROJECT, Workspace
+
+from ..checkouts import library, snapshot
+
+TYPES = {
+    "zoo/__init__.py": "import torch\nfrom .plain import Plain\n",
+    "zoo/plain.py": "import torch\nclass Plain(torch.Tensor):\n    pass\n",
+    "zoo/script.py": "import os\nos.abort()\nclass Unrelated:\n    pass\n",
+    "zoo/optional.py": "import torch, not_installed\nclass Optional(torch.Tensor):\n    pass\n",
+    "zoo/deep/kinds.py": """\
+import os
+import torch
+
+class Duck:
+    def __init__(self, data, unit: str):
+        self.data = data
+
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        if func is not torch.add or kwargs:
+            return NotImplemented
+        return cls(func(*(each.data for each in args)), "m")
+
+class Weight(Duck):
+    def __init__(self, data, scale, secret):
+        assert secret == 42
+
+    @classmethod
+    def from_float(cls, weight):
+        assert weight.dim() == 2
+        made = cls(weight, 1.0, 42)
+        made.data = weight
+        return made
+
+class Locked(Duck):
+    def __init__(self, data):
+        raise PermissionError("needs a license")
+
+class Crashing(Duck):
+    def __init__(self, data):
+        os.abort()
+
+class Mode(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        return func(*args, **(kwargs or {}))
+""",
+}
+
+
+def repository(folder, files):
+    for name, text in files.items():
+        write(folder / name, text)
+    git(folder, "init", "-q", "-b", "main")
+    commit(folder, "base")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("files", "package"),
+    [
+        ({"src/lib/__init__.py": "", "src/lib/a.py": "if 1:\n    from torch import nn"}, "lib"),
+        ({"lib/__init__.py": "import torch", "tests/__init__.py": "import torch"}, "lib"),
+        (
+            {
+                "a/__init__.py": "import torch",
+                "b/__init__.py": "import torch",
+                "b/c.py": "import torch",
+            },
+            "b",
+        ),
+        ({"lib/__init__.py": "import torchvision"}, None),
+        ({"torch/__init__.py": "import torch", "functorch/__init__.py": "import torch"}, None),
+    ],
+)
+def test_the_library_is_the_package_that_uses_torch_most(tmp_path, files, package):
+    assert library_in(Checkout(repository(tmp_path / "repo", files))) == package
+
+
+def test_our_own_checkout_is_not_taken_for_a_library():
+    assert library_in(Checkout(PROJECT)) is None
+
+
+@pytest.mark.slow
+def test_init_reports_each_type_and_writes_a_file_with_the_same_cases(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(repository(tmp_path / "repo", TYPES))
+
+    def ids():
+        status, out, err = cli("list", "--target=main", "--device=cpu", "--format=json")
+        assert status == 0, err
+        return {case["id"] for case in json.loads(out)["cases"] if "/tensor/" not in case["id"]}
+
+    found = ids()
+    assert {"add/Plain/cpu", "construct/Plain/cpu", "enter/Mode/cpu"} <= found
+    assert "construct_Weight/Weight/cpu" in found
+    assert {i for i in found if "/Duck/" in i} == {"add/Duck/cpu", "construct_Duck/Duck/cpu"}
+    status, out, _ = cli("init", "--write-cases", "cases.py")
+    assert status == 0
+    for reason in ("needs a license", "crashed", "needs the module not_installed"):
+        assert reason in out
+    assert json.loads(Path("asv.conf.json").read_text())["dispatchbench"] == {"cases": "cases.py"}
+    assert ids() == found
+    assert cli("run", "--target=main", "--quick", "-b", "/(Duck|Weight)/cpu")[0] == 0
+    before = snapshot(tmp_path / "repo")
+    status, _, err = cli("init", "--write-cases", "cases.py")
+    assert (status, "already exists" in err, snapshot(tmp_path / "repo")) == (2, True, before)
+
+
+@pytest.mark.slow
+def test_a_type_that_the_head_breaks_fails_and_those_not_made_are_listed(
+    cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(repo := repository(tmp_path / "repo", TYPES))
+    kinds = repo / "zoo/deep/kinds.py"
+    kinds.write_text(kinds.read_text().replace("not torch.add", "not torch.mul"))
+    status, out, _ = cli("compare", "main...WORKTREE", "-b", "^add/Duck/cpu")
+    top = out.partition("<details>")[0]
+    assert (status, "1 failed" in top, "on head: TypeError" in top) == (3, True, True)
+    assert "3 types of `zoo` could not be constructed" in top
+    assert "needs a license" in top
+
+
+@pytest.mark.slow
+def test_a_missing_dependency_is_named(cli, tmp_path, monkeypatch):
+    files = {"lib/__init__.py": "import torch, absent_helper.part"}
+    monkeypatch.chdir(repository(tmp_path / "repo", files))
+    status, _, err = cli("compare", "main...WORKTREE")
+    assert (status, "needs the module `absent_helper`" in err) == (2, True)
+
+
+@pytest.mark.slow
+def test_naming_the_package_keeps_torch_s_default_cases(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(library(tmp_path / "lib"))
+    found, named = (cli("list", "--target=main", *flag)[1] for flag in ([], ["--package=meters"]))
+    assert ("add/Meters/cpu" in found, "add/subclass/cpu" in found) == (True, False)
+    assert ("add/Meters/cpu" in named, "add/subclass/cpu" in named) == (True, True)
+
+
+@pytest.mark.slow
+def test_asv_needs_only_init(tmp_path, cache):
+    repo, user = library(tmp_path / "lib"), Workspace(tmp_path / "home", None, cache)
+    assert "meters.Meters(plain)" in user.run("dispatchbench", "init", cwd=repo).stdout
+    done = user.run("asv", "continuous", "main", "WORKTREE", "-b", "^add/Meters/cpu", cwd=repo)
+    assert (done.returncode, "| `add/Meters/cpu` | slower |" in done.stdout) == (1, True)
+    again = user.run("dispatchbench", "report", "main", "WORKTREE", cwd=repo)
+    assert "| `add/Meters/cpu` | slower |" in again.stdout
