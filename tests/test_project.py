@@ -79,6 +79,9 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
         # A quick run never fails on a timing, even this one.
         "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 0, CASE),
         "dispatchbench report main...WORKTREE --profile": ([], 0, "too few pairs"),
+        "dispatchbench compare main...WORKTREE --stmt 'torch.ones(2)'": (["--max-time=1"], 0, "ones"),
+        # tests/bisection/ searches for real. Here, `main` has only one commit.
+        "dispatchbench bisect 'main~8' main -b add/subclass/cpu": ([], 2, ""),
         # The stand-in has never been built. tests/targets/ keeps real builds.
         "dispatchbench snapshot": (["--list"], 0, "no snapshots"),
         "dispatchbench compare main...WORKTREE": (["-b", CASE, "--max-time=1"], 0, CASE),
@@ -94,7 +97,7 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
     ours = [words for words in commands(README) if words[0] in ("asv", "dispatchbench")]
     assert list(dict.fromkeys(map(shlex.join, ours))) == list(expected)
     for command, (flags, status, words) in expected.items():
-        typed = [script if word == script.name else word for word in command.split()]
+        typed = [script if word == script.name else word for word in shlex.split(command)]
         done = workspace.run(*typed, *flags, cwd=repo)
         assert (done.returncode, words in done.stdout) == (status, True), done
     after = snapshot(repo)
