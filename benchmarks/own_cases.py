@@ -14,6 +14,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -41,7 +42,8 @@ def all_cases() -> dict[str, Case]:
     """Return the built-in cases, followed by the library's and the statements."""
     file, given = os.environ.get("DISPATCHBENCH_CASES"), _given()
     library = [*_with_file(file)] if file else []
-    library += library_cases(given.get("types", ()))
+    if types_file := given.get("types_file"):
+        library += library_cases(json.loads(Path(types_file).read_bytes()))
     statements = _statements()
     if not (library or statements):
         return catalog.CASES

@@ -17,6 +17,7 @@ from .statements import StatementCase, locating_errors
 _AGING_CALLS, _AGING_S = 20_000, 0.15
 # A slower statement cannot be repeated often enough here. Its variables' sizes must suffice.
 _SLOWEST_AGED_NS = 5_000_000
+_SETTLING_CALLS, _SLOWEST_SETTLED_NS = 3, 200_000_000
 _WARM_UP_CALLS, _SAMPLES, _SAMPLE_NS, _CLOCK_NS = 20, 5, 20_000, 50
 # The reference workload follows the speed of a numerical kernel only to a factor of about 1.4.
 _RATIO_IF_RESIZED, _RATIO = 1.5, 2.5
@@ -29,6 +30,9 @@ def try_out(case: StatementCase, loop: Loop, timeout_s: float) -> dict[str, Any]
         loop.elapsed_ns(1)
     with locating_errors(case), killed_after(timeout_s):
         sizes, call_ns, growth = _sizes(names), loop.elapsed_ns(1), None
+        # TorchScript and other compilers optimize at one of the first few calls.
+        for _ in range(_SETTLING_CALLS if call_ns < _SLOWEST_SETTLED_NS else 1):
+            call_ns = min(call_ns, loop.elapsed_ns(1))
         if call_ns < _SLOWEST_AGED_NS:
             call_ns, growth = _age(loop)
     resized = [name for name, size in _sizes(names).items() if sizes.get(name, size) != size]

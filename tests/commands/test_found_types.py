@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from dispatchbench.targets.found_types import FoundType, constructed_differently
 from dispatchbench.targets.git import Checkout
 from dispatchbench.targets.packages import library_in
+from dispatchbench.targets.resolve import Resolver
 from validation.torch_repo import commit, git, write
 from validation.workspace import PROJECT, Workspace
 
@@ -90,6 +92,18 @@ def test_our_own_checkout_is_not_taken_for_a_library():
     assert library_in(Checkout(PROJECT)) is None
 
 
+def test_a_bare_repository_is_taken_for_pytorch(tmp_path):
+    source = repository(tmp_path / "repo", {"torch/__init__.py": ""})
+    git(source, "clone", "-q", "--bare", ".", "../bare.git")
+    assert Resolver.open(tmp_path / "bare.git", None, tmp_path, find_library=True).package == "torch"
+
+
+def test_a_type_that_the_sides_construct_differently_is_not_compared():
+    old, new = ([FoundType("lib", "T", "T", constructor=f"T.{way}(plain)")] for way in "ab")
+    assert "T.a(plain) and T.b(plain)" in constructed_differently("add/T/cpu", old, new)
+    assert constructed_differently("add/T/cpu", old, old) is None
+
+
 @pytest.mark.slow
 def test_init_reports_each_type_and_writes_a_file_with_the_same_cases(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(repository(tmp_path / "repo", TYPES))
@@ -153,3 +167,11 @@ def test_asv_needs_only_init(tmp_path, cache):
     assert (done.returncode, "| `add/Meters/cpu` | slower |" in done.stdout) == (1, True)
     again = user.run("dispatchbench", "report", "main", "WORKTREE", cwd=repo)
     assert "| `add/Meters/cpu` | slower |" in again.stdout
+
+    source, anchor = repo / "src/meters/__init__.py", "        for _ in range(5000): pass"
+    source.write_text(source.read_text().replace(anchor, "        assert func is not torch.cat"))
+    flags = ["--quick", "-b", "^(cat|dim)/Meters/cpu"]
+    assert user.run("asv", "continuous", "main", "WORKTREE", *flags, cwd=repo).returncode == 2
+    assert user.run("dispatchbench", "report", "main", "WORKTREE", cwd=repo).returncode == 3
+    done = user.run("asv", "run", "WORKTREE", *flags[:2], "^dim/Meters/cpu", cwd=repo)
+    assert (done.returncode, "failed" in done.stdout) == (0, False), done.stdout

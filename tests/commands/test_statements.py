@@ -81,7 +81,7 @@ def test_a_statement_that_hangs_names_the_limit(cli, pytorch):
 
 @pytest.mark.slow
 def test_run_compares_each_spelling_with_the_first(cli):
-    sums = [f"--stmt=sum(range({size}))" for size in (500, 5000, 5)]
+    sums = [f"--stmt=sum(range({size}))" for size in (500, 50_000, 5)]
     status, out, _ = cli("run", *sums, "--format=json", "--quick")
     more, fewer = json.loads(out)["cases"]
     assert (status, more["verdict"], fewer["verdict"]) == (0, "slower", "faster")
@@ -120,5 +120,8 @@ def test_asv_takes_statements_from_its_configuration(tmp_path, cache):
     assert (done.returncode, "| `x + x` | slower |" in done.stdout) == (1, True), done.stdout
     again = user.run("dispatchbench", "report", "main", "WORKTREE", cwd=repo)
     assert "| `x + x` | slower |" in again.stdout
-    done = user.run("asv", "run", "--quick", "main^!", cwd=repo)
-    assert (done.returncode, "failed" in done.stdout) == (0, False), done.stdout
+    user.environ["PYTHONPATH"] = str(repo / "src")
+    for target in (["main^!"], ["--python=same"]):
+        done = user.run("asv", "run", "--quick", *target, cwd=repo)
+        assert (done.returncode, "/stmt/cpu" in done.stdout) == (0, True), done.stdout
+        assert "failed" not in done.stdout

@@ -29,6 +29,7 @@ def test_the_share_adds_the_handlers_up_and_names_those_not_timed():
     assert (share.share, share.low, share.high) == pytest.approx((0.2, 0.1, 0.4))
     assert share.not_timed == ["c"]
     assert dispatch_share([{"handler": "c", "added_ns": None}], [1]) is None
+    assert dispatch_share([{"handler": "ran during an import", "added_ns": [1e9]}], [0.01]) is None
 
 
 @pytest.mark.slow
@@ -47,7 +48,8 @@ def test_a_target_supplies_the_package_even_in_its_own_checkout(cli, tmp_path, m
     monkeypatch.chdir(repo := library(tmp_path / "lib", "flat"))
     (repo / "helper.py").write_text("import inspect, meters")
     script = "from helper import *\nassert 'range(5000)' in inspect.getsource(meters)"
-    (repo / "train.py").write_text(script)
+    child = "subprocess.run([sys.executable, '-c', 'import meters'], cwd='/', check=True)"
+    (repo / "train.py").write_text(f"import subprocess, sys\n{child}\n{script}")
     assert [cli("scan", "--target", name, "train.py")[0] for name in ("WORKTREE", "main")] == [0, 3]
     status, _, err = cli("scan", "--target", "gone", "train.py")
     assert (status, "`gone`" in err) == (2, True)

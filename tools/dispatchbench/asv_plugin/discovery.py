@@ -1,5 +1,7 @@
 """Choosing the benchmarks for an asv command, and checking its input before any timing."""
 
+import json
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -36,14 +38,20 @@ def discover(
         if any(isinstance(env, OverlayEnvironment) for env in environments):
             commit_hashes = commit_hashes or [repo.get_hash_from_name(conf.branches[0])]
             sides = _prepare(invocation, commit_hashes)
+        if not sides:
+            # An environment of asv's own does not start through our launcher.
+            own_cases = invocation.installed_side().launcher.own_cases
+            os.environ["DISPATCHBENCH_OWN_CASES"] = json.dumps(own_cases)
+        cases = (sides[0] if sides else invocation.installed_side()).cases
+        searches = [commit_hashes]
         # If the head breaks the cases file or a type, the base says which cases there are.
-        own = [{case.id for case in s.cases.values() if case.needs_cases_file} for s in sides]
-        usable = [s for s, ids in zip(sides, own, strict=True) if ids or not any(own)]
-        if len(usable) < len(sides):
-            commit_hashes = [side.provenance.id for side in usable]
-        found = list(original(conf, repo, environments, commit_hashes, check=check).values())
-        cases = (usable[0] if usable else invocation.installed_side()).cases
-        cases = engine.all_cases(sides[1], sides[0]) if invocation.pair and sides else cases
+        if len(sides) == 2 and sides[1].cases.keys() - cases.keys():
+            cases = engine.all_cases(sides[1], sides[0])
+            searches = [[side.provenance.id] for side in reversed(sides) if not side.cases_error]
+        merged = {}
+        for hashes in searches:
+            merged.update(original(conf, repo, environments, hashes, check=check))
+        found = list(merged.values())
         ids, others = _choose(invocation.choice, cases, lambda r: Benchmarks(conf, found, regex=r))
         invocation.discovered = found, ids, others
         selected = Benchmarks(conf, found, regex=[*others, "^$"])

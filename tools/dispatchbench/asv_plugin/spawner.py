@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 from asv import util
@@ -34,14 +35,19 @@ class _WorkerSpawner(Spawner):
     ) -> None:
         super().__init__(env, folder)
         self._launcher = replace(side.launcher, variables=env.env_vars)
-        self._cases, self._start_fallback = side.cases, start_fallback
+        self._side, self._cases, self._start_fallback = side, side.cases, start_fallback
         self._pool = WorkerPool({c.id: c.process for c in side.cases.values()}, self._start)
 
     def run(
         self, name: str, params_str: str, profile_path: str, result_file_name: str, **more: Any
     ) -> Any:
         """Return the benchmark's output and its exit status."""
-        if (case := case_of(name)) is None or case not in self._cases:
+        case = case_of(name)
+        if case and case not in self._cases and self._side.provenance.types is not None:
+            # This commit is older than the type, or than its support for the call.
+            Path(result_file_name).write_text("NaN", encoding="ascii")
+            return f"\ndispatchbench: {json.dumps({'skipped': self._side.why_missing(case)})}", 0
+        if case is None or case not in self._cases:
             return self._fallback.run(name, params_str, profile_path, result_file_name, **more)
         arguments = [self.benchmark_dir, name, params_str, profile_path, result_file_name]
 

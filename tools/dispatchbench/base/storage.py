@@ -5,6 +5,7 @@ import fcntl
 import importlib.util
 import os
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -74,7 +75,7 @@ def replacing(path: Path, overwrite: bool = True) -> Iterator[Path]:
     """Yield a temporary file to write, and then atomically replace ``path`` with it."""
     check_writable(path, room_bytes=0)
     final = path.resolve()
-    partial = final.with_name(f".{final.name}.{os.getpid()}.partial")
+    partial = final.with_name(f".{final.name}.{os.getpid()}-{threading.get_ident()}.partial")
     try:
         if _is_stream(path):
             yield path

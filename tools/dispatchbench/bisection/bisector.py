@@ -12,7 +12,7 @@ from ..comparison import engine
 from ..comparison.model import CaseChange, Comparison
 from ..instruments.protocol import Instrument, Options
 from ..instruments.timing.instrument import Settings, Timing
-from ..instruments.timing.rule import final_interval
+from ..instruments.timing.rule import UNEVEN, final_interval
 from ..instruments.timing.trials import Estimate
 from ..render.progress import progress, watching
 from ..targets.installation import build_id
@@ -83,7 +83,7 @@ class Bisector:
                 return self._without_a_move(ends)
             # A change that is large and well bounded needs the fewest pairs at each step.
             case = max(moved, key=lambda c: min(abs(c.low or 0), abs(c.high or 0)) / (c.base or 1))
-            record = Journal(case.id, ends.label(case.id), _level(case))
+            record = Journal(case.id, ends.label(case.id), _level(case), case.reason == UNEVEN)
             record.save(self._file)
             notices += [_chosen(record, len(moved))] * (len(moved) > 1)
         progress(f"Looking for the {record.total.share:+.1%} change in {code(record.label)}")
@@ -101,6 +101,8 @@ class Bisector:
         (case,) = check.cases
         confirmed = case.verdict == ("slower" if record.total.share > 0 else "faster")
         span = (search.before, search.after) if confirmed else search.surely
+        if not confirmed and case.verdict != "inconclusive" and span == (search.before, search.after):
+            span = 0, len(self._commits) - 1  # The check contradicts the steps, so none is trusted.
         notices += self._doubts(record, case, confirmed, span)
         notices += (notice for notice in check.notices if notice.level == "warning")
         return replace(self._result(record, span, notices), comparison=check, confirmed=confirmed)
@@ -124,7 +126,7 @@ class Bisector:
             try:
                 self._resolver.check_comparable(good, target)
                 sides = sized_alike(baseline, self._preparer.side(target))
-                level = record.levels[target.id] = self._measure(sides, record.case, threshold)
+                level = record.levels[target.id] = self._measure(sides, record, threshold)
                 progress(f"{code(target.name)} is at {level.share:+.1%}")
             except (InputError, CaseError) as error:
                 record.skipped[target.id] = str(error)
@@ -132,9 +134,9 @@ class Bisector:
             record.save(self._file)
         return record.levels.get(target.id)
 
-    def _measure(self, sides: tuple[Side, Side], case: str, threshold: float) -> Level:
+    def _measure(self, sides: tuple[Side, Side], record: Journal, threshold: float) -> Level:
         def measured_by(instrument: Instrument) -> CaseChange:
-            comparison = engine.compare_prepared(*sides, [case], instrument, lambda *_: None)
+            comparison = engine.compare_prepared(*sides, [record.case], instrument, lambda *_: None)
             if comparison.partial:
                 raise KeyboardInterrupt
             if (change := comparison.cases[0]).base is None:
@@ -148,7 +150,8 @@ class Bisector:
             settings = Settings.from_options(replace(self._options, count=False, seed=None))
             timing = Timing(replace(settings, pairs=max(_FEWEST_PAIRS, len(pairs))))
             measured_by(timing)
-            pairs += (trial.estimate for trial in timing.trials)
+            new = (trial.estimate for trial in timing.trials)
+            pairs += map(_by_totals, new) if record.by_totals else new
             interval, base_ns = final_interval(pairs), median(pair.base_ns for pair in pairs)
             share = median(pair.typical for pair in pairs)
             level = Level(share, interval.low / base_ns, interval.high / base_ns)
@@ -211,6 +214,10 @@ def _level(case: CaseChange) -> Level:
     assert case.base is not None
     low, high = (case.share if end is None else end / case.base for end in (case.low, case.high))
     return Level(case.share, low, high)
+
+
+def _by_totals(pair: Estimate) -> Estimate:
+    return replace(pair, typical=pair.mean, typical_variance=pair.mean_variance)
 
 
 def _chosen(record: Journal, moved: int) -> Notice:

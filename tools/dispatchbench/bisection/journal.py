@@ -19,6 +19,8 @@ class Journal:
     label: str
     """The statement's text, or else the case's id."""
     total: Level
+    by_totals: bool = False
+    """Whether only some calls pay the change, so that the typical call does not show it."""
     levels: dict[str, Level] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each of these commits cannot be measured."""

@@ -125,8 +125,10 @@ def main() -> None:
     # A lost terminal sends this to the script too. The controlling process interrupts it instead.
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, partial(_hang_up, os.getpid()))
-    if options["launched"]:
-        sys.path.insert(0, _HERE)  # `launch.py` has removed it.
+    if options["path"]:
+        # `launch.py` has removed both of these. The script's children get the target through one.
+        os.environ["PYTHONPATH"] = options["path"]
+        sys.path[:0] = _HERE, options["path"].split(os.pathsep)[0]
     if os.path.realpath(sys.path[0]) == _HERE:
         sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
     run.run(sys.argv[0])

@@ -26,5 +26,6 @@ def execute(args: Namespace) -> Exit:
         for c in cases
     ]
     table = Table(("case", "call", ""), "<<<", rows, header_in_text=False)
-    flags.show(args.format, [table], {"warnings": [], "cases": list(map(asdict, cases))})
+    fields = [{k: v for k, v in asdict(case).items() if k != "faster_side"} for case in cases]
+    flags.show(args.format, [table], {"warnings": [], "cases": fields})
     return Exit.OK

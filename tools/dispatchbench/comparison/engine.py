@@ -15,6 +15,7 @@ from ..instruments.results import CaseChange
 from ..render.progress import progress
 from ..targets import statements
 from ..targets.changed_code import ChangedCode, changed_code
+from ..targets.found_types import constructed_differently
 from ..targets.provenance import Provenance, build_command, pair_notices
 from ..targets.resolve import Target
 from ..targets.selection import Choice
@@ -116,6 +117,8 @@ def untimed(
             reasons[name] = reason
     if list(reasons) == ["head"]:
         return CaseChange(case, "failed", reason=by_side(reasons))
+    if not reasons and (cause := constructed_differently(case, base.provenance.types, head.provenance.types)):
+        return CaseChange(case, "skipped", reason=cause)
     if reasons and case not in head.cases:
         reasons["head"] = reasons["base"]
     return CaseChange(case, "skipped", reason=by_side(reasons)) if reasons else None

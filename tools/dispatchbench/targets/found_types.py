@@ -38,6 +38,13 @@ def why_missing(case_id: str, types: Sequence[FoundType]) -> str:
     return f"there is no type {operand}"
 
 
+def constructed_differently(case_id: str, *sides: Sequence[FoundType] | None) -> str | None:
+    """Say so if the sides' operands may not be the same kind of object."""
+    operand = CaseId.parse(case_id).operand
+    ways = [found.constructor for types in sides for found in types or () if found.id == operand]
+    return f"the sides construct it differently: {' and '.join(ways)}" if len({*ways}) > 1 else None
+
+
 def cases_file(package: str, types: Sequence[FoundType]) -> str:
     usable = [found for found in types if not found.error]
     sources = "".join(found.operand for found in usable)

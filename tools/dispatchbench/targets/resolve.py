@@ -113,7 +113,9 @@ class Resolver:
         checkout = library = None
         if repo is not None:
             checkout = Checkout.open(_absolute_path(repo, typed_in))
-            library = library_in(checkout) if find_library else None
+            # A bare repository has no working files to search.
+            with contextlib.suppress(InputError):
+                library = library_in(checkout) if find_library else None
         elif root and any(map(Path.exists, inits)):
             checkout = Checkout.open(root)
         elif root and find_library:

@@ -24,6 +24,10 @@ from .resolve import Resolver, Target
 from .statements import StatementTrial, drift_notice
 
 
+# Blocks that suit the slower side would have too few calls for a side this many times as fast.
+_MANY_TIMES = 10
+
+
 @dataclass(frozen=True)
 class CaseInfo:
     id: str
@@ -37,6 +41,8 @@ class CaseInfo:
     """Cases may share a process only if they have the same value here."""
     call_ns: float | None = None
     """The rough time of a call. Only the user's statements have one."""
+    faster_side: tuple[str, float] | None = None
+    """In a pair, the side on which a statement is many times as fast, and its time there."""
 
     @property
     def needs_cases_file(self) -> bool:
@@ -103,9 +109,12 @@ class Preparer(contextlib.ExitStack):
         side = self._sides.get(key := (target.id, target.name))
         # In a very long run, the overlay may have been pruned from the cache since its last use.
         if side is None or not all(map(Path.exists, side.launcher.pinned.values())):
+            idle = self._idle
             with contextlib.ExitStack() as stack:
                 side, worker = _prepare(self.resolver, target, stack)
-                if keep_worker and worker.alive and worker.ask("is_untouched"):
+                is_usable = keep_worker and worker.alive and worker.ask("is_untouched")
+                # After an interrupt, this thread may outlive the `close` that was meant to end it.
+                if is_usable and idle is self._idle:
                     self._idle.append((side, worker))
                     self.enter_context(stack.pop_all())
             self._sides[key] = side
@@ -131,7 +140,7 @@ class Preparer(contextlib.ExitStack):
         return taken[1] if taken else None
 
     def close(self) -> None:
-        self._idle.clear()
+        self._idle = []
         super().close()
 
     def _in_parallel(self, targets: tuple[Target, ...], keep_workers: bool = False) -> list[Side]:
@@ -156,12 +165,18 @@ def sized_alike(base: Side, head: Side) -> tuple[Side, Side]:
     """Give each statement the slower side's rough time, so that both sides make the same calls."""
     both = [side.cases[case] for side in (base, head) for case in side.statements]
     slower = {case.id: case.call_ns for case in sorted(both, key=lambda c: c.call_ns or 0)}
+    faster = {
+        case: (name, own_ns)
+        for name, side in (("base", base), ("head", head))
+        for case in side.statements
+        if (own_ns := side.cases[case].call_ns) and _MANY_TIMES * own_ns < (slower[case] or 0)
+    }
     by_name = {case.partition("/")[0]: call_ns for case, call_ns in slower.items()}
 
     def resized(side: Side) -> Side:
         own = side.launcher.own_cases
         given = [{**s, "call_ns": by_name.get(s["name"])} for s in own.get("statements", ())]
-        cases = {i: replace(c, call_ns=slower.get(i)) for i, c in side.cases.items()}
+        cases = {i: replace(c, call_ns=slower.get(i), faster_side=faster.get(i)) for i, c in side.cases.items()}
         launcher = replace(side.launcher, own_cases={**own, "statements": given})
         return replace(side, launcher=launcher, cases=cases)
 

@@ -1,5 +1,7 @@
 """The trial import: checking that a side imports the intended files, and listing its cases."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any
 import msgspec
 
 from ..base.errors import InputError
+from ..base.storage import cache_dir, write_text
 from ..base.text import code, some
 from ..child.launch import NOT_FROM_THE_COMMIT
 from ..workers.launcher import Launcher
@@ -74,8 +77,8 @@ def list_cases(worker: Worker, launcher: Launcher, resolver: Resolver, target: T
         ) from error
     if resolver.package != "torch" and not (statements or resolver.cases_file):
         listing.types = _find_types(worker, [*launcher.pinned] or [resolver.package], target)
-        own["types"] = [asdict(found) for found in listing.types if not found.error]
-    if statements or resolver.cases_file or own.get("types"):
+        own["types_file"] = _types_file([found for found in listing.types if not found.error])
+    if statements or resolver.cases_file or own.get("types_file"):
         worker.ask("use_cases", own=own)
         try:
             listing.cases = worker.ask_in_fork("cases", with_own=True)
@@ -102,6 +105,16 @@ def _find_types(worker: Worker, packages: Sequence[str], target: Target) -> tupl
             "Describe the types with `--cases FILE.py`, or give a `--stmt`."
         ) from error
     return msgspec.convert(rows, tuple[FoundType, ...])
+
+
+def _types_file(usable: Sequence[FoundType]) -> str | None:
+    """Store the types in the cache, because a command line cannot hold a large library's."""
+    if not usable:
+        return None
+    text = json.dumps(list(map(asdict, usable)))
+    file = cache_dir() / "types" / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.json"
+    write_text(file, text)
+    return str(file)
 
 
 def _try(worker: Worker, case: str, timeout_s: float) -> StatementTrial | str:

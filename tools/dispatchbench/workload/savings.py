@@ -7,6 +7,10 @@ from typing import Any
 from ..stats.statistics import middle_mean
 from .model import DispatchShare, Estimate
 
+# The machine's drift can put a share somewhat over 1. A larger one means that the work ran during
+# an import, whose time is left out.
+_MOST_PLAUSIBLE = 1.25
+
 
 def estimate(saved_ns: Sequence[float], workload_s: Sequence[float]) -> Estimate:
     """Estimate the saving and the speedup, whose range covers every run at both extreme savings."""
@@ -29,6 +33,8 @@ def dispatch_share(
         max(sum(each(b) for b in batches), 0) / 1e9 for each in (middle_mean, min, max)
     )
     shares = seconds / median(workload_s), low / max(workload_s), high / min(workload_s)
+    if shares[0] > _MOST_PLAUSIBLE:
+        return None
     share, low, high = (min(each, 1.0) for each in shares)
     return DispatchShare(
         seconds, share, low, high, [c["handler"] for c in costs if not c["added_ns"]]

@@ -65,7 +65,9 @@ class Script:
     ) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="dispatchbench-") as folder:
             output = Path(folder, "outcome.json")
-            plan = json.dumps({**options, "output": str(output), "launched": bool(self.launcher)})
+            folders = map(str, {*self.launcher.pinned.values()}) if self.launcher else ()
+            path = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
+            plan = json.dumps({**options, "output": str(output), "path": self.launcher and path})
             script = [str(CHILD_DIR / "scan_script.py"), plan, *self.command]
             command = (
                 self.launcher.command(script) if self.launcher else [str(self.python), *script]

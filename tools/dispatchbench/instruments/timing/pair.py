@@ -36,6 +36,14 @@ class Sizes:
     warm_up: int
     refill: bool = True
     """Whether each round starts with an extra block, which refills the CPU's caches."""
+    longer_blocks: tuple[str, int] | None = None
+    """A side that is so much faster that its blocks need more calls, and their number."""
+
+    def for_side(self, side: str) -> tuple[int, bool]:
+        """Return the side's ``calls`` and ``refill``."""
+        if self.longer_blocks and self.longer_blocks[0] == side:
+            return max(self.calls, self.longer_blocks[1]), True
+        return self.calls, self.refill
 
 
 @dataclass(frozen=True)
@@ -65,21 +73,25 @@ class Pair:
         half = sizes.rounds // 2
         order = "".join(self.rng.sample("bh" * half, 2 * half))
         slices = "".join("bh" if first == "b" else "hb" for first in order)
-        shape = {"calls": sizes.calls, "blocks": sizes.blocks, "refill": sizes.refill}
         arguments: dict[str, dict[str, object]] = {}
         for side in self._random_order():
             inbox, outbox = _inbox(self.workers[side]), _inbox(self.workers[_OTHER[side]])
             mine = [owner == side[0] for owner in slices]
+            calls, refill = sizes.for_side(side)
             arguments[side] = {
                 "case": case,
                 "renew": renew,
                 "warm_up": sizes.warm_up,
                 "pipes": {"inbox": inbox, "outbox": outbox, "timeout_s": timeout_s},
-                "slices": {"mine": mine, **shape},
+                "slices": {"mine": mine, "calls": calls, "blocks": sizes.blocks, "refill": refill},
             }
         replies = self.ask(arguments, "alternate", timeout_s)
-        (base_ns, base_total), (head_ns, head_total) = replies["base"], replies["head"]
-        return RepeatTimes(order, base_ns, head_ns, [base_total, head_total])
+        totals = []
+        for side in ("base", "head"):
+            calls, refill = sizes.for_side(side)
+            made, usual = calls * (sizes.blocks + refill), sizes.calls * (sizes.blocks + sizes.refill)
+            totals.append(replies[side][1] * (usual / made))
+        return RepeatTimes(order, replies["base"][0], replies["head"][0], totals)
 
     def ask(
         self, arguments: Mapping[str, Mapping[str, object]], request: str, timeout_s: float
