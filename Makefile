@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test check fast fast-with-programs lint programs unit smoke demo validate install
+.PHONY: test check fast fast-with-programs lint programs unit smoke demo validate routes install
 
 # Nothing in the first step depends on a timing, so its parts can share the cores.
 test: $(INSTALLED)
@@ -57,6 +57,9 @@ smoke: $(INSTALLED)
 
 demo: $(INSTALLED)
 	$(BIN)/python -m validation.demo
+
+routes: $(INSTALLED)
+	$(BIN)/python -m validation.route_costs
 
 validate: $(INSTALLED) programs
 	$(BIN)/python -m validation.acceptance

@@ -79,7 +79,11 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
         # A quick run never fails on a timing, even this one.
         "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 0, CASE),
         "dispatchbench report main...WORKTREE --profile": ([], 0, "too few pairs"),
-        "dispatchbench compare main...WORKTREE --stmt 'torch.ones(2)'": (["--max-time=1"], 0, "ones"),
+        "dispatchbench compare main...WORKTREE --stmt 'torch.ones(2)'": (
+            ["--max-time=1"],
+            0,
+            "ones",
+        ),
         # tests/bisection/ searches for real. Here, `main` has only one commit.
         "dispatchbench bisect 'main~8' main -b add/subclass/cpu": ([], 2, ""),
         # The stand-in has never been built. tests/targets/ keeps real builds.

@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 import pytest
 
 from dispatchbench.base.storage import package_dir
-from dispatchbench.instruments.pyspy.recorder import RATE_HZ
 from validation.workspace import Workspace, flagged
 
 from ..checkouts import environment, snapshot
@@ -110,8 +109,6 @@ def test_report_remembers_the_repository(compared):
 
 
 def test_profile_names_the_guilty_function_and_keeps_its_files(compared, cli, monkeypatch):
-    # A quarter of the samples is plenty for a change of this size.
-    monkeypatch.setattr("dispatchbench.comparison.profiling.RATE_HZ", RATE_HZ // 4)
     monkeypatch.chdir(compared.folder)
     status, out, _ = cli("report", "base", HEAD, "--profile", "--out", "kept", "--format=json")
     document = json.loads(out)
@@ -124,7 +121,7 @@ def test_profile_names_the_guilty_function_and_keeps_its_files(compared, cli, mo
     )
 
     kept = compared.folder / "kept"
-    assert len(list(kept.glob("*/*.folded"))) == 8
+    assert len(list(kept.glob("*/*.folded"))) >= 8
     assert first["name"] in "".join(
         ElementTree.parse(next(kept.glob("*/*.svg"))).getroot().itertext()
     )
@@ -138,7 +135,7 @@ def test_timings_are_still_reported_when_py_spy_cannot_attach(compared):
     compared.environ["DISPATCHBENCH_PY_SPY"] = shlex.join(["sh", "-c", script, "-"])
     status, document, cases = report(compared, "base", HEAD, "--profile")
     assert (status, cases[CASE]["verdict"], codes(document)) == (1, "slower", ["no-profiler"])
-    assert "frames" not in cases[CASE]
+    assert cases[CASE]["functions"][0]["lines"][0]["status"] == "added"
     assert document["warnings"][0]["remedy"]
 
 

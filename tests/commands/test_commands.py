@@ -12,10 +12,10 @@ import pytest
 
 from benchmarks.catalog import CASES
 from dispatchbench.instruments.pyspy import both_sides
-from dispatchbench.instruments.pyspy.sampling_plan import SamplingPlan
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.selection import Choice
 from dispatchbench.targets.side import CaseInfo, prepare
+from dispatchbench.workers.worker import WorkerError
 from validation.workspace import PROJECT
 
 from ..checkouts import environment
@@ -148,16 +148,14 @@ def test_record_that_cannot_attach_gives_the_remedy_and_keeps_the_old_file(cli, 
     assert "SYS_PTRACE" in err or "sudo" in err
 
 
-def test_a_case_that_kills_its_process_does_not_cost_the_others_their_profiles(
-    pytorch, monkeypatch
-):
-    monkeypatch.setattr(both_sides, "PROCESSES", 1)
+def test_a_case_that_kills_its_process_does_not_cost_the_others_their_profiles(pytorch):
     resolver = Resolver.open(pytorch, None, around=Path())
     base, head = (prepare(resolver, resolver.resolve(ref)) for ref in ("base", "crash"))
-    cases = ["relu/tensor/cpu", "add/tensor/cpu"]
-    recordings = both_sides.record_both(base, head, SamplingPlan(dict.fromkeys(cases, 200)), print)
-    assert [recordings.complete(case) for case in cases] == [False, True]
-    assert "signal 6" in recordings.notices[0].message
+    with both_sides.Profiler(base, head) as profiler:
+        with pytest.raises(WorkerError, match="signal 6"):
+            profiler.trace("relu/tensor/cpu")
+        profiler.take_turn("add/tensor/cpu", recording := profiler.trace("add/tensor/cpu"))
+    assert [side[0].total > 0 for side in recording.profiles] == [True, True]
 
 
 @pytest.mark.slow

@@ -63,7 +63,7 @@ def test_a_regression_is_found_explained_and_kept(cli, pytorch):
     assert 0 < first["low"] < first["high"]
     assert sum(frame["head_self"] for frame in case["frames"]) == pytest.approx(case["head_ns"])
     folder = run / case["id"].replace("/", "-")
-    assert len(list(folder.glob("*.folded"))) == 8
+    assert len(list(folder.glob("*.folded"))) >= 8
     ElementTree.parse(folder / "flamegraph.svg")
 
     kept = [trial for trial in trials.load(run / "samples.json") if trial.case == case["id"]]

@@ -95,7 +95,9 @@ def test_our_own_checkout_is_not_taken_for_a_library():
 def test_a_bare_repository_is_taken_for_pytorch(tmp_path):
     source = repository(tmp_path / "repo", {"torch/__init__.py": ""})
     git(source, "clone", "-q", "--bare", ".", "../bare.git")
-    assert Resolver.open(tmp_path / "bare.git", None, tmp_path, find_library=True).package == "torch"
+    assert (
+        Resolver.open(tmp_path / "bare.git", None, tmp_path, find_library=True).package == "torch"
+    )
 
 
 def test_a_type_that_the_sides_construct_differently_is_not_compared():

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dispatchbench.comparison.causes import shared_frames, worst
-from dispatchbench.comparison.model import CaseChange, SharedFrame
+from dispatchbench.comparison.causes import next_to_profile, shares_cause
+from dispatchbench.comparison.model import CaseChange
 from dispatchbench.instruments.pyspy.frames import explain
 from dispatchbench.profiles.frames import FrameChange
 from dispatchbench.profiles.model import Profile
@@ -13,46 +13,47 @@ from dispatchbench.profiles.model import Profile
 HOOK = "Tensor.hook (torch/_tensor.py)"
 
 
-def slower(case, delta_ns=150, frame=None, finding=True):
+def changed(case, delta_ns=150, frame=None, finding=True):
+    verdict = "slower" if delta_ns > 0 else "faster"
     change = CaseChange(
-        case, "slower", 4000, 4000 + delta_ns, delta_ns, delta_ns - 50, delta_ns + 50
+        case, verdict, 4000, 4000 + delta_ns, delta_ns, delta_ns - 50, delta_ns + 50
     )
     frames = frame and (FrameChange(frame, 0, delta_ns, 0, delta_ns, finding=finding),)
     return replace(change, frames=frames)
 
 
-def test_the_worst_goes_first_and_ties_go_to_unlike_cases():
-    cases = [
-        slower("add/subclass/cpu", 150),
-        slower("add/super/cpu", 160),
-        slower("mul/subclass/cpu", 170),
-        slower("relu/tensor/cpu", 140),
-        slower("cat/duck/cpu", 900),
-        slower("neg/wrapper/cpu", 51),
+def test_the_largest_goes_first_the_directions_take_turns_and_ties_go_to_unlike_cases():
+    left = [
+        changed("add/subclass/cpu", 150),
+        changed("add/super/cpu", 160),
+        changed("relu/tensor/cpu", 140),
+        changed("cat/duck/cpu", 900),
+        changed("neg/wrapper/cpu", -2000),
     ]
-    chosen = [case.id for case in worst(cases, 3)]
-    assert chosen == ["cat/duck/cpu", "add/subclass/cpu", "relu/tensor/cpu"]
-    assert len(worst(cases, 10)) == len(cases)
+    taken = []
+    for _ in range(4):
+        taken.append(next_to_profile(left, taken))
+        left.remove(taken[-1])
+    calls = [case.id.partition("/")[0] for case in taken]
+    assert (calls, left[0].id) == (["cat", "neg", "add", "relu"], "add/super/cpu")
 
 
-def test_cases_move_together_only_if_they_run_the_frame():
-    cases = [
-        slower("profiled", frame=HOOK),
-        slower("runs it"),
-        slower("namesake"),
-        slower("moved far more", 2000),
-        slower("own cause", frame="relu (torch/nn/functional.py)"),
-    ]
-    entered = {
-        "runs it": [("Tensor.hook", "/cache/torch/_tensor.py")],
-        "moved far more": [("Tensor.hook", "/cache/torch/_tensor.py")],
-        "namesake": [("Tensor.hook", "/cache/mytorch/_tensor.py"), ("hook", "/torch/_tensor.py")],
+def test_cases_share_a_cause_only_if_they_run_the_frame_and_move_alike():
+    profiled = changed("profiled", frame=HOOK)
+    others = {
+        "runs it": 150,
+        "does not": 150,
+        "far more": 2000,
+        "runs it often": 2000,
+        "faster": -150,
     }
-    assert shared_frames(cases, entered) == (
-        SharedFrame(HOOK, ["profiled"], ["profiled", "runs it"]),
+    calls = {name: {HOOK: 1} for name in ("profiled", *others)}
+    calls |= {"does not": {"other (torch/_tensor.py)": 1}, "runs it often": {HOOK: 12}}
+    same = [name for name, ns in others.items() if shares_cause(profiled, changed(name, ns), calls)]
+    assert same == ["runs it", "runs it often"]
+    assert not shares_cause(
+        changed("profiled", frame=HOOK, finding=False), changed("runs it"), calls
     )
-    cases[0] = slower("profiled", frame=HOOK, finding=False)
-    assert shared_frames(cases, entered) == ()
 
 
 def test_among_hundreds_of_thinly_sampled_frames_chance_makes_few_findings():

@@ -43,14 +43,16 @@ EVERY_KIND = comparison(
 def test_the_summary_leads_with_what_matters_and_folds_the_rest():
     shown, folded = to_markdown(summary(EVERY_KIND)).split("<details>")
     assert shown.startswith(
-        "### 1 slower, 0 faster, 1 unchanged (within 100 ns or 2%), 1 inconclusive, 1 failed\n"
+        "### 1 slower, 0 faster, 1 unchanged (within 100 ns or 2%), 1 inconclusive, 1 failed "
+        "(`torch`, `base` to `head`)\n"
     )
     in_order = [
         "up to 7.5%",
         "**Warning:** Loud. Fix it.",
         "ValueError: no",
         "| `add/subclass/cpu` | slower | +3.8% | +2.4% to +5.2% | 4,078 | 4,233 | +155 |",
-        "`Tensor.__torch_function__` | 900 | 1,040 | +140 | +80 to +200 |",
+        "`Tensor.__torch_function__` |  | 900 | 1,040 | +140 |",
+        "| all other functions |  | 3,178 | 3,193 | +15 |",
     ]
     assert sorted(in_order, key=shown.index) == in_order
     assert "`noise`" not in shown
@@ -155,8 +157,7 @@ def test_a_paired_summary_gives_the_shared_frame_the_bound_reached_and_the_way_o
     shown, folded = to_markdown(summary(PAIRED)).split("<details>")
     in_order = [
         "1 unchanged (within 50 ns),",
-        "2 of the 3 slower cases probably share a cause: each runs `<hook>`",
-        "This does not explain `relu/tensor/cpu`.",
+        "1 other slower case probably has the same cause, through `<hook>`: `relu/subclass/cpu`.",
         "`relu/duck/cpu` is in the range -4.5% to +7.5%",
         PAIRED.settle_command,
     ]

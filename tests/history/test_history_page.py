@@ -51,9 +51,18 @@ def test_the_base_and_the_filters_change_the_values(page, open_page):
     open_page()
     assert drawn(page) == pytest.approx([1, 1, 1, 0.5, 0.5, 0.5])
     assert [row[1] for row in cells(page, "latest")] == ["0.500x", "2.000x", "-"]
+    command = f"dispatchbench compare {sides[2].id[:12]} {sides[3].id[:12]} -b '^{SUB}$'"
     assert cells(page, "steps") == [
-        [sides[3].id[:8], "change 3", sides[2].id[:8], SUB, "2,000", "8,000", "+300.0%"]
+        [sides[3].id[:8], "change 3", sides[2].id[:8], SUB, "2,000", "8,000", "+300.0%", command]
     ]
+    assert (drawn(page, "stepped"), page.is_visible("#ratios")) == ([1, 1, 1, 4, 4, 4], False)
+    page.locator("#stepped").scroll_into_view_if_needed()
+    hover(page, "stepped", 3)
+    page.mouse.down()
+    page.mouse.up()
+    assert page.locator("#steps .chosen td").last.text_content() == command
+    page.click("#overheads summary")
+    page.locator("#speedups").scroll_into_view_if_needed()
     assert page.locator("#ratios .annotation").all_text_contents() == [sides[3].id[:8]]
     shown = hover(page, "speedups", 4)
     assert all(part in shown for part in (sides[4].id[:8], "change 4", "0.500x", "records: 2"))

@@ -1,7 +1,6 @@
 """The schedule and the turns, run on fake workers and a fake clock."""
 
 import contextlib
-import math
 import os
 import random
 import sys
@@ -11,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from dispatchbench.instruments.pyspy.sampling_plan import SamplingPlan, samples_for
 from dispatchbench.instruments.timing.pair_measurement import Plan
 from dispatchbench.instruments.timing.rerun import settle_flags
 from dispatchbench.instruments.timing.rule import UNEVEN, Rule
@@ -363,26 +361,3 @@ def test_where_pinning_is_refused_the_lanes_run_unpinned(monkeypatch):
     assert set(choose_cores(4)) == {None}
     monkeypatch.setattr(sys, "platform", "darwin")
     assert set(choose_cores(4)) == {None}
-
-
-@pytest.mark.parametrize(
-    ("samples_per_s", "profiled"),
-    [(4000, ["a", "b", "c"]), (1100, ["a", "c"]), (300, ["a"])],
-)
-def test_profiling_takes_the_cases_that_fit_its_budget(samples_per_s, profiled):
-    now = 0.0
-    plan = SamplingPlan({"a": 5000, "b": 5000, "c": 1000}, 50, clock=lambda: now)
-    recordings = Counter()
-    for _ in range(4):
-        for case in filter(plan.admits, list(plan.samples)):
-            for _ in range(2):
-                seconds = min(plan.samples[case] / samples_per_s, plan.most_s(case))
-                now += seconds
-                plan.recorded(case, seconds * samples_per_s, seconds)
-                recordings[case] += 1
-    assert recordings == dict.fromkeys(profiled, 8)
-    assert now <= 50 or math.isclose(now, 50)
-
-
-def test_a_smaller_change_gets_more_samples():
-    assert [samples_for(share) for share in (0.01, 0.05, 3)] == [5000, 1800, 1000]

@@ -3,6 +3,7 @@
 import math
 import os
 import shlex
+import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -24,12 +25,13 @@ from ..asv_results.notes import CaseNote
 from ..base.case_id import BENCHMARK_PREFIX, case_of
 from ..base.errors import Exit, InputError
 from ..base.signals import uninterrupted
-from ..base.text import for_side, some
+from ..base.storage import write_text
+from ..base.text import code, for_side, some
 from ..comparison import engine
 from ..comparison.model import CaseChange, Comparison
-from ..comparison.profiling import needs_native, unexplained, with_worst_profiled
+from ..comparison.profiling import unexplained, with_worst_profiled
 from ..comparison.stored import repeat_commands
-from ..comparison.summary import exit_status, summary
+from ..comparison.summary import exit_status, print_on_terminal, summary
 from ..instruments.protocol import TIMEOUT_S, Options
 from ..instruments.timing.instrument import Settings, Timing
 from ..instruments.timing.rule import FEWEST_FOR_OTHER_CODE
@@ -166,21 +168,31 @@ def _measure(
     log.flush()
     with watching(timing.announcement) as watch:
         comparison = engine.compare(*pair, cases, timing, invocation.preparer, watch)
-    if needs_native(comparison) and not comparison.partial:
-        comparison = _sampled(comparison, invocation, pair)
+    profile = os.environ.get("DISPATCHBENCH_PROFILE") != "0"
+    if profile and unexplained(comparison) and not comparison.partial:
+        comparison = _profiled(comparison, invocation, pair, timing)
     ids, config = [case.id for case in comparison.cases], args.config and Path(args.config)
     notes = rounds.new_notes(comparison.head)
     commands = repeat_commands(comparison.base, comparison.head, notes, ids, None, config)
     return replace(comparison, machine=machine, commands=commands)
 
 
-def _sampled(
-    comparison: Comparison, invocation: Invocation, pair: tuple[Target, Target]
+def _profiled(
+    comparison: Comparison, invocation: Invocation, pair: tuple[Target, Target], timing: Timing
 ) -> Comparison:
-    """Sample the native code of the worst case. After Ctrl-C, the timings are still stored."""
+    """Explain the largest changes. After Ctrl-C, the timings are still stored."""
+    conditions = timing.conditions
     try:
-        sides = invocation.preparer.pair(*pair)
-        return with_worst_profiled(comparison, sides, None, progress, True, False)
+        base, head = (
+            replace(
+                s,
+                launcher=replace(
+                    s.launcher, variables=conditions.variables, timeout_s=conditions.timeout_s
+                ),
+            )
+            for s in invocation.preparer.pair(*pair)
+        )
+        return with_worst_profiled(comparison, (base, head), None, progress, False, False)
     except KeyboardInterrupt:
         return engine.interrupted(comparison)
 
@@ -262,9 +274,16 @@ def _print_summaries(
         report = ["dispatchbench", "report", *typed, "--profile"]
         report += ["--config", args.config] if args.config else []
         report += ["--machine", args.machine] if args.machine else []
-        log.info(f"To find the functions that got slower: {shlex.join(report)}")
+        log.info(f"For flamegraphs, and a profile of every slower case: {shlex.join(report)}")
     for file, comparison in comparisons.items():
         reprint = shlex.join(["dispatchbench", "report", str(file)])
-        log.info(f"The pull-request summary follows. To print it again: {reprint}")
-        log.flush()
-        print(f"\n{to_markdown(summary(comparison))}", end="")
+        markdown = to_markdown(summary(comparison))
+        if sys.stdout.isatty():
+            write_text(saved := file.with_suffix(".md"), markdown)
+            log.flush()
+            print()
+            print_on_terminal(comparison, code(saved))
+        else:
+            log.info(f"The pull-request summary follows. To print it again: {reprint}")
+            log.flush()
+            print(f"\n{markdown}", end="")

@@ -101,7 +101,11 @@ class Bisector:
         (case,) = check.cases
         confirmed = case.verdict == ("slower" if record.total.share > 0 else "faster")
         span = (search.before, search.after) if confirmed else search.surely
-        if not confirmed and case.verdict != "inconclusive" and span == (search.before, search.after):
+        if (
+            not confirmed
+            and case.verdict != "inconclusive"
+            and span == (search.before, search.after)
+        ):
             span = 0, len(self._commits) - 1  # The check contradicts the steps, so none is trusted.
         notices += self._doubts(record, case, confirmed, span)
         notices += (notice for notice in check.notices if notice.level == "warning")

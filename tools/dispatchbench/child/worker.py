@@ -262,10 +262,11 @@ class Requests:
     def code_digest(self, case: str) -> Any:
         return self._loops[case].code_digest()
 
-    def functions(self, case: str) -> list[tuple[str, str]]:
-        """Return the name and file of each Python function that a call enters."""
-        codes = self._loops[case].functions()
-        return sorted((getattr(c, "co_qualname", c.co_name), c.co_filename) for c in codes)
+    def trace_calls(self, case: str) -> Any:
+        return _suite("call_trace").trace(self._loops[case])
+
+    def renew(self, case: str) -> None:
+        _suite("preparation").renew_operands(_case(case), self._loops[case])
 
     def measure_with(self, script: str, case: str) -> Any:
         """Call ``measure(loop)`` in an instrument's own script, with a prepared case's loop."""

@@ -1,4 +1,4 @@
-"""Measure two versions of the code, and report which cases got slower and why.
+"""Measure two versions of the code, and report which cases got slower or faster, and why.
 
 Examples:
   dispatchbench compare main...WORKTREE
@@ -13,8 +13,9 @@ from argparse import ArgumentParser, Namespace
 from ..base.errors import Exit
 from ..base.signals import uninterrupted
 from ..base.storage import new_run_dir
+from ..base.text import code
 from ..comparison.full_run import FullRun
-from ..comparison.summary import exit_status, summary
+from ..comparison.summary import exit_status, print_on_terminal, summary
 from ..instruments.registry import instrument_class
 from ..instruments.timing.instrument import QUICK_PAIRS
 from ..render.progress import progress
@@ -48,7 +49,9 @@ def execute(args: Namespace) -> Exit:
     try:
         comparison = run.run(base, head, out)
     finally:
-        if run.comparison:
+        if run.comparison and flags.is_for_terminal(args.format):
+            print_on_terminal(run.comparison, code(out / "summary.md"))
+        elif run.comparison:
             flags.show(args.format, summary(run.comparison), run.comparison.to_json())
     progress(f"Saved in {out}")
     return exit_status(comparison, args.strict)

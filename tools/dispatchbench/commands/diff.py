@@ -11,7 +11,6 @@ import gc
 import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from ..base.errors import Exit, InputError
@@ -19,6 +18,7 @@ from ..base.notices import Notice
 from ..base.storage import check_writable, write_text
 from ..instruments.pyspy import recording
 from ..profiles.alignment import aligned
+from ..profiles.causes import without_loop
 from ..profiles.difference import MEASURES, Difference, Scale, difference, normalized
 from ..profiles.flamegraph import flamegraph
 from ..profiles.matching import stable_name
@@ -129,9 +129,20 @@ def _check_outputs(args: Namespace, inputs: list[str]) -> None:
         check_writable(path)
 
 
+def _read_one(file: str, args: Namespace) -> Reading:
+    timing, unit = recording.load(Path(file)), recording.unit_of(Path(file))
+    moved = timing.moved if timing else {}
+
+    def rename(frame: str) -> str:
+        frame = moved.get(stable_name(frame, lines=True), frame) if moved else frame
+        return stable_name(frame, args.lines)
+
+    reading = read(file, str if args.exact else rename)
+    return replace(reading, samples=None, weights_in=f"{unit} per call") if unit else reading
+
+
 def _read(args: Namespace, files: list[str]) -> tuple[list[Reading], list[Notice]]:
-    rename = str if args.exact else partial(stable_name, lines=args.lines)
-    readings = [read(file, rename) for file in files]
+    readings = [_read_one(file, args) for file in files]
     notices = list(dict.fromkeys(notice for reading in readings for notice in reading.notices))
     if args.exact:
         return readings, notices
@@ -152,11 +163,15 @@ def _scale(args: Namespace, base: list[Reading], head: list[Reading]) -> tuple[S
 
 
 def _flamegraph(result: Difference, base: list[str], head: list[str], args: Namespace) -> str:
+    # The picture may be pasted in public, so it shows only the part of a path that differs.
+    shared = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in (*base, *head)])
     base_name, head_name = (
-        files[0] if len(files) == 1 else f"the mean of {files[0]} and {len(files) - 1} more"
+        "the mean of " * (len(files) > 1)
+        + os.path.relpath(files[0], shared)
+        + f" and {len(files) - 1} more" * (len(files) > 1)
         for files in (base, head)
     )
     filters = [f"focus {p}" for p in args.focus] + [f"hiding {p}" for p in args.hide]
-    title = ", ".join(["Differential profile", *filters])
-    tree = call_tree(result.base, result.head)
+    title = ", ".join([f"{head_name} compared with {base_name}", *filters])
+    tree = call_tree(without_loop(result.base), without_loop(result.head))
     return flamegraph(tree, unit_words(result), title, base_name, head_name, args.sort)

@@ -43,9 +43,14 @@ SECONDS: dict[str, Any] = {"type": positive_float, "metavar": "SECONDS"}
 REGEXES: dict[str, Any] = {"action": "append", "metavar": "REGEX"}
 
 
+class _Default(str):
+    """A format that the user did not ask for."""
+
+
 def add_format(parser: ArgumentParser, default: str = "text") -> None:
-    text = f"output format (default: {default})"
-    parser.add_argument("--format", choices=list(modules_in(formats)), default=default, help=text)
+    text = f"output format (default: {default}, or colored tables on a terminal)"
+    choices = list(modules_in(formats))
+    parser.add_argument("--format", choices=choices, default=_Default(default), help=text)
 
 
 def add_instrument(parser: ArgumentParser) -> None:
@@ -66,7 +71,7 @@ def add_native(parser: ArgumentParser) -> None:
 
 
 def add_profile(parser: ArgumentParser, default: bool) -> None:
-    text = f"profile slower cases to find the cause (default: {'on' if default else 'off'})"
+    text = f"profile the changed cases to find the cause (default: {'on' if default else 'off'})"
     parser.add_argument("--profile", action=BooleanOptionalAction, default=default, help=text)
 
 
@@ -93,4 +98,14 @@ def add_machine(parser: ArgumentParser, default: str) -> None:
 
 def show(output_format: str, blocks: Sequence[Block], data: dict[str, Any]) -> None:
     """Print a report in the format that ``add_format`` let the user choose."""
-    sys.stdout.write(modules_in(formats)[output_format].render(blocks, data))
+    if is_for_terminal(output_format):
+        # Importing rich takes longer than a small `diff` does.
+        from ..render.terminal import print_blocks
+
+        print_blocks(blocks)
+    else:
+        sys.stdout.write(modules_in(formats)[output_format].render(blocks, data))
+
+
+def is_for_terminal(output_format: str) -> bool:
+    return isinstance(output_format, _Default) and sys.stdout.isatty()

@@ -12,10 +12,11 @@ from ..asv_results import asv_config, paired_runs
 from ..base.errors import Exit, InputError
 from ..base.json_files import load_json
 from ..base.storage import new_run_dir
+from ..base.text import code
 from ..comparison.model import Comparison
 from ..comparison.profiling import unexplained, with_profiles
 from ..comparison.stored import compare_stored, last_measured
-from ..comparison.summary import exit_status, save_summary, summary
+from ..comparison.summary import exit_status, print_on_terminal, save_summary, summary
 from ..render.progress import progress
 from . import flags, target_flags
 
@@ -49,7 +50,12 @@ def execute(args: Namespace) -> Exit:
     if out:
         save_summary(out, comparison)
         progress(f"Saved in {out}")
-    flags.show(args.format, summary(comparison), comparison.to_json())
+    if flags.is_for_terminal(args.format):
+        print_on_terminal(
+            comparison, code(out / "summary.md") if out else "add `--format markdown`"
+        )
+    else:
+        flags.show(args.format, summary(comparison), comparison.to_json())
     return exit_status(comparison, args.strict)
 
 

@@ -1,63 +1,46 @@
-"""Choosing the slower cases to profile, and finding the other cases that their profiles explain."""
+"""Choosing the changed cases to profile, and finding the other cases that a profile explains."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ..base.case_id import CaseId
-from ..profiles.matching import is_frame_of
-from .model import CaseChange, SharedFrame
+from .model import CaseChange
 
-# A case that slowed by more than this many times a frame's growth must have another cause too.
-_MAX_GROWTH_RATIO = 2
+# A case that changed by more than this many times as much for each call has another cause too.
+_MOST_TIMES = 2
 
 
-def worst(slower: Sequence[CaseChange], most: int) -> list[CaseChange]:
-    """Choose up to ``most`` cases, largest slowdown first. Overlapping intervals count as a tie.
+def next_to_profile(left: Sequence[CaseChange], taken: Sequence[CaseChange]) -> CaseChange:
+    """Choose the largest change, in the direction that has had fewer. Slowdowns come first.
 
-    A tie goes to the case least like those already chosen, because it may have another cause, and
-    then to the first in the catalog, which is the simplest.
+    Overlapping intervals count as a tie. That goes to the case least like those already taken,
+    because it may have another cause, and then to the first in the catalog, which is the simplest.
     """
-    left, taken = list(slower), list[CaseChange]()
+    verdicts = [case.verdict for case in taken]
+    verdict = min({case.verdict for case in left}, key=lambda v: (verdicts.count(v), v != "slower"))
+    cases = [case for case in left if case.verdict == verdict]
+
+    def sizes(case: CaseChange) -> list[float]:
+        return sorted(abs(end or 0) / (case.base or 1) for end in (case.low, case.high))
 
     def similarity(case: CaseChange) -> int:
         return sum(len({*CaseId.parse(case.id)} & {*CaseId.parse(other.id)}) for other in taken)
 
-    while left and len(taken) < most:
-        highest_low = max(case.low or 0.0 for case in left)
-        chosen = min((case for case in left if (case.high or 0.0) >= highest_low), key=similarity)
-        left.remove(chosen)
-        taken.append(chosen)
-    return taken
+    surely = max(sizes(case)[0] for case in cases)
+    return min((case for case in cases if sizes(case)[1] >= surely), key=similarity)
 
 
 def leading_frame(case: CaseChange) -> str | None:
-    """Return the frame that grew most, if it stands out from the noise."""
-    grown = max(case.frames or (), key=lambda frame: frame.self_change, default=None)
-    return grown.name if grown and grown.finding and grown.self_change > 0 else None
+    """Return the finding that changed most in the case's direction."""
+    findings = (f for f in case.frames or () if f.finding and f.self_change * (case.delta or 0) > 0)
+    return next((frame.name for frame in findings), None)
 
 
-def shared_frames(
-    slower: Sequence[CaseChange], entered: Mapping[str, Sequence[tuple[str, str]]]
-) -> tuple[SharedFrame, ...]:
-    """Find the frames that grew most in a profiled case, and that other slower cases also run.
-
-    ``entered`` maps each case that has no such frame of its own to the functions that it runs.
-    """
-    cases_by_frame: dict[str, list[str]] = defaultdict(list)
-    for case in slower:
-        if frame := leading_frame(case):
-            cases_by_frame[frame].append(case.id)
-    shared = []
-    for frame, profiled in cases_by_frame.items():
-        runs_it = {i for i, run in entered.items() if any(is_frame_of(frame, *f) for f in run)}
-        limit_ns = _MAX_GROWTH_RATIO * max(
-            f.self_change for case in slower for f in case.frames or () if f.name == frame
-        )
-        cases = [
-            case.id
-            for case in slower
-            if case.id in profiled or (case.id in runs_it and (case.delta or 0) <= limit_ns)
-        ]
-        if len(cases) > 1:
-            shared.append(SharedFrame(frame, profiled, cases))
-    return tuple(shared)
+def shares_cause(
+    profiled: CaseChange, other: CaseChange, calls: Mapping[str, Mapping[str, float]]
+) -> bool:
+    """``calls`` has, for each case, how often it calls each function on the busier side."""
+    frame = leading_frame(profiled) or ""
+    own, theirs = (calls.get(case.id, {}).get(frame, 0) for case in (profiled, other))
+    if not (own and theirs and other.verdict == profiled.verdict):
+        return False
+    return abs(other.delta or 0) <= _MOST_TIMES * abs(profiled.delta or 0) * max(theirs / own, 1)

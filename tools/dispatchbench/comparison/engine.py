@@ -117,7 +117,9 @@ def untimed(
             reasons[name] = reason
     if list(reasons) == ["head"]:
         return CaseChange(case, "failed", reason=by_side(reasons))
-    if not reasons and (cause := constructed_differently(case, base.provenance.types, head.provenance.types)):
+    if not reasons and (
+        cause := constructed_differently(case, base.provenance.types, head.provenance.types)
+    ):
         return CaseChange(case, "skipped", reason=cause)
     if reasons and case not in head.cases:
         reasons["head"] = reasons["base"]

@@ -14,7 +14,8 @@ from ..targets.selection import Choice
 from ..targets.side import Preparer, Side
 from . import engine
 from .model import Comparison
-from .profiling import unexplained, with_profiles_saved, with_worst_profiled
+from .profiling import unexplained, with_worst_profiled
+from .saved_profiles import with_profiles_saved
 from .summary import save_summary
 
 
@@ -56,7 +57,11 @@ class FullRun:
         return self.comparison
 
     def _needs_profiles(self, comparison: Comparison) -> bool:
-        cases = comparison.having("slower") if self.options.native else unexplained(comparison)
+        cases = (
+            comparison.having("slower", "faster")
+            if self.options.native
+            else unexplained(comparison)
+        )
         return bool(
             self.options.profile and comparison.pairing and not comparison.partial and cases
         )

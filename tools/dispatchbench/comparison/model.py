@@ -23,14 +23,14 @@ from .coverage import Change, ChangedFile
 __all__ = ["CaseChange", "Comparison", "Counting", "Pairing", "SharedFrame"]
 
 _COSTS = {name: f"{name}_{{}}" for name in ("base", "head", "delta", "low", "high")}
-_OPTIONAL = ("frames", "bytecodes", "instructions", "explanation")
+_OPTIONAL = ("frames", "bytecodes", "instructions", "explanation", "expression", "functions")
 _INSPECTED = ("first_call", "retained_bytes", "cycle_objects")
 _MARGIN = {"amount": "{}", "share": "share"}
 
 
 @dataclass(frozen=True)
 class SharedFrame:
-    """A frame that explains the profiled cases' change, and the slower cases that run it."""
+    """A frame that explains the profiled cases' change, and all the cases that it explains."""
 
     name: str
     profiled: list[str]
@@ -129,7 +129,9 @@ class Comparison:
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
         del fields["notices"]
-        for case in fields["cases"]:
+        for case, own in zip(fields["cases"], self.cases, strict=True):
+            for frame, typed in zip(case["frames"] or (), own.frames or (), strict=True):
+                frame["status"] = typed.status
             for optional in [name for name in (*_OPTIONAL, *_INSPECTED) if case[name] is None]:
                 del case[optional]
             if (label := self.label(case["id"])) != case["id"]:

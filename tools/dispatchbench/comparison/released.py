@@ -11,7 +11,7 @@ from ..targets.resolve import Resolver
 from ..targets.side import Side
 from .engine import compare_prepared
 from .model import Comparison
-from .profiling import with_profiles_saved
+from .saved_profiles import with_profiles_saved
 from .stored import last_measured
 
 

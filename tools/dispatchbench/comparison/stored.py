@@ -109,6 +109,7 @@ def compare_results(
         latest,
         changes=None if all(run.changes is None for run in runs) else traced,
         changed_files=coverage.merged([run.changed_files for run in runs], shown),
+        shared_frames=latest.shared_frames if from_latest <= set(ids) else (),
         added_cases=tuple(case for case in latest.added_cases if case in ids),
         base=base,
         head=head,

@@ -1,7 +1,6 @@
 """The pull-request summary."""
 
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..base.errors import Exit
@@ -16,44 +15,55 @@ from ..instruments.timing.rule import BY_INSTRUCTIONS
 from ..render import numbers
 from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, Table
 from ..render.formats.markdown import to_markdown
-from ..render.names import shortened
 from ..render.progress import progress
 from ..render.reasons import reasons_table
+from ..render.terminal import print_blocks
 from ..stats.verdict import Verdict
 from ..targets.provenance import Provenance, same_binaries
-from . import beyond_timing, causes_table, own_code
-from .model import CaseChange, Comparison, SharedFrame
+from . import beyond_timing, causes_table, frames_table, own_code
+from .model import CaseChange, Comparison
+from .private_paths import without_paths
 
-_MAX_FRAMES = 4
 _MAX_INCONCLUSIVE = 3
+# More rows than this, in each direction, would push the explanations out of sight.
+_MOST_CHANGED = 8
 
 
-def summary(comparison: Comparison) -> list[Block]:
-    comparison = own_code.labeled(comparison)
+def summary(comparison: Comparison, public: bool = True) -> list[Block]:
+    """A ``public`` summary holds no path of the user's machine."""
+    comparison = own_code.labeled(without_paths(comparison) if public else comparison)
     blocks: list[Block] = [Heading(_headline(comparison)), Paragraph(_legend(comparison))]
     blocks += [notice for notice in comparison.notices if notice.level == "warning"]
     blocks += beyond_timing.not_seen(comparison)
     blocks += own_code.not_constructed(comparison.head)
     blocks += _reasons(comparison, "skipped" if comparison.nothing_measured else "failed")
-    changed = sorted(comparison.having("slower", "faster"), key=lambda case: -case.share)
-    if changed:
-        blocks.append(cases_table(changed, comparison.unit))
+    changed = sorted(
+        comparison.having("slower", "faster"), key=lambda c: (c.share < 0, -abs(c.share))
+    )
+    shown = _largest(changed)
+    rest = [case for case in changed if case not in shown]
+    blocks += [cases_table(shown, comparison.unit)] * bool(shown)
+    if rest:
+        more = count(len(rest), "smaller change")
+        blocks.append(Paragraph(f"The collapsed section has {more}."))
     blocks += beyond_timing.findings(comparison)
-    blocks += [_shared_cause(frame, comparison) for frame in comparison.shared_frames]
     blocks += causes_table.blocks(changed)
-    profiled = [case for case in changed if case.frames is not None and not case.explanation]
+    explained, repeated = frames_table.split(comparison, [] if comparison.counting else changed)
     if comparison.counting:
-        blocks += description.explanation(profiled)
-    elif profiled:
-        blocks.append(
-            Paragraph(
-                f"Functions whose cost changed, excluding callees ({comparison.unit} per call):"
-            )
-        )
-        header = ("case", "frame", "base", "head", "change", "interval")
-        blocks.append(Table(header, "<<>>>>", [row for c in profiled for row in _frame_rows(c)]))
-    blocks += _inconclusive(comparison)
-    return [*blocks, Details("Other cases, and how this was measured", _details(comparison))]
+        profiled = [case for case in changed if case.frames is not None and not case.explanation]
+        explained = description.explanation(profiled)
+    blocks += [*explained, *_inconclusive(comparison, public)]
+    details = _details(comparison, rest, repeated, public)
+    return [*blocks, Details("Other cases, and how this was measured", details)]
+
+
+def _largest(changed: list[CaseChange]) -> list[CaseChange]:
+    kept = []
+    for verdict in ("slower", "faster"):
+        own = [case for case in changed if case.verdict == verdict]
+        # Folding only a row or two would save no space.
+        kept += own if len(own) <= _MOST_CHANGED + 2 else own[:_MOST_CHANGED]
+    return kept
 
 
 def _reasons(comparison: Comparison, verdict: Verdict) -> list[Block]:
@@ -62,6 +72,12 @@ def _reasons(comparison: Comparison, verdict: Verdict) -> list[Block]:
 
 
 def _headline(comparison: Comparison) -> str:
+    base, head = comparison.base, comparison.head
+    sides = f"{code(head.package)}, {code(base.name)} to {code(head.name)}"
+    return f"{_counts(comparison)} ({sides})"
+
+
+def _counts(comparison: Comparison) -> str:
     slower, faster, unchanged, inconclusive, failed, skipped = (
         len(comparison.having(verdict))
         for verdict in ("slower", "faster", "unchanged", "inconclusive", "failed", "skipped")
@@ -83,12 +99,14 @@ def _headline(comparison: Comparison) -> str:
 
 
 def _legend(comparison: Comparison) -> str:
-    names = f"{code(comparison.head.name)} compared with {code(comparison.base.name)}"
+    names = f"{code(comparison.head.name)} (head) compared with {code(comparison.base.name)} (base)"
     if comparison.unit != "ns":
         caveat = description.NOT_TIME if comparison.counting else "`slower` means more of them."
         return f"Dispatch cost of {names}, in {comparison.unit} per call. {caveat}"
     speed = ", corrected for changes in machine speed" if comparison.times == "normalised" else ""
     legend = f"Dispatch cost of {names}, in ns per call{speed}. A positive change is slower."
+    if not comparison.head.statements:
+        legend += " A case is named `call/operand/device`."
     if any(case.instructions for case in comparison.cases):
         legend += (
             " The sides are two builds, so their times were checked against instruction counts."
@@ -103,7 +121,7 @@ def _legend(comparison: Comparison) -> str:
     return legend
 
 
-def _inconclusive(comparison: Comparison) -> list[Block]:
+def _inconclusive(comparison: Comparison, public: bool) -> list[Block]:
     cases = comparison.having("inconclusive")
     blocks: list[Block] = []
     if withheld := [case.id for case in cases if case.reason == NOT_FREED]:
@@ -125,29 +143,20 @@ def _inconclusive(comparison: Comparison) -> list[Block]:
     if (command := comparison.settle_command) is None:
         advice = "Try a quieter machine, or a wider `--margin` for `compare`."
         return [*blocks, Paragraph(f"{listed} {advice}")]
-    advice = "This command should reach a verdict:"
+    advice = "This command should reach a verdict"
     if "--instrument" in shlex.split(command):
-        advice = (
-            "More timing is unlikely to reach a verdict soon. Count instructions with valgrind:"
-        )
-    return [*blocks, Paragraph(f"{listed} {advice}"), Commands([command])]
+        advice = "More timing is unlikely to reach a verdict soon. Count instructions with valgrind"
+    return [
+        *blocks,
+        Paragraph(f"{listed} {advice}{_where(comparison, public)}:"),
+        Commands([command]),
+    ]
 
 
 def _interval(case: CaseChange) -> str:
     if case.low is None or case.high is None:
         return numbers.UNKNOWN
     return f"{numbers.percent(case.low, case.base)} to {numbers.percent(case.high, case.base)}"
-
-
-def _shared_cause(frame: SharedFrame, comparison: Comparison) -> Paragraph:
-    slower = [case for case in comparison.having("slower") if case.explanation is None]
-    others = [case.id for case in slower if case.id not in frame.cases]
-    how_many = f"{len(frame.cases)} of the" if others else "All"
-    return Paragraph(
-        f"{how_many} {len(slower)} slower cases probably share a cause: each runs "
-        f"{code(frame.name)}, the function that slowed most in {some(frame.profiled)}."
-        + (f" This does not explain {some(others)}." if others else "")
-    )
 
 
 def cases_table(cases: list[CaseChange], unit: Unit) -> Table:
@@ -175,26 +184,13 @@ def _instructions(case: CaseChange) -> str:
     return numbers.percent(counts.head - counts.base, counts.base) if counts else ""
 
 
-def _frame_rows(case: CaseChange) -> Iterator[tuple[str, ...]]:
-    findings = [frame for frame in case.frames or () if frame.finding][:_MAX_FRAMES]
-    names = shortened(frame.name for frame in findings)
-    if not findings:
-        yield (Name(case.id), "no function changed by more than the noise", "", "", "", "")
-    for number, frame in enumerate(findings):
-        yield (
-            "" if number else Name(case.id),
-            causes_table.frame_cell(frame.name, names[frame.name]),
-            numbers.whole(frame.base_self),
-            numbers.whole(frame.head_self),
-            numbers.signed(frame.self_change),
-            numbers.interval(frame.low, frame.high),
-        )
-
-
-def _details(comparison: Comparison) -> list[Block]:
+def _details(
+    comparison: Comparison, changed: list[CaseChange], explained: list[Block], public: bool
+) -> list[Block]:
     blocks: list[Block] = []
-    if others := comparison.having("inconclusive", "unchanged"):
+    if others := [*changed, *comparison.having("inconclusive", "unchanged")]:
         blocks.append(cases_table(others, comparison.unit))
+    blocks += explained
     blocks += beyond_timing.details(comparison)
     blocks += own_code.details(comparison.head)
     if not comparison.nothing_measured:
@@ -214,7 +210,15 @@ def _details(comparison: Comparison) -> list[Block]:
     elif rounds and comparison.confidence:
         blocks.append(_asv_method(comparison, rounds))
     blocks += [notice for notice in comparison.notices if notice.level == "note"]
-    return [*blocks, Paragraph("To repeat this run:"), Commands(comparison.commands)]
+    return [
+        *blocks,
+        Paragraph(f"To repeat this run{_where(comparison, public)}:"),
+        Commands(comparison.commands),
+    ]
+
+
+def _where(comparison: Comparison, public: bool) -> str:
+    return ", in the checkout" if public and (comparison.base.repo or comparison.head.repo) else ""
 
 
 def _span(ascending: list[int], noun: str) -> str:
@@ -235,7 +239,7 @@ def _side(role: str, side: Provenance) -> Paragraph:
     source = {
         "commit": f"commit {code(side.id[:12])} running on {_binaries(side)}",
         "worktree": f"the working tree running on {_binaries(side)}",
-        "environment": f"{code(side.executable)} with",
+        "environment": "a Python environment with",
         "installed": "the installed",
     }[side.kind]
     return Paragraph(f"{role}: {code(side.name)}, {source} {describe_build(side)}.")
@@ -266,6 +270,16 @@ def exit_status(comparison: Comparison, strict: bool) -> Exit:
     if status == Exit.BAD_INPUT:
         progress("This run fails because it measured nothing.")
     return status
+
+
+def print_on_terminal(comparison: Comparison, markdown_at: str) -> None:
+    """Leave the collapsed section to the Markdown, unless it holds the only few cases."""
+    *blocks, details = summary(comparison, public=False)
+    assert isinstance(details, Details)
+    tables = [block for block in details.blocks[:1] if isinstance(block, Table)]
+    if not comparison.having("slower", "faster"):
+        blocks += [table for table in tables if len(table.rows) <= _MOST_CHANGED]
+    print_blocks([*blocks, Paragraph(f"The whole summary, as Markdown to paste: {markdown_at}")])
 
 
 def save_summary(out: Path, comparison: Comparison) -> None:

@@ -13,6 +13,7 @@ const NS_TICKS = [-1e5, -1e4, -1e3, 0, 1e3, 1e4, 1e5, 1e6, 1e7];
 const MOST_MARKERS = 100;
 const MOST_TICKS = 10;
 const MOST_STEP_ROWS = 200;
+const MOST_LINES_SHOWN = 5;
 
 // Means
 
@@ -190,15 +191,49 @@ function drawOverhead(id, kind, state) {
   plot(id, [...traces, stepTrace(lines, scale, state)], scale, { font: { size: 11 } }, state);
 }
 
+const largestFirst = (steps) => [...steps].sort((a, b) => Math.abs(share(b)) - Math.abs(share(a)));
+
+function drawStepped(state) {
+  const { view, indexes, steps } = state;
+  const cases = [...new Set(largestFirst(steps).map((step) => step.case))].slice(0, MOST_STEP_ROWS);
+  const lines = cases.map((id) => {
+    const times = indexes.map((index) => view.ns[id][index] ?? NaN);
+    return {
+      trend: { kind: "ratio", formula: id },
+      pairs: [[id]],
+      values: times.map((ns) => ns / known(times)[0]),
+      cases: times.map((ns) => Number(!Number.isNaN(ns))),
+      records: indexes.map((index) => view.records[id][index]),
+    };
+  });
+  const scale = scaleFor(lines, "x");
+  const traces = lines.flatMap((line, n) => {
+    const shared = { legendgroup: cases[n], visible: n < MOST_LINES_SHOWN || "legendonly" };
+    return [traceOf(line, n, cases[n], scale, state), stepTrace([line], scale, state)].map((trace) =>
+      ({ ...trace, ...shared, meta: cases[n] }));
+  });
+  plot("stepped", traces, scale, { font: { size: 11 }, tracegroupgap: 0 }, state);
+}
+
 function listSteps({ steps }) {
-  const largest = [...steps].sort((a, b) => Math.abs(share(b)) - Math.abs(share(a))).slice(0, MOST_STEP_ROWS);
+  const largest = largestFirst(steps).slice(0, MOST_STEP_ROWS).sort((a, b) => b.place - a.place);
   byId("step-count").textContent =
     counted(steps.length, "step") + (steps.length > largest.length ? `; these are the largest ${largest.length}.` : ".");
-  byId("steps").hidden = !steps.length;
-  fillTable("steps", largest.sort((a, b) => b.place - a.place).map((step) => {
+  byId("with-steps").hidden = !steps.length;
+  fillTable("steps", largest.map((step) => {
     const { label, subject } = data.commits[step.place];
-    return [label, subject, data.commits[step.previous].label, step.case, rounded(step.before_ns), rounded(step.after_ns), percent(step)];
+    const times = [rounded(step.before_ns), rounded(step.after_ns), percent(step)];
+    return [label, subject, data.commits[step.previous].label, step.case, ...times, step.command];
   }));
+  [...byId("steps").tBodies[0].rows].forEach((row, at) =>
+    Object.assign(row.dataset, { case: largest[at].case, place: largest[at].place }));
+}
+
+function showStep({ points: [point] }) {
+  for (const row of byId("steps").tBodies[0].rows) {
+    const chosen = row.dataset.case === point.data.meta && Number(row.dataset.place) === point.x;
+    if (row.classList.toggle("chosen", chosen)) row.scrollIntoView({ block: "nearest" });
+  }
 }
 
 // Filters
@@ -250,6 +285,7 @@ function draw() {
   drawOverhead("ratios", "ratio", state);
   drawOverhead("differences", "difference", state);
   listSteps(state);
+  drawStepped(state);
 }
 
 for (const { level, text } of data.notices) {
@@ -266,4 +302,9 @@ fillSelect("from", everyCommit, 0);
 fillSelect("to", everyCommit, everyCommit.length - 1);
 fillSelect("base", [["", ""], ...everyCommit], data.base);
 byId("filters").addEventListener("input", draw);
+// A chart that was drawn while hidden has the wrong width.
+byId("overheads").addEventListener("toggle", (event) => {
+  for (const id of event.target.open ? ["ratios", "differences"] : []) Plotly.Plots.resize(id);
+});
 draw();
+byId("stepped").on("plotly_click", showStep);

@@ -1,6 +1,8 @@
 """A finished history, and its JSON form."""
 
 import math
+import re
+import shlex
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -39,6 +41,13 @@ class History:
             "steps": [self._step(view, step) for view in self.views for step in view.steps],
         }
 
+    def command(self, view: View, step: Step) -> str:
+        """Return the command that confirms a step, and finds the functions behind it."""
+        sides = (self.commits[index].hash[:12] for index in (step.previous, step.place))
+        package = view.timeline.setting.package
+        words = ["dispatchbench", "compare", *sides, *["--package", package] * (package != "torch")]
+        return shlex.join([*words, "-b", f"^{re.escape(step.case)}$"])
+
     def _view(self, view: View) -> dict[str, Any]:
         return {
             **view.timeline.setting._asdict(),
@@ -56,6 +65,7 @@ class History:
             "previous_commit": self.commits[step.previous].hash,
             "before_ns": step.before_ns,
             "after_ns": step.after_ns,
+            "command": self.command(view, step),
             **view.timeline.setting._asdict(),
         }
 

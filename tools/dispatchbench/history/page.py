@@ -21,7 +21,7 @@ def page(history: History) -> str:
             for commit in history.commits
         ],
         "base": history.given_base,
-        "views": list(map(_view, history.views)),
+        "views": [_view(history, view) for view in history.views],
         "notices": [{"level": each.level, "text": str(each)} for each in history.notices],
     }
     files = resources.files(__package__)
@@ -37,16 +37,17 @@ def _labeled(trend: Trend) -> dict[str, Any]:
     return {**asdict(trend), "name": american(trend.name), "formula": american(trend.formula)}
 
 
-def _view(view: View) -> dict[str, Any]:
+def _view(history: History, view: View) -> dict[str, Any]:
     timeline = view.timeline
     lines = view.speedups + view.overheads
-    cases = sorted({case for line in lines for pair in line.trend.pairs for case in pair[:2]})
+    drawn = {case for line in lines for pair in line.trend.pairs for case in pair[:2]}
+    cases = sorted(drawn | {step.case for step in view.steps})
     return {
         **timeline.setting._asdict(),
         "chosen": view.chosen,
         "speedups": [_labeled(line.trend) for line in view.speedups],
         "overheads": [_labeled(line.trend) for line in view.overheads],
-        "steps": list(map(asdict, view.steps)),
+        "steps": [{**asdict(step), "command": history.command(view, step)} for step in view.steps],
         "ns": {
             case: [None if math.isnan(ns) else ns for ns in timeline.ns[case].round(2).tolist()]
             for case in cases

@@ -5,9 +5,8 @@ import math
 from ..base.case_id import american
 from ..base.text import code, count
 from ..render import numbers
-from ..render.blocks import Block, Heading, Name, Paragraph, Table
+from ..render.blocks import Block, Commands, Heading, Name, Paragraph, Table
 from .model import History, View
-from .steps import Step
 from .trends import Line
 
 _MOST_COMMITS = 12
@@ -23,7 +22,7 @@ def history_table(history: History) -> list[Block]:
         setting = f"{package} on {machine}, {device}, Python {python}"
         blocks.append(Heading(f"{setting}: {count(len(indexes), 'commit')}"))
         blocks += _speedups(history, view, indexes) + _overheads(history, view, indexes)
-        blocks += _steps(history, view.steps)
+        blocks += _steps(history, view)
     return blocks
 
 
@@ -67,8 +66,8 @@ def _overheads(history: History, view: View, indexes: list[int]) -> list[Block]:
     return [Paragraph(legend), Table(header, "<" + ">>" * len(ends), rows)] if rows else []
 
 
-def _steps(history: History, steps: list[Step]) -> list[Block]:
-    if not steps:
+def _steps(history: History, view: View) -> list[Block]:
+    if not (steps := view.steps):
         return [Paragraph("No lasting steps were found.")]
     largest = sorted(steps, key=lambda step: -abs(step.share))[:_MOST_STEPS]
     rows = [
@@ -83,8 +82,14 @@ def _steps(history: History, steps: list[Step]) -> list[Block]:
         for step in sorted(largest, key=lambda step: step.place)
     ]
     more = f" (showing the largest {len(largest)})" * (len(steps) > len(largest))
+    command = Commands([history.command(view, largest[0])])
+    explain: list[Block] = [Paragraph("To confirm and explain the largest:"), command]
     table = Table(("step at", "since", "case", "before", "after", "%"), "<<<>>>", rows)
-    return [Paragraph(f"{count(len(steps), 'lasting step')}{more}, in normalized ns:"), table]
+    return [
+        Paragraph(f"{count(len(steps), 'lasting step')}{more}, in normalized ns:"),
+        table,
+        *explain,
+    ]
 
 
 def _ratio(line: Line, index: int) -> str:

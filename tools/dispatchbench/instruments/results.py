@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ..base.json_files import Finite, Positive
 from ..profiles.causes import Explanation
-from ..profiles.frames import FrameChange
+from ..profiles.frames import FrameChange, FunctionChange
 from ..stats.verdict import Margin, Verdict
 
 LinesRun = Mapping[str, Collection[int]]
@@ -92,6 +92,9 @@ class CaseChange:
     first_call: FirstCall | None = None
     retained_bytes: RetainedBytes | None = None
     cycle_objects: CycleObjects | None = None
+    expression: str | None = None
+    functions: tuple[FunctionChange, ...] | None = None
+    """A profiled case has these two, even if py-spy could not attach."""
 
     @property
     def memory(self) -> list[RetainedBytes | CycleObjects]:
@@ -153,6 +156,7 @@ class CaseChange:
             high=high,
             frames=self.frames and tuple(frame.swapped() for frame in self.frames),
             bytecodes=self.bytecodes and tuple(frame.swapped() for frame in self.bytecodes),
+            functions=self.functions and tuple(each.swapped() for each in self.functions),
             instructions=counts and InstructionCounts(counts.head, counts.base),
             explanation=self.explanation and self.explanation.swapped(),
             first_call=self.first_call and self.first_call.swapped(),

@@ -6,6 +6,7 @@ to the function that called them. Our own loop is never a cause.
 
 from __future__ import annotations
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,8 @@ LOOP = "timed_loop"
 NATIVE_UNDER = "native code under "
 PYTHON_CODE = "Python code"
 _EVALUATION = "_PyEval_EvalFrameDefault"
-_MOST_CALLERS = 3
+_OWN_CODE = NATIVE_UNDER + "the statement"
+_MOST_CALLERS, _MOST_CHARACTERS = 3, 80
 # Functions are listed until less than this share of the change is left, but at most this many.
 _LEFT_SHARE, _MOST_CAUSES = 0.1, 8
 
@@ -46,7 +48,7 @@ class Entries:
         for frame in reversed(stack):
             if frame in self.by_frame:
                 return self.by_frame[frame]
-            if is_python(frame) and not _is_loop(frame):
+            if is_python(frame) and not is_loop(frame):
                 return PythonCall(function_and_place(frame)[0])
         return PythonCall(self.outer)
 
@@ -86,16 +88,32 @@ def _to_owner(stack: Stack, entries: Entries) -> Stack:
         stack = stack[:-1]
     if stack and stack[-1].startswith(_EVALUATION):
         return (*stack[:-1], PYTHON_CODE)
-    if not stack or _is_loop(stack[-1]) or stack[-1].startswith(UNKNOWN):
+    if not stack or is_loop(stack[-1]) or stack[-1].startswith(UNKNOWN):
         return (*stack, NATIVE_UNDER + entries.above(stack).name)
     return stack
 
 
 def outside_the_loop(profile: Profile, outer: str) -> Profile:
     """Give the loop's own samples, which are really in the native call that it makes, a frame."""
+    # A statement can hold what would end a frame's name in a folded file.
+    name = NATIVE_UNDER + textwrap.shorten(
+        outer.replace(";", ","), _MOST_CHARACTERS, placeholder=" ..."
+    )
     return Profile.of(
-        ((*stack, NATIVE_UNDER + outer) if _is_loop(stack[-1]) else stack, weight)
+        ((*stack, name) if is_loop(stack[-1]) else stack, weight)
         for stack, weight in profile.stacks.items()
+    )
+
+
+def without_loop(profile: Profile) -> Profile:
+    loops = {stack[0] for stack in profile.stacks if is_loop(stack[0])}
+    return (
+        Profile.of(
+            ((stack[1:] or (_OWN_CODE,)) if stack[0] in loops else stack, weight)
+            for stack, weight in profile.stacks.items()
+        )
+        if loops
+        else profile
     )
 
 
@@ -145,12 +163,12 @@ def _callers(stack: Stack) -> tuple[str, ...]:
     """Return the nearest named callers, up to where Python called native code."""
     callers = []
     for frame in reversed(stack[:-1]):
-        if is_python(frame) or _is_loop(frame) or frame.startswith(_EVALUATION):
+        if is_python(frame) or is_loop(frame) or frame.startswith(_EVALUATION):
             break
         if not (is_runtime(frame) or frame.startswith(UNKNOWN)):
             callers.append(frame)
     return tuple(callers[:_MOST_CALLERS])
 
 
-def _is_loop(frame: str) -> bool:
+def is_loop(frame: str) -> bool:
     return frame == LOOP or frame.startswith(f"{LOOP} (<dispatchbench>")

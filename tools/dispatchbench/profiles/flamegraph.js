@@ -127,6 +127,9 @@
       for (const box of boxes) drawBox(box, y - style.row * (box.depth + 1), largest);
       y += 12;
     }
+    const list = byId("largest");
+    list.setAttribute("transform", `translate(0 ${y})`);
+    y += list.firstElementChild ? list.getBBox().height + 14 : 0;
     picture.setAttribute("height", y);
     picture.setAttribute("viewBox", `0 0 ${style.width} ${y}`);
     byId("measure").textContent = `${state.measure} change, ${unit}`;
@@ -194,11 +197,11 @@
   const lines = [12, 28].map((y, number) =>
     add(header, "text", { id: `status-${number}`, x: style.margin, y: style.header + y }),
   );
-  const bounds = { x: style.margin, y: 28, width: 700, height: 28 };
+  const bounds = { x: style.margin, y: 46, width: 430, height: 28 };
   const bar = add(add(header, "foreignObject", bounds), "div", {}, null, HTML);
   bar.style.cssText = "display:flex;gap:8px;padding:2px";
-  const hint = { id: "search", placeholder: "Search: text or regex", "aria-label": "Search" };
-  const search = add(bar, "input", { ...hint, size: 32 }, null, HTML);
+  const hint = { id: "search", placeholder: "Search", "aria-label": "Search" };
+  const search = add(bar, "input", { ...hint, size: 18 }, null, HTML);
   const toggle = add(bar, "button", { id: "toggle" }, null, HTML);
   const reset = add(bar, "button", { id: "reset" }, "Reset zoom", HTML);
 

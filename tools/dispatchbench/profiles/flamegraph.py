@@ -6,7 +6,9 @@ This module draws the static image. In a browser, ``flamegraph.js`` redraws it f
 and style after each zoom or search.
 """
 
+import heapq
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
@@ -21,11 +23,14 @@ from .frames import presence
 from .tree import Node
 
 _BASE, _HEAD = 0, 1
-_WIDTH, _MARGIN, _ROW, _HEADER = 1200, 12, 18, 56
+# A GitHub comment is about this wide, so the picture is not scaled down there.
+_WIDTH = 840
+_MARGIN, _ROW, _HEADER = 12, 18, 74
+_MOST_LISTED, _LEAST_LISTED = 5, 0.1
 _FONT_PX = 12
 _CHARACTER_PX = 0.61 * _FONT_PX
 _THINNEST_PX = 0.5
-_KEY_PX = 56
+_KEY_PX = 48
 # Orange and blue are distinguishable with every common kind of color blindness.
 _MORE, _LESS, _SAME = (240, 130, 40), (80, 160, 225), (232, 232, 232)
 
@@ -59,7 +64,7 @@ def flamegraph(
     names = shortened(node.name for node, _ in nodes)
     labels = {name: (printable(short), printable(brief(name))) for name, short in names.items()}
     look = _Look(unit, measure, largest, labels)
-    sides = [f"base: {_truncated(base_name, 600)}", f"head: {_truncated(head_name, 600)}"]
+    sides = [f"base: {_truncated(base_name, 300)}", f"head: {_truncated(head_name, 300)}"]
 
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg")
     _add(svg, "rect", width="100%", height="100%", fill="white")
@@ -73,6 +78,7 @@ def flamegraph(
         for box in drawn[side]:
             _draw(graphs, box, y - _ROW * (box.depth + 1), look)
         y += 12
+    y += _list_largest(_add(svg, "g", id="largest", transform=f"translate(0 {y})"), nodes, look)
     _header(_add(svg, "svg", id="header"), title, look)
 
     data = json.dumps(_data(nodes, look, sides), separators=(",", ":"))
@@ -159,6 +165,30 @@ def _draw(parent: Element, box: _Box, y: int, look: _Look) -> None:
         _add(group, "text", label, x=box.x + 4, y=y + 13)
 
 
+def _list_largest(group: Element, nodes: list[tuple[Node, int]], look: _Look) -> int:
+    """Name the largest self changes, whose boxes may be too narrow for it. Return the height."""
+    totals: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0])
+    for node, _ in nodes:
+        for at, weight in enumerate((_change(node, "self"), *node.inclusive)):
+            totals[node.name][at] += weight
+    ranked = heapq.nlargest(_MOST_LISTED, totals, key=lambda name: abs(totals[name][0]))
+    most = abs(totals[ranked[0]][0])
+    ranked = [name for name in ranked if abs(totals[name][0]) > _LEAST_LISTED * most]
+    if not ranked:
+        return 0
+    _add(group, "text", f"largest self changes, {look.unit}", x=_MARGIN, y=14, font_weight="bold")
+    texts = [numbers.weight(totals[name][0], "+") for name in ranked]
+    right = _MARGIN + 20 + max(map(len, texts)) * _CHARACTER_PX
+    for row, (name, text) in enumerate(zip(ranked, texts, strict=True), 1):
+        change, *inclusive = totals[name]
+        status, y = presence(*inclusive), 4 + row * _ROW
+        _add(group, "rect", x=_MARGIN, y=y, width=14, height=_ROW - 4, fill=_color(change / most))
+        _add(group, "text", text, x=right, y=y + 11, text_anchor="end")
+        label = f"[{status}] " * bool(status) + look.labels[name][0]
+        _add(group, "text", _truncated(label, _WIDTH - right - 2 * _MARGIN), x=right + 10, y=y + 11)
+    return (len(ranked) + 1) * _ROW + 10
+
+
 def _weights_line(what: str, weights: list[float], unit: str) -> str:
     base, head = weights
     change = numbers.weight(head - base, "+")
@@ -167,19 +197,21 @@ def _weights_line(what: str, weights: list[float], unit: str) -> str:
 
 def _header(header: Element, title: str, look: _Look) -> None:
     _add(header, "rect", width="100%", height=_HEADER, fill="white")
-    _add(header, "text", _truncated(title, 560), x=_MARGIN, y=22, font_weight="bold")
+    _add(
+        header, "text", _truncated(title, _WIDTH - 2 * _MARGIN), x=_MARGIN, y=18, font_weight="bold"
+    )
     left = _WIDTH - _MARGIN - 5 * _KEY_PX
     caption = f"{look.measure} change, {look.unit}"
-    _add(header, "text", caption, id="measure", x=left - 8, y=22, text_anchor="end")
+    _add(header, "text", caption, id="measure", x=left - 8, y=40, text_anchor="end")
     for number, share in enumerate((-1, -0.5, 0, 0.5, 1)):
         x = left + number * _KEY_PX
-        _add(header, "rect", x=x, y=9, width=_KEY_PX - 1, height=_ROW - 1, fill=_color(share))
+        _add(header, "rect", x=x, y=27, width=_KEY_PX - 1, height=_ROW - 1, fill=_color(share))
     ends = (("less", -1, left, "start"), ("more", 1, _WIDTH - _MARGIN, "end"))
     for word, share, x, anchor in ends:
         text = f"{numbers.weight(share * look.largest, '+')} {word}"
-        _add(header, "text", text, id=word, x=x, y=43, text_anchor=anchor)
-    _outline(_add(header, "rect", x=left - 140, y=32, width=20, height=13, fill=_color(0)))
-    _add(header, "text", "new or removed", x=left - 114, y=43)
+        _add(header, "text", text, id=word, x=x, y=61, text_anchor=anchor)
+    _outline(_add(header, "rect", x=left - 140, y=50, width=20, height=13, fill=_color(0)))
+    _add(header, "text", "new or removed", x=left - 114, y=61)
 
 
 def _outline(rect: Element) -> None:

@@ -7,6 +7,43 @@ from itertools import chain
 from ..base.json_files import Finite
 from .model import Profile, Stack
 
+_OPPOSITE = {"added": "removed", "removed": "added"}
+
+
+@dataclass(frozen=True)
+class LineChange:
+    text: str
+    base_line: int | None
+    head_line: int | None
+    base_self: Finite = 0
+    head_self: Finite = 0
+    status: str | None = None
+    """`added`, `removed`, `edited` or `moved`, if the diff touched the line."""
+    finding: bool | None = None
+
+    @property
+    def self_change(self) -> float:
+        return self.head_self - self.base_self
+
+    def swapped(self) -> "LineChange":
+        lines, costs = (self.head_line, self.base_line), (self.head_self, self.base_self)
+        status = _OPPOSITE.get(self.status or "", self.status)
+        return LineChange(self.text, *lines, *costs, status, self.finding)
+
+
+@dataclass(frozen=True)
+class FunctionChange:
+    """What tracing shows of a function: its calls per operation, and changed lines that ran."""
+
+    name: str
+    base_calls: Finite
+    head_calls: Finite
+    lines: tuple[LineChange, ...]
+
+    def swapped(self) -> "FunctionChange":
+        lines = tuple(line.swapped() for line in self.lines)
+        return FunctionChange(self.name, self.head_calls, self.base_calls, lines)
+
 
 @dataclass(frozen=True)
 class FrameChange:
@@ -20,6 +57,13 @@ class FrameChange:
     """The confidence interval of the self change, if each side had several processes."""
     finding: bool | None = None
     """Whether the self change stands out from the noise, when that is known."""
+    base_calls: Finite | None = None
+    head_calls: Finite | None = None
+    """The calls per operation, for a Python function that was traced."""
+    moved_from: str | None = None
+    moved: Finite | None = None
+    """The part of ``base_self`` that the base spent in ``moved_from``, or in other functions."""
+    lines: tuple[LineChange, ...] = ()
 
     @property
     def self_change(self) -> float:
@@ -31,15 +75,22 @@ class FrameChange:
 
     @property
     def status(self) -> str | None:
+        if self.moved_from:
+            return None
+        # A function that takes little time can miss every sample of one side.
+        if self.base_calls is not None and self.head_calls is not None:
+            return presence(self.base_calls, self.head_calls)
         return presence(self.base_inclusive, self.head_inclusive)
 
     def swapped(self) -> "FrameChange":
         costs = self.head_self, self.base_self, self.head_inclusive, self.base_inclusive
         low, high = (end and -end for end in (self.high, self.low))
-        return FrameChange(self.name, *costs, low, high, self.finding)
+        lines = tuple(line.swapped() for line in self.lines)
+        calls = self.head_calls, self.base_calls
+        return FrameChange(self.name, *costs, low, high, self.finding, *calls, lines=lines)
 
     def to_json(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if value is not None}
+        return {key: value for key, value in vars(self).items() if value not in (None, ())}
 
 
 def is_finding(

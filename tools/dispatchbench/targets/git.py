@@ -275,6 +275,13 @@ class Checkout:
             raise InputError("`git` is not on the PATH. Install it to compare commits.") from error
 
 
+def diff_files(old: str, new: str) -> str:
+    """Return git's hunks for two files, with no context. A change of indentation is not one."""
+    flags = ["--no-index", "--no-color", "--no-ext-diff", "--no-textconv", "--text", "-w", "-U0"]
+    flags += ["--inter-hunk-context=0", "--diff-algorithm=histogram"]
+    return Checkout(Path(old).parent)._run("diff", *flags, "--", old, new).stdout.decode("latin-1")
+
+
 def environ_outside_hooks() -> dict[str, str]:
     """Drop the variables that a git hook has, which would point git at another repository."""
     unwanted = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")

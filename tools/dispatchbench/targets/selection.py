@@ -110,8 +110,8 @@ def _search(pattern: str, ids: list[str], prefix: str = "") -> list[str]:
 def _no_match(pattern: str, device: str | None = None) -> InputError:
     on = f" on `{device}`" if device else ""
     return InputError(
-        f"The filter {code(pattern)} matches no case{on}. `dispatchbench list --all` shows the ids, "
-        "and with `--target WORKTREE` it includes your library's."
+        f"The filter {code(pattern)} matches no case{on}. `dispatchbench list --all` shows the "
+        "ids, and with `--target WORKTREE` it includes your library's."
     )
 
 

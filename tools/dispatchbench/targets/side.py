@@ -23,7 +23,6 @@ from .provenance import Provenance
 from .resolve import Resolver, Target
 from .statements import StatementTrial, drift_notice
 
-
 # Blocks that suit the slower side would have too few calls for a side this many times as fast.
 _MANY_TIMES = 10
 
@@ -176,7 +175,10 @@ def sized_alike(base: Side, head: Side) -> tuple[Side, Side]:
     def resized(side: Side) -> Side:
         own = side.launcher.own_cases
         given = [{**s, "call_ns": by_name.get(s["name"])} for s in own.get("statements", ())]
-        cases = {i: replace(c, call_ns=slower.get(i), faster_side=faster.get(i)) for i, c in side.cases.items()}
+        cases = {
+            i: replace(c, call_ns=slower.get(i), faster_side=faster.get(i))
+            for i, c in side.cases.items()
+        }
         launcher = replace(side.launcher, own_cases={**own, "statements": given})
         return replace(side, launcher=launcher, cases=cases)
 

@@ -1,91 +1,118 @@
-"""Profiling several cases on both sides, each in several fresh processes."""
+"""Sampling and tracing cases on both sides, in one pair of processes that stays warm."""
 
 import contextlib
 import random
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...base.notices import Notice
-from ...base.text import code
+import msgspec
+
+from ...base.text import function_and_place
 from ...profiles.model import Profile
 from ...targets.side import Side
 from ...workers.pool import WorkerPool
-from ...workers.worker import Worker, WorkerError, WorkerPair, worker_pair
+from ...workers.worker import Worker, WorkerError, worker_pair
+from ..timing.pair import Pair
 from . import recorder
-from .sampling_plan import PROCESSES, SamplingPlan
 
+# The machine's speed changes a profile's shares, so the sides take short turns.
+_TURN_S = 0.3
 # This gives 500 samples at `recorder.NATIVE_RATE_HZ`.
 _NATIVE_SECONDS = 5
+# A profile of a slow statement must hold a few whole calls.
+_CALLS_IN_A_TURN = 2
+
+SIDES = ("base", "head")
+
+
+@dataclass(frozen=True)
+class FunctionRun:
+    """A Python function that a case calls on one side."""
+
+    name: str
+    """Its name in a profile, without a line number."""
+    file: str
+    calls: float
+    """How often one call of the case calls it."""
+    lines: tuple[int, ...]
 
 
 @dataclass
-class Recordings:
-    base: dict[str, list[Profile]] = field(default_factory=dict)
-    head: dict[str, list[Profile]] = field(default_factory=dict)
-    notices: list[Notice] = field(default_factory=list)
-    outer_calls: dict[str, str] = field(default_factory=dict)
-    """For each case, the built-in function that its statement calls, or else the statement."""
-    native: bool = False
+class Recording:
+    outer_call: str
+    """The built-in function that the case's statement calls, or else the statement."""
+    functions: tuple[list[FunctionRun], list[FunctionRun]]
+    profiles: tuple[list[Profile], list[Profile]] = field(default_factory=lambda: ([], []))
+    """Each side has one profile for each turn."""
 
-    def complete(self, case: str) -> bool:
-        return all(len(side.get(case, ())) == PROCESSES for side in (self.base, self.head))
+    @property
+    def turns(self) -> int:
+        return min(map(len, self.profiles))
 
 
-def record_both(
-    base: Side,
-    head: Side,
-    plan: SamplingPlan,
-    progress: Callable[[str], None],
-    native: bool = False,
-) -> Recordings:
-    """Record the planned cases. A failure becomes a notice, because the timings are still valid."""
-    recordings = Recordings(native=native)
+class Profiler(contextlib.ExitStack):
+    """Any method may raise ``WorkerError``. The next call then starts new processes."""
 
-    def start(group: str) -> contextlib.AbstractContextManager[WorkerPair]:
-        return worker_pair(base.launcher, head.launcher, random.Random())
+    def __init__(self, base: Side, head: Side, native: bool = False, fork: bool = True) -> None:
+        super().__init__()
+        self.native = native
+        self._base, self._head, self._fork = base, head, fork
+        self._pair: Pair | None = None
+        self._group, self._prepared = "", set[str]()
 
-    def record(pair: WorkerPair, case: str) -> None:
+    def trace(self, case: str) -> Recording:
+        info = self._head.cases[case]
+        timeout_s = info.preparing_s(self._head.launcher.timeout_s)
+        with self._prepared_for(case) as pair:
+            traced = pair.ask_both("trace_calls", timeout_s, case=case)
+            outer = pair.workers["head"].ask("outer_call", timeout_s, case=case)
+        base, head = (msgspec.convert(traced[side], list[FunctionRun]) for side in SIDES)
+        return Recording(outer or info.expression, (base, head))
+
+    def take_turn(self, case: str, into: Recording) -> None:
+        """Sample each side once more, in a new memory layout."""
+        info, timeout_s = self._head.cases[case], self._head.launcher.timeout_s
+        if self.native and into.turns:
+            self.close()  # Only a new import loads the libraries at new addresses.
+        with self._prepared_for(case) as pair:
+            if (info.device, info.executor) == ("cpu", "eager"):
+                fork = self._fork and all(pair.ask_both("can_fork", timeout_s).values())
+                pair.ask_both("new_layout", timeout_s, seed=random.getrandbits(32), fork=fork)
+                pair.ask_both("renew", timeout_s, case=case)
+            turn_s = max(_TURN_S, _CALLS_IN_A_TURN * (info.call_ns or 0) / 1e9)
+            # The sides go one at a time, because two profilers would compete for the cores.
+            order = random.sample(SIDES, 2)
+            taken = {side: self._sample(pair.workers[side], case, turn_s) for side in order}
+        for side, profiles in zip(SIDES, into.profiles, strict=True):
+            profiles.append(taken[side])
+
+    def _sample(self, worker: Worker, case: str, turn_s: float) -> Profile:
+        if self.native:
+            return recorder.record(worker, case, _NATIVE_SECONDS, recorder.NATIVE_RATE_HZ, True)
+        return recorder.record(worker, case, int(turn_s) + 1, most_s=turn_s)
+
+    @contextlib.contextmanager
+    def _prepared_for(self, case: str) -> Iterator[Pair]:
+        info = self._head.cases[case]
         try:
-            if plan.admits(case):
-                _record_case(pair, head, case, plan, recordings, native)
-        except (WorkerError, recorder.ProfilerError) as error:
-            if isinstance(error, recorder.ProfilerError) and not recordings.base:
-                raise
-            pool.close()  # A worker may have an unread reply, so it cannot be reused.
-            plan.drop(case)
-            message = f"{code(case)} could not be profiled: {code(error)}."
-            remedy = "Select it alone with `-b`, and try again."
-            recordings.notices.append(Notice("profile-failed", message, remedy))
+            if self._pair is None or self._group != info.process:
+                self.close()
+                rng, launchers = random.Random(), (self._base.launcher, self._head.launcher)
+                pair = Pair(self.enter_context(worker_pair(*launchers, rng))._asdict(), rng)
+                pair.load(self._head.launcher.package)
+                self._pair, self._group, self._prepared = pair, info.process, set()
+            if case not in self._prepared:
+                timeout_s = info.preparing_s(self._head.launcher.timeout_s)
+                self._pair.ask_both("prepare", timeout_s, case=case)
+                self._prepared.add(case)
+            yield self._pair
+        except WorkerError:
+            self.close()  # A worker may have an unread reply, so it cannot be reused.
+            raise
 
-    try:
-        for number in range(1, PROCESSES + 1):
-            progress(f"Profiling: process {number} of {PROCESSES} on each side")
-            pool = WorkerPool({case: head.cases[case].process for case in plan.samples}, start)
-            pool.run_each(record)
-    except recorder.ProfilerError as error:
-        message = f"There are timings but no profiles. {error.cause}"
-        return Recordings(notices=[Notice("no-profiler", message, error.remedy)])
-    return recordings
-
-
-def _record_case(
-    pair: WorkerPair, head: Side, case: str, plan: SamplingPlan, into: Recordings, native: bool
-) -> None:
-    for worker in pair:
-        worker.send("prepare", case=case)
-    for worker in pair:
-        worker.receive(head.cases[case].preparing_s(head.launcher.timeout_s))
-    # The sides are recorded one at a time, because two profilers would compete for the cores.
-    for worker, side in random.sample([(pair.base, into.base), (pair.head, into.head)], 2):
-        started = time.monotonic()
-        if native:
-            profile = recorder.record(worker, case, _NATIVE_SECONDS, recorder.NATIVE_RATE_HZ, True)
-        else:
-            profile = recorder.record(worker, case, 1, plan.samples[case], most_s=plan.most_s(case))
-        plan.recorded(case, profile.total, time.monotonic() - started)
-        side.setdefault(case, []).append(profile)
-    into.outer_calls[case] = pair.head.ask("outer_call", case=case) or head.cases[case].expression
+    def close(self) -> None:
+        self._pair = None
+        super().close()
 
 
 def functions_entered(side: Side, cases: Sequence[str]) -> dict[str, list[tuple[str, str]]]:
@@ -94,7 +121,8 @@ def functions_entered(side: Side, cases: Sequence[str]) -> dict[str, list[tuple[
 
     def trace(worker: Worker, case: str) -> None:
         worker.ask("prepare", side.cases[case].preparing_s(side.launcher.timeout_s), case=case)
-        entered[case] = list(map(tuple, worker.ask("functions", case=case)))
+        functions = worker.ask("trace_calls", case=case)
+        entered[case] = [(function_and_place(f["name"])[0], f["file"]) for f in functions]
 
     WorkerPool(side.process_groups(cases), lambda _: Worker(side.launcher)).run_each(trace)
     return entered

@@ -12,7 +12,7 @@ from ...stats.statistics import shift_interval
 _ALPHA = 0.05
 # Each frame is tested on its own, and an error in the case's time spreads over all of them, so some
 # intervals miss zero by chance. A finding's whole interval lies beyond this share of the change.
-_LEAST_SHARE_OF_CHANGE = 0.1
+LEAST_SHARE_OF_CHANGE = 0.1
 
 
 def pooled(profiles: Sequence[Profile], ns_per_call: float) -> Profile:
@@ -40,7 +40,7 @@ def explain(
         if interval is None:
             frames.append(frame)
             continue
-        least_ns = _LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
+        least_ns = LEAST_SHARE_OF_CHANGE * abs(head_ns - base_ns)
         sampling_ns = noise.sampling_error((base_runs, head_runs), sampling, errors)
         low, high = interval.low, interval.high
         finding = is_finding(frame.self_change, sampling_ns, least_ns, (low, high))

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import random
+import select
 import shlex
 import shutil
 import signal
@@ -47,19 +48,20 @@ def record(
 ) -> Profile:
     """Sample a case that the worker has prepared. Only samples inside the loop are kept.
 
-    py-spy takes longer than ``seconds`` if it falls behind, so it is stopped after ``most_s``.
+    py-spy takes whole seconds, and longer if it falls behind, so it is stopped after ``most_s``.
     """
     worker.ask("allow_profiler", parent=os.getpid())
+    pid = worker.ask("pid")  # A fork may have taken over since the last recording.
     with tempfile.TemporaryDirectory(dir=worker.scratch, ignore_cleanup_errors=True) as folder:
         output = Path(folder, "raw")
         # Never --nonblocking: it reads half-changed stacks, and has blamed the wrong frame.
-        command = [*_py_spy(), "record", "--format", "raw", "--pid", str(worker.pid)]
+        command = [*_py_spy(), "record", "--format", "raw", "--pid", str(pid), "--idle"]
         command += ["--duration", str(seconds), "--rate", str(rate_hz), "--output", str(output)]
         command += ["--native"] * native
-        limit_s = min(most_s, seconds * _MOST_SLOWDOWN + _GRACE_S)
+        limit_s = min(most_s, seconds * _MOST_SLOWDOWN)
         worker.ask("spin", case=case)
         try:
-            stderr = _run(command, limit_s, _pin_worker(worker))
+            stderr = _run(command, limit_s, _pin_worker(pid))
         finally:
             worker.send("stop")
         worker.receive()
@@ -81,7 +83,7 @@ def _py_spy() -> list[str]:
     return [shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"]
 
 
-def _pin_worker(worker: Worker) -> Callable[[], None]:
+def _pin_worker(pid: int) -> Callable[[], None]:
     """Pin the worker to a core, and return the ``preexec_fn`` that keeps py-spy off that core.
 
     On a shared core, the scheduler decides where samples fall, and shares vary four times as much.
@@ -90,10 +92,10 @@ def _pin_worker(worker: Worker) -> Callable[[], None]:
     group, others = 0, set()
     # If the worker has just died, the next request reports the cause.
     with contextlib.suppress(ProcessLookupError):
-        group = os.getpgid(worker.pid)
+        group = os.getpgid(pid)
         if sys.platform == "linux" and len(cores := os.sched_getaffinity(0)) > 1:
             own = random.choice(sorted(cores))
-            os.sched_setaffinity(worker.pid, {own})
+            os.sched_setaffinity(pid, {own})
             others = cores - {own}
 
     def preexec() -> None:
@@ -111,7 +113,7 @@ def _run(command: list[str], most_s: float, before: Callable[[], None]) -> str:
         process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             preexec_fn=before,
         )
@@ -120,13 +122,17 @@ def _run(command: list[str], most_s: float, before: Callable[[], None]) -> str:
             f"Cannot start {code(command[0])}: {error.strerror}.",
             "Install py-spy, or set `DISPATCHBENCH_PY_SPY` to its path.",
         ) from error
+    assert process.stdout is not None
     with process:
         # py-spy saves its samples on SIGINT, but on no other signal.
         for timeout_s, ending in ((most_s, signal.SIGINT), (_SAVING_S, signal.SIGKILL)):
             try:
+                # It prints a line once it has attached. Interrupted before that, it saves nothing.
+                select.select([process.stdout], [], [], _GRACE_S * (ending == signal.SIGINT))
                 stderr = process.communicate(timeout=timeout_s)[1]
             except subprocess.TimeoutExpired:
-                process.send_signal(ending)
+                with contextlib.suppress(PermissionError):  # Under sudo, it runs to its end.
+                    process.send_signal(ending)
             except BaseException:
                 process.kill()
                 raise

@@ -89,7 +89,10 @@ class Pair:
         totals = []
         for side in ("base", "head"):
             calls, refill = sizes.for_side(side)
-            made, usual = calls * (sizes.blocks + refill), sizes.calls * (sizes.blocks + sizes.refill)
+            made, usual = (
+                calls * (sizes.blocks + refill),
+                sizes.calls * (sizes.blocks + sizes.refill),
+            )
             totals.append(replies[side][1] * (usual / made))
         return RepeatTimes(order, replies["base"][0], replies["head"][0], totals)
 

@@ -117,7 +117,9 @@ class PairMeasurement:
         longer = fast and (fast[0], round(_BLOCK_NS / max(fast[1], 1)))
         if (slower_ns := case.call_ns or 0) >= _LONG_CALL_NS:
             rounds = _FEWEST_ROUNDS if slower_ns < _VERY_LONG_CALL_NS else _FEWEST_ROUNDS // 2
-            self._sizes[case.id] = Sizes(rounds, blocks=1, calls=1, warm_up=0, refill=False, longer_blocks=longer)
+            self._sizes[case.id] = Sizes(
+                rounds, blocks=1, calls=1, warm_up=0, refill=False, longer_blocks=longer
+            )
             return
         times_ns = self._pair.ask_both("time_blocks", timeout_s, case=case.id, calls=3, blocks=3)
         slower_ns = max(1.0, *map(min, times_ns.values()))
@@ -162,7 +164,9 @@ class PairMeasurement:
         rounds = {s: self._pair.ask({s: arguments}, "round", plan.timeout_s)[s] for s in sides}
         calls = self._sizes[case.id].calls
         of_loop = self._pair.ask(
-            {"base": {"case": case.id, "calls": self._sizes[case.id].for_side("base")[0]}}, "loop_share", plan.timeout_s
+            {"base": {"case": case.id, "calls": self._sizes[case.id].for_side("base")[0]}},
+            "loop_share",
+            plan.timeout_s,
         )
         same_code = plan.same_binaries and plan.same_python and case.executor == "eager"
         same_code &= (case.call_ns or 0) < _LONG_CALL_NS
