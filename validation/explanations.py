@@ -1,4 +1,4 @@
-"""The parts of the validation on explaining a change: its frame, its line, and the time it takes."""
+"""The parts of the validation on explaining a change, and on the time that it takes."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PLANTS = (
     ("_tensor.py", "Tensor.split", "split/tensor/cpu", "sum(range(6))"),
     ("overrides.py", "_get_overloaded_args", "relu/subclass/cpu", "for _ in range(25): pass"),
     ("_ops.py", "OpOverloadPacket.__call__", "ops_packet/tensor/cpu", "max(1, 2)"),
-    ("utils/_device.py", "DeviceContext.__torch_function__", "zeros/device_context/cpu", "repr(1.5)"),
+    ("utils/_device.py", "DeviceContext.__torch_function__", "zeros/device_context/cpu", "oct(9)"),
     ("functional.py", "split", "split/subclass/cpu", "dict(a=1, b=2).copy(); set('abcdef')"),
     ("nn/modules/linear.py", "Linear.forward", "linear/tensor/cpu", "'-'.join(map(str, (1, 2)))"),
     ("overrides.py", "_pop_mode", "relu/function_mode/cpu", "for _ in range(20): pass"),

@@ -19,19 +19,21 @@ _ARGUMENTS = ("run", "--all", "--device=cpu", "-b", "^add/[^/]*/cpu$", "-b", "/s
 _TEXT = """\
 # Route costs
 
-`make routes` generates this page from one `dispatchbench run`, here with torch {torch} and Python {python} on the
-[validation machine](validation.md). Overhead is the time beyond that of the same call on a plain Tensor. The ratios
-carry over to other machines better than the times do.
+`make routes` generates this page from one `dispatchbench run`, here on the
+[validation machine](validation.md) with torch {torch} and Python {python}.
+Overhead is the time beyond that of the same call on a plain Tensor. The ratios carry over to other
+machines better than the times do.
 
 ## By operand
 
-The call is `torch.add(a, b)`, on [each operand](reference.md#operands). `immediate` computes nothing, so its whole
-time is the trip to the hook and back.
+The call is `torch.add(a, b)`, on [each operand](reference.md#operands). `immediate` computes
+nothing, so its whole time is the trip to the hook and back.
 
 {by_operand}
 ## By call
 
-The operand is a subclass that inherits `Tensor.__torch_function__`, in [each call](reference.md#calls).
+The operand is a subclass that inherits `Tensor.__torch_function__`, in
+[each call](reference.md#calls).
 
 {by_call}"""
 

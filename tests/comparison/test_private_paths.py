@@ -35,7 +35,7 @@ def test_two_environments_stay_apart_without_their_paths():
 def test_paths_leave_reasons_warnings_and_commands():
     repo = f"{HOME}/lib"
     side = provenance("main", repo=repo, cases_file=f"{repo}/bench/cases.py")
-    reason = f"{repo}/bench/cases.py, line 3: no /opt/secret/site-packages/torch/x.py in /srv/secret/data"
+    reason = f"{side.cases_file}, line 3: no /secret/site-packages/torch/x.py in /secret/data"
     failed = CaseChange("add/x/cpu", "failed", reason=reason)
     commands = (
         f"export DISPATCHBENCH_REPO={shlex.quote(repo)}",

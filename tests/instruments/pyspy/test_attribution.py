@@ -102,7 +102,7 @@ def test_more_calls_are_shown_and_a_removed_function_is_marked(explained):
             "verify",
         ),
         (
-            "def hook(args):\n    checked = [type(each) for each in args]\n    return run(checked)\n",
+            BASE.partition("\ndef")[0].replace("check(args)", "[type(each) for each in args]"),
             {("hook", 2): 1000, ("hook", 3): 3600},
             "hook",
         ),
