@@ -1,15 +1,18 @@
 """Time `dispatchbench diff` beside `difffolded.pl | flamegraph.pl`.
 
-    python -m validation.diff_speed FLAMEGRAPH_DIR
+    python -m validation.diff_speed FLAMEGRAPH_DIR PROFILE
 
-FLAMEGRAPH_DIR is a checkout of Brendan Gregg's FlameGraph. It takes about 3 minutes and 1.5 GB of
-temporary files, and exits 1 if a goal is missed.
+FLAMEGRAPH_DIR is a checkout of Brendan Gregg's FlameGraph, and PROFILE is a real file from
+`py-spy record -f raw`. It takes about 4 minutes and 1 GB of temporary files, and exits 1 if a goal
+is missed.
 """
 
 from __future__ import annotations
 
 import argparse
 import gzip
+import itertools
+import json
 import os
 import random
 import shlex
@@ -18,18 +21,35 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from .figures import Figure, print_table, span
 
-_STACKS, _LINE_BYTES = 40_000, 1750
-_FUNCTIONS, _CALLEES = 3000, 8
 _DIFF = shlex.join([os.path.join(sysconfig.get_path("scripts"), "dispatchbench"), "diff"])
 _OURS = f"{_DIFF} base head --svg ours.svg"
+
+
+@dataclass(frozen=True)
+class Shape:
+    stacks: int
+    line_bytes: int
+    functions: int = 3000
+    callees: int = 8
+    arguments: int = 0
+    """The most template arguments in a C++ name. With none, every name is Python's."""
+
+
+_SHAPES = {
+    "deep": Shape(8000, 8750),
+    "wide": Shape(300_000, 230, functions=30_000, callees=200),
+    "long native names": Shape(12_000, 5800, arguments=60),
+}
+_REAL_STACKS = 60_000
 
 
 @dataclass(frozen=True)
@@ -39,16 +59,16 @@ class Cost:
     """Of the largest process, and not of a pipeline's together."""
 
 
-def write_pair(folder: Path, stacks: int) -> None:
+def write_pair(folder: Path, shape: Shape) -> None:
     """Walks over one call graph of Python and C++ names. The sides share 9 stacks in 10."""
-    rng = random.Random(0)
+    rng, stacks = random.Random(0), shape.stacks
     names = [
-        f"at::native::op_{n}<{'c10::ArrayRef<long>, ' * rng.randint(1, 9)}int> (libtorch_cpu.so)"
-        if n % 3 == 0
-        else f"Module{n % 50}.function_{n} (torch/package_{n % 20}/module_{n % 200}.py:{n % 900})"
-        for n in range(_FUNCTIONS)
+        f"at::native::op_{n}<{'c10::ArrayRef<long>, ' * rng.randint(1, shape.arguments)}int> (libtorch_cpu.so)"
+        if shape.arguments and n % 3
+        else f"Module{n % 50}.f_{n} (pkg_{n % 20}/mod_{n % 200}.py:{n % 900})"
+        for n in range(shape.functions)
     ]
-    callees = [rng.sample(range(_FUNCTIONS), _CALLEES) for _ in names]
+    callees = [rng.sample(range(shape.functions), shape.callees) for _ in names]
     walks: list[list[int]] = [[1]]
     seen: set[int] = set()
     with (folder / "base").open("w") as base, (folder / "head").open("w") as head:
@@ -56,7 +76,7 @@ def write_pair(folder: Path, stacks: int) -> None:
             earlier = rng.choice(walks)
             walk = earlier[: rng.randint(1, len(earlier))]
             length = sum(len(names[n]) + 1 for n in walk)
-            while length < _LINE_BYTES - 45:
+            while length < shape.line_bytes - 20:
                 walk.append(rng.choice(callees[walk[-1]]))
                 length += len(names[walk[-1]]) + 1
             if (key := hash(tuple(walk))) in seen:
@@ -66,6 +86,49 @@ def write_pair(folder: Path, stacks: int) -> None:
             line = ";".join(names[n] for n in walk)
             for file in {0: [base], 1: [head]}.get(len(seen) % 11, [base, head]):
                 file.write(f"{line} {int(rng.paretovariate(1.5))}\n")
+
+
+def write_varied(folder: Path, profile: Path) -> None:
+    """Vary a real profile's stacks, by joining the start of one to the end of another."""
+    rng = random.Random(0)
+    lines = profile.read_text(encoding="utf-8").splitlines()
+    stacks, seen = [line.rpartition(" ")[0].split(";") for line in lines], set[int]()
+    with (folder / "base").open("w") as base, (folder / "head").open("w") as head:
+        while len(seen) < _REAL_STACKS * 1.1:
+            first, second = rng.sample(stacks, 2)
+            line = ";".join(
+                first[: rng.randint(1, len(first))] + second[rng.randrange(len(second)) :]
+            )
+            if hash(line) not in seen:
+                seen.add(hash(line))
+                for file in {0: [base], 1: [head]}.get(len(seen) % 11, [base, head]):
+                    file.write(f"{line} {int(rng.paretovariate(1.5))}\n")
+
+
+def write_trace(folder: Path, megabytes: int) -> None:
+    """A trace in the form of torch.profiler's: Python calls, each with an operator inside."""
+    with (folder / "trace").open("w") as file:
+        file.write('{"schemaVersion": 1, "traceEvents": [\n')
+        for step in itertools.count():
+            for depth in range(8):
+                name = f"torch/nn/module_{step % 40}.py({depth}): f_{step % 7}_{depth}"
+                event = {
+                    "ph": "X",
+                    "cat": "python_function",
+                    "name": name if depth < 7 else "aten::add",
+                }
+                times = {"ts": 5e12 + 20.001 * step + depth, "dur": 18.5 - 2 * depth}
+                arguments = {
+                    "Python parent id": step,
+                    "Python id": 8 * step + depth,
+                    "Ev Idx": step,
+                }
+                file.write(
+                    json.dumps({**event, "pid": 7, "tid": 7, **times, "args": arguments}) + ",\n"
+                )
+            if step % 100 == 0 and file.tell() > megabytes * 1e6:
+                break
+        file.write('{"ph": "M"}]}')
 
 
 def _cost(command: str, folder: Path, status: int = 0) -> Cost:
@@ -79,42 +142,54 @@ def _cost(command: str, folder: Path, status: int = 0) -> Cost:
     return Cost(time.monotonic() - start, kilobytes / 1000)
 
 
-def _pair_in(folder: Path, stacks: int) -> Path:
+def _written(folder: Path, write: Callable[[Path, Any], None], argument: object) -> Path:
     folder.mkdir()
     # A child's peak memory starts from ours, which must so stay small.
     with ProcessPoolExecutor(1) as pool:
-        pool.submit(write_pair, folder, stacks).result()
+        pool.submit(write, folder, argument).result()
     return folder
 
 
-def figures(scripts: Path, scratch: Path) -> Iterator[Figure]:
+def _beside_perl(name: str, perl: str, folder: Path) -> Iterator[Figure]:
+    # In turns, since the machine's speed drifts.
+    rounds = [(_cost(perl, folder), _cost(_OURS, folder)) for _ in range(3)]
+    yield Figure(f"{name}: MB a side", f"{(folder / 'base').stat().st_size / 1e6:.0f}")
+    for who, costs in zip(("Perl", "diff"), zip(*rounds, strict=True), strict=True):
+        seconds, megabytes = [c.seconds for c in costs], max(c.megabytes for c in costs)
+        yield Figure(f"{name}: {who}", f"{span(seconds, '.1f')} s, {megabytes:.0f} MB")
+    times = [ours.seconds / theirs.seconds for theirs, ours in rounds]
+    memory = max(ours.megabytes / theirs.megabytes for theirs, ours in rounds)
+    yield Figure(f"{name}: time over Perl's", span(times, ".2f"), median(times) <= 0.4)
+    yield Figure(f"{name}: memory over Perl's", f"{memory:.2f}", memory < 1)
+
+
+def _traces(scratch: Path) -> Iterator[Figure]:
+    costs = {}
+    for size in (30, 300):
+        folder = _written(scratch / f"trace-{size}", write_trace, size)
+        costs[size] = cost = _cost(f"{_DIFF} trace trace", folder)
+        measured = f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
+        yield Figure(f"two traces of {size} MB", measured, cost.megabytes < 1000)
+    ratio = costs[300].seconds / costs[30].seconds
+    yield Figure("ten times the size takes", f"{ratio:.1f} times as long", ratio <= 12)
+
+
+def figures(scripts: Path, profile: Path, scratch: Path) -> Iterator[Figure]:
     difffolded, flamegraph = (
         shlex.join(["perl", str(scripts / name)]) for name in ("difffolded.pl", "flamegraph.pl")
     )
-    usual, large = (_pair_in(scratch / str(n), n * _STACKS) for n in (1, 10))
-    sizes = [(folder / "base").stat().st_size / 1e6 for folder in (usual, large)]
-    yield Figure("each file, MB", " and ".join(f"{size:.0f}" for size in sizes))
-
-    # In turns, since the machine's speed drifts.
-    commands = [(f"{difffolded} base head | {flamegraph} > theirs.svg", usual), (_OURS, usual)]
-    rounds = [[_cost(*each) for each in [*commands, (_OURS, large)]] for _ in range(3)]
-    for number, name in enumerate(("the Perl scripts", "diff", "diff at ten times the size")):
-        yield Figure(f"{name}: s", span([costs[number].seconds for costs in rounds], ".1f"))
-        yield Figure(f"{name}: MB", f"{max(costs[number].megabytes for costs in rounds):.0f}")
-    for name, (over, under), most_time, most_memory in (
-        ("diff over the Perl scripts", (1, 0), 0.5, 1),
-        ("ten times the size over the usual", (2, 1), 10, 10),
-    ):
-        times = [costs[over].seconds / costs[under].seconds for costs in rounds]
-        memory = max(costs[over].megabytes / costs[under].megabytes for costs in rounds)
-        yield Figure(f"{name}: time", span(times, ".2f"), median(times) <= most_time)
-        yield Figure(f"{name}: memory", f"{memory:.2f}", memory < most_memory)
+    perl = f"{difffolded} base head | {flamegraph} > theirs.svg"
+    usual = _written(scratch / "real", write_varied, profile)
+    yield from _beside_perl("real", perl, usual)
+    for name, shape in _SHAPES.items():
+        yield from _beside_perl(name, perl, _written(scratch / name, write_pair, shape))
+    yield from _traces(scratch)
 
     _cost(f"{_DIFF} base head --folded both && {flamegraph} both > theirs.svg", usual)
     drawn = (usual / "theirs.svg").read_text().count("<rect")
     yield Figure("boxes that flamegraph.pl draws from --folded", f"{drawn:,}", drawn > 100)
 
-    small = _pair_in(scratch / "small", 20)
+    small = _written(scratch / "small", write_pair, Shape(20, 1750))
     seconds = [_cost(_OURS, small).seconds for _ in range(11)]
     yield Figure("20 stacks: median s", f"{median(seconds):.2f}", median(seconds) <= 0.3)
     (small / "base").write_bytes(gzip.compress((b"x" * 1021 + b" 1\n") * 1024) * 10_000)
@@ -129,11 +204,13 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("scripts", type=Path, metavar="FLAMEGRAPH_DIR")
-    scripts = parser.parse_args().scripts.resolve()
+    parser.add_argument("profile", type=Path, metavar="PROFILE")
+    args = parser.parse_args()
+    scripts = args.scripts.resolve()
     if not (scripts / "difffolded.pl").is_file():
         parser.error(f"{scripts} has no difffolded.pl")
     with tempfile.TemporaryDirectory(prefix="dispatchbench-validation-") as folder:
-        return print_table(figures(scripts, Path(folder)))
+        return print_table(figures(scripts, args.profile, Path(folder)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """``dispatchbench diff``, from files to its table and picture."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -19,17 +18,6 @@ SVG = "{http://www.w3.org/2000/svg}"
 def pair(name):
     base = FOLDED / f"{name}.base.folded"
     return base if base.exists() else FOLDED / f"{name}.folded", FOLDED / f"{name}.folded"
-
-
-@pytest.fixture
-def diff(cli):
-    def run(*arguments):
-        status, out, err = cli("diff", *arguments, "--format=json")
-        assert (status, err) == (0, "")
-        document = json.loads(out)
-        return document, {frame["name"]: frame for frame in document["frames"]}
-
-    return run
 
 
 def write(**files):

@@ -1,6 +1,7 @@
 """Compare two profiles frame by frame.
 
-A profile holds folded stacks or py-spy's speedscope JSON, and may be gzipped. Use - for stdin.
+A profile may come from py-spy in any format, torch.profiler, cProfile, callgrind, or any tool that
+writes folded stacks or speedscope's JSON. It may be gzipped. Use - for stdin.
 
 Examples:
   dispatchbench diff base.folded head.folded --svg diff.svg
@@ -17,7 +18,7 @@ from ..base.errors import Exit, InputError
 from ..base.notices import Notice
 from ..base.storage import check_writable, write_text
 from ..instruments.pyspy import recording
-from ..profiles.alignment import aligned
+from ..profiles.alignment import aligned_readings
 from ..profiles.causes import without_loop
 from ..profiles.difference import MEASURES, Difference, Scale, difference, normalized
 from ..profiles.flamegraph import flamegraph
@@ -36,7 +37,9 @@ _SIDES = ("base", "head")
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("base_file", nargs="?", metavar="BASE_FILE", help="profile before a change")
     parser.add_argument("head_file", nargs="?", metavar="HEAD_FILE", help="profile after a change")
-    scale = parser.add_argument_group("scale (default: ns for files from `record`, else samples)")
+    scale = parser.add_argument_group(
+        "scale (default: ns for files that dispatchbench saved, else the files' own unit)"
+    )
     for side in _SIDES:
         files = f"profiles of the {side}; give several to estimate the noise between runs"
         parser.add_argument(
@@ -146,9 +149,8 @@ def _read(args: Namespace, files: list[str]) -> tuple[list[Reading], list[Notice
     notices = list(dict.fromkeys(notice for reading in readings for notice in reading.notices))
     if args.exact:
         return readings, notices
-    profiles, matched = aligned([reading.profile for reading in readings])
-    notices += matched
-    return [replace(r, profile=p) for r, p in zip(readings, profiles, strict=True)], notices
+    readings, matched = aligned_readings(readings)
+    return readings, notices + matched
 
 
 def _scale(args: Namespace, base: list[Reading], head: list[Reading]) -> tuple[Scale, list[Notice]]:

@@ -6,16 +6,19 @@ A frame is renamed only when the match is unambiguous, and a notice reports the 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..base.notices import Notice
 from ..base.text import code, count, function_and_place, shared_start, some
 from .matching import is_absolute
-from .model import Profile
+from .model import Profile, Reading
+from .variants import match_variants
 
 _LINE = re.compile(r":-?\d+$")
 # `stackcollapse-perf --pid` appends `-PID` to the root. Fewer digits could well be part of a name.
 _PID = re.compile(r"(\S.*)-\d{3,7}")
 _MOST_FOLDERS = 64
+_INCLUSIVE = "[inclusive]"
 _USE_EXACT = "Pass `--exact` to keep them separate."
 
 Renames = dict[str, str]
@@ -23,14 +26,31 @@ Renames = dict[str, str]
 
 def aligned(profiles: Sequence[Profile]) -> tuple[list[Profile], list[Notice]]:
     runs, notices = _without_pids(profiles)
-    frames = [run.frames for run in runs]
-    for step in (_match_locations, _match_spellings):
-        renames, notice = step(frames)
-        if notice:
+    for step in (_match_locations, match_variants, _match_spellings):
+        renames, notice = step([run.frames for run in runs])
+        if any(renames):
             runs = [_renamed(run, names) for run, names in zip(runs, renames, strict=True)]
-            frames = [run.frames for run in runs]
-            notices.append(notice)
+        notices += [notice] if notice else []
     return runs, notices
+
+
+def aligned_readings(readings: Sequence[Reading]) -> tuple[list[Reading], list[Notice]]:
+    """Rename the frames of each reading's ``inclusive`` together with those of its profile."""
+
+    def joined(reading: Reading) -> Profile:
+        if reading.inclusive is None:
+            return reading.profile
+        marked = (((_INCLUSIVE, *stack), w) for stack, w in reading.inclusive.stacks.items())
+        return Profile({**reading.profile.stacks, **dict(marked)})
+
+    def parted(reading: Reading, both: Profile) -> Reading:
+        if reading.inclusive is None:
+            return replace(reading, profile=both)
+        own, marked = ({s[-1:]: w for s, w in both.stacks.items() if len(s) == n} for n in (1, 2))
+        return replace(reading, profile=Profile(own), inclusive=Profile(marked))
+
+    profiles, notices = aligned(list(map(joined, readings)))
+    return list(map(parted, readings, profiles)), notices
 
 
 def _renamed(profile: Profile, names: Renames) -> Profile:

@@ -14,12 +14,15 @@ from ..base.text import code
 from . import noise
 from .frames import FrameChange, frame_changes, inclusive_weights, is_finding, self_weights
 from .model import Profile, Reading, Stack
+from .units import in_one_unit
 
 Unit = Literal["samples", "ns", "normalized"]
 Measure = Literal["self", "inclusive"]
 MEASURES: tuple[Measure, ...] = ("self", "inclusive")
 # A change below this share of the total is floating-point rounding error.
 _ROUNDING = 1e-12
+# The sides get a warning if the frames that both have hold less than this share of either.
+_LITTLE_IN_COMMON = 0.2
 
 
 @dataclass(frozen=True)
@@ -87,13 +90,13 @@ class Difference:
                 elif measure == "inclusive" and name in stack:
                     changes[stack[: stack.index(name) + 1]] += sign * weight
         direction = math.copysign(1, row.changes[measure])
-        frames = min(changes, key=lambda path: (-direction * changes[path], path))
+        frames = min(changes, key=lambda path: (-direction * changes[path], path), default=(name,))
         return CallerPath(frames, changes[frames])
 
     def to_json(self) -> dict[str, Any]:
         unfocused = self.unfocused or (0, 0)
         return {
-            "unit": self.unit,
+            "unit": self.weights_in if self.unit == "samples" else self.unit,
             "base_total": self.base.total,
             "head_total": self.head.total,
             "base_files": self.files[0],
@@ -119,6 +122,12 @@ def difference(
 ) -> Difference:
     """Compare the sides. Scaling comes first, so that filters do not affect a stack's weight."""
     readings = [*base, *head]
+    if scale.totals is None:
+        readings = in_one_unit(readings)
+    if (focus or hide) and (flat := next((r for r in readings if r.inclusive), None)):
+        raise InputError(
+            f"`--focus` and `--hide` need stacks, which {code(flat.source)} does not have."
+        )
     runs = [reading.profile for reading in readings]
     if scale.totals or len(runs) > 2 or any(isinstance(run.total, float) for run in runs):
         runs = [run.ordered() for run in runs]
@@ -134,8 +143,18 @@ def difference(
     runs, filter_notices = _filtered(runs, focus, hide)
     split = len(base)
     sides = [_mean(runs[:split]), _mean(runs[split:])]
-    frames = frame_changes(*sides)
-    errors = _errors(frames, runs, split, sampling if len(sampling) == len(runs) else None)
+    inclusive = [
+        self_weights(r.inclusive.times(total / r.profile.total) if scale.totals else r.inclusive)
+        if r.inclusive
+        else inclusive_weights(run)
+        for r, run, total in zip(readings, runs, totals, strict=True)
+    ]
+    frames = frame_changes(
+        *sides, [_mean_weights(inclusive[:split]), _mean_weights(inclusive[split:])]
+    )
+    errors = _errors(
+        frames, runs, inclusive, split, sampling if len(sampling) == len(runs) else None
+    )
     least = _ROUNDING * max(totals) if isinstance(sides[0].total + sides[1].total, float) else 0
     rows = []
     for frame in frames:
@@ -152,7 +171,7 @@ def difference(
         files=(len(base), len(head)),
         rows=rows,
         unfocused=unfocused if focus else None,
-        notices=[*filter_notices, *_weight_notices(readings, scale)],
+        notices=[*_overlap_notices(frames), *filter_notices, *_weight_notices(readings)],
     )
 
 
@@ -160,6 +179,26 @@ def _mean(runs: list[Profile]) -> Profile:
     if len(runs) == 1:
         return runs[0]
     return Profile({stack: w / len(runs) for stack, w in Profile.merged(runs).stacks.items()})
+
+
+def _mean_weights(runs: list[dict[str, float]]) -> dict[str, float]:
+    if len(runs) == 1:
+        return runs[0]
+    return {
+        name: math.fsum(run.get(name, 0) for run in runs) / len(runs) for name in set().union(*runs)
+    }
+
+
+def _overlap_notices(frames: list[FrameChange]) -> Iterator[Notice]:
+    shared = [frame for frame in frames if not frame.status]
+    base, head = sum(f.base_self for f in frames), sum(f.head_self for f in frames)
+    in_base, in_head = sum(f.base_self for f in shared), sum(f.head_self for f in shared)
+    if base and head and max(in_base / base, in_head / head) < _LITTLE_IN_COMMON:
+        how = "little of their cost in frames that they share" if shared else "no frame in common"
+        message = f"The two sides have {how}, so most frames are shown as new or removed."
+        yield Notice(
+            "nothing-shared", message, "Check that both record one program, with one profiler."
+        )
 
 
 def _filtered(
@@ -182,6 +221,7 @@ def _filtered(
 def _errors(
     frames: list[FrameChange],
     runs: list[Profile],
+    inclusive: list[dict[str, float]],
     split: int,
     sampling: list[noise.Sampling] | None,
 ) -> Callable[[FrameChange], dict[Measure, float] | None]:
@@ -190,7 +230,7 @@ def _errors(
         return lambda frame: None
     allowed = noise.standard_errors(len(frames))
     several = runs if len(runs) > 2 else []
-    own, inclusive = list(map(self_weights, several)), list(map(inclusive_weights, several))
+    own = list(map(self_weights, several))
 
     def error(weights: list[float]) -> float:
         base, head = weights[:split], weights[split:]
@@ -212,10 +252,7 @@ def _errors(
     return errors
 
 
-def _weight_notices(readings: Sequence[Reading], scale: Scale) -> Iterator[Notice]:
-    if len({reading.weights_in for reading in readings}) > 1 and scale.totals is None:
-        units = ", ".join(f"{code(r.source)} in {code(r.weights_in)}" for r in readings)
-        yield Notice("mixed-units", f"The files' units differ: {units}.", "Pass `--normalize`.")
+def _weight_notices(readings: Sequence[Reading]) -> Iterator[Notice]:
     if len(readings) == 2:
         remedy = "Pass several files per side with `--base` and `--head`."
         if any(reading.samples is None for reading in readings):

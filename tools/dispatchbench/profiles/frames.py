@@ -1,6 +1,7 @@
 """The difference between two profiles, frame by frame."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -133,11 +134,19 @@ def inclusive_weights(profile: Profile) -> dict[str, float]:
     return dict(weights)
 
 
-def frame_changes(base: Profile, head: Profile) -> list[FrameChange]:
-    """Return every frame's change, sorted by absolute self change, largest first."""
-    columns = [*map(self_weights, (base, head)), *map(inclusive_weights, (base, head))]
+def frame_changes(
+    base: Profile, head: Profile, inclusive: Sequence[dict[str, float]] = ()
+) -> list[FrameChange]:
+    """Return every frame's change, sorted by absolute self change, largest first.
+
+    ``inclusive`` has the base's and the head's inclusive weights, if the stacks do not give them.
+    """
+    columns = [
+        *map(self_weights, (base, head)),
+        *(inclusive or map(inclusive_weights, (base, head))),
+    ]
     frames = []
-    for name in columns[2].keys() | columns[3].keys():
+    for name in set().union(*columns):
         base_self, head_self, base_inclusive, head_inclusive = (c.get(name, 0) for c in columns)
         frames.append(FrameChange(name, base_self, head_self, base_inclusive, head_inclusive))
     return sorted(frames, key=lambda f: (-abs(f.self_change), -abs(f.inclusive_change), f.name))

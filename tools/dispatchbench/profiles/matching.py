@@ -21,6 +21,22 @@ _OTHER_IDS = re.compile(r"-(\d+|\?)/\d+$| tid=\d+(?=\]$)")
 _INSTALLED = re.compile(
     r".*/(site-packages|dist-packages|lib(64)?/python\d\.\d+t?)/|\w:.*/[Pp]ython[^/]*/[Ll]ib/"
 )
+# Other profilers' ways to write a Python frame, and py-spy's way for each.
+_SPELLINGS = (
+    (re.compile(r"py::([^:]+):(.+?)(_\[\w\])?"), r"\1 (\2)"),
+    (re.compile(r"(.+\.py|<[^<>]+>[.\d]*):([\w.<>]*[A-Za-z_>]\w*):(-?\d+)"), r"\2 (\1:\3)"),
+    (re.compile(r"(.+\.py|<[^<>]+>[.\d]*):(\d+):([A-Za-z_<][\w.<>]*)"), r"\3 (\1:\2)"),
+    (re.compile(r"(.+\.py|<[^<>]+>[.\d]*):(\d+)\(([\w.<>]+)\)"), r"\3 (\1:\2)"),
+    (re.compile(r"(.+\.py|<[^<>]+>[.\d]*)\((\d+)\): ([\w.<>]+)"), r"\3 (\1:\2)"),
+    (re.compile(r"([\w.<>]+)[: ]([^\s:(]+\.py):(\d+)"), r"\1 (\2:\3)"),
+    (re.compile(r"(.+ \(.+\.py:\d+):\d+\)"), r"\1)"),
+    (re.compile(r"(tid|pid):\d+"), r"\1"),
+    (re.compile(r"(ProfilerStep)#\d+"), r"\1"),
+    # Dynamo names the rest of a function after the line that it resumes at.
+    (re.compile(r"(torch_dynamo_resume_in_\w+?)_at_\d+( .*)"), r"\1\2"),
+)
+_USUAL = re.compile(r" \([^:()]*(:\d+)?\)$")
+_LONGEST_RESPELLED = 500
 _PYTHON_VERSION = re.compile(r"(?<=libpython)\d\.\d+t?(?=\.)|(?<=\.cpython)-\d+t?(?=-)")
 
 
@@ -30,6 +46,8 @@ def stable_name(frame: str, lines: bool = False) -> str:
         return "process" + _IN_COMMAND.sub("", frame[process.end() :])
     if thread := _THREAD.match(frame):
         return "thread" + frame[thread.end() :]
+    if len(frame) <= _LONGEST_RESPELLED:
+        frame = _in_py_spys_spelling(frame)
     if not lines:
         bare = frame[-1:].isdigit()
         frame = _BARE_LINE_NUMBER.sub(r"\1", frame) if bare else _LINE_NUMBER.sub("", frame)
@@ -42,6 +60,14 @@ def stable_name(frame: str, lines: bool = False) -> str:
     if is_absolute(location) and (installed := _INSTALLED.match(location)):
         location = location[installed.end() :]
     return f"{function} ({location})"
+
+
+def _in_py_spys_spelling(frame: str) -> str:
+    is_usual = _USUAL.search(frame) and not frame.startswith("torch_dynamo")
+    for pattern, spelling in () if is_usual else _SPELLINGS:
+        if found := pattern.fullmatch(frame):
+            return found.expand(spelling)
+    return frame
 
 
 def is_absolute(path: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
 
@@ -22,6 +22,7 @@ HIDDEN = "[hidden]"
 """The placeholder frame for a stack whose frames are all hidden."""
 MOST_WEIGHT = 1e130
 """Weights below this can be summed, and the sum squared, without overflow."""
+SECONDS_IN = {"nanoseconds": 1e-9, "microseconds": 1e-6, "milliseconds": 1e-3, "seconds": 1.0}
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,14 @@ class Profile:
         integral = all(isinstance(weight, int) for weight in self.stacks.values())
         return sum(self.stacks.values()) if integral else math.fsum(self.stacks.values())
 
-    @property
+    @cached_property
     def frames(self) -> set[str]:
         return set(chain.from_iterable(self.stacks))
 
     def scaled_to(self, total: float) -> Profile:
-        factor = total / self.total
+        return self.times(total / self.total)
+
+    def times(self, factor: float) -> Profile:
         return Profile({stack: weight * factor for stack, weight in self.stacks.items()})
 
     def renamed(self, rename: Callable[[str], str]) -> Profile:
@@ -90,10 +93,49 @@ class Reading:
     """The number of samples, which determines the noise. None if the file does not reveal it."""
     weights_in: str = "samples"
     notices: tuple[Notice, ...] = ()
+    seconds: float | None = None
+    """The time that all the samples stand for, if the file gives their rate."""
+    inclusive: Profile | None = None
+    """If the format has no stacks, this has each frame's inclusive weight as a stack of one."""
+
+    def scaled_to(self, total: float) -> Reading:
+        inclusive = self.inclusive and self.inclusive.times(total / self.profile.total)
+        return replace(self, profile=self.profile.scaled_to(total), inclusive=inclusive)
+
+    def readable(self) -> Reading:
+        """Give seconds as milliseconds, so that a function's time needs few decimals."""
+        if self.weights_in != "seconds":
+            return self
+        inclusive = self.inclusive and self.inclusive.times(1000)
+        return replace(
+            self, profile=self.profile.times(1000), inclusive=inclusive, weights_in="milliseconds"
+        )
+
+
+def without_stacks(source: str, costs: Iterable[tuple[str, float, float]], unit: str) -> Reading:
+    """Make the reading of a format that gives only each frame's self and inclusive cost."""
+    rows = list(costs)
+    own = Profile.of(((name,), weight) for name, weight, _ in rows if weight)
+    if not own.stacks:
+        raise InputError(
+            f"{code(source)} records no cost. Check that the code ran while it was profiled."
+        )
+    inclusive = Profile.of(((name,), weight) for name, _, weight in rows if weight)
+    inclusive = Profile(
+        {stack: min(weight, own.total) for stack, weight in inclusive.stacks.items()}
+    )
+    message = (
+        "The format has callers but no stacks. Self and inclusive figures are exact, but there is no "
+        "call path, and a flamegraph can show only each function's self cost."
+    )
+    notice = Notice("no-stacks", message, "py-spy and `torch.profiler` record stacks.", "note")
+    return Reading(source, own, None, unit, (notice,), inclusive=inclusive)
 
 
 def no_samples(source: str) -> InputError:
     return InputError(
         f"{code(source)} has no samples. py-spy writes such a file, and reports success, when "
-        "the process was idle or ended before the first sample. Record for longer."
+        "the process was idle or ended before the first sample: record for longer. torch's "
+        "`export_stacks` writes one unless the profiler has `with_stack=True` and "
+        "`experimental_config=torch._C._profiler._ExperimentalConfig(verbose=True)`."
     )

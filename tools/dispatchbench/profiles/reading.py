@@ -4,7 +4,6 @@ import contextlib
 import gzip
 import io
 import json
-import re
 import sys
 import tempfile
 import zlib
@@ -18,24 +17,11 @@ from ..base.text import code
 from . import limits, readers
 from .model import Reading
 from .readers import folded
+from .refusals import what_it_is
 
 STDIN = "-"
 _GZIP = b"\x1f\x8b"
 _START_BYTES = 4096
-_MARKUP = re.compile(r"\s*<(\?xml\s|svg\s|svg>\s*[<\n]|!doctype\s|!--|html[\s>])", re.IGNORECASE)
-_BINARIES = {
-    b"\x89PNG": "a picture",
-    b"\xff\xd8\xff": "a picture",
-    b"%PDF-": "a PDF",
-    b"\x7fELF": "a program",
-    b"PK\x03\x04": "a zip archive",
-    b"\xfd7zXZ": "compressed with xz",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"BZh91AY": "compressed with bzip2",
-    _GZIP: "compressed twice",
-    b"PERFILE2": "perf's own binary data",
-    **{b"MOJ%c" % version: "Austin's binary MOJO data" for version in (1, 2, 3, 4)},
-}
 
 
 def read(source: str, rename: Callable[[str], str] = str) -> Reading:
@@ -84,19 +70,13 @@ def _identify(source: str, start: bytes) -> tuple[str, ModuleType]:
     reader = max(modules_in(readers).values(), key=lambda each: each.confidence(text))
     if reader.confidence(text):
         return encoding, reader
-    kind = next((kind for magic, kind in _BINARIES.items() if start.startswith(magic)), None)
-    if kind is None and _MARKUP.match(text):
-        kind = "an SVG" if "<svg" in text.lower() else "an XML or HTML file"
-    if kind:
-        raise InputError(
-            f"{code(source)} is {kind}, not a folded profile. Pass the text that "
-            "`py-spy record -f raw` writes, or fold your profiler's output first."
-        )
+    if description := what_it_is(start, text):
+        raise InputError(f"{code(source)} {description}")
     return encoding, folded
 
 
 def _check_limits(source: str, stream: IO[bytes], line_by_line: bool) -> None:
-    limit = limits.BYTES if line_by_line else limits.JSON_BYTES
+    limit = limits.BYTES
     size = lines = line_bytes = 0
     while chunk := stream.read(limits.MIB):
         size += len(chunk)

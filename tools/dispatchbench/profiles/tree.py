@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from bisect import bisect_right
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, repeat
+from operator import itemgetter
 
-from .model import Profile, Stack
+from .model import Profile
 
 # A browser redraws this many nodes without delay, and the deepest stack that py-spy writes fits.
 MOST_NODES = 20_000
-
-_Sample = tuple[Stack, int, float]
-"""A stack, its side, and its weight."""
 
 
 @dataclass
@@ -31,33 +29,33 @@ class Node:
 
 def call_tree(base: Profile, head: Profile, most_nodes: int = MOST_NODES) -> Node:
     """Build only the widest ``most_nodes`` nodes. Inclusive weights still cover omitted nodes."""
+    # In sorted stacks, those below any node are neighbors, so a node is just a range of them.
+    stacks = sorted({**base.stacks, **head.stacks})
+    weights = [list(map(side.stacks.get, stacks, repeat(0))) for side in (base, head)]
     root, order = Node("all", inclusive=[base.total, head.total]), count()
-    pending: list[tuple[float, int, int, Node, Node, list[_Sample]]] = []
+    pending: list[tuple[float, int, int, Node, range, list[float]]] = []
 
-    def expand(node: Node, depth: int, samples: list[_Sample]) -> None:
-        groups: dict[str, list[_Sample]] = defaultdict(list)
-        for sample in samples:
-            if len(stack := sample[0]) == depth:
-                node.own[sample[1]] += sample[2]
-            else:
-                groups[stack[depth]].append(sample)
-        node.cut = len(groups)
-        for name, group in sorted(groups.items()):
-            child = Node(name)
-            for _, side, weight in group:
-                child.inclusive[side] += weight
-            entry = (-max(child.inclusive), depth + 1, next(order), node, child, group)
+    def expand(node: Node, depth: int, start: int, stop: int) -> None:
+        if start < stop and len(stacks[start]) == depth:
+            node.own = [weights[0][start], weights[1][start]]
+            start += 1
+        name_of = itemgetter(depth)
+        while start < stop:
+            end = bisect_right(stacks, stacks[start][depth], start, stop, key=name_of)
+            inclusive = [sum(weights[0][start:end]), sum(weights[1][start:end])]
+            entry = (-max(inclusive), depth + 1, next(order), node, range(start, end), inclusive)
             heapq.heappush(pending, entry)
+            node.cut, start = node.cut + 1, end
 
-    sides = enumerate((base, head))
-    expand(root, 0, [(s, side, w) for side, profile in sides for s, w in profile.stacks.items()])
+    expand(root, 0, 0, len(stacks))
     kept = [root]
     while pending and len(kept) < most_nodes:
-        _, depth, _, parent, child, samples = heapq.heappop(pending)
+        _, depth, _, parent, below, inclusive = heapq.heappop(pending)
+        child = Node(stacks[below.start][depth - 1], inclusive=inclusive)
         parent.children.append(child)
         parent.cut -= 1
         kept.append(child)
-        expand(child, depth, samples)
+        expand(child, depth, below.start, below.stop)
     for node in kept:
         node.children.sort(key=lambda child: child.name)
     return root

@@ -1,18 +1,56 @@
-"""The sampled profiles of speedscope's JSON, as ``py-spy record -f speedscope`` writes."""
+"""speedscope's JSON: sampled profiles, as py-spy writes, and evented ones, as pyinstrument does."""
 
-import json
 import re
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, TextIO
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from itertools import zip_longest
+from typing import TextIO
+
+import msgspec
 
 from ...base.errors import InputError
 from ...base.text import code
-from .. import limits
-from ..model import MOST_WEIGHT, NO_FRAMES, Profile, Reading, Stack, no_samples
+from .. import json_profiles, limits
+from ..events import CallTree, Timeline
+from ..model import MOST_WEIGHT, NO_FRAMES, Profile, Reading, no_samples
+from ..variants import defined_at
+from . import chrome_trace
 
 LINE_BY_LINE = False
-_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{\s*")')
+_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{\s*"|\[\s*\]\s*$|\[{9})')
+_SAMPLE, _WEIGHT = re.compile(rb"\[[^][]*\]"), re.compile(rb"[^][,\s]+")
+_EMPTY = msgspec.Raw(b"[]")
+
+
+class _Frame(msgspec.Struct):
+    name: str
+    file: str | None = None
+    line: int | None = None
+
+
+class _Shared(msgspec.Struct):
+    frames: list[_Frame]
+
+
+class _Event(msgspec.Struct):
+    type: str
+    frame: int
+    at: float
+
+
+class _Profile(msgspec.Struct):
+    type: str
+    unit: str = "none"
+    samples: msgspec.Raw = _EMPTY
+    weights: msgspec.Raw = _EMPTY
+    events: list[msgspec.Raw] = []
+
+
+class _File(msgspec.Struct):
+    shared: _Shared | None = None
+    profiles: list[_Profile] | None = None
+    exporter: object = None
 
 
 def confidence(start: str) -> float:
@@ -21,62 +59,91 @@ def confidence(start: str) -> float:
 
 
 def read(text: TextIO, source: str, rename: Callable[[str], str]) -> Reading:
-    return parse(text.read(), source, rename)
+    return parse(json_profiles.content(text, source), source, rename)
 
 
-def parse(text: str, source: str, rename: Callable[[str], str]) -> Reading:
+def parse(text: str | bytes, source: str, rename: Callable[[str], str]) -> Reading:
     """Parse a speedscope file, adding up its threads as py-spy's raw output does."""
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{code(source)} is damaged JSON: {code(error)}.") from error
-    if not isinstance(document, dict) or not {"profiles", "shared"} <= document.keys():
-        raise InputError(
-            f"{code(source)} is JSON, but not speedscope's. Record with `py-spy record -f raw` "
-            "or `-f speedscope`."
-        )
-    try:
-        # py-spy weights every sample by the sampling interval, so its samples are counted instead.
-        counted = str(document.get("exporter")).startswith("py-spy")
-        profile = Profile.of(_samples(document, source, rename, counted))
-        samples = sum(len(each["samples"]) for each in document["profiles"])
-        units = {"samples" if counted else str(each["unit"]) for each in document["profiles"]}
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        cause = f"missing key or frame {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{code(source)} is a damaged speedscope file: {code(cause)}.") from error
-    if not profile.stacks:
-        raise no_samples(source)
-    if len(units) > 1:
+    data = text.encode() if isinstance(text, str) else text
+    with json_profiles.decoding(source, "speedscope file"):
+        file = msgspec.json.decode(data, type=_File) if re.match(rb"\s*\{", data) else _File()
+        if file.shared and file.profiles is not None:
+            return _reading(file.shared.frames, file.profiles, str(file.exporter), source, rename)
+    return chrome_trace.parse(data, source, rename)
+
+
+def _reading(
+    frames: list[_Frame],
+    profiles: list[_Profile],
+    exporter: str,
+    source: str,
+    rename: Callable[[str], str],
+) -> Reading:
+    if other := next(
+        (each.type for each in profiles if each.type not in ("sampled", "evented")), None
+    ):
+        raise ValueError(f"a profile has the unknown type {other}")
+    if len(units := {each.unit.replace("none", "samples") for each in profiles}) > 1:
         raise InputError(f"{code(source)} mixes profiles in different units. Export only one.")
-    return Reading(source, profile, samples, units.pop().replace("none", "samples"))
-
-
-def _samples(
-    document: dict[str, Any], source: str, rename: Callable[[str], str], counted: bool
-) -> Iterator[tuple[Stack, float]]:
     # This is a dict because a list would accept a negative index.
-    names = {i: sys.intern(rename(_name(f))) for i, f in enumerate(document["shared"]["frames"])}
-    for profile in document["profiles"]:
-        if profile["type"] != "sampled":
-            raise InputError(
-                f"{code(source)} holds a profile of type {code(profile['type'])}. Only "
-                "speedscope's `sampled` type is supported."
+    by_definition = exporter.startswith("pyinstrument")
+    names = {index: _name(frame, rename, by_definition) for index, frame in enumerate(frames)}
+    # py-spy weights every sample by the sampling interval, so its samples are counted instead.
+    counted, tree = exporter.startswith("py-spy"), CallTree(source)
+    weights, samples, time = defaultdict[bytes, float](int), 0, 0.0
+    for profile in profiles:
+        tree.add(_timeline(profile, names))
+        listed = (
+            _SAMPLE.finditer(memoryview(profile.samples)[1:]),
+            _WEIGHT.finditer(profile.weights),
+        )  # type: ignore[call-overload]
+        for sample, number in zip_longest(*listed):
+            if sample is None or number is None:
+                raise ValueError("samples and weights differ in number")
+            weight, samples = (
+                int(number[0]) if number[0].isdigit() else float(number[0]),
+                samples + 1,
             )
-        if len(profile["samples"]) != len(profile["weights"]):
-            raise ValueError("samples and weights differ in number")
-        weighted = zip(profile["samples"], profile["weights"], strict=True)
-        for number, (indexes, weight) in enumerate(weighted, 1):
             if weight != 0 and not 1 / MOST_WEIGHT < weight < MOST_WEIGHT:
-                raise ValueError(f"sample {number} has a negative or impossible weight, {weight}")
-            if len(indexes) > limits.DEPTH:
-                raise limits.too_deep(source, f"sample {number}")
+                raise ValueError(f"sample {samples} has a negative or impossible weight, {weight}")
             if weight:
-                stack = tuple(map(names.__getitem__, indexes)) or (NO_FRAMES,)
-                yield stack, 1 if counted else weight
+                weights[bytes(sample[0])] += 1 if counted else weight
+                time += weight
+
+    def stack(sample: bytes) -> tuple[str, ...]:
+        if len(indexes := msgspec.json.decode(sample, type=list[int])) > limits.DEPTH:
+            raise limits.too_deep(source, "among its samples")
+        return tuple(map(names.__getitem__, indexes)) or (NO_FRAMES,)
+
+    sampled, evented = Profile.of((stack(s), w) for s, w in weights.items()), tree.profile()
+    if not (sampled.stacks or evented.stacks):
+        raise no_samples(source)
+    unit = units.pop()
+    if evented.stacks:
+        return Reading(source, Profile.merged([sampled, evented]), None, unit).readable()
+    if counted:
+        return Reading(source, sampled, samples, seconds=time if unit == "seconds" else None)
+    return Reading(source, sampled, samples, unit)
 
 
-def _name(frame: dict[str, Any]) -> str:
-    name, file, line = frame["name"], frame.get("file"), frame.get("line")
-    if not file:
-        return str(name) or "[unnamed]"
-    return f"{name} ({file}:{line})" if line else f"{name} ({file})"
+def _timeline(profile: _Profile, names: Mapping[int, str]) -> Timeline:
+    timeline, opened = Timeline(), []
+    for event in map(msgspec.json.Decoder(_Event).decode, profile.events):
+        if event.type == "O":
+            opened.append(event.frame)
+            timeline.begin(names[event.frame], event.at)
+        elif event.type == "C" and opened and opened.pop() == event.frame:
+            timeline.end(event.at)
+        else:
+            raise ValueError(
+                f"the event at {event.at} neither opens a frame nor closes the last one"
+            )
+    return timeline
+
+
+def _name(frame: _Frame, rename: Callable[[str], str], by_definition: bool) -> str:
+    name, file, line = frame.name, frame.file, frame.line
+    if file and line and by_definition:
+        return defined_at(rename, name, file, line)
+    place = f" ({file}:{line})" if file and line else f" ({file})" if file else ""
+    return sys.intern(rename(name + place or "[unnamed]"))

@@ -1,0 +1,158 @@
+"""Each profiler records one script in two folders. On the head, lines shift and `wrap` is slower."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+SCRIPT = """\
+def wrap():
+    total = 0
+    for number in range({size}):
+        total += number
+
+def steady():
+    total = 0
+    for number in range(200_000):
+        total += number
+
+def work():
+    for _ in range(10):
+        wrap(); steady()
+
+"""
+TORCH = """\
+import torch
+from torch._C._profiler import _ExperimentalConfig
+verbose = _ExperimentalConfig(verbose=True)
+x = torch.ones(2)
+with torch.profiler.profile(with_stack=True, experimental_config=verbose) as profiler:
+    torch.add(x, x); work()
+profiler.export_stacks("stacks")
+profiler.export_chrome_trace("trace.json.gz")
+"""
+ATTACHABLE = """\
+import ctypes, sys
+if sys.platform == "linux":
+    ctypes.CDLL(None).prctl(0x59616D61, *map(ctypes.c_ulong, (-1, 0, 0, 0)))
+print(flush=True)
+while True:
+    wrap(); steady()
+"""
+PROGRAM = """\
+volatile long total;
+void wrap(void) {{ for (long n = 0; n < {size}; n++) total += n; }}
+long depth(int n) {{ return n ? 1 + depth(n - 1) : 0; }}
+int main(void) {{ wrap(); return depth(50) != 50; }}
+"""
+
+
+def tool(name):
+    return shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+
+
+def folders(text, name="job.py"):
+    for side, shift, size in (("base", 0, 200_000), ("head", 3, 1_200_000)):
+        Path(side).mkdir()
+        Path(side, name).write_text("\n" * shift + text.replace("{size}", str(size)).format())
+        yield Path(side).absolute()
+
+
+@pytest.fixture
+def check(diff):
+    def run(file, unit):
+        document, frames = diff(f"base/{file}", f"head/{file}")
+        first = document["frames"][0]
+        assert (first["name"].partition(" ")[0], first["head_self"] > first["base_self"]) == (
+            "wrap",
+            True,
+        )
+        assert (document["unit"], document["warnings"]) == (unit, [])
+        assert [name for name, frame in frames.items() if "status" in frame] == []
+        return frames
+
+    return run
+
+
+def test_torch_profiler(check):
+    for folder in folders(SCRIPT + TORCH):
+        subprocess.run([sys.executable, "job.py"], cwd=folder, check=True)
+    check("stacks", "microseconds")
+    assert "aten::add" in check("trace.json.gz", "microseconds")
+
+
+def test_cprofile(check):
+    for folder in folders(SCRIPT + "work()"):
+        subprocess.run(
+            [sys.executable, "-m", "cProfile", "-o", "out", folder / "job.py"],
+            cwd=folder,
+            check=True,
+        )
+    frames = check("out", "milliseconds")
+    parts = sum(frames[f"{name} (job.py)"]["head_self"] for name in ("work", "wrap", "steady"))
+    assert frames["work (job.py)"]["head_inclusive"] == pytest.approx(parts)
+
+
+def test_speedscope_events_from_pyinstrument(check):
+    profiled = "import pyinstrument.renderers\nwith pyinstrument.Profiler(async_mode='disabled') as p: work()\n"
+    saved = "open('out', 'w').write(p.output(pyinstrument.renderers.SpeedscopeRenderer()))"
+    for folder in folders(SCRIPT + profiled + saved):
+        subprocess.run([sys.executable, "job.py"], cwd=folder, check=True)
+    check("out", "milliseconds")
+
+
+@pytest.mark.parametrize(
+    ("form", "unit"), [("flamegraph", "samples"), ("chrometrace", "microseconds")]
+)
+def test_py_spy(check, form, unit):
+    # Both recordings last a second, so `steady` loses the time that `wrap` gains, to two callers.
+    script = SCRIPT.replace(
+        "def work", "def other():\n    for _ in range(500_000): pass\n\ndef work"
+    )
+    for folder in folders(script + ATTACHABLE.replace("steady()", "steady(); other()")):
+        with subprocess.Popen(
+            [sys.executable, "job.py"], cwd=folder, stdout=subprocess.PIPE
+        ) as job:
+            job.stdout.readline()
+            flags = [
+                "-f",
+                form,
+                "-o",
+                folder / "out",
+                "-d",
+                "1",
+                "-r",
+                "300",
+                "--pid",
+                str(job.pid),
+            ]
+            subprocess.run([tool("py-spy"), "record", *flags], capture_output=True)
+            job.kill()
+    check("out", unit)
+
+
+@pytest.mark.skipif(not tool("valgrind"), reason="valgrind is not installed")
+@pytest.mark.parametrize(
+    "flags",
+    [[], ["--separate-callers=3", "--dump-instr=yes", "--collect-jumps=yes", "--cache-sim=yes"]],
+)
+def test_callgrind(check, flags):
+    for folder in folders(PROGRAM, "job.c"):
+        subprocess.run(["cc", "-g", "-O0", "job.c"], cwd=folder, check=True)
+        command = [
+            "valgrind",
+            "-q",
+            "--tool=callgrind",
+            "--callgrind-out-file=out",
+            *flags,
+            "./a.out",
+        ]
+        subprocess.run(command, cwd=folder, check=True)
+    frames = check("out", "instructions")
+    assert frames["depth (job.c)"]["head_inclusive"] == frames["depth (job.c)"]["head_self"]
+    parts = sum(frames[f"{name} (job.c)"]["head_self"] for name in ("main", "wrap", "depth"))
+    assert frames["main (job.c)"]["head_inclusive"] == parts

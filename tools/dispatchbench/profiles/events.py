@@ -1,0 +1,123 @@
+"""Turning timed events, which may overlap and come in any order, into stacks."""
+
+import heapq
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+
+from . import limits
+from .model import MOST_WEIGHT, Profile, Stack
+
+_ROOT = 0
+
+
+class Timeline:
+    """One thread's intervals. They are kept in arrays, because a trace can have millions."""
+
+    def __init__(self) -> None:
+        self.starts, self.ends = array("d"), array("d")
+        self.names: list[str] = []
+        self._open: list[int] = []
+        self._last = 0.0
+
+    def add(self, name: str, start: float, end: float) -> None:
+        if not -MOST_WEIGHT < start <= end < MOST_WEIGHT:
+            raise ValueError(f"{name} ends before it starts, or at an impossible time")
+        self.starts.append(start)
+        self.ends.append(end)
+        self.names.append(name)
+
+    def begin(self, name: str, at: float) -> None:
+        self._open.append(len(self.names))
+        self.add(name, at, at)
+        self._last = at
+
+    def end(self, at: float) -> None:
+        """End the innermost open interval. A recording may start inside one, which is ignored."""
+        if self._open:
+            if not self.starts[index := self._open.pop()] <= at < MOST_WEIGHT:
+                raise ValueError(
+                    f"{self.names[index]} ends before it starts, or at an impossible time"
+                )
+            self.ends[index] = self._last = at
+
+    def in_order(self) -> Iterator[tuple[float, float, str]]:
+        """Yield the intervals by start, outermost first. One that never ended ends last."""
+        for index in self._open:
+            self.ends[index] = max(self._last, self.starts[index])
+        starts, ends = self.starts, self.ends
+        order = sorted(range(len(starts)), key=ends.__getitem__, reverse=True)
+        order.sort(key=starts.__getitem__)
+        return ((starts[i], ends[i], self.names[i]) for i in order if ends[i] > starts[i])
+
+
+class CallTree:
+    """Gives each moment to the stack of the intervals that are open then, so no time is lost."""
+
+    def __init__(self, source: str, slack: float = 0) -> None:
+        """An interval that outlasts its caller by up to ``slack`` has only been rounded."""
+        self._source, self._slack = source, slack
+        self._nodes: dict[tuple[int, str], int] = {}
+        self._paths: list[tuple[int, str]] = [(_ROOT, "")]
+        self._weights: dict[int, float] = defaultdict(int)
+        self._frames_left = limits.FRAMES
+
+    def add(self, timeline: Timeline) -> None:
+        active: list[tuple[float, str]] = []
+        nodes, ends, now = [_ROOT], list[float](), 0.0
+
+        def advance(to: float) -> None:
+            nonlocal now
+            while ends and ends[0] <= to:
+                end = heapq.heappop(ends)
+                self._weights[nodes[-1]] += end - now
+                now = end
+                self._close(active, nodes, end)
+            if active:
+                self._weights[nodes[-1]] += to - now
+            now = to
+
+        for start, end, name in timeline.in_order():
+            advance(start)
+            if active and 0 < end - active[-1][0] <= self._slack:
+                end = active[-1][0]
+            if len(active) == limits.DEPTH:
+                raise limits.too_deep(self._source, f"at {name}")
+            active.append((end, name))
+            heapq.heappush(ends, end)
+            nodes.append(self._node(nodes[-1], name))
+        advance(max(ends, default=now))
+
+    def _close(self, active: list[tuple[float, str]], nodes: list[int], end: float) -> None:
+        """A range such as `record_function`'s can end while a later interval is still open."""
+        at = len(active) - 1
+        while active[at][0] != end:
+            at -= 1
+        del active[at], nodes[at + 1 :]
+        for _, name in active[at:]:
+            self._spend(1)
+            nodes.append(self._node(nodes[-1], name))
+
+    def _node(self, parent: int, name: str) -> int:
+        if (node := self._nodes.get(key := (parent, name))) is None:
+            node = self._nodes[key] = len(self._paths)
+            self._paths.append(key)
+        return node
+
+    def _spend(self, frames: int) -> None:
+        self._frames_left -= frames
+        if self._frames_left < 0:
+            raise limits.exceeded(
+                self._source, f"has more than {limits.FRAMES:,} frames in its stacks"
+            )
+
+    def profile(self, divisor: float = 1) -> Profile:
+        def stack(node: int) -> Stack:
+            names = []
+            while node != _ROOT:
+                node, name = self._paths[node]
+                names.append(name)
+            self._spend(len(names))
+            return tuple(reversed(names))
+
+        return Profile({stack(node): w / divisor for node, w in self._weights.items() if w > 0})

@@ -1,0 +1,37 @@
+"""Decoding large JSON profiles. Their events stay undecoded slices of the file until each is used."""
+
+import codecs
+import contextlib
+from collections.abc import Iterator
+from typing import TextIO
+
+import msgspec
+
+from ..base.errors import InputError
+from ..base.text import code
+from . import limits
+
+
+def content(text: TextIO, source: str) -> bytes:
+    """Return the file as UTF-8. A string of it could take four times as much memory."""
+    data = (
+        text.buffer.read() if codecs.lookup(text.encoding).name == "utf-8" else text.read().encode()
+    )
+    if data.count(b"{") > limits.JSON_OBJECTS:
+        raise limits.exceeded(source, f"has more than {limits.JSON_OBJECTS:,} objects")
+    return data
+
+
+@contextlib.contextmanager
+def decoding(source: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise limits.exceeded(source, "nests its JSON more deeply than any profile does") from None
+    except msgspec.ValidationError as error:
+        raise InputError(f"{code(source)} is a damaged {kind}: {code(error)}.") from error
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"{code(source)} is damaged JSON: {code(error)}.") from error
+    except (KeyError, ValueError, OverflowError) as error:
+        cause = f"missing key or frame {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{code(source)} is a damaged {kind}: {code(cause)}.") from error
