@@ -63,7 +63,7 @@ def write_pair(folder: Path, shape: Shape) -> None:
     """Walks over one call graph of Python and C++ names. The sides share 9 stacks in 10."""
     rng, stacks = random.Random(0), shape.stacks
     names = [
-        f"at::native::op_{n}<{'c10::ArrayRef<long>, ' * rng.randint(1, shape.arguments)}int> (libtorch_cpu.so)"
+        f"at::op_{n}<{'c10::ArrayRef<long>, ' * rng.randint(1, shape.arguments)}int> (libtorch.so)"
         if shape.arguments and n % 3
         else f"Module{n % 50}.f_{n} (pkg_{n % 20}/mod_{n % 200}.py:{n % 900})"
         for n in range(shape.functions)

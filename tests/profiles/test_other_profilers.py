@@ -142,7 +142,8 @@ def test_events_that_nest_without_end_are_refused(monkeypatch):
 
 
 def test_a_recursive_function_counts_once_in_callgrind_s_inclusive_cost():
-    text = "events: Ir\nfl=a.c\nfn=f\n1 10\ncfn=f'2\ncalls=1 1\n1 50\nfn=f'2\n1 50\ncfn=f'2\ncalls=4 1\n1 90\nfn=g\n1 99\n"
+    text = "events: Ir\nfl=a.c\nfn=f\n1 10\ncfn=f'2\ncalls=1 1\n1 50\n"
+    text += "fn=f'2\n1 50\ncfn=f'2\ncalls=4 1\n1 90\nfn=g\n1 99\n"
     reading = read(*write(out=text))
     assert reading.profile.stacks["f (a.c)",] == reading.inclusive.stacks["f (a.c)",] == 60
 

@@ -1,4 +1,4 @@
-"""Each profiler records one script in two folders. On the head, lines shift and `wrap` is slower."""
+"""Each profiler records one script in two folders. The head shifts lines and slows `wrap`."""
 
 import shutil
 import subprocess
@@ -98,7 +98,7 @@ def test_cprofile(check):
 
 
 def test_speedscope_events_from_pyinstrument(check):
-    profiled = "import pyinstrument.renderers\nwith pyinstrument.Profiler(async_mode='disabled') as p: work()\n"
+    profiled = "import pyinstrument.renderers\nwith pyinstrument.Profiler() as p: work()\n"
     saved = "open('out', 'w').write(p.output(pyinstrument.renderers.SpeedscopeRenderer()))"
     for folder in folders(SCRIPT + profiled + saved):
         subprocess.run([sys.executable, "job.py"], cwd=folder, check=True)

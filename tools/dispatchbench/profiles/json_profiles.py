@@ -1,4 +1,4 @@
-"""Decoding large JSON profiles. Their events stay undecoded slices of the file until each is used."""
+"""Decoding large JSON profiles. An event stays a slice of the file until it is used."""
 
 import codecs
 import contextlib

@@ -125,8 +125,8 @@ def without_stacks(source: str, costs: Iterable[tuple[str, float, float]], unit:
         {stack: min(weight, own.total) for stack, weight in inclusive.stacks.items()}
     )
     message = (
-        "The format has callers but no stacks. Self and inclusive figures are exact, but there is no "
-        "call path, and a flamegraph can show only each function's self cost."
+        "The format has callers but no stacks. Self and inclusive figures are exact, but there is "
+        "no call path, and a flamegraph can show only each function's self cost."
     )
     notice = Notice("no-stacks", message, "py-spy and `torch.profiler` record stacks.", "note")
     return Reading(source, own, None, unit, (notice,), inclusive=inclusive)

@@ -18,7 +18,7 @@ _COUNTER = re.compile(
     r"(?:(?<=<eval_with_key>)\.|(?<=__compiled_fn)_|(?<=__resume_at)_\d+_|(?<=Compiled Region): \d+/"
     r"|(?<=CompiledFunction)(?=\d))(\d{1,9})"
 )
-# These vary too, but tell no two functions apart that the counter or the rest of the name does not.
+# These vary too, but add nothing to what the counter tells apart.
 _NOISE = re.compile(r"(?<=^__compiled_fn)_[0-9a-f_]{32,36}|(?<=<eval_with_key>) from .*? in \w+")
 _HASH = re.compile(r"(?:[^\s(]*/)?\b(?:[a-z2-7]{2}/)?(?:c[a-z2-7]{51}(?=\.)|f[a-z2-7]{51}\b)")
 _HINTS = ("[line ", "<eval_with_key>", "__compiled_fn", "__resume_at", "Compiled")
@@ -33,7 +33,7 @@ class _Variant(NamedTuple):
 
 
 def defined_at(rename: Callable[[str], str], function: str, file: str, line: int | str) -> str:
-    """Name a function. If ``rename`` drops the line of its `def`, keep that for ``match_variants``."""
+    """Name a function. If ``rename`` drops its `def`'s line, keep that for ``match_variants``."""
     name = rename(f"{function} ({file}:{line})")
     keeps_lines = name.endswith(f":{line})")
     return sys.intern(name if keeps_lines else rename(f"{function} [line {line}] ({file})"))
@@ -66,8 +66,8 @@ def match_variants(runs: Sequence[set[str]]) -> tuple[list[dict[str, str]], Noti
     if not merged:
         return renames, None
     message = (
-        f"Added up generated files that differ only in their hash, for {count(len(merged), 'function')} "
-        f"such as {code(min(merged))}."
+        "Added up generated files that differ only in their hash, for "
+        f"{count(len(merged), 'function')} such as {code(min(merged))}."
     )
     return renames, Notice(
         "matched-generated", message, "Pass `--exact` to keep them separate.", "note"
@@ -75,18 +75,18 @@ def match_variants(runs: Sequence[set[str]]) -> tuple[list[dict[str, str]], Noti
 
 
 def _variant(frame: str) -> _Variant | None:
-    if any(map(frame.__contains__, _HINTS)):
-        if found := _DEFINED_AT.search(frame) or _COUNTER.search(frame):
-            family = _NOISE.sub("", frame[: found.start()] + frame[found.end() :])
-            # Generated code's own number says more than the line of its `def`.
-            return _variant(family) or _Variant(family, int(found[1]))
+    has_hint = any(map(frame.__contains__, _HINTS))
+    if has_hint and (found := _DEFINED_AT.search(frame) or _COUNTER.search(frame)):
+        family = _NOISE.sub("", frame[: found.start()] + frame[found.end() :])
+        # Generated code's own number says more than the line of its `def`.
+        return _variant(family) or _Variant(family, int(found[1]))
     if len(frame) > _HASH_LENGTH and _HASH.search(frame):
         return _Variant(_HASH.sub("<generated>", frame), None)
     return None
 
 
 def _in_order(runs: list[list[tuple[int, str]]]) -> list[dict[str, str]]:
-    """Match each run's functions with those of the last run that has the most, keeping their order."""
+    """Match each run's functions, in order, with those of the last run that has the most."""
     reference = max(reversed(runs), key=len)
     matched = []
     for own in runs:

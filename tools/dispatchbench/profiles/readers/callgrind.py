@@ -60,11 +60,10 @@ class _Costs:
         )
 
     def apply(self, key: str, value: str) -> None:
-        if table := _TABLES.get(key):
-            if numbered := _NUMBERED.fullmatch(value):
-                if numbered[2] is not None:
-                    self.names[table, numbered[1]] = numbered[2]
-                value = self.names[table, numbered[1]]
+        if (table := _TABLES.get(key)) and (numbered := _NUMBERED.fullmatch(value)):
+            if numbered[2] is not None:
+                self.names[table, numbered[1]] = numbered[2]
+            value = self.names[table, numbered[1]]
         self.current["cfi" if key == "cfl" else key] = value
         if key == "fn":
             self.function = (
