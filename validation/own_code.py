@@ -105,8 +105,9 @@ def monai(repo: Path) -> Iterator[Figure]:
         6
     ]
     found, seconds = _run(repo, clone, "bisect", "225fda490~9", later)
-    named = str(found["commit"])[:9]
-    yield Figure("MONAI: bisect of 16 commits", f"{named} in {seconds:.0f} s", named == "225fda490")
+    named = [str(each["commit"])[:9] for each in (found, *found["other_commits"])]
+    measured = f"{' and '.join(named)} in {found['case']}, in {seconds:.0f} s"
+    yield Figure("MONAI: bisect of 16 commits", measured, "225fda490" in named)
 
 
 def tensordict(repo: Path) -> Iterator[Figure]:

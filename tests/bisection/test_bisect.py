@@ -63,6 +63,14 @@ def test_a_change_next_to_a_broken_commit_gives_both_as_candidates(cli, tmp_path
 
 
 @pytest.mark.slow
+def test_a_second_commit_that_moved_the_case_is_named_too(cli, tmp_path):
+    repo = library(tmp_path / "lib", 9000, 900, 300)
+    status, found, _ = bisect(cli, repo, "c0", "c2")
+    named = [found["commit"], *(other["commit"] for other in found["other_commits"])]
+    assert (status, named) == (0, git(repo, "rev-parse", "c1", "c2").split())
+
+
+@pytest.mark.slow
 def test_no_commit_is_named_if_nothing_moved(cli, tmp_path):
     status, found, _ = bisect(cli, library(tmp_path / "lib", 100, 100, 100), "c0", "c2")
     assert (status, found["commit"], found["warnings"][0]["code"]) == (4, None, "no-change")

@@ -39,7 +39,10 @@ def test_only_broken_commits_are_left_between_the_ends(data, last):
 
 def test_of_two_steps_the_larger_is_found():
     search, _ = searched([0, 0, 0.03, 0.03, 0.03, 0.03, 0.13, 0.13, 0.13])
-    assert search.after == 6
+    assert (search.after, search.rest(1.05)) == (6, [])
+    (earlier,) = search.rest(1.02)
+    earlier.run(lambda at, _: Level(*[0.03 * (at >= 2)] * 3))
+    assert earlier.after == 2
 
 
 def test_a_gradual_change_leaves_every_commit_a_candidate():

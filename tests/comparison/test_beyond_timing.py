@@ -54,7 +54,7 @@ def having(**fields):
 def test_the_headline_and_the_status_follow_from_the_rows(result, statuses, in_headline):
     stored = Comparison.from_json(json.loads(dump_json(result.to_json())))
     assert (stored, (stored.status, stored.strict_status)) == (result, statuses)
-    assert to_markdown(summary(stored)).splitlines()[0].endswith(in_headline)
+    assert to_markdown(summary(stored)).partition(" (`torch`")[0].endswith(in_headline)
 
 
 def test_every_function_that_no_case_ran_is_listed_and_the_first_come_before_the_cases():

@@ -53,6 +53,13 @@ def test_paths_leave_reasons_warnings_and_commands():
     assert repo in to_markdown(summary(private, public=False))
 
 
+def test_a_build_command_loses_only_the_user_s_folders():
+    build = "P=/opt/a/x:/home/me/conda CFLAGS=-I/home/me/inc ./tools/make.sh /home/me 2>/dev/null"
+    commands = (shlex.join(["dispatchbench", "compare", "--build", build]),)
+    shown = to_markdown(summary(replace(comparison([SLOWER]), commands=commands)))
+    assert "P=path/to/x:path/to/conda CFLAGS=-Ipath/to/inc ./tools/make.sh ~ 2>/dev/null" in shown
+
+
 @pytest.mark.parametrize("width", [60, 80, 160])
 def test_a_terminal_gets_colored_tables_that_fit_and_names_stay_text(width):
     long = replace(SLOWER, id=f"[red]{'x' * 90}\x1b[2J/subclass/cpu")

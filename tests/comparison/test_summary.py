@@ -93,8 +93,8 @@ def test_users_text_stays_text(name):
     markdown = to_markdown(summary(comparison(cases, [Notice("w", code(name), "")], head=name)))
     tokens = MarkdownIt("commonmark").enable("table").parse(markdown)
     inline = [child for token in tokens for child in token.children or ()]
-    # The legend, the warning, the failure, two case cells, the frame, and the head's line.
-    assert [t.content for t in inline if t.type == "code_inline"].count(name) == 7
+    # The headline, legend, warning and failure, two case cells, the frame, and the head's line.
+    assert [t.content for t in inline if t.type == "code_inline"].count(name) == 8
     assert not [t for t in inline if t.type != "code_inline" and name in t.content]
     assert [t.content for t in tokens if t.type == "fence"] == [f"asv continuous base {name}\n"]
 

@@ -108,6 +108,22 @@ def test_methods_of_one_name_stay_apart_although_their_lines_shift(diff):
     }
 
 
+def test_namesakes_are_not_matched_across_another_function(diff):
+    def side(*lines):
+        others = "m.py(30):_first 1\nm.py(70):_second 1\n"
+        return others + "".join(f"m.py({line}):_forward {line}\n" for line in lines)
+
+    _, frames = diff(*write(base=side(10, 50), head=side(50, 90)))
+    assert sorted(changes(frames).values()) == [-10, 0, 0, 0, 90]
+
+
+def test_the_code_after_a_graph_break_matches_when_its_line_shifts(diff):
+    def side(*lines):
+        return "".join(f"Net.torch_dynamo_resume_in_forward_at_{n} (m.py:{n}) 5\n" for n in lines)
+
+    assert list(changes(diff(*write(base=side(12, 30), head=side(14, 32)))[1]).values()) == [0, 0]
+
+
 def test_generated_functions_keep_their_order_and_their_shared_hashes():
     def run(first, *letters):
         graphs = {f"forward (<eval_with_key>.{number})" for number in (first, first + 1)}

@@ -14,6 +14,10 @@ def wrap():
     total = 0
     for number in range({size}):
         total += number
+    inner()
+
+def inner():
+    for _ in range(300_000): pass
 
 def steady():
     total = 0
@@ -93,7 +97,9 @@ def test_cprofile(check):
             check=True,
         )
     frames = check("out", "milliseconds")
-    parts = sum(frames[f"{name} (job.py)"]["head_self"] for name in ("work", "wrap", "steady"))
+    parts = sum(
+        frames[f"{name} (job.py)"]["head_self"] for name in ("work", "wrap", "inner", "steady")
+    )
     assert frames["work (job.py)"]["head_inclusive"] == pytest.approx(parts)
 
 

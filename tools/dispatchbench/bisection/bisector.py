@@ -29,6 +29,8 @@ from .search import Level, Search
 _FEWEST_PAIRS, _MOST_PAIRS = 2, 16
 # If the answer explains less of the whole change than this, other commits moved the case too.
 _MOST_OF_THE_CHANGE = 2 / 3
+# A range beside the answer is searched too if it holds this share of the change, and at least 5%.
+_WORTH_A_SEARCH, _LEAST_FACTOR, _MOST_OTHER_SEARCHES = 0.15, 1.05, 3
 
 
 class Bisector:
@@ -90,8 +92,8 @@ class Bisector:
 
         search = Search(len(self._commits) - 1, record.total.share)
         try:
-            search.run(lambda position, threshold: self._step(record, position, threshold))
-            check = self._compare(search.before, search.after, Choice.exactly([record.case]))
+            check = self._searched(search, record)
+            others = self._other_changes(search, record, check.cases[0])
         except KeyboardInterrupt:
             remedy = "Run the same command again, and it will go on from here."
             notices.append(Notice("partial", "The search was interrupted.", remedy))
@@ -107,9 +109,31 @@ class Bisector:
             and span == (search.before, search.after)
         ):
             span = 0, len(self._commits) - 1  # The check contradicts the steps, so none is trusted.
-        notices += self._doubts(record, case, confirmed, span)
+        notices += self._doubts(record, case, confirmed, span, others)
         notices += (notice for notice in check.notices if notice.level == "warning")
-        return replace(self._result(record, span, notices), comparison=check, confirmed=confirmed)
+        return replace(
+            self._result(record, span, notices),
+            comparison=check,
+            confirmed=confirmed,
+            others=others,
+        )
+
+    def _searched(self, search: Search, record: Journal) -> Comparison:
+        search.run(lambda position, threshold: self._step(record, position, threshold))
+        return self._compare(search.before, search.after, Choice.exactly([record.case]))
+
+    def _other_changes(self, first: Search, record: Journal, found: CaseChange) -> list[Step]:
+        """Look for more commits where the answer leaves a large part of the change unexplained."""
+        least = max(math.exp(_WORTH_A_SEARCH * abs(math.log1p(record.total.share))), _LEAST_FACTOR)
+        pending = first.rest(least) if found.verdict in ("slower", "faster") else []
+        others = []
+        for _ in range(_MOST_OTHER_SEARCHES):
+            if pending:
+                (case,) = self._searched(search := pending.pop(0), record).cases
+                if case.verdict in ("slower", "faster") and search.after == search.before + 1:
+                    others.append(Step(self._commits[search.after].id, _level(case)))
+                    pending += search.rest(least)
+        return others
 
     def _compare(self, first: int, second: int, choice: Choice) -> Comparison:
         base, head = self._commits[first], self._commits[second]
@@ -179,7 +203,12 @@ class Bisector:
         return Bisection(candidates, self._subjects(candidates), notices, comparison=ends)
 
     def _doubts(
-        self, record: Journal, case: CaseChange, confirmed: bool, span: tuple[int, int]
+        self,
+        record: Journal,
+        case: CaseChange,
+        confirmed: bool,
+        span: tuple[int, int],
+        others: Sequence[Step],
     ) -> Iterator[Notice]:
         if not confirmed:
             message = (
@@ -188,6 +217,12 @@ class Bisector:
                 "for this machine's noise."
             )
             yield Notice("not-confirmed", message, "Try `--instrument instructions`.")
+        elif others:
+            each = (f"{code(s.commit[:12])} ({s.level.share:+.1%})" for s in others if s.level)
+            message = f"The case moved at other commits too: {', '.join(each)}."
+            yield Notice(
+                "several-changes", message, "Each was confirmed against the commit before it."
+            )
         elif math.log1p(case.share) / math.log1p(record.total.share) < _MOST_OF_THE_CHANGE:
             message = (
                 f"This accounts for {case.share:+.1%}, of {record.total.share:+.1%} in the whole "

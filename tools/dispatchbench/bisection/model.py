@@ -32,6 +32,8 @@ class Bisection:
     """The check of the answer on fresh pairs, or the comparison of two ends that do not differ."""
     confirmed: bool = False
     interrupted: bool = False
+    others: Sequence[Step] = ()
+    """More commits at which the case moved, each with its change from the commit before it."""
 
     @property
     def commit(self) -> str | None:
@@ -49,6 +51,9 @@ class Bisection:
             "candidates": list(self.candidates),
             **notices.to_json(self.notices),
             "case": self.case,
+            "other_commits": [
+                {"commit": s.commit, "level": s.level and asdict(s.level)} for s in self.others
+            ],
             "steps": list(map(asdict, self.steps)),
             "comparison": self.comparison and self.comparison.to_json(),
         }

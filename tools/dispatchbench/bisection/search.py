@@ -1,5 +1,6 @@
 """Narrowing a range of commits, given a way to measure one. Commits are known by position."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -27,11 +28,10 @@ Measure = Callable[[int, float], Level | None]
 class Search:
     """The change lies after ``before``, and no later than ``after``."""
 
-    def __init__(self, last: int, total: float) -> None:
-        self.before, self.after = 0, last
-        self.surely = 0, last
-        """The narrowest range that had most of the change, with no doubt about any step to it."""
-        self._levels, self._total = {0: 0.0, last: total}, total
+    def __init__(self, last: int, level: float, first: int = 0, first_level: float = 0) -> None:
+        self.before, self.after = self.surely = self._ends = first, last
+        # ``surely`` is the narrowest range that had most of the change, by steps beyond doubt.
+        self._levels, self._total = {first: first_level, last: level}, level - first_level
         self._skipped: set[int] = set()
 
     def run(self, measure: Measure) -> None:
@@ -49,6 +49,15 @@ class Search:
             held = (self._levels[self.after] - self._levels[self.before]) / self._total
             if was_sure and level.is_clear_of(threshold) and held >= _MOST_OF_THE_CHANGE:
                 self.surely = self.before, self.after
+
+    def rest(self, least_factor: float) -> list["Search"]:
+        """Return searches of the ranges before and after the answer that changed by this factor."""
+        levels, ranges = self._levels, ((self._ends[0], self.before), (self.after, self._ends[1]))
+        return [
+            Search(last, levels[last], first, levels[first])
+            for first, last in ranges
+            if abs(math.log1p(levels[last]) - math.log1p(levels[first])) >= math.log(least_factor)
+        ]
 
     def _next(self) -> int | None:
         """Halve the longest untried stretch, because broken commits tend to be neighbors."""

@@ -17,6 +17,7 @@ from pathlib import Path
 from ..base.errors import Exit, InputError
 from ..base.notices import Notice
 from ..base.storage import check_writable, write_text
+from ..base.text import shared_start
 from ..instruments.pyspy import recording
 from ..profiles.alignment import aligned_readings
 from ..profiles.causes import without_loop
@@ -141,7 +142,7 @@ def _read_one(file: str, args: Namespace) -> Reading:
         return stable_name(frame, args.lines)
 
     reading = read(file, str if args.exact else rename)
-    return replace(reading, samples=None, weights_in=f"{unit} per call") if unit else reading
+    return replace(reading, samples=None, weights_in=unit) if unit else reading
 
 
 def _read(args: Namespace, files: list[str]) -> tuple[list[Reading], list[Notice]]:
@@ -165,13 +166,12 @@ def _scale(args: Namespace, base: list[Reading], head: list[Reading]) -> tuple[S
 
 
 def _flamegraph(result: Difference, base: list[str], head: list[str], args: Namespace) -> str:
-    # The picture may be pasted in public, so it shows only the part of a path that differs.
-    shared = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in (*base, *head)])
+    # The picture may be pasted in public, so it shows no more of a path than tells the sides apart.
+    first = [Path(files[0]).parts for files in (base, head)]
+    shown = 1 + len(shared_start(first[0][::-1], first[1][::-1])) * (first[0] != first[1])
     base_name, head_name = (
-        "the mean of " * (len(files) > 1)
-        + os.path.relpath(files[0], shared)
-        + f" and {len(files) - 1} more" * (len(files) > 1)
-        for files in (base, head)
+        f"{Path(*parts[-shown:])}" + f" and {len(files) - 1} more" * (len(files) > 1)
+        for parts, files in zip(first, (base, head), strict=True)
     )
     filters = [f"focus {p}" for p in args.focus] + [f"hiding {p}" for p in args.hide]
     title = ", ".join([f"{head_name} compared with {base_name}", *filters])

@@ -12,7 +12,12 @@ from ..targets.provenance import Provenance
 from .model import Comparison
 
 _PLACEHOLDER = "path/to/"
-_PATH = re.compile(r"""(?<![\w.)\]/:*])(?:~|\.\.?)?/(?:[^\s/`'"():;,]+/)+[^\s/`'"():;,]*""")
+# The system's own folders say nothing about the user.
+_PATH = re.compile(
+    r"(?:(?<![\w.)\]/*~])|(?<=-[IL])|(?<=file://))(?!/(?:dev|usr|bin)/)"
+    r"""~?/(?:[^\s/`'"():;,]+/)+[^\s/`'"():;,]*"""
+)
+_HOME = re.compile(r"/(home|Users)/[^/]*/?")
 # What follows one of these is the same on every machine.
 _ROOT = re.compile(r".*/(?:(?:site|dist)-packages|lib/python[\d.]+t?|overlays/[^/]+)/")
 _USERS_CODE = ("--stmt=", "--setup=", "--bench=")
@@ -88,13 +93,14 @@ def _scrubber(comparison: Comparison) -> Callable[[str], str]:
         }
         known |= {f"{repo}/": "", repo: "."}
     longest_first = sorted((path for path in known if len(path) > 1), key=len, reverse=True)
-    pattern = re.compile(
-        rf"(?<![\w./])(?:{'|'.join(map(re.escape, longest_first))})|{_PATH.pattern}"
-    )
+    whole = (re.escape(path) + r"(?![\w-])" * (path[-1] != "/") for path in longest_first)
+    pattern = re.compile(rf"(?<![\w./])(?:{'|'.join(whole)})|{_PATH.pattern}")
 
     def shortened(match: re.Match[str]) -> str:
         if match[0] in known:
             return known[match[0]]
+        if _HOME.fullmatch(match[0]):
+            return "~"
         root = _ROOT.match(match[0])
         return match[0][root.end() :] if root else _PLACEHOLDER + PurePosixPath(match[0]).name
 

@@ -129,6 +129,12 @@ class _Profiling:
                 left = self._without_same_cause(self._explained[case.id], left)
         for case in (case for case in cases if case.id in required and case not in taken):
             self._explain(case)
+            own = causes.leading_frame(self._explained.get(case.id, case))
+            for shared in (
+                s for s in self._shared if case.id in s.cases and own not in (None, s.name)
+            ):
+                shared.cases.remove(case.id)
+        self._shared = [shared for shared in self._shared if len(shared.cases) > 1]
         if left := [case for case in left if case.id not in required and self._can_sample]:
             names = some([self.comparison.label(case.id) for case in left])
             message = f"Only the largest changes are profiled, so there is no profile of {names}."
@@ -174,10 +180,8 @@ class _Profiling:
             self._explained[case.id] = case
             if self._can_sample:
                 self._explained[case.id] = self._sampled(case, recording, sources)
-        except (WorkerError, ProfilerError) as error:
-            if isinstance(error, ProfilerError) and not any(
-                c.frames for c in self._explained.values()
-            ):
+        except (WorkerError, InputError) as error:
+            if isinstance(error, ProfilerError) and not self.profiler.has_sampled:
                 self._can_sample = False
                 message = f"There are timings and call counts, but no profiles. {error.cause}"
                 self._notices.append(Notice("no-profiler", message, error.remedy))

@@ -150,7 +150,7 @@ def difference(
         for r, run, total in zip(readings, runs, totals, strict=True)
     ]
     frames = frame_changes(
-        *sides, [_mean_weights(inclusive[:split]), _mean_weights(inclusive[split:])]
+        sides[0], sides[1], [_mean_weights(inclusive[:split]), _mean_weights(inclusive[split:])]
     )
     errors = _errors(
         frames, runs, inclusive, split, sampling if len(sampling) == len(runs) else None

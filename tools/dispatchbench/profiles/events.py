@@ -9,6 +9,8 @@ from . import limits
 from .model import MOST_WEIGHT, Profile, Stack
 
 _ROOT = 0
+# A node takes as much memory as this many frames of a stack do.
+_FRAMES_PER_NODE = 25
 
 
 class Timeline:
@@ -100,6 +102,7 @@ class CallTree:
 
     def _node(self, parent: int, name: str) -> int:
         if (node := self._nodes.get(key := (parent, name))) is None:
+            self._spend(_FRAMES_PER_NODE)
             node = self._nodes[key] = len(self._paths)
             self._paths.append(key)
         return node

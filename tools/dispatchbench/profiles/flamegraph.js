@@ -128,7 +128,7 @@
       y += 12;
     }
     const list = byId("largest");
-    list.setAttribute("transform", `translate(0 ${y})`);
+    list.setAttribute("y", y);
     y += list.firstElementChild ? list.getBBox().height + 14 : 0;
     picture.setAttribute("height", y);
     picture.setAttribute("viewBox", `0 0 ${style.width} ${y}`);

@@ -78,7 +78,7 @@ def flamegraph(
         for box in drawn[side]:
             _draw(graphs, box, y - _ROW * (box.depth + 1), look)
         y += 12
-    y += _list_largest(_add(svg, "g", id="largest", transform=f"translate(0 {y})"), nodes, look)
+    y += _list_largest(_add(svg, "svg", id="largest", y=y), nodes, look)
     _header(_add(svg, "svg", id="header"), title, look)
 
     data = json.dumps(_data(nodes, look, sides), separators=(",", ":"))

@@ -32,8 +32,6 @@ _SPELLINGS = (
     (re.compile(r"(.+ \(.+\.py:\d+):\d+\)"), r"\1)"),
     (re.compile(r"(tid|pid):\d+"), r"\1"),
     (re.compile(r"(ProfilerStep)#\d+"), r"\1"),
-    # Dynamo names the rest of a function after the line that it resumes at.
-    (re.compile(r"(torch_dynamo_resume_in_\w+?)_at_\d+( .*)"), r"\1\2"),
 )
 _USUAL = re.compile(r" \([^:()]*(:\d+)?\)$")
 _LONGEST_RESPELLED = 500
@@ -63,8 +61,7 @@ def stable_name(frame: str, lines: bool = False) -> str:
 
 
 def _in_py_spys_spelling(frame: str) -> str:
-    is_usual = _USUAL.search(frame) and not frame.startswith("torch_dynamo")
-    for pattern, spelling in () if is_usual else _SPELLINGS:
+    for pattern, spelling in () if _USUAL.search(frame) else _SPELLINGS:
         if found := pattern.fullmatch(frame):
             return found.expand(spelling)
     return frame

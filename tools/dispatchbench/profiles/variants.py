@@ -6,23 +6,28 @@ of one file apart. `torch.compile` numbers and hashes the code that it generates
 
 import re
 import sys
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..base.notices import Notice
-from ..base.text import code, count
+from ..base.text import code, count, function_and_place
 
 _DEFINED_AT = re.compile(r" \[line (\d{1,9})\](?= \()")
 _COUNTER = re.compile(
-    r"(?:(?<=<eval_with_key>)\.|(?<=__compiled_fn)_|(?<=__resume_at)_\d+_|(?<=Compiled Region): \d+/"
-    r"|(?<=CompiledFunction)(?=\d))(\d{1,9})"
+    r"(?:(?<=<eval_with_key>)\.|(?<=__compiled_fn)_|(?<=__resume_at)_\d+_|(?<=Compiled Region): "
+    r"|_at_(?=\d+(?: |$)))(\d{1,9})"
 )
 # These vary too, but add nothing to what the counter tells apart.
 _NOISE = re.compile(r"(?<=^__compiled_fn)_[0-9a-f_]{32,36}|(?<=<eval_with_key>) from .*? in \w+")
-_HASH = re.compile(r"(?:[^\s(]*/)?\b(?:[a-z2-7]{2}/)?(?:c[a-z2-7]{51}(?=\.)|f[a-z2-7]{51}\b)")
-_HINTS = ("[line ", "<eval_with_key>", "__compiled_fn", "__resume_at", "Compiled")
-_HASH_LENGTH = 52
+_HASH = re.compile(r"\b(?:c[a-z2-7]{51}(?=\.)|f[a-z2-7]{51}\b)")
+_HINTS = ("[line ", "<eval_with_key>", "__compiled_fn", "_resume_", "Compiled Region")
+_ANY_HINT = re.compile("|".join(map(re.escape, _HINTS)))
+
+
+_Families = dict[str, list[list[tuple[int | None, str]]]]
+"""For each name without its varying part, each run's frames of that name, with their numbers."""
 
 
 class _Variant(NamedTuple):
@@ -40,9 +45,7 @@ def defined_at(rename: Callable[[str], str], function: str, file: str, line: int
 
 
 def match_variants(runs: Sequence[set[str]]) -> tuple[list[dict[str, str]], Notice | None]:
-    families: dict[str, list[list[tuple[int | None, str]]]] = defaultdict(
-        lambda: [[] for _ in runs]
-    )
+    families: _Families = defaultdict(lambda: [[] for _ in runs])
     variants = {frame: _variant(frame) for frame in set().union(*runs)}
     for number, run in enumerate(runs):
         for frame in run:
@@ -50,11 +53,12 @@ def match_variants(runs: Sequence[set[str]]) -> tuple[list[dict[str, str]], Noti
                 families[variant.family][number].append((variant.number, frame))
 
     renames, merged = [dict[str, str]() for _ in runs], []
+    landmarks = _landmarks(families)
     for family, members in families.items():
         if max(map(len, members)) == 1:
             matched = [{frame: family for _, frame in own} for own in members]
         elif all(number is not None for own in members for number, _ in own):
-            matched = _in_order([sorted((number or 0, f) for number, f in own) for own in members])
+            matched = _between_landmarks(members, landmarks.get(function_and_place(family)[1], []))
         else:
             shared = set.intersection(*({frame for _, frame in own} for own in members))
             matched = [
@@ -75,14 +79,51 @@ def match_variants(runs: Sequence[set[str]]) -> tuple[list[dict[str, str]], Noti
 
 
 def _variant(frame: str) -> _Variant | None:
-    has_hint = any(map(frame.__contains__, _HINTS))
-    if has_hint and (found := _DEFINED_AT.search(frame) or _COUNTER.search(frame)):
+    if _ANY_HINT.search(frame) and (found := _DEFINED_AT.search(frame) or _COUNTER.search(frame)):
         family = _NOISE.sub("", frame[: found.start()] + frame[found.end() :])
         # Generated code's own number says more than the line of its `def`.
         return _variant(family) or _Variant(family, int(found[1]))
-    if len(frame) > _HASH_LENGTH and _HASH.search(frame):
-        return _Variant(_HASH.sub("<generated>", frame), None)
+    if (" (" not in frame or ".py" in frame) and (found := _HASH.search(frame)):
+        # The folders of a generated file vary too.
+        start = max(map(frame[: found.start()].rfind, " (")) + 1
+        return _Variant(f"{frame[:start]}<generated>{frame[found.end() :]}", None)
     return None
+
+
+def _landmarks(families: _Families) -> dict[str, list[list[tuple[int, str]]]]:
+    """For each file and run, list the lines of the functions whose name is unique in every run."""
+    files: dict[str, list[list[tuple[int, str]]]] = {}
+    for family, members in families.items():
+        if all(len(own) == 1 and _DEFINED_AT.search(own[0][1]) for own in members):
+            runs = files.setdefault(function_and_place(family)[1], [[] for _ in members])
+            for run, ((line, _),) in zip(runs, members, strict=True):
+                run.append((line or 0, family))
+    return {file: list(map(sorted, runs)) for file, runs in files.items()}
+
+
+def _between_landmarks(
+    members: list[list[tuple[int | None, str]]], landmarks: list[list[tuple[int, str]]]
+) -> list[dict[str, str]]:
+    """Match only functions that follow the same landmark, since one side may not call them all."""
+    stretches: dict[str, list[list[tuple[int, str]]]] = defaultdict(lambda: [[] for _ in members])
+    for run, own in enumerate(members):
+        for number, frame in sorted((number or 0, frame) for number, frame in own):
+            above = bisect(landmarks[run], (number, "")) if landmarks else 0
+            stretches[landmarks[run][above - 1][1] if above else ""][run].append((number, frame))
+    matched = [dict[str, str]() for _ in members]
+    taken: set[str] = set()
+    for stretch in stretches.values():
+        found = _in_order(stretch)
+        # After a shift, two different functions can have had the same line.
+        names = {
+            name: name.replace("] (", "'] (", name in taken)
+            for run in found
+            for name in run.values()
+        }
+        taken.update(names)
+        for all_names, own_names in zip(matched, found, strict=True):
+            all_names.update({frame: names[name] for frame, name in own_names.items()})
+    return matched
 
 
 def _in_order(runs: list[list[tuple[int, str]]]) -> list[dict[str, str]]:

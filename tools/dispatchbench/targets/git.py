@@ -279,7 +279,10 @@ def diff_files(old: str, new: str) -> str:
     """Return git's hunks for two files, with no context. A change of indentation is not one."""
     flags = ["--no-index", "--no-color", "--no-ext-diff", "--no-textconv", "--text", "-w", "-U0"]
     flags += ["--inter-hunk-context=0", "--diff-algorithm=histogram"]
-    return Checkout(Path(old).parent)._run("diff", *flags, "--", old, new).stdout.decode("latin-1")
+    done = (here := Checkout(Path(old).parent))._run("diff", *flags, "--", old, new)
+    if done.returncode not in (0, 1):
+        raise here._failure("diff", done)
+    return done.stdout.decode("latin-1")
 
 
 def environ_outside_hooks() -> dict[str, str]:

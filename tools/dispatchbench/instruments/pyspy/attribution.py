@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ...profiles.causes import is_loop, outside_the_loop
 from ...profiles.frames import FrameChange, FunctionChange, LineChange
 from ...profiles.model import Profile
+from ...profiles.variants import match_variants
 from .both_sides import Recording
 from .frames import LEAST_SHARE_OF_CHANGE, explain
 from .moves import Moves, find_moves
@@ -18,6 +19,8 @@ FEWEST_TURNS = 4
 _NEARLY_ALL = 0.9
 # Sampling stops once the findings add up to between these shares of the change.
 _EXPLAINED = 0.7, 1.4
+# Findings that account for less of the change than this do not explain it, and are withdrawn.
+_LEAST_EXPLAINED = 0.4
 _MOST_FUNCTIONS_LISTED = 30
 
 _Sides = tuple[list[Profile], list[Profile]]
@@ -46,6 +49,7 @@ def attribute(
     base, head = (
         [outside_the_loop(p, recording.outer_call) for p in s] for s in recording.profiles
     )
+    base, head = _with_generated_code_matched(base, head)
     moves = find_moves(_samples_by_line(base), _samples_by_line(head), sources)
 
     def new_frame(sampled: str) -> str:
@@ -61,11 +65,19 @@ def attribute(
         _described(frame, lines[frame.name], moved_ns[frame.name], sources, head_ns - base_ns)
         for frame in _tested(by_frame, base_ns, head_ns)
     ]
-    # Findings that all oppose the change cannot explain it.
-    if not any(frame.finding and frame.self_change * (head_ns - base_ns) > 0 for frame in frames):
+    shares = (frame.self_change / (head_ns - base_ns) for frame in frames if frame.finding)
+    if sum(share for share in shares if share > 0) < _LEAST_EXPLAINED:
         frames = [replace(frame, finding=frame.finding and False) for frame in frames]
     moved = {str(old): str(new) for old, new in moves.items()}
     return Attribution(tuple(frames), (base, head), moved)
+
+
+def _with_generated_code_matched(base: list[Profile], head: list[Profile]) -> _Sides:
+    def renamed(side: list[Profile], names: dict[str, str]) -> list[Profile]:
+        return [profile.renamed(lambda frame: names.get(frame, frame)) for profile in side]
+
+    (old, new), _ = match_variants([Profile.merged(side).frames for side in (base, head)])
+    return renamed(base, old), renamed(head, new)
 
 
 def _samples_by_line(profiles: Sequence[Profile]) -> dict[Location, float]:
@@ -99,7 +111,10 @@ def _line_changes(
 
     def on_base(sampled: str) -> str:
         new = moves.get(at := Location.of(sampled), at)
-        return name_of(new, sources.moved(at, new) if new in came_from else sources.on_base(at))
+        if at not in moves and (line := sources.on_base(at)).head_line:
+            new = Location(at.frame, line.head_line)
+        old = came_from.get(new)
+        return name_of(new, sources.moved(old, new) if old else sources.on_base(at))
 
     def on_head(sampled: str) -> str:
         old = came_from.get(at := Location.of(sampled))

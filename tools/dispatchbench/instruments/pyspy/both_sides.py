@@ -4,6 +4,7 @@ import contextlib
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 
@@ -55,7 +56,7 @@ class Profiler(contextlib.ExitStack):
 
     def __init__(self, base: Side, head: Side, native: bool = False, fork: bool = True) -> None:
         super().__init__()
-        self.native = native
+        self.native, self.has_sampled = native, False
         self._base, self._head, self._fork = base, head, fork
         self._pair: Pair | None = None
         self._group, self._prepared = "", set[str]()
@@ -87,9 +88,17 @@ class Profiler(contextlib.ExitStack):
             profiles.append(taken[side])
 
     def _sample(self, worker: Worker, case: str, turn_s: float) -> Profile:
+        record = partial(recorder.record, worker, case, int(turn_s) + 1, most_s=turn_s)
         if self.native:
-            return recorder.record(worker, case, _NATIVE_SECONDS, recorder.NATIVE_RATE_HZ, True)
-        return recorder.record(worker, case, int(turn_s) + 1, most_s=turn_s)
+            record = partial(
+                recorder.record, worker, case, _NATIVE_SECONDS, recorder.NATIVE_RATE_HZ, True
+            )
+        if self.has_sampled:
+            # py-spy works here, so one failure is a mishap that must not cost the earlier turns.
+            with contextlib.suppress(recorder.ProfilerError):
+                return record()
+        profile, self.has_sampled = record(), True
+        return profile
 
     @contextlib.contextmanager
     def _prepared_for(self, case: str) -> Iterator[Pair]:

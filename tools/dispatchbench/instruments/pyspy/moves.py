@@ -8,6 +8,8 @@ from .sources import Location, Sources
 
 # Short lines, such as `return x`, are alike by chance.
 _SHORTEST_TEXT, _ALIKE = 10, 0.75
+# Every pair of lines is compared, so only the hottest are tried.
+_MOST_LINES = 40
 
 Moves = dict[Location, Location]
 """For a line on the base, where it is on the head."""
@@ -18,11 +20,15 @@ def find_moves(
 ) -> Moves:
     """``base`` and ``head`` hold every line's samples, at the top of a stack or not."""
     moves: Moves = {}
-    arrived = [at for at in head if at.line and _is_new(at, sources)]
-    for old in sorted(base, key=lambda at: -base[at]):
-        if not (old.line and _is_gone(old, sources)):
-            continue
-        left = (at for at in arrived if at.frame != old.frame and at not in moves.values())
+    gone = [
+        at for at in sorted(base, key=lambda at: -base[at]) if at.line and _is_gone(at, sources)
+    ]
+    arrived = [
+        at for at in sorted(head, key=lambda at: -head[at]) if at.line and _is_new(at, sources)
+    ]
+    for old in gone[:_MOST_LINES]:
+        taken = set(moves.values())
+        left = (at for at in arrived[:_MOST_LINES] if at.frame != old.frame and at not in taken)
         score, new = max(((_score(old, at, sources), at) for at in left), default=(0, old))
         if score >= _ALIKE:
             moves[old] = new
@@ -30,11 +36,11 @@ def find_moves(
 
 
 def _is_gone(at: Location, sources: Sources) -> bool:
-    return at.frame not in sources.head or sources.on_base(at).head_line is None
+    return at.frame not in sources.head or sources.on_base(at).status is not None
 
 
 def _is_new(at: Location, sources: Sources) -> bool:
-    return at.frame not in sources.base or sources.on_head(at).base_line is None
+    return at.frame not in sources.base or sources.on_head(at).status is not None
 
 
 def _score(old: Location, new: Location, sources: Sources) -> float:

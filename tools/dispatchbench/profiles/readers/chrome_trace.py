@@ -90,6 +90,14 @@ def parse(data: bytes, source: str, rename: Callable[[str], str]) -> Reading:
             # torch gives a duration of -1 to an event that had not ended.
             elif event.dur > 0:
                 thread.add(name, at, at + round(event.dur * _NS_PER_US))
+    notices = []
+    if len(threads) > 1:
+        message = (
+            f"{code(source)}: added up {len(threads)} threads, including the time that they wait."
+        )
+        notices.append(
+            Notice("several-threads", message, "Use `--focus` to choose the work.", "note")
+        )
     while threads:
         tree.add(threads.popitem()[1])
     if not (profile := tree.profile(_NS_PER_US)).stacks:
@@ -97,11 +105,10 @@ def parse(data: bytes, source: str, rename: Callable[[str], str]) -> Reading:
             f"{code(source)} is a Chrome trace with no timed event on the host. In "
             "`torch.profiler.profile`, include `ProfilerActivity.CPU`."
         )
-    message = f"{code(source)}: left out {count(on_device, 'event')} that ran on a GPU."
-    notices = (Notice("gpu-events", message, "The times are the host's.", "note"),) * bool(
-        on_device
-    )
-    return Reading(source, profile, None, "microseconds", notices)
+    if on_device:
+        message = f"{code(source)}: left out {count(on_device, 'event')} that ran on a GPU."
+        notices.append(Notice("gpu-events", message, "The times are the host's.", "note"))
+    return Reading(source, profile, None, "microseconds", tuple(notices))
 
 
 def _events(data: bytes, source: str) -> Iterator[_Event]:

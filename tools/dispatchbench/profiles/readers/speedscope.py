@@ -20,6 +20,7 @@ from . import chrome_trace
 LINE_BY_LINE = False
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{\s*"|\[\s*\]\s*$|\[{9})')
 _SAMPLE, _WEIGHT = re.compile(rb"\[[^][]*\]"), re.compile(rb"[^][,\s]+")
+_SELF = "[self]"
 _EMPTY = msgspec.Raw(b"[]")
 
 
@@ -96,7 +97,7 @@ def _reading(
         listed = (
             _SAMPLE.finditer(memoryview(profile.samples)[1:]),
             _WEIGHT.finditer(profile.weights),
-        )  # type: ignore[call-overload]
+        )
         for sample, number in zip_longest(*listed):
             if sample is None or number is None:
                 raise ValueError("samples and weights differ in number")
@@ -116,6 +117,8 @@ def _reading(
         return tuple(map(names.__getitem__, indexes)) or (NO_FRAMES,)
 
     sampled, evented = Profile.of((stack(s), w) for s, w in weights.items()), tree.profile()
+    # pyinstrument gives a function that has callees a made-up callee for its own time.
+    evented = evented.without({rename(_SELF)}) if by_definition else evented
     if not (sampled.stacks or evented.stacks):
         raise no_samples(source)
     unit = units.pop()
@@ -143,6 +146,8 @@ def _timeline(profile: _Profile, names: Mapping[int, str]) -> Timeline:
 
 def _name(frame: _Frame, rename: Callable[[str], str], by_definition: bool) -> str:
     name, file, line = frame.name, frame.file, frame.line
+    if by_definition and name == _SELF:
+        return rename(_SELF)
     if file and line and by_definition:
         return defined_at(rename, name, file, line)
     place = f" ({file}:{line})" if file and line else f" ({file})" if file else ""
