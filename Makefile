@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test check fast fast-with-programs lint programs unit smoke demo validate routes install
+.PHONY: test check fast fast-with-programs lint programs unit smoke demo validate routes gpu-check install
 
 # Nothing in the first step depends on a timing, so its parts can share the cores.
 test: $(INSTALLED)
@@ -60,6 +60,10 @@ demo: $(INSTALLED)
 
 routes: $(INSTALLED)
 	$(BIN)/python -m validation.route_costs
+
+# It uses the torch that is installed, which must be a CUDA build.
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m validation.gpu_check
 
 validate: $(INSTALLED) programs
 	$(BIN)/python -m validation.acceptance

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import torch
 
@@ -29,16 +30,17 @@ class _Definition:
     _namespace: dict[str, Any] = field(init=False, repr=False, compare=False)
 
     def _check_name_and_record_origin(self) -> None:
-        # asv truncates a benchmark's name at a dot or a hyphen.
-        if not isinstance(self.name, str) or not re.fullmatch(r"[A-Za-z0-9_]+", self.name):
-            raise ValueError(f"the name {self.name!r} may contain only ASCII letters, digits and _")
         # Skip `__post_init__` and `__init__` to reach the code that created this object.
         frame = sys._getframe(3)
+        # asv truncates a name at a dot or a hyphen. A colon is reserved for built-in names.
+        colon = ":" * (frame.f_globals.get("__package__") == __package__)
+        if not isinstance(self.name, str) or not re.fullmatch(f"[A-Za-z0-9_{colon}]+", self.name):
+            raise ValueError(f"the name {self.name!r} may contain only ASCII letters, digits and _")
         vars(self).update(
             _file=frame.f_code.co_filename, _line=frame.f_lineno, _namespace=frame.f_globals
         )
 
-    def _check_list(self, argument: str, kind: type, noun: str) -> None:
+    def _check_list(self, argument: str, kind: Any, noun: str) -> None:
         items = getattr(self, argument)
         if not isinstance(items, list | tuple) or not all(isinstance(i, kind) for i in items):
             raise TypeError(f"`{argument}` must be a list of {noun}, not {items!r}")
@@ -68,11 +70,23 @@ class Call(_Definition):
 
     The default is the file's own operands, or ``subclass`` if it has none.
     """
+    enters: Sequence[Callable[..., Any]] = ()
+    """Python functions that a call must enter, each at least as often as it is listed."""
+    holds: str | None = None
+    """A condition that must be true after a call. It can use ``result`` and the call's names."""
+    needs: Sequence[str] = ()
+    """Packages, or dotted names within torch. If one is missing, the call's cases are skipped."""
+    synchronizes: bool = False
+    """Whether the call waits for the GPU on CUDA tensors. Reports then say so."""
+    rough_ns: float | None = None
+    """Set this for a call of over 100 us. It then gets fewer calls in a warm-up or a block."""
 
     def __post_init__(self) -> None:
         self._check_name_and_record_origin()
         self._check_list("operands", str, "names")
         self._check_list("shape", int, "sizes")
+        self._check_list("needs", str, "names")
+        self._check_list("enters", Callable, "functions")
         if self.reaches not in get_args(Reach):
             raise ValueError(f"`reaches` must be one of {get_args(Reach)}, not {self.reaches!r}")
         mode = "exec" if self.result else "eval"
@@ -80,6 +94,7 @@ class Call(_Definition):
         _check_source("plain", self.plain or "None", mode)
         _check_source("setup", self.setup, "exec")
         _check_source("result", self.result or "None", "eval")
+        _check_source("holds", self.holds or "None", "eval")
 
 
 @dataclass(frozen=True)
@@ -117,6 +132,15 @@ class Operand(_Definition):
             value = getattr(self, argument)
             if not callable(value) and (value is not None or argument == "wrap"):
                 raise TypeError(f"`{argument}` must be a function or a class, not {value!r}")
+
+
+Row = TypeVar("Row", Call, Operand)
+
+
+def changed(row: Row, **fields: Any) -> Row:
+    """Return a copy with other fields. Unlike ``replace``, this keeps the row's own globals."""
+    vars(other := copy.copy(row)).update(fields)
+    return other
 
 
 def _check_source(argument: str, source: object, mode: str) -> None:

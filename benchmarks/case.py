@@ -4,6 +4,8 @@ import importlib.util
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from . import devices, executors
 from .api import Call, Operand
 
@@ -21,6 +23,8 @@ class Case:
     """The reason, if the case cannot run on any machine."""
     source_digest: str | None = None
     """A hash of the cases file and its helper modules, or None for a built-in case."""
+    size: int | None = None
+    """The number of items, if the case belongs to a size sweep."""
 
     @property
     def id(self) -> str:
@@ -30,6 +34,15 @@ class Case:
     def plain_id(self) -> str:
         """The id of the same call on a plain Tensor, which is the baseline for overhead."""
         return self._id_on("tensor")
+
+    @property
+    def sweep_id(self) -> str:
+        """The id without its size, which all the cases of a sweep share."""
+        return self.id.replace(f"={self.size}/", "/")
+
+    @property
+    def synchronizes(self) -> bool:
+        return self.device == "cuda" and self.call.synchronizes
 
     @property
     def expression(self) -> str:
@@ -62,10 +75,20 @@ class Case:
         # The case is not run to find out, so a broken case fails instead of being skipped.
         reason = self.unsupported or devices.why_absent(self.device)
         reason = reason or executors.why_absent(self.executor, self.device)
-        if not reason and self.library and not importlib.util.find_spec(self.library):
-            return f"{self.library} is not installed"
-        return reason
+        needs = filter(None, [self.library, *self.call.needs])
+        return reason or next(filter(None, map(_why_missing, needs)), None)
 
     def _id_on(self, operand: str) -> str:
         executor = [self.executor] * (self.executor != executors.EAGER)
-        return "/".join([self.call.name, operand, self.device, *executor])
+        call = self.call.name if self.size is None else f"{self.call.name}={self.size}"
+        return "/".join([call, operand, self.device, *executor])
+
+
+def _why_missing(name: str) -> str | None:
+    package, *attributes = name.split(".")
+    if package != "torch":
+        return None if importlib.util.find_spec(package) else f"{package} is not installed"
+    found: Any = torch
+    for attribute in attributes:
+        found = getattr(found, attribute, None)
+    return f"this torch has no {name}" if found is None else None

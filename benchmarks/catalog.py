@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch.utils._device import DeviceContext
 
-from . import makers
+from . import grouped_calls, makers
 from . import operands as types
 from .api import Call, Operand
 from .case import Case
 from .devices import DEVICES
 from .executors import COMPILE, EAGER, THUNDER
+from .sweeps import SWEEPS
 
 _WEIGHT = (16, 16)
 _INPUT = "x = torch.ones(1, a.shape[1], device=device)"
@@ -27,7 +28,7 @@ _CALLS = (
     Call("shape", "a.shape", reaches="torch_function"),
     Call("dim", "a.dim()", reaches="torch_function"),
     Call("getitem", "a[0]"),
-    Call("setitem", "a[0] = 4.0", result="a"),
+    Call("setitem", "a[0] = 4.0", result="a", synchronizes=True),
     Call("cat", "torch.cat((a, b))"),
     Call("cat_long", "torch.cat(many)", setup="many = [a, b] * 16"),
     Call("view", "a.view([1, 1, 1, 1, 1, 2])"),
@@ -130,21 +131,23 @@ _OPERANDS = (
     Operand("jagged", makers.jagged, lambda result: result.values()),
     Operand("masked", makers.masked, lambda result: result.get_data()),
     Operand("quantised", makers.quantized, is_right=_is_near),
+    _subclass("subclass:copyable", types.Copyable, torch.Tensor),
 )
 
-CALLS = {call.name: call for call in _CALLS}
+GENERAL_CALLS = [call.name for call in _CALLS]
+"""The calls that suit any tensor-like type."""
+CALLS = {call.name: call for call in (*_CALLS, *grouped_calls.CALLS)}
 OPERANDS = {operand.name: operand for operand in _OPERANDS}
 
 
 def _all_but(names: str) -> str:
-    return " ".join(name for name in CALLS if name not in names.split())
+    return " ".join(name for name in GENERAL_CALLS if name not in names.split())
 
 
 _ADDS = "add add_method add_operator"
 _BASIC = f"{_ADDS} shape relu"
 
-# Each operand maps to its calls in the default set, and to all its calls. A test checks that the
-# default set runs every function of torch's dispatch modules that any eager case runs.
+# Each operand maps to its calls in the default set, and to all its calls.
 _EAGER_CALLS = {
     "tensor": (_all_but("max linear linear_relu"), _all_but("")),
     "parameter": ("add", f"{_BASIC} construct"),
@@ -176,6 +179,15 @@ _COMPILED_CALLS = {
     **dict.fromkeys(("tensor", "subclass", "quantised"), "add relu linear linear_relu"),
     **dict.fromkeys(("duck", "wrapper"), "add"),
 }
+# A diff adds the cases that run its changed Python. These take routes whose C++ no other default
+# case runs.
+_ALSO_DEFAULT = {
+    ("function:forward", "tensor"),
+    ("function:backward", "tensor"),
+    ("context:no_grad", "tensor"),
+    ("size:arguments", "immediate"),
+    ("size:types", "immediate"),
+}
 _LIBRARIES = {"quantised": "torchao"}
 
 
@@ -190,6 +202,8 @@ def _unsupported(call: str, operand: str, device: str, executor: str) -> str | N
         return "this torch was built without torch.distributed"
     if (operand, device) == ("masked", "cuda"):
         return "MaskedTensor compares its masks on the host, so each call waits for the GPU"
+    if (call, device) == ("py:numpy", "cuda"):
+        return "NumPy cannot view a CUDA tensor"
     return None
 
 
@@ -209,6 +223,11 @@ def _built_in() -> Iterator[Case]:
     for operand, (default, every) in _EAGER_CALLS.items():
         for call in sorted({*default.split(), *every.split()}, key=list(CALLS).index):
             yield from make_cases(CALLS[call], OPERANDS[operand], default=call in default.split())
+    grouped = [
+        (c, OPERANDS[o], None) for c in grouped_calls.CALLS for o in c.operands or ["tensor"]
+    ]
+    for row, kind, size in (*grouped, *(p for sweep in SWEEPS for p in sweep.points(OPERANDS))):
+        yield from make_cases(row, kind, default=(row.name, kind.name) in _ALSO_DEFAULT, size=size)
     for executor in (COMPILE, THUNDER):
         for operand, calls in _COMPILED_CALLS.items():
             for call in calls.split():

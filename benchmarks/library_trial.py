@@ -111,7 +111,7 @@ def _supported(row: Row, kind: type, shape: tuple[int, ...]) -> dict[str, Any]:
         sources = {"operand": operand, "construct": construct if own else None}
         return {**row, **sources, "calls": calls, "unsupported": unsupported}
 
-    calls, own = [c for c in catalog.CALLS if c not in left_out], not (is_usual or mode)
+    calls, own = [c for c in catalog.GENERAL_CALLS if c not in left_out], not (is_usual or mode)
     cases, unsupported = list(cases_of(with_calls(calls, own, {}))), dict[str, str]()
     for case in catalog.by_id(cases).values():
         if not devices.why_absent(case.device) and _on_cpu(case) not in unsupported:

@@ -12,14 +12,25 @@ import torch
 
 
 def dtensor(plain: torch.Tensor) -> Any:
-    distributed = importlib.import_module("torch.distributed.tensor")
-    return distributed.DTensor.from_local(
-        plain, _mesh(plain.device.type), [distributed.Replicate()], run_check=False
+    return distributed().DTensor.from_local(
+        plain, mesh(plain.device.type), [distributed().Replicate()], run_check=False
     )
 
 
+def distributed() -> Any:
+    return importlib.import_module("torch.distributed.tensor")
+
+
+def forget_shardings() -> None:
+    propagator = distributed().DTensor._op_dispatcher.sharding_propagator
+    propagator.propagate_op_sharding.cache.cache_clear()
+    # Newer versions of torch have a second cache, in C++.
+    if clear := getattr(torch._C, "_clear_DTensor_sharding_propagator_cache", None):
+        clear()
+
+
 @cache
-def _mesh(device: str) -> Any:
+def mesh(device: str) -> Any:
     """Create a one-rank mesh in a fake process group, which does not communicate."""
     if not torch.distributed.is_initialized():
         fake = importlib.import_module("torch.testing._internal.distributed.fake_pg")
@@ -73,6 +84,14 @@ def linear_layer(weight: torch.Tensor) -> torch.nn.Linear:
     layer = torch.nn.Linear(weight.shape[1], weight.shape[0], bias=False, device="meta")
     layer.weight = torch.nn.Parameter(weight, requires_grad=False)
     return layer
+
+
+def two_layers(weight: torch.Tensor, wrap: Callable[[torch.Tensor], Any]) -> torch.nn.Module:
+    """Return a trainable model whose parameters all have the type of the square ``weight``."""
+    first, second = linear_layer(weight), linear_layer(weight)
+    for layer in (first, second):
+        layer.bias = torch.nn.Parameter(wrap(torch.ones(len(weight), device=weight.device)))
+    return torch.nn.Sequential(first, torch.nn.ReLU(), second).requires_grad_()
 
 
 @cache

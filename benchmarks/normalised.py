@@ -1,5 +1,7 @@
 """The benchmarks that asv discovers: one for each case, named ``normalised.track_CASE``.
 
+The cases of a size sweep are one benchmark, whose parameter is the size.
+
 They are ``track_`` benchmarks because asv's timer cannot run a reference workload between blocks. A
 round gives one sample, because each process has its own bias and asv assumes independent samples.
 """
@@ -8,6 +10,7 @@ import gc
 import json
 import math
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -57,17 +60,20 @@ def _report(**details: object) -> None:
     print(f"\ndispatchbench: {json.dumps(details)}", flush=True)
 
 
-def _benchmark(case: Case) -> Callable[[], object]:
-    def track() -> object:
-        return _measure(case)
+def _benchmark(by_size: dict[int | None, Case]) -> Callable[..., object]:
+    def track(size: int | None = None) -> object:
+        return _measure(by_size[size])
 
-    track.__name__ = f"track_{case.id}"
+    case = next(iter(by_size.values()))
+    track.__name__ = f"track_{case.sweep_id}"
+    if case.size is not None:
+        vars(track).update(params=[list(by_size)], param_names=["size"])
     parts = (case.expression, case.call.setup, case.source_digest)
     vars(track).update(
         unit="seconds",
         rounds=ROUNDS,
         version=f"{METHOD}: {' # '.join(filter(None, parts))}",
-        pretty_name=f"{case.id} (normalized)",
+        pretty_name=f"{case.sweep_id} (normalized)",
         pretty_source=case.expression,
     )
     if case.executor != EAGER or isinstance(case, StatementCase):
@@ -75,4 +81,11 @@ def _benchmark(case: Case) -> Callable[[], object]:
     return track
 
 
-globals().update({track.__name__: track for track in map(_benchmark, all_cases().values())})
+def _benchmarks() -> dict[str, Callable[..., object]]:
+    grouped: dict[str, dict[int | None, Case]] = defaultdict(dict)
+    for case in all_cases().values():
+        grouped[case.sweep_id][case.size] = case
+    return {track.__name__: track for track in map(_benchmark, grouped.values())}
+
+
+globals().update(_benchmarks())

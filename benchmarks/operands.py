@@ -23,6 +23,13 @@ class SubSubclass(Subclass):
     """Gets the call before its parent class does, even when it is the later argument."""
 
 
+class Copyable(torch.Tensor):
+    """Has the method that ``copy.deepcopy`` requires of a subclass."""
+
+    def new_empty(self, *arguments: Any, **options: Any) -> Any:
+        return super().new_empty(*arguments, **options).as_subclass(Copyable)
+
+
 class SuperSubclass(torch.Tensor):
     """Overrides the hook and defers to the inherited one, as PyTorch's docs recommend."""
 

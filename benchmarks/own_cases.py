@@ -16,17 +16,15 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from . import api, catalog
-from .api import Call, Operand
+from .api import Call, Operand, Row
 from .case import Case
 from .library_cases import library_cases
 from .statements import StatementCase
 
 _MODULE, _GIVEN = "dispatchbench_cases", "DISPATCHBENCH_OWN_CASES"
-
-Row = TypeVar("Row", Call, Operand)
 
 
 class CasesFileError(Exception):

@@ -34,12 +34,16 @@ class _Scene:
     variables: dict[str, Any]
     device: str
 
-    def run(self) -> tuple[Any, list[CodeType]]:
-        """Run the statement once. Return its result and the Python functions that it enters."""
+    def run(self, names: dict[str, Any] | None = None) -> tuple[Any, list[CodeType]]:
+        """Run the statement once. Return its result and the Python functions that it enters.
+
+        ``names`` receives the globals and the locals, as the statement leaves them.
+        """
         # Seeding every device takes milliseconds, longer than the rest of preparing a case.
         seed = torch.default_generator.manual_seed if self.device == "cpu" else torch.manual_seed
         seed(0)
-        names = {**self.namespace, **self.variables}
+        names = {} if names is None else names
+        names.update({**self.namespace, **self.variables})
         if self.result is None:
             return entered_by(partial(eval, self.statement, names))
         _, entered = entered_by(partial(exec, self.statement, names))
@@ -57,8 +61,7 @@ def prepare(case: Case) -> Loop:
         return loop
     with locating_errors(case):
         scene, around = _proven(case)
-        synchronize = devices.synchronizer(case.device)
-        loop = Loop(scene.statement, scene.variables, scene.namespace, around, synchronize)
+        loop = _loop(case, scene, around)
     # A compiled function would be compiled again for some kinds of new operand.
     if case.executor == executors.EAGER:
         renew_operands(case, loop)
@@ -81,8 +84,7 @@ def cold_loop(case: Case) -> Loop:
         return statements.cold_loop(case)
     with (around := _around(case))():
         scene, *others = (_scene(case) for _ in range(_OPERAND_SETS))
-    synchronize = devices.synchronizer(case.device)
-    loop = Loop(scene.statement, scene.variables, scene.namespace, around, synchronize, cold=True)
+    loop = _loop(case, scene, around, cold=True)
     loop.bind(scene.variables, *(other.variables for other in others))
     return loop
 
@@ -93,6 +95,11 @@ def try_calls(case: Case, calls: int) -> None:
     with around():
         for _ in range(calls):
             scene.run()
+
+
+def _loop(case: Case, scene: _Scene, around: Around, cold: bool = False) -> Loop:
+    given = scene.statement, scene.variables, scene.namespace, around
+    return Loop(*given, devices.synchronizer(case.device), cold=cold, rough_ns=case.call.rough_ns)
 
 
 def _around(case: Case) -> Around:
@@ -109,9 +116,15 @@ def _proven(case: Case) -> tuple[_Scene, Around]:
     if case.executor != executors.EAGER:
         scene, around = _compiled(scene, case.executor)
 
+    names: dict[str, Any] = {}
     with around():
-        result, entered = scene.run()
+        result, entered = scene.run(names)
     route.prove(case, [scene.variables["a"], scene.variables["b"]], entered, result, expected)
+    route.prove_condition(case, names, result)
+    # A user's own case may wait for the GPU without saying so.
+    if case.device == "cuda" and not (case.synchronizes or case.source_digest):
+        with around():
+            route.prove_asynchronous(case, scene.run)
     return scene, around
 
 
@@ -128,7 +141,12 @@ def _scene(case: Case) -> _Scene:
         a = plain_a
     namespace = {"torch": torch, "F": torch.nn.functional, **call._namespace}
     context = operand.context or contextlib.nullcontext
-    offered = {"wrap": operand.wrap, "device": torch.device(device), "context": context}
+    offered: dict[str, Any] = {
+        "wrap": operand.wrap,
+        "device": torch.device(device),
+        "context": context,
+    }
+    offered.update({} if case.size is None else {"size": case.size})
     given = {"a": a, "b": b, **{name: offered[name] for name in offered if name not in namespace}}
     names = {**namespace, **given}
     exec(call.setup, names)

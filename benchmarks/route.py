@@ -2,12 +2,14 @@
 
 import inspect
 import textwrap
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
 
 import torch
 
+from . import devices
 from .case import Case
 from .executors import EAGER
 
@@ -27,12 +29,27 @@ def prove(
         _check_hooks(case, _codes(case.hooks), entered)
     elif case.executor == EAGER:
         _check_own_hooks(case, operands, entered, result)
+    if missed := Counter(_codes(case.call.enters)) - Counter(entered):
+        raise RouteError(f"{case.id} did not enter {_names([*missed])} as often as it should")
     if not case.call.check_result:
         return
     if case.operand.is_right is None:
         _check_result(case, result, expected)
     elif not case.operand.is_right(result, expected):
         raise _wrong_result(case, result, expected)
+
+
+def prove_condition(case: Case, names: dict[str, Any], result: Any) -> None:
+    if case.call.holds and not eval(case.call.holds, {**names, "result": result}):
+        raise RouteError(f"after a call of {case.id}, `{case.call.holds}` is false")
+
+
+def prove_asynchronous(case: Case, call: Callable[[], object]) -> None:
+    """Check that a warm call on CUDA tensors does not wait for the GPU."""
+    with devices.noting_waits() as waits:
+        call()
+    if waits:
+        raise RouteError(f"{case.id} waits for the GPU, but is not labeled as doing so")
 
 
 def _codes(hooks: Sequence[Any]) -> list[CodeType]:

@@ -1,5 +1,6 @@
 """Small values for tests to start from."""
 
+import shlex
 from dataclasses import replace
 
 from dispatchbench.comparison.model import Comparison
@@ -17,7 +18,7 @@ def comparison(cases, notices=(), head="head"):
         machine="box",
         times="normalised",
         confidence=0.95,
-        commands=(f"asv continuous base {head}",),
+        commands=(shlex.join(["asv", "continuous", "base", head]),),
         cases=tuple(cases),
         notices=tuple(notices),
     )

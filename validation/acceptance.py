@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ from . import (
     installs,
     own_code,
     paired,
+    reach,
     scans,
     simulation,
     torch_repo,
@@ -130,8 +132,11 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "noop-c": builds.noop_c,
     "releases": builds.releases,
     "hidden-costs": hidden_costs.library,
-    "added-case": hidden_costs.added_case,
-    "added-time": hidden_costs.added_time,
+    # These commits are the last before the inspection, and the last before the grouped calls.
+    "added-time": partial(hidden_costs.added_time, before="0e6638d", goal=1.25),
+    "hot-plants": reach.hot_plants,
+    "growth": reach.growth,
+    "routes-time": partial(hidden_costs.added_time, before="d1599ec", goal=1.2),
     "bisect": own_code.bisect,
     "one-statement": own_code.one_statement,
     "found-monai": own_code.monai,
@@ -145,7 +150,6 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "compare-slow-relu": paired.slow_relu,
     "compare-one-case": paired.one_case,
     "compare-routes": paired.on_routes,
-    "compare-cuda": paired.on_cuda,
     "instructions": counted.instructions,
     "history": history.planted_step,
     "history-scale": history.at_scale,

@@ -14,12 +14,9 @@ from dispatchbench.comparison.model import CaseChange, Comparison
 from . import library_repo
 from .continuous import importable
 from .figures import Figure, other_core, span, tally
-from .torch_repo import commit, git, write
 from .workspace import Workspace, library_checkout
 
 _ADD, _SHORT = "add/metres/cpu", "is_metres/metres/cpu"
-# The last commit that did not inspect the cases.
-_BEFORE = "0e6638d"
 
 
 class _Run:
@@ -105,31 +102,15 @@ def library(repo: Path) -> Iterator[Figure]:
             yield Figure(f"{tag}: on the head", "; ".join(spans))
 
 
-def added_case(repo: Path) -> Iterator[Figure]:
-    """The default set runs every Python method of `Tensor` that any eager case does, so add one."""
-    file, anchor = repo / "torch" / "_tensor.py", "    def __len__(self):\n"
-    method = "    def t(self):\n        for _ in range(500): pass\n        return super().t()\n\n"
-    git(repo, "checkout", "-q", "--detach", "base")
-    write(file, file.read_text(encoding="utf-8").replace(anchor, method + anchor))
-    commit(repo, "slow-outside-default")
-    git(repo, "checkout", "-q", "main")
-    user = Workspace(repo.parent / "added-case", repo, repo.parent / "cache")
-    run = _Run(user, user.folder, "slow-outside-default", busy=False)
-    added = set(run.comparison.added_cases)
-    yield Figure("cases that the diff added", ", ".join(sorted(added)))
-    found = bool(run.regressed) and run.regressed <= added and run.statuses == (1, 1)
-    yield Figure("slower", ", ".join(sorted(run.regressed)), found)
-
-
-def added_time(repo: Path) -> Iterator[Figure]:
-    """The default run with and without the inspection, in the order A, B, B, A."""
-    before = importable(repo.parent / "before", _BEFORE)
+def added_time(repo: Path, before: str, goal: float) -> Iterator[Figure]:
+    """The default run at the commit ``before`` and now, in the order A, B, B, A."""
+    earlier = importable(repo.parent / before, before)
     for head in ("noop", "slow-hook"):
         seconds: dict[bool, list[float]] = {False: [], True: []}
         for number, now in enumerate((False, True, False, True, True, False)):
             folder = Path(tempfile.mkdtemp(dir=repo.parent))
-            user = Workspace(folder, repo, repo.parent / f"cache-{now}")
-            user.environ.update({} if now else {"PYTHONPATH": str(before)})
+            user = Workspace(folder, repo, repo.parent / f"cache-{now or before}")
+            user.environ.update({} if now else {"PYTHONPATH": str(earlier)})
             command = [
                 sys.executable,
                 "-m",
@@ -145,4 +126,4 @@ def added_time(repo: Path) -> Iterator[Figure]:
             seconds[now] += [] if warming else [time.monotonic() - started]
         old, new = (" and ".join(f"{s:.0f}" for s in seconds[now]) for now in (False, True))
         ratio = sum(seconds[True]) / sum(seconds[False])
-        yield Figure(f"{head}: {old} s before, {new} s now", f"{ratio:.2f}", ratio <= 1.25)
+        yield Figure(f"{head}: {old} s before, {new} s now", f"{ratio:.2f}", ratio <= goal)

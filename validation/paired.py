@@ -192,17 +192,3 @@ def quiet(name: str, reports: Sequence[Sequence[CaseChange]]) -> Iterator[Figure
         f"{alarms} of {len(reports)}",
         alarms <= len(reports) / 20,
     )
-
-
-def on_cuda(repo: Path) -> Iterator[Figure]:
-    probe = "import torch; print(torch.cuda.get_device_name() if torch.cuda.is_available() else '')"
-    gpu = subprocess.check_output([sys.executable, "-c", probe], text=True).strip()
-    yield Figure("GPU", gpu or "none")
-    if not gpu:
-        return
-    case, flags = "add/subclass/cuda", ("--device", "cuda", "--no-profile")
-    noop = [_compare(repo, "noop", False, *flags) for _ in range(2)]
-    yield from quiet("CUDA, noop", [run.comparison.cases for run in noop])
-    slow = [_compare(repo, "slow-hook", False, *flags) for _ in range(2)]
-    yield from _found("CUDA, slow-hook", case, slow, least=None)
-    yield Figure("CUDA: time, s", span([run.seconds for run in noop + slow], ".0f"))

@@ -41,7 +41,8 @@ The operand is a subclass that inherits `Tensor.__torch_function__`, in
 def main() -> None:
     command = [sys.executable, "-m", "dispatchbench", *_ARGUMENTS, "--format=json"]
     run = json.loads(subprocess.check_output(command))
-    cases = sorted((c for c in run["cases"] if c["status"] == "ok"), key=lambda c: c["overhead_ns"])
+    cases = [case for case in run["cases"] if case["overhead_ns"] is not None]
+    cases.sort(key=lambda case: case["overhead_ns"])
 
     def table(varies: str, fixed: str, value: str) -> str:
         rows = [

@@ -15,9 +15,9 @@ import ast
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dispatchbench.base.storage import package_dir
 
@@ -26,6 +26,8 @@ class Change(NamedTuple):
     file: str
     function: str
     statement: str
+    line: int | None = None
+    """The function's ``first_line``. The default is the last function of that name."""
 
 
 _HOOK = ("_tensor.py", "Tensor.__torch_function__")
@@ -73,15 +75,30 @@ def commit(repo: Path, tag: str, day: int = 2) -> None:
     git(repo, "tag", tag)
 
 
+def definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, ast.FunctionDef]]:
+    """Yield every function under the node, named with the classes and functions around it."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.FunctionDef):
+            yield prefix + child.name, child
+        if isinstance(child, ast.FunctionDef | ast.ClassDef):
+            yield from definitions(child, f"{prefix}{child.name}.")
+        else:
+            yield from definitions(child, prefix)
+
+
+def first_line(node: ast.stmt) -> int:
+    """Return the line of the statement's first decorator, or else its own."""
+    return min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
+
+
 def plant(repo: Path, change: Change) -> None:
     path = repo / "torch" / change.file
     source = path.read_text(encoding="utf-8")
-    node: Any = ast.parse(source)
-    for name in change.function.split("."):
-        node = [child for child in node.body if getattr(child, "name", None) == name][-1]
+    named = (node for name, node in definitions(ast.parse(source)) if name == change.function)
+    *_, node = (node for node in named if change.line in (None, first_line(node)))
     first = node.body[1 if ast.get_docstring(node) else 0]
     lines = source.split("\n")
-    lines.insert(first.lineno - 1, " " * first.col_offset + change.statement)
+    lines.insert(first_line(first) - 1, " " * first.col_offset + change.statement)
     path.write_text("\n".join(lines), encoding="utf-8")
 
 
@@ -147,7 +164,8 @@ def make(repo: Path, extra: Mapping[str, Change] | None = None) -> None:
 
 def _tagged_change(text: str) -> tuple[str, Change]:
     tag, change = text.split("=", 1)
-    return tag, Change(*change.split(":", 2))
+    file, function, statement = change.split(":", 2)
+    return tag, Change(file, function, statement)
 
 
 def main() -> None:

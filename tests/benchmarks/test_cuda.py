@@ -2,22 +2,30 @@
 
 import json
 import os
+import warnings
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from benchmarks import devices, preparation
+from benchmarks.api import changed
 from benchmarks.catalog import CASES
 from benchmarks.loop import CUDA_CALLS_PER_BLOCK
+from benchmarks.route import RouteError
+from dispatchbench.comparison.engine import untimed
 from dispatchbench.comparison.summary import describe_build
+from dispatchbench.targets import gpu
 from dispatchbench.targets.provenance import pair_notices
+from dispatchbench.targets.side import CaseInfo, Side
 
 from ..builders import provenance
 
 pytestmark = pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
 
 QUEUE_DEPTH = 1000
+LAUNCHES_NOTHING = ("aten::empty", "aten::as_strided", "aten::resolve_conj")
 WAITS_FOR_THE_GPU = {"aten::_local_scalar_dense", "aten::equal", "aten::nonzero"}
 
 
@@ -30,42 +38,113 @@ def operations(case):
     return [event for event in events if not event.cpu_children], {event.name for event in events}
 
 
-def test_no_default_cuda_case_waits_for_the_gpu_or_fills_its_queue():
+def test_every_case_that_reads_from_the_gpu_is_labeled_and_none_fills_its_queue():
     for case in CASES.values():
-        if case.device == "cuda" and case.default:
+        if (case.device, case.process) == ("cuda", "eager") and not case.unsupported:
             leaves, names = operations(case)
-            assert bool(names & WAITS_FOR_THE_GPU) == bool(case.unsupported), case.id
-            # Views and allocations launch nothing.
-            kernels = [e for e in leaves if not e.name.startswith(("aten::empty", "aten::as_str"))]
-            assert case.unsupported or len(kernels) * CUDA_CALLS_PER_BLOCK < QUEUE_DEPTH, case.id
+            assert case.synchronizes or not names & WAITS_FOR_THE_GPU, case.id
+            # Views and allocations launch nothing, and neither do the fake tensors of a cache miss.
+            kernels = [e for e in leaves if not e.name.startswith(LAUNCHES_NOTHING)]
+            is_exempt = case.synchronizes or case.call.name == "dtensor:cache_miss"
+            assert is_exempt or len(kernels) * CUDA_CALLS_PER_BLOCK < QUEUE_DEPTH, case.id
 
 
-def test_a_cuda_case_is_warmed_and_synchronised_in_order(monkeypatch):
+@pytest.fixture
+def stand_in(monkeypatch):
+    """CUDA cases get CPU tensors. The list holds torch's current mode for synchronizing calls."""
+    on_cpu, mode = preparation._scene, [0]
+    monkeypatch.setattr(preparation, "_scene", lambda case: on_cpu(replace(case, device="cpu")))
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: mode[0])
+    monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", lambda new: mode.__setitem__(0, new))
+    return mode
+
+
+def test_a_built_in_case_that_waits_for_the_gpu_must_be_labeled(stand_in, monkeypatch):
+    def add(a, b):
+        if stand_in == ["warn"]:
+            warnings.warn(
+                "called a synchronizing CUDA operation (Triggered internally)", stacklevel=1
+            )
+        return a + b
+
+    monkeypatch.setattr(torch, "add", add)
+    case = CASES["add/tensor/cuda"]
+    with pytest.raises(RouteError, match="waits for the GPU"):
+        preparation.prepare(case)
+    assert stand_in == [0]
+    labeled = replace(case, call=changed(case.call, synchronizes=True))
+    for allowed in (
+        labeled,
+        replace(case, source_digest="a cases file"),
+        replace(case, device="cpu"),
+    ):
+        assert preparation.prepare(allowed).ns_per_call(5) > 0
+
+
+def test_a_cuda_case_is_warmed_and_synchronised_in_order(stand_in, monkeypatch):
     """The stand-in is a CPU tensor that records its launches, beside a recording `synchronize`."""
     events = []
-    on_cpu = preparation._scene
-    monkeypatch.setattr(preparation, "_scene", lambda case: on_cpu(replace(case, device="cpu")))
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: events.append("S"))
     monkeypatch.setattr(torch, "add", lambda a, b: events.append("k") or a + b)
 
     loop = preparation.prepare(CASES["add/tensor/cuda"])
     full = "k" * CUDA_CALLS_PER_BLOCK
-    assert "".join(events) == f"kkS{full}SSkkkkS"
+    assert "".join(events) == f"kkkS{full}SSkkkkS"
     events.clear()
     loop.ns_per_call(CUDA_CALLS_PER_BLOCK + 1, warm_up=2)
     assert "".join(events) == f"SkkSS{full}SkS"
 
 
-@pytest.mark.parametrize(
-    ("script", "driver"), [("echo 580.1; echo 580.1", "580.1"), ("false", None)]
-)
-def test_the_gpu_and_its_driver_are_recorded(monkeypatch, tmp_path, script, driver):
+def described(monkeypatch, tmp_path, script):
+    """Describe a machine whose visible GPU has the UUID `b`, and whose nvidia-smi is a script."""
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Stand-in")
-    side = provenance("head", cuda="13.0", **devices.describe())
+    properties = SimpleNamespace(name="Stand-in", uuid="b")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: properties)
+    return provenance("head", cuda="13.0", **devices.describe())
+
+
+@pytest.mark.parametrize(
+    ("visible", "reason"),
+    [
+        ("Default, 80000", None),
+        ("Default, [N/A]", None),
+        ("Exclusive_Process, 80000", "exclusive-process mode"),
+        ("Default, 1500", "too little free memory"),
+    ],
+)
+def test_cuda_cases_are_skipped_with_one_warning_where_a_pair_does_not_fit(
+    monkeypatch, tmp_path, visible, reason
+):
+    script = f"echo 'GPU-a, 580.1, Exclusive_Process, 10'; echo 'GPU-b, 580.1, {visible}'"
+    own, ids = described(monkeypatch, tmp_path, script), ["a/b/cpu", "a/b/cuda", "c/d/cuda"]
+    side = Side(None, own, {case: CaseInfo(case, "", "", None) for case in ids})
+    on_cpu, *on_gpu = (untimed(side, side, case) for case in ids)
+    notices = gpu.no_pair_notices([own, own], ids)
+    assert (on_cpu, gpu.no_pair_notices([own, own], ids[:1])) == (None, [])
+    assert gpu.has_room_for(own, 1)
+    if reason:
+        assert [(c.verdict, reason in c.reason) for c in on_gpu] == [("skipped", True)] * 2
+        assert [reason in notice.message for notice in notices] == [True]
+    else:
+        assert (on_gpu, notices) == ([None, None], [])
+
+
+def test_a_case_that_waits_for_the_gpu_is_named_only_if_it_was_measured():
+    side = provenance("head", waits_for_gpu=("setitem/tensor/cuda",))
+    (notice,) = gpu.notices([side], ["setitem/tensor/cuda", "add/tensor/cuda"])
+    assert "`setitem/tensor/cuda` waits for the GPU" in notice.message
+    assert gpu.notices([side], ["setitem/tensor/cpu", "add/tensor/cuda"]) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "driver"), [("echo 'GPU-b, 580.1, Default, 9000'", "580.1"), ("false", None)]
+)
+def test_the_gpu_and_its_driver_are_recorded(monkeypatch, tmp_path, script, driver):
+    side = described(monkeypatch, tmp_path, script)
     assert (side.gpu, side.gpu_driver) == ("Stand-in", driver)
     assert f"on `Stand-in`, driver `{driver or 'unknown'}`" in describe_build(side)
 

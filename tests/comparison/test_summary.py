@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -96,7 +97,8 @@ def test_users_text_stays_text(name):
     # The headline, legend, warning and failure, two case cells, the frame, and the head's line.
     assert [t.content for t in inline if t.type == "code_inline"].count(name) == 8
     assert not [t for t in inline if t.type != "code_inline" and name in t.content]
-    assert [t.content for t in tokens if t.type == "fence"] == [f"asv continuous base {name}\n"]
+    (fence,) = (t.content for t in tokens if t.type == "fence")
+    assert shlex.split(fence) == ["asv", "continuous", "base", name]
 
 
 def test_a_long_summary_is_cut_at_whole_rows_and_says_how_many():

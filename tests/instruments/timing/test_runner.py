@@ -5,6 +5,7 @@ import os
 import random
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -361,3 +362,31 @@ def test_where_pinning_is_refused_the_lanes_run_unpinned(monkeypatch):
     assert set(choose_cores(4)) == {None}
     monkeypatch.setattr(sys, "platform", "darwin")
     assert set(choose_cores(4)) == {None}
+
+
+def test_one_pair_at_a_time_uses_the_gpu_while_the_other_cores_time_cpu_cases():
+    machine = Machine({case: takes(4000) for case in ("a", "b", "a/cuda", "b/cuda")})
+    on_gpu, on_cpu, counts, start_pair = set(), set(), [], machine.start_pair
+
+    @contextlib.contextmanager
+    def watched(rng):
+        with start_pair(rng) as (base, head):
+            send = head.send
+
+            def noting(request, **arguments):
+                if "case" in arguments:
+                    (on_gpu if "cuda" in arguments["case"] else on_cpu).add(head)
+                    counts.append((len(on_gpu), len(on_cpu)))
+                    time.sleep(0.001)  # This lets the other threads run.
+                send(request, **arguments)
+
+            head.send = noting
+            yield base, head
+            time.sleep(0.01)  # A context outlives the timing, until its process has ended.
+            on_gpu.discard(head), on_cpu.discard(head)
+
+    machine.start_pair = watched
+    changes = machine.run(Limits(most_pairs=8, stop_early=False), cores=[None] * 4)
+    assert [change.base_rounds for change in changes.values()] == [8] * 4
+    assert max(gpu for gpu, _ in counts) == 1
+    assert any(gpu and cpu for gpu, cpu in counts)

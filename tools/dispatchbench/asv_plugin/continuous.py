@@ -22,7 +22,7 @@ from asv_runner.console import color_print
 
 from ..asv_results import paired_runs, writing
 from ..asv_results.notes import CaseNote
-from ..base.case_id import BENCHMARK_PREFIX, case_of
+from ..base.case_id import benchmark_of, case_of, cases_of
 from ..base.errors import Exit, InputError
 from ..base.signals import uninterrupted
 from ..base.storage import write_text
@@ -77,8 +77,8 @@ def continuous(
         raise InputError(
             "No case or benchmark is selected. `dispatchbench list --all` shows the ids."
         )
-    our_cases = [name for name in benchmarks if case_of(name)]
-    others = benchmarks.filter_out(our_cases)
+    our_cases = [case for name in benchmarks for case in cases_of(name, benchmarks[name]["params"])]
+    others = benchmarks.filter_out(set(filter(case_of, benchmarks)))
     paused = time.monotonic()
     failed = bool(others) and _run_others(invocation, conf, args, list(others))
     started += time.monotonic() - paused
@@ -121,8 +121,8 @@ def continuous(
 def _added_benchmarks(invocation: Invocation, comparison: Comparison) -> dict[str, Any]:
     """Return the benchmarks of the cases that the diff chose, so that asv stores and shows them."""
     assert invocation.discovered is not None
-    found = {benchmark["name"]: benchmark for benchmark in invocation.discovered[0]}
-    return {name: found[name] for name in found if case_of(name) in comparison.added_cases}
+    added = set(map(benchmark_of, comparison.added_cases))
+    return {each["name"]: each for each in invocation.discovered[0] if each["name"] in added}
 
 
 def _run_others(invocation: Invocation, conf: Any, args: Namespace, names: list[str]) -> bool:
@@ -157,14 +157,14 @@ def _settings(
 def _measure(
     invocation: Invocation,
     pair: tuple[Target, Target],
-    names: list[str],
+    chosen: list[str],
     timing: Timing,
     args: Namespace,
     machine: str,
 ) -> Comparison:
     cases = invocation.choice
     if cases.patterns:
-        cases = Choice.exactly(filter(None, map(case_of, names)))
+        cases = Choice.exactly(chosen)
     log.flush()
     with watching(timing.announcement) as watch:
         comparison = engine.compare(*pair, cases, timing, invocation.preparer, watch)
@@ -223,9 +223,9 @@ def _store(
     for side, provenance, results in sides:
         notes = rounds.notes_for(results, provenance)
         for case in comparison.cases:
-            known = BENCHMARK_PREFIX + case.id in benchmarks
-            if known and (note := _note(case, timing, side, run_id)):
-                writing.add(results, benchmarks[BENCHMARK_PREFIX + case.id], note, append)
+            benchmark = benchmarks.get(benchmark_of(case.id))
+            if benchmark and (note := _note(case, timing, side, run_id)):
+                writing.add(results, benchmark, case.id, note, append)
                 rounds.add_note(notes, results, case.id, note)
         results.save(str(invocation.results_dir))
     return file

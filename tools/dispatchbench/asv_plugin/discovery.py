@@ -10,7 +10,7 @@ from typing import Any
 from asv.benchmarks import Benchmarks
 from asv.console import log
 
-from ..base.case_id import BENCHMARK_PREFIX
+from ..base.case_id import BENCHMARK_PREFIX, benchmark_of
 from ..base.text import printable
 from ..comparison import engine
 from ..targets.provenance import nothing_compared, pair_notices, side_notices
@@ -59,7 +59,9 @@ def discover(
         _warn(sides, ids)
 
     found, ids, others = invocation.discovered
-    case_patterns = [f"^{re.escape(BENCHMARK_PREFIX + case_id)}$" for case_id in ids]
+    # asv adds the size to a sweep's name, in parentheses. A sweep always runs at every size.
+    names = dict.fromkeys(map(benchmark_of, ids))
+    case_patterns = [rf"^{re.escape(name)}($|\()" for name in names]
     patterns = others if invocation.only_others else [*case_patterns, *others]
     # "^$" matches no name, and is there because an empty list would select everything.
     selected = Benchmarks(conf, found, regex=[*patterns, "^$"])

@@ -6,6 +6,7 @@ import re
 import sys
 import uuid
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from asv.results import get_filename
 from asv.runner import run_benchmarks as run_with_asv
 
 from ..asv_results.notes import CaseNote, Notes, RoundNote
-from ..base.case_id import BENCHMARK_PREFIX, case_of
+from ..base.case_id import benchmark_of, cases_of
 from ..base.text import count, printable
 from ..instruments.timing import calibration
 from ..targets.provenance import Provenance
@@ -26,6 +27,7 @@ from .environment import side_in
 from .invocation import current
 
 _REPORT_LINE = re.compile(r"^dispatchbench: (\{.*\})$", re.MULTILINE)
+_SIZE_LINE = re.compile(r"^For parameters: (\d+)$", re.MULTILINE)
 
 # Benchmarks to omit from later rounds, by results file. A failure is final, and a skip would recur.
 _ended: dict[Path, set[str]] = defaultdict(set)
@@ -85,8 +87,8 @@ def notes_for(results: Any, provenance: Provenance) -> Notes:
 
 def add_note(notes: Notes, results: Any, case_id: str, note: CaseNote) -> None:
     """Record the note of a case that has just been added to the results."""
-    name = BENCHMARK_PREFIX + case_id
-    (samples,) = results.get_result_samples(name, [])
+    params = results.get_result_params(name := benchmark_of(case_id))
+    samples = results.get_result_samples(name, params)[cases_of(name, params).index(case_id)]
     note = replace(note, version=results.benchmark_version[name])
     earlier = notes.cases.get(case_id, CaseNote())
     notes.cases[case_id] = earlier.followed_by(note, len(samples or ()))
@@ -104,21 +106,37 @@ def _results_file(results: Any) -> Path:
     return current().results_dir / name
 
 
-def _note_round(notes: Notes, results: Any, names: Any, run_id: str) -> None:
+def _note_round(notes: Notes, results: Any, benchmarks: Any, run_id: str) -> None:
     skips: Counter[str] = Counter()
-    for name in names:
-        if not (case_id := case_of(name)) or name not in results.stderr:
-            continue
-        note = _outcome(results.stderr[name], results.errcode[name], run_id)
+    ran = (each for name, each in benchmarks.items() if name in results.stderr)
+    for case_id, output, status in (run for each in ran for run in _runs(results, each)):
+        note = _outcome(output, status, run_id)
         add_note(notes, results, case_id, note)
         if not note.rounds:
-            _ended[_results_file(results)].add(name)
+            _ended[_results_file(results)].add(benchmark_of(case_id))
         if note.failed:
             log.error(f"{case_id} failed: {printable(note.failed)}")
         if note.skipped:
             skips[note.skipped] += 1
     for reason, number in skips.items():
         log.info(f"Skipped {count(number, 'case')}: {reason}")
+
+
+def _runs(results: Any, benchmark: Any) -> Iterator[tuple[str, str, int]]:
+    """Yield each case of a benchmark, with its output and its exit status."""
+    name, params = benchmark["name"], benchmark["params"]
+    cases, output, status = cases_of(name, params), results.stderr[name], results.errcode[name]
+    if not (cases and params):
+        yield from ((case, output, status) for case in cases)
+        return
+    # asv joins the outputs of all the sizes, and keeps only the last status that is not zero.
+    parts = _SIZE_LINE.split(output)[1:]
+    outputs, values = (
+        dict(zip(parts[::2], parts[1::2], strict=True)),
+        results.get_result_value(name, params),
+    )
+    for case, size, value in zip(cases, params[0], values, strict=True):
+        yield case, outputs.get(size, ""), status if value is None else 0
 
 
 def _outcome(output: str, status: int, run_id: str) -> CaseNote:

@@ -8,13 +8,15 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from asv import util
 from asv.runner import Spawner
 
-from ..base.case_id import case_of
+from ..base.case_id import benchmark_of, case_of
+from ..targets import gpu
 from ..targets.side import Side
 from ..workers.pool import WorkerPool
 from ..workers.worker import Worker, WorkerError, WorkerHung
@@ -37,12 +39,19 @@ class _WorkerSpawner(Spawner):
         self._launcher = replace(side.launcher, variables=env.env_vars)
         self._side, self._cases, self._start_fallback = side, side.cases, start_fallback
         self._pool = WorkerPool({c.id: c.process for c in side.cases.values()}, self._start)
+        self._on_gpu: set[str] = set()
+        # asv names each size of a sweep by its position.
+        self._sizes = {
+            f"{name}-{position}": case
+            for name, cases in groupby(side.cases, benchmark_of)
+            for position, case in enumerate(cases)
+        }
 
     def run(
         self, name: str, params_str: str, profile_path: str, result_file_name: str, **more: Any
     ) -> Any:
         """Return the benchmark's output and its exit status."""
-        case = case_of(name)
+        case = self._sizes.get(name) or case_of(name)
         if case and case not in self._cases and self._side.provenance.types is not None:
             # This commit is older than the type, or than its support for the call.
             Path(result_file_name).write_text("NaN", encoding="ascii")
@@ -59,7 +68,16 @@ class _WorkerSpawner(Spawner):
             except WorkerError as error:
                 return f"\ndispatchbench: {json.dumps({'failed': str(error)})}", 1
 
+        if (info := self._cases[case]).device == "cuda" and not info.skip_reason:
+            self._make_room(info.process)
         return self._pool.run(case, run_in)
+
+    def _make_room(self, group: str) -> None:
+        if not gpu.has_room_for(self._side.provenance, len(self._on_gpu | {group})):
+            self._pool.close()
+            self._on_gpu.clear()
+            self.__dict__.pop("_fallback", None)
+        self._on_gpu.add(group)
 
     def close(self) -> None:
         self._pool.close()

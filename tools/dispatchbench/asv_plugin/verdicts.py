@@ -16,9 +16,9 @@ from asv.repo import get_repo
 from asv.results import Results, get_filename
 
 from ..asv_results import store
-from ..base.case_id import BENCHMARK_PREFIX, case_of
+from ..base.case_id import case_of, cases_of
 from ..base.errors import DamagedFileError, InputError
-from ..comparison.model import Comparison
+from ..comparison.model import CaseChange, Comparison
 from ..comparison.stored import check_own_binaries, compare_results
 from ..stats.verdict import Margin, large_enough
 from ..targets.git import UnknownRefError
@@ -81,27 +81,34 @@ def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -
 
 def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
     results, better = table.results[side], ("slower", "faster")[side]
-    cases = {BENCHMARK_PREFIX + c.id: c for c in table.comparison.cases} if table.comparison else {}
+    cases = {c.id: c for c in table.comparison.cases} if table.comparison else {}
     for name in table.benchmarks or results.get_all_result_keys():
-        params, version = [], None
-        value: Any = [math.nan]
+        params, version = (table.benchmarks or {}).get(name, {}).get("params"), None
+        value: Any = [math.nan] * math.prod(map(len, params or ()))
         statistics = samples = None
         if name in results.get_all_result_keys():
-            params = (table.benchmarks or {}).get(name, {}).get("params")
             params = results.get_result_params(name) if params is None else params
             value = results.get_result_value(name, params)
             statistics = results.get_result_stats(name, params)
             samples = results.get_result_samples(name, params)
             version = results.benchmark_version.get(name)
-        if case := cases.get(name):
-            samples = [_Judged(case.verdict == better)]
-            if (ns := (case.base, case.head)[side]) is not None:
-                value, statistics = [ns * 1e-9], None
-            elif table.benchmarks and not (case.verdict == "failed" and value == [None]):
-                # This run did not time the case, so hide any time that an earlier run stored.
-                value, statistics = [math.nan], None
+        if cases.keys() & (own := cases_of(name, params)):
+            judged = [cases.get(case) for case in own]
+            samples = [_Judged(case is not None and case.verdict == better) for case in judged]
+            value = [_seconds(table, side, *each) for each in zip(judged, value, strict=True)]
+            statistics = None
         machine = results.params["machine"]
-        yield name, params, value, statistics, samples, version, machine, results.env_name
+        yield name, params or [], value, statistics, samples, version, machine, results.env_name
+
+
+def _seconds(
+    table: Table, side: int, case: CaseChange | None, stored: float | None
+) -> float | None:
+    if case and (ns := (case.base, case.head)[side]) is not None:
+        return ns * 1e-9
+    failed = case is not None and case.verdict == "failed" and stored is None
+    # If this run did not time the case, hide any time that an earlier run stored.
+    return math.nan if table.benchmarks and not failed else stored
 
 
 def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callable[[], Any]) -> Any:

@@ -2,20 +2,21 @@
 
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
-from ..base.case_id import CaseId, case_of
+from ..base.case_id import CaseId, case_of, cases_of
 from ..base.errors import DamagedFileError
 from ..base.json_files import Finite, Positive, field_of, reading
 from .notes import Notes
 
 
 class Row(msgspec.Struct, frozen=True):
-    """One case's result. Our benchmarks have no parameters, so each of asv's lists has one item."""
+    """One case's result. asv has a list for each column, and these hold only this case's item."""
 
     result: tuple[float | None] | None = None
     version: str | None = None
@@ -30,6 +31,12 @@ class Row(msgspec.Struct, frozen=True):
     @property
     def sample_seconds(self) -> list[float]:
         return (self.samples and self.samples[0]) or []
+
+
+class _Sweep(msgspec.Struct):
+    params: tuple[list[str]]
+    result: list[Any] | None = None
+    samples: list[Any] | None = None
 
 
 class _Params(msgspec.Struct):
@@ -73,11 +80,28 @@ def _read(path: Path, notes: Notes | None) -> AsvResults:
         document = json.loads(path.read_bytes())
         header = msgspec.convert(document, Header)
         rows = {
-            case: _row(case, dict(zip(header.result_columns, values or (), strict=False)))
+            case: _row(case, own)
             for name, values in field_of(document, "results", dict[str, list[Any] | None]).items()
-            if (case := case_of(name))
+            if case_of(name)
+            for case, own in _by_case(
+                name, dict(zip(header.result_columns, values or (), strict=False))
+            )
         }
     return AsvResults(header, rows, notes)
+
+
+def _by_case(name: str, columns: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    if not columns.get("params"):
+        yield from ((case, columns) for case in cases_of(name, None))
+        return
+    try:
+        sweep = msgspec.convert(columns, _Sweep)
+        cases = cases_of(name, sweep.params)
+        lists = (each or [None] * len(cases) for each in (sweep.result, sweep.samples))
+        for case, result, samples in zip(cases, *lists, strict=True):
+            yield case, {**columns, "result": [result], "samples": [samples]}
+    except (msgspec.ValidationError, ValueError) as error:
+        raise ValueError(f"in the results of {case_of(name)}: {error}") from error
 
 
 def _row(case: str, columns: dict[str, Any]) -> Row:

@@ -6,6 +6,7 @@ from typing import Any
 
 from asv.runner import BenchmarkResult
 
+from ..base.case_id import cases_of
 from ..instruments.timing.trials import Trial
 from .notes import CaseNote, RoundNote
 
@@ -24,10 +25,19 @@ def note_of(trials: Sequence[Trial], side: str, run_id: str) -> CaseNote:
     return CaseNote(rounds=tuple(rounds), reference=trials[0].reference)
 
 
-def add(results: Any, benchmark: Mapping[str, Any], note: CaseNote, append: bool) -> None:
+def add(
+    results: Any, benchmark: Mapping[str, Any], case: str, note: CaseNote, append: bool
+) -> None:
+    """Store one case's result. The other sizes of a sweep keep theirs."""
     seconds = [each.ratio * each.reference_ns * 1e-9 for each in note.rounds]
     # asv stores null for a failure and NaN for a skip, and takes any other value from the samples.
     value = None if note.failed else seconds[0] if seconds else math.nan
-    status = int(bool(note.failed))
-    result = BenchmarkResult([value], [seconds or None], [1 if seconds else None], status, "", None)
-    results.add_result(benchmark, result, record_samples=True, append_samples=append)
+    cases = cases_of(benchmark["name"], benchmark["params"])
+
+    def column(own: object, others: object = None) -> list[object]:
+        return [own if each == case else others for each in cases]
+
+    columns = column(value, math.nan), column(seconds or None), column(1 if seconds else None)
+    result = BenchmarkResult(*columns, int(bool(note.failed)), "", None)
+    options = {"record_samples": True, "append_samples": append}
+    results.add_result(benchmark, result, selected_idx=[cases.index(case)], **options)

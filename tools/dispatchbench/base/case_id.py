@@ -1,11 +1,13 @@
-"""A case's id, `CALL/OPERAND/DEVICE[/EXECUTOR]`, and its name as an asv benchmark."""
+"""A case's id, `CALL[=SIZE]/OPERAND/DEVICE[/EXECUTOR]`, and its name as an asv benchmark."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 BENCHMARK_PREFIX = "normalised.track_"
 ID_PATTERN = re.compile(r"[^/]+/[^/]+/[^/]+(/[^/]+)?")
+_SIZED = re.compile(r"(?P<call>[^/=]+)=(?P<size>\d+)(?P<rest>/.*)")
 
 
 class CaseId(NamedTuple):
@@ -29,8 +31,25 @@ class CaseId(NamedTuple):
         return str(self._replace(**parts))
 
 
+def split_size(case: str) -> tuple[str, int | None]:
+    """Return the id that all the sizes of a sweep share, and the size. Other ids stay whole."""
+    found = _SIZED.fullmatch(case)
+    return (found["call"] + found["rest"], int(found["size"])) if found else (case, None)
+
+
+def benchmark_of(case: str) -> str:
+    return BENCHMARK_PREFIX + split_size(case)[0]
+
+
+def cases_of(benchmark: str, params: Sequence[Sequence[str]] | None) -> list[str]:
+    """Return a benchmark's cases in the order of its results. A user's own benchmark has none."""
+    if not (case := case_of(benchmark)):
+        return []
+    return [case.replace("/", f"={size}/", 1) for size in params[0]] if params else [case]
+
+
 def case_of(benchmark: str) -> str | None:
-    """Return the id of an asv benchmark's case, or None for one of the user's own benchmarks."""
+    """Return the id of a benchmark's case or sweep, or None for one of the user's own."""
     case = benchmark.removeprefix(BENCHMARK_PREFIX)
     return None if case == benchmark else case
 

@@ -194,7 +194,7 @@ class Requests:
     def cases(self, with_own: bool) -> list[dict[str, Any]]:
         with _importing(self._channel):
             cases = _suite("own_cases").all_cases() if with_own else _suite("catalog").CASES
-        fields = "id expression plain_id skip_reason default device executor process"
+        fields = "id expression plain_id skip_reason default device executor process synchronizes"
         return [{name: getattr(case, name) for name in fields.split()} for case in cases.values()]
 
     def use_cases(self, own: dict[str, Any]) -> None:
@@ -214,7 +214,9 @@ class Requests:
             self._loops[case] = _suite("preparation").prepare(_case(case))
 
     def block(self, case: str, calls: int) -> Any:
-        return self._loops[case].ns_per_call(calls, _SWEEP_WARM_UP_CALLS)
+        loop = self._loops[case]
+        fitting = max(1, loop.at_most(calls)) if _case(case).call.rough_ns else calls
+        return loop.ns_per_call(fitting, _SWEEP_WARM_UP_CALLS)
 
     def time_blocks(self, case: str, calls: int, blocks: int) -> Any:
         """Return the ns per call in each block. An extra first block refills the caches."""

@@ -8,6 +8,7 @@ from dataclasses import asdict
 
 from ..base.errors import Exit
 from ..render.blocks import Name, Table
+from ..targets.side import CaseInfo
 from . import flags, target_flags
 
 
@@ -21,11 +22,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> Exit:
     choice, side = target_flags.choice(args), target_flags.open_side(args)
     cases = [side.cases[case_id] for case_id in choice.among(side.cases)]
-    rows = [
-        (Name(c.id), Name(c.expression), f"skipped: {c.skip_reason}" if c.skip_reason else "")
-        for c in cases
-    ]
+    rows = [(Name(c.id), Name(c.expression), _remark(c)) for c in cases]
     table = Table(("case", "call", ""), "<<<", rows, header_in_text=False)
     fields = [{k: v for k, v in asdict(case).items() if k != "faster_side"} for case in cases]
     flags.show(args.format, [table], {"warnings": [], "cases": fields})
     return Exit.OK
+
+
+def _remark(case: CaseInfo) -> str:
+    if case.skip_reason:
+        return f"skipped: {case.skip_reason}"
+    return "waits for the GPU" * case.synchronizes

@@ -18,7 +18,7 @@ from ..base.json_files import dump_json
 from ..base.notices import Notice
 from ..base.storage import new_run_dir, write_text
 from ..base.text import code
-from ..comparison import spellings
+from ..comparison import spellings, sweeps
 from ..comparison.overhead import overhead
 from ..comparison.overhead_table import build_line, overhead_table
 from ..instruments.callgrind import valgrind as counting
@@ -26,6 +26,7 @@ from ..instruments.protocol import Options
 from ..instruments.registry import instrument_class
 from ..instruments.timing.sweep import DEFAULT_SIZE, QUICK_SIZE
 from ..render.progress import progress, watching
+from ..targets import gpu
 from ..targets.provenance import side_notices
 from ..targets.side import CaseInfo, Side
 from . import flags, target_flags
@@ -71,6 +72,7 @@ def execute(args: Namespace) -> Exit:
         message = f"Blocks were raised to {run.calls} calls, because shorter ones bias the times."
         run_notices.append(Notice("short-blocks", message, "The times are still per call.", "note"))
     unit = instrument.unit
+    swept = sweeps.on_one_side({row.id: row.cost for row in rows if row.cost is not None})
     document = {
         **notices.to_json(run_notices),
         "target": asdict(side.provenance),
@@ -79,10 +81,11 @@ def execute(args: Namespace) -> Exit:
         "calls_per_block": run.calls,
         "nrepreps": run.blocks,
         "cases": [row.to_json(unit) for row in rows],
+        "sweeps": list(map(asdict, swept)),
     }
     texts = {case.id: case.expression for case in chosen if case.call_ns}
     shown = [replace(row, id=texts.get(row.id, row.id)) for row in rows]
-    table = overhead_table(side.provenance, shown, run.calls, run.blocks, run_notices, unit)
+    table = overhead_table(side.provenance, shown, run.calls, run.blocks, run_notices, unit, swept)
     flags.show(args.format, table, document)
     if out:
         write_text(out / "run.json", dump_json({**document, f"samples_{unit}": run.per_call}))
@@ -95,8 +98,9 @@ def execute(args: Namespace) -> Exit:
 def _compare_spellings(
     args: Namespace, side: Side, chosen: list[CaseInfo], run_notices: list[Notice], out: Path | None
 ) -> Exit:
-    for case in (case for case in chosen if case.skip_reason):
-        raise InputError(f"Cannot measure {code(case.expression)}: {case.skip_reason}.")
+    for case in chosen:
+        if reason := case.skip_reason or gpu.why_no_pair([side.provenance], case.id):
+            raise InputError(f"Cannot measure {code(case.expression)}: {reason}.")
     instrument = instrument_class(args.instrument).from_options(Options(quick=args.quick))
     ids = list(side.statements)
     with watching("Comparing each statement with the first") as watch:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from ..base.case_id import split_size
 from ..instruments.inspection.inspector import Inspector
 from ..targets.changed_code import ChangedCode
 from ..targets.side import CaseInfo
@@ -26,12 +27,13 @@ def inspect_and_extend(
     files = list(code.python) if code else []
     candidates = [case.id for case in others if any(map(_can_run(case), files))]
     inspector.trace([*chosen, *candidates])
-    running = running_changes(inspector, code, candidates)
+    # How a cost grows shows only if every size of its sweep is measured.
+    running = {split_size(case)[0] for case in running_changes(inspector, code, candidates)}
     added = [
         case
         for case in candidates
         if inspector.is_broken_by_head(case)
-        or (case in running and not inspector.is_broken_on_base(case))
+        or (split_size(case)[0] in running and not inspector.is_broken_on_base(case))
     ]
     inspector.measure([*chosen, *added])
     return added

@@ -13,7 +13,7 @@ from ..instruments.inspection.inspector import Inspector
 from ..instruments.protocol import Focus, Instrument, Watch
 from ..instruments.results import CaseChange
 from ..render.progress import progress
-from ..targets import statements
+from ..targets import gpu, statements
 from ..targets.changed_code import ChangedCode, changed_code
 from ..targets.found_types import constructed_differently
 from ..targets.provenance import Provenance, build_command, pair_notices
@@ -86,6 +86,7 @@ def compare_prepared(
     pair = base.provenance, head.provenance
     command, rerun_flags = command_for(*pair), measured.settle_flags
     notices = pair_notices(*pair, by_asv=False, case_ids=measured.changes)
+    notices += gpu.no_pair_notices(pair, ids)
     notices += {**base.drift_notices(ids), **head.drift_notices(ids)}.values()
     comparison = Comparison(
         *pair,
@@ -117,13 +118,14 @@ def untimed(
             reasons[name] = reason
     if list(reasons) == ["head"]:
         return CaseChange(case, "failed", reason=by_side(reasons))
-    if not reasons and (
-        cause := constructed_differently(case, base.provenance.types, head.provenance.types)
-    ):
-        return CaseChange(case, "skipped", reason=cause)
-    if reasons and case not in head.cases:
+    if not reasons:
+        old, new = base.provenance, head.provenance
+        cause = constructed_differently(case, old.types, new.types)
+        cause = cause or gpu.why_no_pair((old, new), case)
+        return CaseChange(case, "skipped", reason=cause) if cause else None
+    if case not in head.cases:
         reasons["head"] = reasons["base"]
-    return CaseChange(case, "skipped", reason=by_side(reasons)) if reasons else None
+    return CaseChange(case, "skipped", reason=by_side(reasons))
 
 
 def interrupted(comparison: Comparison) -> Comparison:

@@ -19,6 +19,7 @@ from ..stats.verdict import DEFAULT_MARGIN, Margin, Verdict
 from ..targets.provenance import Provenance
 from ..targets.statements import statement_of
 from .coverage import Change, ChangedFile
+from .sweeps import SweepChange, sweep_changes
 
 __all__ = ["CaseChange", "Comparison", "Counting", "Pairing", "SharedFrame"]
 
@@ -76,6 +77,10 @@ class Comparison:
 
     def having(self, *verdicts: Verdict) -> list[CaseChange]:
         return [case for case in self.cases if case.verdict in verdicts]
+
+    @property
+    def sweeps(self) -> list[SweepChange]:
+        return sweep_changes(self.cases)
 
     @property
     def changes_not_run(self) -> list[Change]:
@@ -140,6 +145,7 @@ class Comparison:
         fields["margin"] = with_unit(fields["margin"], _MARGIN, self.unit)
         if counting := fields["counting"]:
             counting["threshold"] = with_unit(counting["threshold"], _MARGIN, self.unit)
+        fields["sweeps"] = list(map(asdict, self.sweeps))
         return {**notices.to_json(self.notices), "unit": self.unit, **fields}
 
     @classmethod

@@ -1,6 +1,7 @@
 """The table that ``dispatchbench run`` prints."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from ..base.notices import Notice
 from ..base.text import code, count
@@ -9,9 +10,10 @@ from ..render import numbers
 from ..render.blocks import Block, Name, Paragraph, Table
 from ..render.reasons import reasons_table
 from ..targets.provenance import Provenance
-from . import own_code
+from . import own_code, sweeps_table
 from .overhead import Overhead
 from .summary import describe_build
+from .sweeps import Sweep
 
 _SOURCE = {
     "ns": "Raw times, from",
@@ -26,6 +28,7 @@ def overhead_table(
     blocks: int,
     notices: list[Notice],
     unit: Unit = "ns",
+    sweeps: Sequence[Sweep] = (),
 ) -> list[Block]:
     document: list[Block] = [build_line(side), *notices, *own_code.not_constructed(side)]
     if timed := [row for row in rows if row.status == "ok"]:
@@ -35,6 +38,7 @@ def overhead_table(
             "The spread is half the interquartile range. Overhead is relative to a plain Tensor."
         )
         document += [Table(header, "<>>>>", list(map(_cells, timed))), Paragraph(caption)]
+    document += sweeps_table.of_one_side(sweeps, unit)
     if failed := [(row.id, row.reason) for row in rows if row.status == "failed"]:
         document.append(reasons_table("failed", failed))
     for reason, number in Counter(row.reason for row in rows if row.status == "skipped").items():

@@ -19,8 +19,9 @@ from ..render.progress import progress
 from ..render.reasons import reasons_table
 from ..render.terminal import print_blocks
 from ..stats.verdict import Verdict
+from ..targets import gpu
 from ..targets.provenance import Provenance, same_binaries
-from . import beyond_timing, causes_table, frames_table, own_code
+from . import beyond_timing, causes_table, frames_table, own_code, sweeps_table
 from .model import CaseChange, Comparison
 from .private_paths import without_paths
 
@@ -46,6 +47,7 @@ def summary(comparison: Comparison, public: bool = True) -> list[Block]:
     if rest:
         more = count(len(rest), "smaller change")
         blocks.append(Paragraph(f"The collapsed section has {more}."))
+    blocks += sweeps_table.of_changes([s for s in comparison.sweeps if s.finding], comparison.unit)
     blocks += beyond_timing.findings(comparison)
     blocks += causes_table.blocks(changed)
     explained, repeated = frames_table.split(comparison, [] if comparison.counting else changed)
@@ -95,7 +97,9 @@ def _counts(comparison: Comparison) -> str:
         f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
         f"{inconclusive} inconclusive, {failed} failed"
     )
-    return "; ".join([verdicts, *beyond_timing.headline_parts(comparison)])
+    growth = sum(sweep.growth_changed for sweep in comparison.sweeps)
+    grown = [f"growth changed in {count(growth, 'size sweep')}"] * bool(growth)
+    return "; ".join([verdicts, *grown, *beyond_timing.headline_parts(comparison)])
 
 
 def _legend(comparison: Comparison) -> str:
@@ -107,6 +111,8 @@ def _legend(comparison: Comparison) -> str:
     legend = f"Dispatch cost of {names}, in ns per call{speed}. A positive change is slower."
     if not comparison.head.statements:
         legend += " A case is named `call/operand/device`."
+    if comparison.head.gpu and gpu.on_cuda(c.id for c in comparison.cases if c.base is not None):
+        legend += f" The CUDA cases ran on {code(comparison.head.gpu)}."
     if any(case.instructions for case in comparison.cases):
         legend += (
             " The sides are two builds, so their times were checked against instruction counts."
@@ -190,7 +196,8 @@ def _details(
     blocks: list[Block] = []
     if others := [*changed, *comparison.having("inconclusive", "unchanged")]:
         blocks.append(cases_table(others, comparison.unit))
-    blocks += explained
+    quiet = [sweep for sweep in comparison.sweeps if not sweep.finding]
+    blocks += [*sweeps_table.of_changes(quiet, comparison.unit), *explained]
     blocks += beyond_timing.details(comparison)
     blocks += own_code.details(comparison.head)
     if not comparison.nothing_measured:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ import msgspec
 from ..base.case_id import CaseId
 from ..base.notices import Notice
 from ..base.text import code, some
+from . import gpu
 from .found_types import FoundType
 from .statements import Statement
 
@@ -68,6 +69,11 @@ class Provenance:
     statements: tuple[Statement, ...] = ()
     types: tuple[FoundType, ...] | None = None
     """The library's tensor-like types, or None if they were not searched for."""
+    gpu_exclusive: bool = False
+    gpu_contexts: int | None = None
+    """How many processes the GPU had room for at the start, or None if that is unknown."""
+    waits_for_gpu: tuple[str, ...] = ()
+    """The cases that can run here and are labeled as waiting for the GPU."""
 
     @property
     def has_own_binaries(self) -> bool:
@@ -100,21 +106,7 @@ def build_command(base: Provenance, head: Provenance) -> str | None:
 
 def side_notices(side: Provenance, case_ids: Collection[str] = ()) -> list[Notice]:
     notices = _code_notices(side, case_ids) + binaries_notices([side])
-    return notices + _launch_notices([side], case_ids)
-
-
-def _launch_notices(sides: list[Provenance], case_ids: Iterable[str]) -> list[Notice]:
-    if not any(side.cuda_launch_blocking for side in sides) or not _on_cuda(case_ids):
-        return []
-    message = (
-        "`CUDA_LAUNCH_BLOCKING` is set, so each CUDA call waits for its kernel. The times then "
-        "include GPU work, which hides changes in dispatch overhead."
-    )
-    return [Notice("cuda-launch-blocking", message, "Unset it, and measure again.")]
-
-
-def _on_cuda(case_ids: Iterable[str]) -> bool:
-    return any(CaseId.parse(case_id).device == "cuda" for case_id in case_ids)
+    return notices + gpu.notices([side], case_ids)
 
 
 def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
@@ -197,11 +189,7 @@ def pair_notices(
     notices = [nothing_compared(side) for side in (base, head) if side.kind == "installed"][:1]
     notices += _code_notices(base, case_ids) or _code_notices(head, case_ids)
     notices += binaries_notices([base, head]) + _own_builds_notices(base, head)
-    notices += _launch_notices([base, head], case_ids)
-    gpus = [f"{side.gpu}, driver {side.gpu_driver}" for side in (base, head) if side.gpu]
-    if len(set(gpus)) == 2 and _on_cuda(case_ids):
-        message = f"The sides ran on different GPUs or drivers: {some(gpus)}."
-        notices.append(Notice("different-gpus", message, "Measure both again, in one run."))
+    notices += gpu.notices([base, head], case_ids)
     if base.id == head.id:
         effect = "its times are compared with themselves" if by_asv else "any difference is noise"
         message = f"{code(base.name)} is on both sides, so {effect}."

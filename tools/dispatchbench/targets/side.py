@@ -42,6 +42,8 @@ class CaseInfo:
     """The rough time of a call. Only the user's statements have one."""
     faster_side: tuple[str, float] | None = None
     """In a pair, the side on which a statement is many times as fast, and its time there."""
+    synchronizes: bool = False
+    """Whether each call waits for the GPU."""
 
     @property
     def needs_cases_file(self) -> bool:
@@ -251,8 +253,9 @@ def _prepare(
 ) -> tuple[Side, Worker]:
     side, worker = _imported(resolver, target, stack)
     listing = trial_import.list_cases(worker, side.launcher, resolver, target)
-    provenance = replace(side.provenance, types=listing.types)
     infos = {case["id"]: CaseInfo(**case) for case in listing.cases}
+    waiting = (case.id for case in infos.values() if case.synchronizes and not case.skip_reason)
+    provenance = replace(side.provenance, types=listing.types, waits_for_gpu=tuple(waiting))
     for case, trial in listing.statements.items():
         if isinstance(trial, str):
             infos[case] = replace(infos[case], skip_reason=trial)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from ...base.notices import Notice
@@ -15,6 +16,7 @@ from ...base.text import code, count, some
 from ...render.progress import progress
 from ...stats.statistics import middle_mean
 from ...stats.verdict import DEFAULT_MARGIN, PAIRED_ALPHA, Margin
+from ...targets import gpu
 from ...targets.provenance import same_binaries
 from ...targets.side import Side
 from ...workers.worker import worker_pair
@@ -122,7 +124,11 @@ class Timing(Instrument):
         launcher = replace(
             side.launcher, timeout_s=side.launcher.timeout_s + calls * slowest_ns / 1e8
         )
-        swept = sweep.sweep(launcher, side.process_groups(cases), calls, blocks, progress)
+        swept = sweep.Sweeps()
+        for groups in _fitting_on_the_gpu(side, cases):
+            part = sweep.sweep(launcher, groups, calls, blocks, progress)
+            swept.times_ns.update(part.times_ns)
+            swept.failures.update(part.failures)
         return Costs(requested, calls, blocks, swept.times_ns, swept.failures, middle_mean)
 
     def save_samples(self, path: Path) -> None:
@@ -211,6 +217,14 @@ class Timing(Instrument):
             most_within_margin=math.inf if settings.max_time_s else _MOST_WITHIN_MARGIN,
             extra_cases=() if settings.max_time_s else self.focus.added,
         )
+
+
+def _fitting_on_the_gpu(side: Side, cases: Sequence[str]) -> list[dict[str, str]]:
+    """Return the cases' process groups all together, or apart if the GPU lacks the room."""
+    groups = side.process_groups(cases)
+    if gpu.has_room_for(side.provenance, len({groups[case] for case in gpu.on_cuda(cases)})):
+        return [groups]
+    return [dict(own) for _, own in groupby(groups.items(), key=lambda item: item[1])]
 
 
 def _forks(measured: Sequence[Trial]) -> int:

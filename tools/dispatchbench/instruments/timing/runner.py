@@ -3,9 +3,10 @@
 import os
 import random
 import sys
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent import futures
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -18,7 +19,7 @@ from .rule import NOISY_TOTALS
 from .schedule import Schedule
 from .trials import Trial
 
-# Each core runs two torch processes, which use up to a gigabyte each with CUDA.
+# Each core runs two torch processes, which use up to a gigabyte each with a CUDA build.
 DEFAULT_CORES = 4
 _WATCH_S = 0.1
 
@@ -56,6 +57,8 @@ class PairRunner:
     fork_failures: dict[str, str] = field(default_factory=dict)
     """The errors of cases that failed after a fork. Later pairs time them without forks."""
     _running: dict[int, Pair] = field(default_factory=dict)
+    _gpu: threading.Lock = field(default_factory=threading.Lock)
+    """One pair at a time uses the GPU, because another's kernels would delay its launches."""
 
     def leave_spare_cores(self, pairs: int) -> None:
         """Use no core that would only import torch for a pair beyond a fixed number of them."""
@@ -86,14 +89,15 @@ class PairRunner:
             number = self.schedule.next_pair()
             seed = random.Random(f"{self.seed}/{number}").getrandbits(32)
             rng = random.Random(seed)
-            with self.start_pair(rng) as (base, head):
+            # A context ends only with its process, so the GPU is released after the pair.
+            with ExitStack() as after_pair, self.start_pair(rng) as (base, head):
                 self._running[number] = pair = Pair({"base": base, "head": head}, rng)
                 try:
-                    self._time(pair, partial(Trial, pair=number, core=core, seed=seed))
+                    self._time(pair, partial(Trial, pair=number, core=core, seed=seed), after_pair)
                 finally:
                     del self._running[number]
 
-    def _time(self, pair: Pair, new_trial: Callable[..., Trial]) -> None:
+    def _time(self, pair: Pair, new_trial: Callable[..., Trial], after_pair: ExitStack) -> None:
         # A pair that was starting when the run stopped has missed its interrupt.
         if not self.schedule.wanted():
             return
@@ -104,7 +108,9 @@ class PairRunner:
             self.schedule.fail_start(str(error))
             return
 
-        cases = self.schedule.claim(self._group)
+        loaded = self.schedule.clock()
+        cases = self._claim(after_pair)
+        started += self.schedule.clock() - loaded
         infos = [self.cases[case] for case in cases]
         measurement = PairMeasurement(pair, infos, self.plan, self.schedule.clock)
         may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
@@ -119,6 +125,25 @@ class PairRunner:
         if self.schedule.wanted():
             self.fork_failures.update(measurement.fork_failures)
         self.schedule.add([new_trial(**fields) for fields in measured])
+
+    def _claim(self, after_pair: ExitStack) -> list[str]:
+        """Claim a pair's cases. It waits for the GPU only if no CPU case needs it."""
+
+        def on_cpu(case: str) -> bool:
+            return self.cases[case].device != "cuda"
+
+        if all(map(on_cpu, self.schedule.wanted())):
+            return self.schedule.claim(self._group, on_cpu)
+        if not self._gpu.acquire(blocking=False):
+            if cases := self.schedule.claim(self._group, on_cpu):
+                return cases
+            self._gpu.acquire()
+        with ExitStack() as held:
+            held.callback(self._gpu.release)
+            cases = self.schedule.claim(self._group)
+            if not all(map(on_cpu, cases)):
+                after_pair.push(held.pop_all())
+        return cases
 
     def _group(self, case: str) -> Hashable:
         """Group the cases that can share a process, keeping apart those that fail after a fork."""

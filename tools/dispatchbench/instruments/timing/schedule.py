@@ -77,13 +77,15 @@ class Schedule:
             self._over = not cases
             return cases
 
-    def claim(self, group_of: Callable[[str], Hashable]) -> list[str]:
+    def claim(
+        self, group_of: Callable[[str], Hashable], allowed: Callable[[str], bool] = bool
+    ) -> list[str]:
         """Return one pair's cases: the wanted ones from the group that has had the fewest pairs.
 
         While any of the ``first`` cases needs pairs, only their groups are considered.
         """
         with self._lock:
-            wanted = self.wanted()
+            wanted = list(filter(allowed, self.wanted()))
             if not wanted:
                 return []
             urgent = [case for case in wanted if self._is_urgent(case)]
