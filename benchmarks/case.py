@@ -78,6 +78,10 @@ class Case:
         needs = filter(None, [self.library, *self.call.needs])
         return reason or next(filter(None, map(_why_missing, needs)), None)
 
+    @property
+    def lacks_route(self) -> bool:
+        return any(map(_why_missing, self.call.needs))
+
     def _id_on(self, operand: str) -> str:
         executor = [self.executor] * (self.executor != executors.EAGER)
         call = self.call.name if self.size is None else f"{self.call.name}={self.size}"

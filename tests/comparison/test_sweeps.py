@@ -106,7 +106,9 @@ def test_asv_stores_a_sweep_as_parameters_and_reports_a_quadratic_cost(pytorch, 
     _, document, paired = report(user, "base", "quadratic")
     assert (list(paired), document["sweeps"][0]["finding"]) == (ids, "steeper")
 
-    user.run("asv", "run", "noop^!", "-b", "python_arguments.*cpu", "-a", "rounds=2", check=True)
+    user.run(
+        "asv", "run", "noop^!", "-b", f"normalised.track_{sweep}", "-a", "rounds=2", check=True
+    )
     unpaired = report(user, "base", "noop")[2]
     assert [unpaired[case]["head_rounds"] for case in ids] == [2, 2, 2]
     assert unpaired[ids[0]]["head_ns"] < unpaired[ids[2]]["head_ns"]

@@ -194,7 +194,8 @@ class Requests:
     def cases(self, with_own: bool) -> list[dict[str, Any]]:
         with _importing(self._channel):
             cases = _suite("own_cases").all_cases() if with_own else _suite("catalog").CASES
-        fields = "id expression plain_id skip_reason default device executor process synchronizes"
+        fields = "id expression plain_id skip_reason default device executor process"
+        fields += " synchronizes lacks_route"
         return [{name: getattr(case, name) for name in fields.split()} for case in cases.values()]
 
     def use_cases(self, own: dict[str, Any]) -> None:

@@ -41,6 +41,7 @@ def compare(
         left_out = {case: untimed(old, new, case, instrument.why_unfit) for case in infos}
         chosen = [case for case in ids if not left_out[case]]
         optional = [] if old.statements else cases.may_add(infos)
+        optional = [case for case in optional if not infos[case].lacks_route]
 
         started, files = time.monotonic(), code.python if code else ()
         progress("Checking which changed lines the cases run, their first calls and their memory")

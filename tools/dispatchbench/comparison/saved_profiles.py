@@ -63,7 +63,8 @@ def with_profiles_saved(
 
 def _saving(out: Path, case: CaseChange, save: Callable[[Path], None]) -> list[Notice]:
     try:
-        save(out / case.id.replace("/", "-"))
+        # GitHub refuses to upload a path that has a colon.
+        save(out / case.id.replace("/", "-").replace(":", "-"))
     except InputError as error:
         remedy = "Choose another `--out` to keep the profiles."
         return [Notice("profiles-not-saved", str(error), remedy)]

@@ -10,6 +10,7 @@ from ..asv_results import paired_runs, store
 from ..asv_results.notes import Notes
 from ..asv_results.shared_runs import from_one_run
 from ..asv_results.store import Stored
+from ..base.case_id import benchmark_of
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code, some
@@ -172,7 +173,10 @@ def _asv_flags(notes: Notes, ids: list[str]) -> list[str]:
     """Return the last run's flags, without its filters if they would miss any of these cases."""
     filters = [flag for flag in notes.flags if flag.startswith("--bench=")]
     patterns = [flag.removeprefix("--bench=") for flag in filters]
-    if all(any(matches(pattern, case_id) for pattern in patterns) for case_id in ids):
+    # Under asv, choosing one size of a sweep chooses them all.
+    names = [(name, benchmark_of(case)) for case in ids for name in (case, benchmark_of(case))]
+    chosen = {own for name, own in names if any(matches(pattern, name) for pattern in patterns)}
+    if chosen == set(map(benchmark_of, ids)):
         return notes.flags
     return [flag for flag in notes.flags if flag not in filters]
 

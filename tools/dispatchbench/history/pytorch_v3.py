@@ -1,6 +1,7 @@
 """Exporting a history's records in the format of PyTorch's benchmark database."""
 
 import json
+import re
 from typing import Any
 
 from ..base.case_id import CaseId
@@ -23,7 +24,7 @@ def _entry(view: View, case: str, commit: str, times_ns: list[float]) -> dict[st
     return {
         "benchmark": {
             "name": "dispatchbench",
-            "mode": "training" if call == "backward" else "inference",
+            "mode": "training" if re.fullmatch(r"(\w+:\w*)?backward", call) else "inference",
             "dtype": "int8" if operand == "quantised" else "float32",
             "extra_info": {
                 "device": device,

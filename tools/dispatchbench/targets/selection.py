@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ..base.case_id import american
+from ..base.case_id import american, split_size
 from ..base.errors import InputError
 from ..base.text import code
 
@@ -104,7 +104,7 @@ def matches(pattern: str, name: str) -> bool:
 
 
 def _search(pattern: str, ids: list[str], prefix: str = "") -> list[str]:
-    return [case_id for case_id in ids if matches(pattern, prefix + case_id)]
+    return [i for i in ids if any(matches(pattern, prefix + n) for n in {i, split_size(i)[0]})]
 
 
 def _no_match(pattern: str, device: str | None = None) -> InputError:

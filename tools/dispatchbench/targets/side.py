@@ -1,6 +1,7 @@
 """Preparing a target for measurement."""
 
 import contextlib
+import threading
 from collections.abc import Iterable, Mapping
 from concurrent import futures
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from ..base.text import code
 from ..base.threads import in_background
 from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, Launcher
 from ..workers.worker import Worker
-from . import found_types, trial_import
+from . import found_types, gpu, trial_import
 from .builds.finder import Found
 from .installation import Installation, build_id, locate
 from .native import native_changes
@@ -25,6 +26,7 @@ from .statements import StatementTrial, drift_notice
 
 # Blocks that suit the slower side would have too few calls for a side this many times as fast.
 _MANY_TIMES = 10
+_SOLE_CONTEXT = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class CaseInfo:
     """In a pair, the side on which a statement is many times as fast, and its time there."""
     synchronizes: bool = False
     """Whether each call waits for the GPU."""
+    lacks_route: bool = False
+    """Whether it is skipped because a function that it calls does not exist here."""
 
     @property
     def needs_cases_file(self) -> bool:
@@ -252,7 +256,9 @@ def _prepare(
     resolver: Resolver, target: Target, stack: contextlib.ExitStack
 ) -> tuple[Side, Worker]:
     side, worker = _imported(resolver, target, stack)
-    listing = trial_import.list_cases(worker, side.launcher, resolver, target)
+    # Listing tries out statements and a library's types, on the GPU too.
+    with contextlib.nullcontext() if gpu.has_room_for(side.provenance, 2) else _SOLE_CONTEXT:
+        listing = trial_import.list_cases(worker, side.launcher, resolver, target)
     infos = {case["id"]: CaseInfo(**case) for case in listing.cases}
     waiting = (case.id for case in infos.values() if case.synchronizes and not case.skip_reason)
     provenance = replace(side.provenance, types=listing.types, waits_for_gpu=tuple(waiting))
