@@ -50,7 +50,7 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     repo, workspace = library(home / "lib"), Workspace(home, None, cache)
     workspace.environ.update(ASCII_ONLY, TMPDIR=str(home))
     manual = (PROJECT / "docs" / "measure-your-library.md").read_text()
-    (command,) = re.findall(r"^dispatchbench compare .*", manual, re.MULTILINE)
+    (command,) = re.findall(r"^dispatchbench compare .*--cases.*", manual, re.MULTILINE)
     git(repo, "branch", "caf\xe9")
     words = command.replace("main", "caf\xe9").split()
     done = workspace.run(*words, "--quick", "--out", home / "out", cwd=repo, stdout=closed_pipe)
@@ -63,13 +63,13 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     assert profiled["frames"][0]["name"] == method("Meters.__torch_function__ (meters/__init__.py)")
     assert document["warnings"] == []
     summary = (home / "out" / "summary.md").read_text(encoding="utf-8")
-    assert f"--package meters --cases '{repo / 'cases.py'}'" in summary
+    assert ("--cases cases.py" in summary, str(home) in summary) == (True, False)
     assert list(home.glob("out/*/flamegraph.svg"))
 
     done = workspace.run("dispatchbench", "report", home / "out" / "report.json")
     assert done.returncode == 1
     assert method("Meters.__torch_function__") in done.stdout
-    assert r"d\xe9j\xe0 vu" in done.stdout
+    assert r"caf\xe9" in done.stdout
 
 
 @pytest.mark.slow

@@ -3,7 +3,6 @@
 import json
 import pstats
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -145,7 +144,7 @@ def test_worktree_measures_uncommitted_edits_from_inside_the_checkout(workspace,
     workspace.run("asv", "continuous", "main...WORKTREE", "--quick", "-b", CASE, *config, cwd=repo)
     done = workspace.run("dispatchbench", "report", "main...WORKTREE", *config, cwd=repo)
     assert (done.returncode, "on head: KeyError: 'uncommitted'" in done.stdout) == (3, True)
-    assert done.stdout.count(shlex.join(map(str, config))) == 2
+    assert done.stdout.count("--config path/to/asv.conf.json") == 2
     assert snapshot(repo) == before
 
     torch_repo.plant(repo, torch_repo.CHANGES["noop"])

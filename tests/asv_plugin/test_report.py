@@ -145,8 +145,8 @@ def test_later_runs_on_the_base_lose_nothing(compared):
     assert flagged(compared.run("asv", "compare", "base", HEAD).stdout) == {CASE: "+"}
     compared.run("asv", "run", "base^!", "-a", "rounds=1", "-b", CASE, check=True)
     after = report(compared, "base", HEAD)[2][CASE]
-    for name in ("first_call", "retained_bytes", "cycle_objects"):
-        assert after.pop(name) == before.pop(name)
+    for name in ("first_call", "retained_bytes", "cycle_objects", "frames", "functions"):
+        assert after.pop(name, None) == before.pop(name, None)
     assert after == pytest.approx(before)
 
 

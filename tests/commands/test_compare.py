@@ -22,6 +22,7 @@ import torch
 
 from dispatchbench.base.storage import new_run_dir
 from dispatchbench.cli import make_parser
+from dispatchbench.instruments.pyspy.attribution import FEWEST_TURNS
 from dispatchbench.instruments.timing import trials
 from dispatchbench.stats.verdict import Margin
 
@@ -44,7 +45,7 @@ def test_a_regression_is_found_explained_and_kept(cli, pytorch):
     status, summary, log = cli("compare", "main...slow-hook-huge", *flags, "--seed", 7)
     assert status == 1
     assert summary.startswith("### 2 slower, 0 faster, 0 unchanged, 0 inconclusive, 0 failed")
-    assert f"All 2 slower cases probably share a cause: each runs `{HOOK}`" in summary
+    assert "1 other slower case probably has the same cause" in summary
     assert "\r" not in log
     assert snapshot(pytorch) == before
 
@@ -63,7 +64,7 @@ def test_a_regression_is_found_explained_and_kept(cli, pytorch):
     assert 0 < first["low"] < first["high"]
     assert sum(frame["head_self"] for frame in case["frames"]) == pytest.approx(case["head_ns"])
     folder = run / case["id"].replace("/", "-")
-    assert len(list(folder.glob("*.folded"))) >= 8
+    assert len(list(folder.glob("*.folded"))) >= 2 * FEWEST_TURNS
     ElementTree.parse(folder / "flamegraph.svg")
 
     kept = [trial for trial in trials.load(run / "samples.json") if trial.case == case["id"]]

@@ -113,5 +113,5 @@ def test_asv_stores_a_sweep_as_parameters_and_reports_a_quadratic_cost(pytorch, 
     assert [unpaired[case]["head_rounds"] for case in ids] == [2, 2, 2]
     assert unpaired[ids[0]]["head_ns"] < unpaired[ids[2]]["head_ns"]
     history = user.run("dispatchbench", "history", "--format=json", check=True).stdout
-    assert all(case in history for case in ids)
+    assert set(json.loads(history)["views"][0]["speedups"][0]["cases"]) == {3}
     user.run("asv", "publish", check=True)

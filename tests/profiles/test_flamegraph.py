@@ -74,8 +74,8 @@ def status(page):
 
 
 def test_the_browser_draws_what_the_still_image_shows(page, draw):
-    page.goto(draw(BASE, f"{HEAD}at::native::Add<int>::call (libtorch.so) 300\n").as_uri())
-    assert "[new] Add<...>::call +300" in [label for *_, label, _ in still("d.svg")]
+    page.goto(draw(BASE, f"{HEAD}at::native::Add<int>::call (libtorch.so) 600\n").as_uri())
+    assert "[new] Add<...>::call +600" in [label for *_, label, _ in still("d.svg")]
     assert page.locator("#search").is_visible()
     assert page.evaluate(BOXES) == still("d.svg")
 
@@ -96,7 +96,7 @@ def test_zoom_widens_both_sides_reveals_thin_frames_and_resets(page, draw):
     box(page, "loop").click()
     widths = {name: width for name, width, *_ in page.evaluate(BOXES)}
     assert "setup" not in widths
-    assert (widths["loop"], widths["[removed] gone"]) == (671, 167)
+    assert (widths["loop"], widths["[removed] gone"]) == (465, 116)
     page.click("#reset")
     assert page.evaluate(BOXES) == before
     box(page, "setup").click()

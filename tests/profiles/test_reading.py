@@ -237,3 +237,14 @@ def test_real_recordings_from_two_folders_are_counted_and_matched(cli, base_flag
     assert (spin["name"], "status" in spin) == (method("Busy.spin (work.py)"), False)
     if "--subprocesses" in base_flags:
         assert any('a="b";c 7\nd"' in frame["name"] for frame in document["frames"])
+
+
+def test_two_large_files_are_read_at_once_with_the_same_result(cli, monkeypatch):
+    Path("base").write_text("main;a (x.py:1);a (x.py:2) 30\nmain;b (x.py:3) 20\nno count\n")
+    Path("head").write_text("main;b (x.py:4) 45\nmain;a (x.py:2) 10\nmain;c (y.py:1) 5\n")
+    Path("table").write_text("no profile\n")
+    runs = [("diff", base, "head", "--format=json", "--svg=d.svg") for base in ("base", "table")]
+    one_by_one = [(cli(*run), Path("d.svg").read_text()) for run in runs]
+    monkeypatch.setattr("dispatchbench.profiles.parallel._LEAST_BYTES", 0)
+    assert [(cli(*run), Path("d.svg").read_text()) for run in runs] == one_by_one
+    assert [result[0] for result, _ in one_by_one] == [0, 2]

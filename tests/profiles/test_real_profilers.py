@@ -60,7 +60,7 @@ def tool(name):
 
 
 def folders(text, name="job.py"):
-    for side, shift, size in (("base", 0, 200_000), ("head", 3, 1_200_000)):
+    for side, shift, size in (("base", 0, 100_000), ("head", 3, 3_000_000)):
         Path(side).mkdir()
         Path(side, name).write_text("\n" * shift + text.replace("{size}", str(size)).format())
         yield Path(side).absolute()
@@ -82,11 +82,22 @@ def check(diff):
     return run
 
 
-def test_torch_profiler(check):
+def test_torch_profiler(check, diff):
     for folder in folders(SCRIPT + TORCH):
         subprocess.run([sys.executable, "job.py"], cwd=folder, check=True)
-    check("stacks", "microseconds")
     assert "aten::add" in check("trace.json.gz", "microseconds")
+    # This format has only the callers of each event, so the loop's time lies with `wrap`'s.
+    document, frames = diff("base/stacks", "head/stacks")
+    assert document["frames"][0]["name"] == "work (job.py)"
+    assert "callers-only" in [note["code"] for note in document["notes"]]
+    assert [name for name, frame in frames.items() if "status" in frame] == []
+
+
+def test_torch_profilers_stacks_name_the_function_whose_calls_cost_more(check):
+    script = SCRIPT.replace("def wrap():", "def wrap(): loop()\ndef loop():")
+    for folder in folders(script + TORCH):
+        subprocess.run([sys.executable, "job.py"], cwd=folder, check=True)
+    check("stacks", "microseconds")
 
 
 def test_cprofile(check):
@@ -115,7 +126,7 @@ def test_speedscope_events_from_pyinstrument(check):
     ("form", "unit"), [("flamegraph", "samples"), ("chrometrace", "microseconds")]
 )
 def test_py_spy(check, form, unit):
-    # Both recordings last a second, so `steady` loses the time that `wrap` gains, to two callers.
+    # The head is recorded for longer, so that `wrap` gains more samples than any other loses.
     script = SCRIPT.replace(
         "def work", "def other():\n    for _ in range(500_000): pass\n\ndef work"
     )
@@ -130,7 +141,7 @@ def test_py_spy(check, form, unit):
                 "-o",
                 folder / "out",
                 "-d",
-                "1",
+                "2" if folder.name == "head" else "1",
                 "-r",
                 "300",
                 "--pid",

@@ -20,6 +20,7 @@ class Own(torch.Tensor):
 x = torch.ones(2).as_subclass(Own)
 for _ in range(200):
     x + x
+time.sleep(0.5)
 """
 
 

@@ -98,6 +98,8 @@ def test_a_store_that_cannot_be_written_is_named(repo, tmp_path, monkeypatch):
 
 def _building(repo, command):
     script = "import sys, pathlib; from tests.targets.builds.library import rows\n"
+    script += "from dispatchbench.base.signals import interruptible\n"
+    script += "with interruptible(): "  # Every command runs in this.
     script += "print(rows(pathlib.Path(sys.argv[1]), 'slow-c', command=sys.argv[2]))"
     pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen([sys.executable, "-c", script, repo, command], cwd=PROJECT, **pipes)

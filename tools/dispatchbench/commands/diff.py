@@ -12,6 +12,7 @@ import gc
 import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..base.errors import Exit, InputError
@@ -25,6 +26,7 @@ from ..profiles.difference import MEASURES, Difference, Scale, difference, norma
 from ..profiles.flamegraph import flamegraph
 from ..profiles.matching import stable_name
 from ..profiles.model import Reading
+from ..profiles.parallel import read_each
 from ..profiles.readers import folded
 from ..profiles.reading import STDIN, read
 from ..profiles.table import frames_report, unit_words
@@ -133,20 +135,20 @@ def _check_outputs(args: Namespace, inputs: list[str]) -> None:
         check_writable(path)
 
 
-def _read_one(file: str, args: Namespace) -> Reading:
+def _read_one(file: str, exact: bool, lines: bool) -> Reading:
     timing, unit = recording.load(Path(file)), recording.unit_of(Path(file))
     moved = timing.moved if timing else {}
 
     def rename(frame: str) -> str:
         frame = moved.get(stable_name(frame, lines=True), frame) if moved else frame
-        return stable_name(frame, args.lines)
+        return stable_name(frame, lines)
 
-    reading = read(file, str if args.exact else rename)
+    reading = read(file, str if exact else rename)
     return replace(reading, samples=None, weights_in=unit) if unit else reading
 
 
 def _read(args: Namespace, files: list[str]) -> tuple[list[Reading], list[Notice]]:
-    readings = [_read_one(file, args) for file in files]
+    readings = read_each(files, partial(_read_one, exact=args.exact, lines=args.lines))
     notices = list(dict.fromkeys(notice for reading in readings for notice in reading.notices))
     if args.exact:
         return readings, notices

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from ..base.notices import Notice
 from ..base.text import code, count, function_and_place, shared_start, some
@@ -71,6 +72,7 @@ def _without_pids(profiles: Sequence[Profile]) -> tuple[list[Profile], list[Noti
     return [_renamed(profile, names) for profile in profiles], [notice]
 
 
+@lru_cache(maxsize=100_000)
 def _parts(frame: str) -> tuple[str, str, str]:
     """Split a frame into its function, its file, and its `:line` suffix, if it has one."""
     function, location = function_and_place(frame)

@@ -106,7 +106,7 @@ def outside_the_loop(profile: Profile, outer: str) -> Profile:
 
 
 def without_loop(profile: Profile) -> Profile:
-    loops = {stack[0] for stack in profile.stacks if is_loop(stack[0])}
+    loops = set(filter(is_loop, {stack[0] for stack in profile.stacks}))
     return (
         Profile.of(
             ((stack[1:] or (_OWN_CODE,)) if stack[0] in loops else stack, weight)

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 from ..base import notices
@@ -12,7 +13,7 @@ from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code
 from . import noise
-from .frames import FrameChange, frame_changes, inclusive_weights, is_finding, self_weights
+from .frames import FrameChange, frame_changes, is_finding, self_weights
 from .model import Profile, Reading, Stack
 from .units import in_one_unit
 
@@ -146,7 +147,7 @@ def difference(
     inclusive = [
         self_weights(r.inclusive.times(total / r.profile.total) if scale.totals else r.inclusive)
         if r.inclusive
-        else inclusive_weights(run)
+        else run.inclusive_weights
         for r, run, total in zip(readings, runs, totals, strict=True)
     ]
     frames = frame_changes(
@@ -232,7 +233,9 @@ def _errors(
     several = runs if len(runs) > 2 else []
     own = list(map(self_weights, several))
 
-    def error(weights: list[float]) -> float:
+    # Most frames have one of a few small weights.
+    @cache
+    def error(*weights: float) -> float:
         base, head = weights[:split], weights[split:]
         spread = noise.spread_error(base, head) or 0.0
         if sampling is None:
@@ -247,7 +250,7 @@ def _errors(
         else:
             selfs = [frame.base_self, frame.head_self]
             inclusives = [frame.base_inclusive, frame.head_inclusive]
-        return {"self": error(selfs), "inclusive": error(inclusives)}
+        return {"self": error(*selfs), "inclusive": error(*inclusives)}
 
     return errors
 

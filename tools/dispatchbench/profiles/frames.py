@@ -1,12 +1,11 @@
 """The difference between two profiles, frame by frame."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 from ..base.json_files import Finite
-from .model import Profile, Stack
+from .model import Profile
 
 _OPPOSITE = {"added": "removed", "removed": "added"}
 
@@ -121,19 +120,6 @@ def self_weights(profile: Profile) -> dict[str, float]:
     return dict(weights)
 
 
-def inclusive_weights(profile: Profile) -> dict[str, float]:
-    """Sum the stacks that contain each frame. A recursive frame counts once per stack."""
-    # Grouping by weight lets `Counter` do the work in C, and most stacks share their weight.
-    by_weight: dict[float, list[Stack]] = defaultdict(list)
-    for stack, weight in profile.stacks.items():
-        by_weight[weight].append(stack)
-    weights: dict[str, float] = defaultdict(int)
-    for weight, stacks in by_weight.items():
-        for frame, times in Counter(chain.from_iterable(map(set, stacks))).items():
-            weights[frame] += weight * times
-    return dict(weights)
-
-
 def frame_changes(
     base: Profile, head: Profile, inclusive: Sequence[dict[str, float]] = ()
 ) -> list[FrameChange]:
@@ -143,7 +129,7 @@ def frame_changes(
     """
     columns = [
         *map(self_weights, (base, head)),
-        *(inclusive or map(inclusive_weights, (base, head))),
+        *(inclusive or (base.inclusive_weights, head.inclusive_weights)),
     ]
     frames = []
     for name in set().union(*columns):

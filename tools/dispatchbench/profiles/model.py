@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
+from operator import itemgetter
 
 from ..base.errors import InputError
 from ..base.notices import Notice
@@ -42,12 +43,25 @@ class Profile:
 
     @cached_property
     def total(self) -> float:
-        integral = all(isinstance(weight, int) for weight in self.stacks.values())
+        integral = set(map(type, self.stacks.values())) <= {int}
         return sum(self.stacks.values()) if integral else math.fsum(self.stacks.values())
 
     @cached_property
     def frames(self) -> set[str]:
-        return set(chain.from_iterable(self.stacks))
+        return set(vars(self).get("inclusive_weights") or chain.from_iterable(self.stacks))
+
+    @cached_property
+    def inclusive_weights(self) -> dict[str, float]:
+        """Sum the stacks that contain each frame. A recursive frame counts once per stack."""
+        # Grouping by weight lets `Counter` do the work in C, and most stacks share their weight.
+        by_weight: dict[float, list[Stack]] = defaultdict(list)
+        for stack, weight in self.stacks.items():
+            by_weight[weight].append(stack)
+        weights: dict[str, float] = defaultdict(int)
+        for weight, stacks in by_weight.items():
+            for frame, times in Counter(chain.from_iterable(map(set, stacks))).items():
+                weights[frame] += weight * times
+        return dict(weights)
 
     def scaled_to(self, total: float) -> Profile:
         return self.times(total / self.total)
@@ -61,7 +75,7 @@ class Profile:
 
     def ordered(self) -> Profile:
         """Sort the stacks, so that sums of floats do not depend on the order of a file's lines."""
-        return Profile(dict(sorted(self.stacks.items())))
+        return Profile(dict(sorted(self.stacks.items(), key=itemgetter(0))))
 
     def through(self, frames: set[str]) -> Profile:
         """Keep only the stacks that contain one of these frames."""
@@ -121,8 +135,12 @@ def without_stacks(source: str, costs: Iterable[tuple[str, float, float]], unit:
             f"{code(source)} records no cost. Check that the code ran while it was profiled."
         )
     inclusive = Profile.of(((name,), weight) for name, _, weight in rows if weight)
+    # Recursion can leave a format's inclusive figure above the total, or below the self cost.
     inclusive = Profile(
-        {stack: min(weight, own.total) for stack, weight in inclusive.stacks.items()}
+        {
+            stack: min(max(inclusive.stacks.get(stack, 0), own.stacks.get(stack, 0)), own.total)
+            for stack in {**inclusive.stacks, **own.stacks}
+        }
     )
     message = (
         "The format has callers but no stacks. Self and inclusive figures are exact, but there is "

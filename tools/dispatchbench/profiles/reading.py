@@ -92,6 +92,7 @@ def _check_limits(source: str, stream: IO[bytes], line_by_line: bool) -> None:
             raise limits.exceeded(source, f"has a line (line {lines + 1}) longer than {length}")
         if first >= 0:
             line_bytes = len(chunk) - chunk.rfind(end) - 1
-        lines += chunk.count(end)
+        # Where lines are long, this is several times as fast as `count`.
+        lines += len(chunk) - len(chunk.replace(end, b""))
         if lines > limits.LINES:
             raise limits.exceeded(source, f"has more than {limits.LINES:,} lines")

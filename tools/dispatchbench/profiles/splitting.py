@@ -36,7 +36,8 @@ class Splitter(dict[str, str]):
         processes: Stack = ()
         if text.startswith("process "):
             processes, text = self._processes(text)
-        pieces = _from_austin(text) if AUSTIN_START.match(text) else text.split(";")
+        is_austin = text[:1] == "P" and AUSTIN_START.match(text)
+        pieces = _from_austin(text) if is_austin else text.split(";")
         stack = tuple(map(self.__getitem__, pieces))
         if not all(stack):
             stack = tuple(filter(None, self._rejoined(pieces, stack)))

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from ..base.text import function_and_place, shared_start
 
@@ -45,6 +46,8 @@ def _short(name: str) -> str:
     return _truncate(without_arguments(function), _WIDTH - len(place)) + place
 
 
+# A flamegraph asks twice for each name.
+@lru_cache(maxsize=20_000)
 def without_arguments(function: str) -> str:
     kept, depth = [], 0
     for piece in _BRACKET.split(function.replace("(anonymous namespace)", "{anon}")):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
+from typing import Any
 
 from ...base.errors import InputError
 from ...base.notices import Notice
@@ -59,7 +60,15 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
     weights: dict[Stack, int | Fraction] = defaultdict(int)
     austin: dict[str, str] = {}
     records = from_austin = two_numbers = 0
+    split = splitter.split
     for number, record in _records(lines):
+        text, _, last = record.rpartition(" ")
+        # Nearly every line of py-spy's is of this kind, and needs none of the checks below.
+        is_plain = text[-1:] == ")" and text[0] not in "#P" and len(text) < limits.DEPTH
+        if is_plain and last.isascii() and last.isdigit() and last[0] != "0" and len(last) < 20:
+            records += 1
+            weights[split(text)] += int(last)
+            continue
         *front, last = record.rsplit(None, 1) or [""]
         text = "".join(front)
         is_austin = AUSTIN_START.match(text) is not None
@@ -83,7 +92,7 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
             if len(text) >= limits.DEPTH and text.count(";") >= limits.DEPTH:
                 raise limits.too_deep(source, f"line {number}")
             if weight:
-                weights[splitter.split(text)] += weight
+                weights[split(text)] += weight
 
     # Any text file may have a few lines that happen to end in a number.
     if unread.total > (max(_MOST_LISTED, 4 * records) if records else 0):
@@ -94,8 +103,12 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
         )
     if not weights:
         raise no_samples(source)
-    integral = all(weight.denominator == 1 for weight in weights.values())
-    profile = Profile({stack: int(w) if integral else float(w) for stack, w in weights.items()})
+    stacks: dict[Stack, Any] = dict(weights)
+    integral = set(map(type, stacks.values())) == {int}
+    if not integral:
+        integral = all(weight.denominator == 1 for weight in stacks.values())
+        stacks = {stack: int(w) if integral else float(w) for stack, w in stacks.items()}
+    profile = Profile(stacks)
     notices = tuple(_notices(source, unread, commented, two_columns=two_numbers == records))
     if from_austin == records:
         return Reading(source, profile, *_austin_samples(austin, records, profile.total), notices)
@@ -146,7 +159,7 @@ def _records(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     ahead: deque[tuple[int, str]] = deque()
     while numbered := ahead.popleft() if ahead else next(source, None):
         number, record = numbered
-        if PROCESS_START.match(record) and _in_command(record):
+        if record[:1] == "p" and PROCESS_START.match(record) and _in_command(record):
             taken = []
             while numbered := ahead.popleft() if ahead else next(source, None):
                 taken.append(numbered)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TextIO
 
+from ...base.notices import Notice
 from ..model import Reading
 from ..variants import defined_at
 from . import folded
@@ -39,4 +40,11 @@ def read(text: TextIO, source: str, rename: Callable[[str], str]) -> Reading:
                 return rename(found.expand(spaced))
         return rename(name)
 
-    return replace(folded.parse(text, source, frame), samples=None, weights_in="microseconds")
+    reading = folded.parse(text, source, frame)
+    message = (
+        "`export_stacks` records only the callers of each event, so a function's own time is "
+        "listed under its caller."
+    )
+    remedy = "`export_chrome_trace` gives each function its own time."
+    notices = (*reading.notices, Notice("callers-only", message, remedy, "note"))
+    return replace(reading, samples=None, weights_in="microseconds", notices=notices)
