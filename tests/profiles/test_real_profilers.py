@@ -66,6 +66,13 @@ def folders(text, name="job.py"):
         yield Path(side).absolute()
 
 
+def unmatched(frames, file):
+    """`export_stacks` omits an event of under 1 us, so one of a few us may be on one side only."""
+    least = 20 if file == "stacks" else 0
+    one_sided = {name: f for name, f in frames.items() if "status" in f}
+    return [n for n, f in one_sided.items() if f["base_inclusive"] + f["head_inclusive"] >= least]
+
+
 @pytest.fixture
 def check(diff):
     def run(file, unit):
@@ -76,7 +83,7 @@ def check(diff):
             True,
         )
         assert (document["unit"], document["warnings"]) == (unit, [])
-        assert [name for name, frame in frames.items() if "status" in frame] == []
+        assert unmatched(frames, file) == []
         return frames
 
     return run
@@ -90,7 +97,7 @@ def test_torch_profiler(check, diff):
     document, frames = diff("base/stacks", "head/stacks")
     assert document["frames"][0]["name"] == "work (job.py)"
     assert "callers-only" in [note["code"] for note in document["notes"]]
-    assert [name for name, frame in frames.items() if "status" in frame] == []
+    assert unmatched(frames, "stacks") == []
 
 
 def test_torch_profilers_stacks_name_the_function_whose_calls_cost_more(check):
@@ -116,7 +123,9 @@ def test_cprofile(check):
 
 def test_speedscope_events_from_pyinstrument(check):
     profiled = "import pyinstrument.renderers\nwith pyinstrument.Profiler() as p: work()\n"
-    saved = "open('out', 'w').write(p.output(pyinstrument.renderers.SpeedscopeRenderer()))"
+    profiled += "options = {{'filter_threshold': 0}}\n"
+    profiled += "renderer = pyinstrument.renderers.SpeedscopeRenderer(processor_options=options)\n"
+    saved = "open('out', 'w').write(p.output(renderer))"
     for folder in folders(SCRIPT + profiled + saved):
         subprocess.run([sys.executable, "job.py"], cwd=folder, check=True)
     check("out", "milliseconds")
