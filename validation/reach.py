@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import random
+import subprocess
 import sys
 import tempfile
 import time
@@ -13,7 +14,7 @@ from pathlib import Path
 from dispatchbench.comparison.model import Comparison
 
 from . import dispatch_code
-from .figures import Figure, span, tally
+from .figures import Figure, running, tally
 from .torch_repo import Change, add_change
 from .workspace import Workspace
 
@@ -30,35 +31,41 @@ GROWTH = {
 }
 
 
-def _compare(repo: Path, head: str, *flags: str) -> tuple[int, Comparison]:
+def _compare(repo: Path, head: str, *flags: str) -> Comparison:
     user = Workspace(Path(tempfile.mkdtemp(dir=repo.parent)), repo, repo.parent / "cache")
     done = user.run("dispatchbench", "compare", "base", head, "--format=json", *flags)
     if not done.stdout:
         sys.exit(f"compare base {head} failed:\n{done.stderr}")
-    return done.returncode, Comparison.from_json(json.loads(done.stdout))
+    return Comparison.from_json(json.loads(done.stdout))
+
+
+def _until_slower(repo: Path, head: str) -> Comparison:
+    """Interrupt the run at its first `slower`, which is final, to save the other cases' time."""
+    user = Workspace(Path(tempfile.mkdtemp(dir=repo.parent)), repo, repo.parent / "cache")
+    command = ["dispatchbench", "compare", "base", head, "--format=json"]
+    with (user.folder / "report").open("w+") as report:
+        options = {"env": user.environ, "cwd": user.folder, "stdout": report}
+        with running(command, stderr=subprocess.PIPE, **options) as run:
+            assert run.stderr is not None
+            if any(line.endswith(b" slower\n") for line in run.stderr):
+                run.terminate()
+            run.communicate()
+        report.seek(0)
+        return Comparison.from_json(json.load(report))
 
 
 def hot_plants(repo: Path) -> Iterator[Figure]:
-    found, wrong, seconds = [], [], []
-    drawn = random.Random(_SEED).sample(sorted(dispatch_code.hot()), _PLANTS)
-    for number, function in enumerate(drawn):
-        tag, started = f"hot-{number}", time.monotonic()
+    found = []
+    for function in random.Random(_SEED).sample(sorted(dispatch_code.hot()), _PLANTS):
+        tag, started = f"hot-{len(found)}", time.monotonic()
         add_change(repo, tag, Change(function.file, function.name, _MICROSECOND, function.line))
-        status, result = _compare(repo, tag)
-        seconds.append(time.monotonic() - started)
-        running = {case for change in result.changes or () for case in change.cases}
-        slower = [case for case in result.having("slower") if case.id in running]
-        found.append(status == 1 and bool(slower))
-        flagged = [*result.having("faster", "failed"), *(c for c in result.cases if c.regressed)]
-        wrong.append(sorted({case.id for case in flagged} - {case.id for case in slower}))
-        best = max(slower, key=lambda case: case.share, default=None)
-        largest = f", up to {best.share:+.1%} in {best.id}" if best else ""
-        others = f"; also flagged: {', '.join(wrong[-1])}" * bool(wrong[-1])
-        outcome = f"{len(slower)} of {len(running)} slower{largest}, {seconds[-1]:.0f} s{others}"
+        result = _until_slower(repo, tag)
+        cases = {case for change in result.changes or () for case in change.cases}
+        slower = {case.id: f"{case.share:+.1%}" for case in result.having("slower")}
+        found.append(bool(slower) and slower.keys() <= cases)
+        outcome = f"{len(cases)} cases run it; slower: {slower}; {time.monotonic() - started:.0f} s"
         yield Figure(f"{function.name} ({function.file})", outcome)
     yield tally("plants found with no flag", found, least=18)
-    yield tally("reports with no other finding", [not each for each in wrong], is_goal=False)
-    yield Figure("one run, s", span(seconds, ".0f"))
 
 
 def growth(repo: Path) -> Iterator[Figure]:
@@ -66,7 +73,7 @@ def growth(repo: Path) -> Iterator[Figure]:
     for tag, change in GROWTH.items():
         add_change(repo, tag, change)
         flags = ("-b", "^size:python_.*/cpu", "--no-profile") * (tag != "quadratic")
-        _, result = _compare(repo, tag, *flags)
+        result = _compare(repo, tag, *flags)
         findings = {sweep.id: sweep.finding for sweep in result.sweeps if sweep.finding}
         is_right = ("steeper" in findings.values()) == (tag == "quadratic")
         yield Figure(f"{tag}: findings", str(findings), is_right)

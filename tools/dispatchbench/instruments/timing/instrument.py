@@ -234,9 +234,10 @@ def _forks(measured: Sequence[Trial]) -> int:
 
 
 def _progress_text(schedule: Schedule) -> str:
+    slower = sum(change.verdict == "slower" for change in schedule.changes.values())
     return (
         f"{schedule.cases_settled} of {count(len(schedule.changes), 'case')} decided "
-        f"after {count(schedule.pairs_measured, 'pair')}"
+        f"after {count(schedule.pairs_measured, 'pair')}" + f", {slower} slower" * bool(slower)
     )
 
 
