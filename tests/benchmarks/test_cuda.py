@@ -25,7 +25,7 @@ from ..builders import provenance
 pytestmark = pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
 
 QUEUE_DEPTH = 1000
-LAUNCHES_NOTHING = ("aten::empty", "aten::as_strided", "aten::resolve_conj")
+LAUNCHES_NOTHING = ("aten::empty", "aten::alias", "aten::as_strided", "aten::resolve_conj")
 WAITS_FOR_THE_GPU = {"aten::_local_scalar_dense", "aten::equal", "aten::nonzero"}
 
 
