@@ -55,7 +55,7 @@ def _until_slower(repo: Path, head: str) -> Comparison:
 
 
 def hot_plants(repo: Path) -> Iterator[Figure]:
-    found = []
+    found: list[bool] = []
     for function in random.Random(_SEED).sample(sorted(dispatch_code.hot()), _PLANTS):
         tag, started = f"hot-{len(found)}", time.monotonic()
         add_change(repo, tag, Change(function.file, function.name, _MICROSECOND, function.line))
