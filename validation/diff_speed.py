@@ -3,7 +3,7 @@
     python -m validation.diff_speed FLAMEGRAPH_DIR PROFILE
 
 FLAMEGRAPH_DIR is a checkout of Brendan Gregg's FlameGraph, and PROFILE is a real file from
-`py-spy record -f raw`. It takes about 4 minutes and 1 GB of temporary files, and exits 1 if a goal
+`py-spy record -f raw`. It takes about 8 minutes and 1 GB of temporary files, and exits 1 if a goal
 is missed.
 """
 
@@ -164,14 +164,16 @@ def _beside_perl(name: str, perl: str, folder: Path) -> Iterator[Figure]:
 
 
 def _traces(scratch: Path) -> Iterator[Figure]:
-    costs = {}
-    for size in (30, 300):
-        folder = _written(scratch / f"trace-{size}", write_trace, size)
-        costs[size] = cost = _cost(f"{_DIFF} trace trace", folder)
-        measured = f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
-        yield Figure(f"two traces of {size} MB", measured, cost.megabytes < 1000)
-    ratio = costs[300].seconds / costs[30].seconds
-    yield Figure("ten times the size takes", f"{ratio:.1f} times as long", ratio <= 12)
+    """The other side is tiny, since two files are read at once at one size and not at the other."""
+    tiny, small, large = (_written(scratch / f"trace-{mb}", write_trace, mb) for mb in (0, 30, 300))
+    command = f"{_DIFF} {shlex.quote(str(tiny / 'trace'))} trace"
+    rounds = [(_cost(command, small), _cost(command, large)) for _ in range(3)]
+    for size, costs in zip((30, 300), zip(*rounds, strict=True), strict=True):
+        seconds, megabytes = [c.seconds for c in costs], max(c.megabytes for c in costs)
+        measured = f"{span(seconds, '.1f')} s, {megabytes:.0f} MB"
+        yield Figure(f"a trace of {size} MB", measured, megabytes < 1000)
+    ratios = [second.seconds / first.seconds for first, second in rounds]
+    yield Figure("time for ten times the size", span(ratios, ".1f"), median(ratios) <= 12)
 
 
 def figures(scripts: Path, profile: Path, scratch: Path) -> Iterator[Figure]:

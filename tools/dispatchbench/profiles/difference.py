@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -33,11 +33,27 @@ class Scale:
     """The total to scale each base and each head recording to. None keeps the raw counts."""
 
 
+class _OnDemand(Mapping[Measure, float]):
+    """A table shows the noise of only a few of the frames, of which there can be very many."""
+
+    def __init__(self, compute: Callable[[Measure], float]) -> None:
+        self._compute = compute
+
+    def __getitem__(self, measure: Measure) -> float:
+        return self._compute(measure)
+
+    def __iter__(self) -> Iterator[Measure]:
+        return iter(MEASURES)
+
+    def __len__(self) -> int:
+        return len(MEASURES)
+
+
 @dataclass(frozen=True)
 class Row:
     frame: FrameChange
     changes: dict[Measure, float]
-    errors: dict[Measure, float] | None
+    errors: Mapping[Measure, float] | None
     """The noise in each change, or None if it is unknown."""
 
     def within_noise(self, measure: Measure) -> bool:
@@ -225,13 +241,12 @@ def _errors(
     inclusive: list[dict[str, float]],
     split: int,
     sampling: list[noise.Sampling] | None,
-) -> Callable[[FrameChange], dict[Measure, float] | None]:
+) -> Callable[[FrameChange], Mapping[Measure, float] | None]:
     """Return a function that gives a frame's noise: the larger of sampling error and spread."""
     if sampling is None and len(runs) == 2:
         return lambda frame: None
     allowed = noise.standard_errors(len(frames))
-    several = runs if len(runs) > 2 else []
-    own = list(map(self_weights, several))
+    weights_of = {"self": list(map(self_weights, runs)), "inclusive": inclusive}
 
     # Most frames have one of a few small weights.
     @cache
@@ -243,16 +258,9 @@ def _errors(
         sides = (sampling[:split], sampling[split:])
         return max(spread, noise.sampling_error((base, head), sides, allowed))
 
-    def errors(frame: FrameChange) -> dict[Measure, float]:
-        if several:
-            selfs = [run.get(frame.name, 0) for run in own]
-            inclusives = [run.get(frame.name, 0) for run in inclusive]
-        else:
-            selfs = [frame.base_self, frame.head_self]
-            inclusives = [frame.base_inclusive, frame.head_inclusive]
-        return {"self": error(*selfs), "inclusive": error(*inclusives)}
-
-    return errors
+    return lambda frame: _OnDemand(
+        lambda measure: error(*(run.get(frame.name, 0) for run in weights_of[measure]))
+    )
 
 
 def _weight_notices(readings: Sequence[Reading]) -> Iterator[Notice]:

@@ -1,6 +1,5 @@
 """The difference between two profiles, frame by frame."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -114,10 +113,7 @@ def presence(base: float, head: float) -> str | None:
 
 
 def self_weights(profile: Profile) -> dict[str, float]:
-    weights: dict[str, float] = defaultdict(int)
-    for stack, weight in profile.stacks.items():
-        weights[stack[-1]] += weight
-    return dict(weights)
+    return dict(profile.self_weights)
 
 
 def frame_changes(

@@ -51,6 +51,13 @@ class Profile:
         return set(vars(self).get("inclusive_weights") or chain.from_iterable(self.stacks))
 
     @cached_property
+    def self_weights(self) -> dict[str, float]:
+        weights: dict[str, float] = defaultdict(int)
+        for stack, weight in self.stacks.items():
+            weights[stack[-1]] += weight
+        return dict(weights)
+
+    @cached_property
     def inclusive_weights(self) -> dict[str, float]:
         """Sum the stacks that contain each frame. A recursive frame counts once per stack."""
         # Grouping by weight lets `Counter` do the work in C, and most stacks share their weight.

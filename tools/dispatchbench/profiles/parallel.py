@@ -27,19 +27,18 @@ def read_each(files: Sequence[str], read: Read) -> list[Reading]:
         pending = pool.submit(_packed, read, files[0])
         second = _prepared(read(files[1]))
         first, packed = pending.result()
-    stacks, inclusive = marshal.loads(packed)
-    vars(profile := Profile(stacks)).update(inclusive_weights=inclusive)
+    fields = marshal.loads(packed)
+    vars(profile := Profile(fields["stacks"])).update(fields)
     return [replace(first, profile=profile), second]
 
 
 def _prepared(reading: Reading) -> Reading:
     profile = reading.profile.ordered()
-    profile.inclusive_weights  # noqa: B018
+    profile.self_weights, profile.inclusive_weights, profile.total  # noqa: B018
     return replace(reading, profile=profile)
 
 
 def _packed(read: Read, file: str) -> tuple[Reading, bytes]:
     """Unlike pickle, marshal keeps names interned, which makes stacks quick to compare."""
-    profile = (reading := _prepared(read(file))).profile
-    packed = marshal.dumps((profile.stacks, profile.inclusive_weights))
-    return replace(reading, profile=Profile({})), packed
+    reading = _prepared(read(file))
+    return replace(reading, profile=Profile({})), marshal.dumps(vars(reading.profile))

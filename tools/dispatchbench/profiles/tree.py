@@ -30,14 +30,19 @@ class Node:
 def call_tree(base: Profile, head: Profile, most_nodes: int = MOST_NODES) -> Node:
     """Build only the widest ``most_nodes`` nodes. Inclusive weights still cover omitted nodes."""
     # In sorted stacks, those below any node are neighbors, so a node is just a range of them.
-    stacks = sorted({**base.stacks, **head.stacks})
-    weights = [list(map(side.stacks.get, stacks, repeat(0))) for side in (base, head)]
+    # A stack of both sides is listed twice, which is faster than looking it up in each.
+    listed = [*base.stacks, *head.stacks]
+    ranks = sorted(range(len(listed)), key=listed.__getitem__)
+    in_base = [*base.stacks.values(), *repeat(0, len(head.stacks))]
+    in_head = [*repeat(0, len(base.stacks)), *head.stacks.values()]
+    stacks = list(map(listed.__getitem__, ranks))
+    weights = [list(map(side.__getitem__, ranks)) for side in (in_base, in_head)]
     root, order = Node("all", inclusive=[base.total, head.total]), count()
     pending: list[tuple[float, int, int, Node, range, list[float]]] = []
 
     def expand(node: Node, depth: int, start: int, stop: int) -> None:
-        if start < stop and len(stacks[start]) == depth:
-            node.own = [weights[0][start], weights[1][start]]
+        while start < stop and len(stacks[start]) == depth:
+            node.own = [node.own[0] + weights[0][start], node.own[1] + weights[1][start]]
             start += 1
         name_of = itemgetter(depth)
         while start < stop:
