@@ -52,7 +52,7 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     manual = (PROJECT / "docs" / "measure-your-library.md").read_text()
     (command,) = re.findall(r"^dispatchbench compare .*--cases.*", manual, re.MULTILINE)
     git(repo, "branch", "caf\xe9")
-    words = command.replace("main", "caf\xe9").split()
+    words = command.replace("main...", "caf\xe9 ").split()
     done = workspace.run(*words, "--quick", "--out", home / "out", cwd=repo, stdout=closed_pipe)
     assert (done.returncode, "Traceback" in done.stderr) == (141, False)
 

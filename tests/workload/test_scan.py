@@ -170,13 +170,14 @@ def test_each_examples_fix_ends_its_pattern_and_keeps_its_result(name, pattern):
 @pytest.mark.parametrize(
     "fork",
     [
-        "if not os.fork(): linger()",
+        # On a busy machine, unloading torch takes long enough to look like waiting for the child.
+        "atexit.register(os._exit, 0)\nif not os.fork(): linger()",
         "multiprocessing.get_context('fork').Process(target=linger).start()",
     ],
 )
 def test_a_child_that_outlives_the_script_does_not_hold_up_the_report(start, tmp_path, fork):
     source = f"""{HOT}
-import multiprocessing, os, time
+import atexit, multiprocessing, os, time
 def linger():
     for _ in range(3000):
         os.path.exists("stop") or time.sleep(0.1)
