@@ -17,7 +17,7 @@ from benchmarks.route import RouteError
 from dispatchbench.comparison.engine import untimed
 from dispatchbench.comparison.summary import describe_build
 from dispatchbench.targets import gpu
-from dispatchbench.targets.provenance import pair_notices
+from dispatchbench.targets.provenance import gpu_notices, pair_notices
 from dispatchbench.targets.side import CaseInfo, Side
 
 from ..builders import provenance
@@ -135,9 +135,9 @@ def test_cuda_cases_are_skipped_with_one_warning_where_a_pair_does_not_fit(
 
 def test_a_case_that_waits_for_the_gpu_is_named_only_if_it_was_measured():
     side = provenance("head", waits_for_gpu=("setitem/tensor/cuda",))
-    (notice,) = gpu.notices([side], ["setitem/tensor/cuda", "add/tensor/cuda"])
+    (notice,) = gpu_notices([side], ["setitem/tensor/cuda", "add/tensor/cuda"])
     assert "`setitem/tensor/cuda` waits for the GPU" in notice.message
-    assert gpu.notices([side], ["setitem/tensor/cpu", "add/tensor/cuda"]) == []
+    assert gpu_notices([side], ["setitem/tensor/cpu", "add/tensor/cuda"]) == []
 
 
 @pytest.mark.parametrize(

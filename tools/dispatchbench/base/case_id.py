@@ -1,7 +1,7 @@
 """A case's id, `CALL[=SIZE]/OPERAND/DEVICE[/EXECUTOR]`, and its name as an asv benchmark."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -57,3 +57,7 @@ def case_of(benchmark: str) -> str | None:
 def american(name: str) -> str:
     """Respell the two British words in stored ids, so that users may type either spelling."""
     return name.replace("quantised", "quantized").replace("normalised", "normalized")
+
+
+def on_cuda(case_ids: Iterable[str]) -> list[str]:
+    return [case_id for case_id in case_ids if CaseId.parse(case_id).device == "cuda"]

@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from ..base.case_id import on_cuda
 from ..base.errors import Exit
 from ..base.json_files import dump_json
 from ..base.storage import write_text
@@ -19,7 +20,6 @@ from ..render.progress import progress
 from ..render.reasons import reasons_table
 from ..render.terminal import print_blocks
 from ..stats.verdict import Verdict
-from ..targets import gpu
 from ..targets.provenance import Provenance, same_binaries
 from . import beyond_timing, causes_table, frames_table, own_code, sweeps_table
 from .model import CaseChange, Comparison
@@ -111,7 +111,7 @@ def _legend(comparison: Comparison) -> str:
     legend = f"Dispatch cost of {names}, in ns per call{speed}. A positive change is slower."
     if not comparison.head.statements:
         legend += " A case is named `call/operand/device`."
-    if comparison.head.gpu and gpu.on_cuda(c.id for c in comparison.cases if c.base is not None):
+    if comparison.head.gpu and on_cuda(c.id for c in comparison.cases if c.base is not None):
         legend += f" The CUDA cases ran on {code(comparison.head.gpu)}."
     if any(case.instructions for case in comparison.cases):
         legend += (

@@ -8,10 +8,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from ..base.case_id import CaseId
+from ..base.case_id import CaseId, on_cuda
 from ..base.notices import Notice
 from ..base.text import code, some
-from . import gpu
 from .found_types import FoundType
 from .statements import Statement
 
@@ -106,7 +105,28 @@ def build_command(base: Provenance, head: Provenance) -> str | None:
 
 def side_notices(side: Provenance, case_ids: Collection[str] = ()) -> list[Notice]:
     notices = _code_notices(side, case_ids) + binaries_notices([side])
-    return notices + gpu.notices([side], case_ids)
+    return notices + gpu_notices([side], case_ids)
+
+
+def gpu_notices(sides: Collection[Provenance], case_ids: Collection[str]) -> list[Notice]:
+    found, cases = [], on_cuda(case_ids)
+    if cases and any(side.cuda_launch_blocking for side in sides):
+        message = (
+            "`CUDA_LAUNCH_BLOCKING` is set, so each CUDA call waits for its kernel. The times then "
+            "include GPU work, which hides changes in dispatch overhead."
+        )
+        found.append(Notice("cuda-launch-blocking", message, "Unset it, and measure again."))
+    gpus = [f"{side.gpu}, driver {side.gpu_driver}" for side in sides if side.gpu]
+    if cases and len(set(gpus)) > 1:
+        message = f"The sides ran on different GPUs or drivers: {some(gpus)}."
+        found.append(Notice("different-gpus", message, "Measure both again, in one run."))
+    if waiting := [case for case in cases if any(case in side.waits_for_gpu for side in sides)]:
+        message = (
+            f"Every call of {some(waiting)} waits for the GPU, so its time includes that trip."
+        )
+        remedy = "The same case on the CPU shows the dispatch cost alone."
+        found.append(Notice("waits-for-gpu", message, remedy))
+    return found
 
 
 def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
@@ -189,7 +209,7 @@ def pair_notices(
     notices = [nothing_compared(side) for side in (base, head) if side.kind == "installed"][:1]
     notices += _code_notices(base, case_ids) or _code_notices(head, case_ids)
     notices += binaries_notices([base, head]) + _own_builds_notices(base, head)
-    notices += gpu.notices([base, head], case_ids)
+    notices += gpu_notices([base, head], case_ids)
     if base.id == head.id:
         effect = "its times are compared with themselves" if by_asv else "any difference is noise"
         message = f"{code(base.name)} is on both sides, so {effect}."

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from ...base.case_id import on_cuda
 from ...base.notices import Notice
 from ...base.text import code, count, some
 from ...render.progress import progress
@@ -222,7 +223,7 @@ class Timing(Instrument):
 def _fitting_on_the_gpu(side: Side, cases: Sequence[str]) -> list[dict[str, str]]:
     """Return the cases' process groups all together, or apart if the GPU lacks the room."""
     groups = side.process_groups(cases)
-    if gpu.has_room_for(side.provenance, len({groups[case] for case in gpu.on_cuda(cases)})):
+    if gpu.has_room_for(side.provenance, len({groups[case] for case in on_cuda(cases)})):
         return [groups]
     return [dict(own) for _, own in groupby(groups.items(), key=lambda item: item[1])]
 
