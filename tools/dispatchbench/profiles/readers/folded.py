@@ -29,6 +29,7 @@ _AUSTIN_MERGED = 50
 _STRAY = "; \t\n\f\v\0\x1a\xa0\ufeff"
 _MOST_COMMAND_LINES = 1000
 _MOST_LISTED = 10
+_BATCH_CHARACTERS = 32 * limits.MIB
 
 
 @dataclass
@@ -59,7 +60,8 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
     # Unlike floats, fractions give the same sum in any order.
     weights: dict[Stack, int | Fraction] = defaultdict(int)
     austin: dict[str, str] = {}
-    records = from_austin = two_numbers = 0
+    batch: list[str] = []
+    records = batched = from_austin = two_numbers = 0
     split = splitter.split
     for number, record in _records(lines):
         text, _, last = record.rpartition(" ")
@@ -67,7 +69,10 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
         is_plain = text[-1:] == ")" and text[0] not in "#P" and len(text) < limits.DEPTH
         if is_plain and last.isascii() and last.isdigit() and last[0] != "0" and len(last) < 20:
             records += 1
-            weights[split(text)] += int(last)
+            batch.append(record)
+            if (batched := batched + len(record)) > _BATCH_CHARACTERS:
+                _add_batch(batch, split, weights)
+                batched = 0
             continue
         *front, last = record.rsplit(None, 1) or [""]
         text = "".join(front)
@@ -93,6 +98,7 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
                 raise limits.too_deep(source, f"line {number}")
             if weight:
                 weights[split(text)] += weight
+    _add_batch(batch, split, weights)
 
     # Any text file may have a few lines that happen to end in a number.
     if unread.total > (max(_MOST_LISTED, 4 * records) if records else 0):
@@ -135,6 +141,17 @@ def two_columns(base: Profile, head: Profile) -> str:
         f"{decimal(base.stacks.get(stack, 0))} {decimal(head.stacks.get(stack, 0))}\n"
         for stack in sorted(base.stacks.keys() | head.stacks.keys())
     )
+
+
+def _add_batch(
+    batch: list[str], split: Callable[[str], Stack], weights: dict[Stack, int | Fraction]
+) -> None:
+    """Empty the batch. Sorting its text is cheap, and saves most of the later sort of stacks."""
+    batch.sort()
+    for record in batch:
+        text, _, last = record.rpartition(" ")
+        weights[split(text)] += int(last)
+    batch.clear()
 
 
 def _weight(word: str, is_austin: bool) -> int | Fraction | None:
