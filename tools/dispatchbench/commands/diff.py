@@ -105,8 +105,8 @@ def _diff(args: Namespace) -> Exit:
         write_text(args.svg, _flamegraph(result, base_files, head_files, args))
     if args.folded:
         write_text(args.folded, folded.two_columns(result.base, result.head))
-    # The JSON has every frame, which takes long to convert, and the other formats do not use it.
-    data = result.to_json() if args.format == "json" else {}
+    # The data has every frame, which takes long to convert, and these two formats do not use it.
+    data = {} if args.format in ("text", "markdown") else result.to_json()
     flags.show(args.format, frames_report(result, args.sort, args.top), data)
     return Exit.OK
 
