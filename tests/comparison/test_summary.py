@@ -14,7 +14,7 @@ from dispatchbench.base.notices import Notice
 from dispatchbench.base.text import code
 from dispatchbench.comparison.model import CaseChange, Comparison, Pairing, SharedFrame
 from dispatchbench.comparison.summary import summary
-from dispatchbench.profiles.frames import FrameChange
+from dispatchbench.profiles.frames import FrameChange, FunctionChange, LineChange
 from dispatchbench.render.formats.markdown import COMMENT_LIMIT, to_markdown
 from dispatchbench.stats.verdict import Margin
 
@@ -67,6 +67,34 @@ def test_the_summary_leads_with_what_matters_and_folds_the_rest():
         assert detail in folded
         assert detail not in shown
     assert (shown + folded).isascii()
+
+
+@pytest.mark.parametrize(
+    ("edited", "named"),
+    [
+        (["outer", "inner", "beside"], "inner"),
+        (["outer"], "outer"),
+        (["beside"], None),
+        (["callee", "inner"], None),
+        ([], None),
+    ],
+)
+def test_a_change_in_unedited_functions_is_traced_to_the_edited_one_that_calls_them(edited, named):
+    frames = (
+        frame("callee (b.py)"),
+        FrameChange("outer (a.py)", 10, 10, 4000, 4155),
+        FrameChange("inner (a.py)", 10, 12, 3100, 3252),
+        FrameChange("beside (a.py)", 10, 13, 10, 13),
+    )
+    functions = tuple(
+        FunctionChange(f.name, 1, 1, (LineChange(f"in_{name}()", None, 7, status="added"),))
+        for f in frames
+        if (name := f.name.split()[0]) in edited
+    )
+    case = replace(slower(frames=frames), functions=functions)
+    shown = to_markdown(summary(comparison([case]))).split("<details>")[0]
+    assert re.findall(r"With its callees, `(\w+)`", shown) == [named] * bool(named)
+    assert re.findall(r"`a.py:7` \| added \| `in_(\w+)", shown) == [named] * bool(named)
 
 
 def test_a_run_of_only_skips_does_not_read_as_a_pass():

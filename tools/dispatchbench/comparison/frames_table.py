@@ -13,6 +13,8 @@ from .model import CaseChange, Comparison
 _MOST_FRAMES, _MOST_LINES, _MOST_FUNCTIONS, _MOST_CHARACTERS = 6, 6, 8, 90
 # Moved work is listed if it is this share of the change, although it explains none of it.
 _MOVED_SHARE = 0.25
+# An edited function is named for what it calls if this share of the change lies within it.
+_WITHIN_SHARE = 0.5
 
 
 def split(comparison: Comparison, changed: Sequence[CaseChange]) -> tuple[list[Block], list[Block]]:
@@ -45,6 +47,7 @@ def _case(case: CaseChange, comparison: Comparison) -> Iterator[Block]:
             for f, line in lines
         ]
         yield Table(("line", "in the diff", "source", *_headings(unit)), "<<<>>>", rows)
+    yield from _edited_caller(case, frames, unit)
     for shared in (each for each in comparison.shared_frames if case.id in each.profiled):
         others = [each for each in shared.cases if each not in shared.profiled]
         yield Paragraph(
@@ -52,6 +55,28 @@ def _case(case: CaseChange, comparison: Comparison) -> Iterator[Block]:
             f"{'has' if len(others) == 1 else 'have'} the same cause, through "
             f"{code(function_and_place(shared.name)[0])}: {some(others)}."
         )
+
+
+def _edited_caller(case: CaseChange, listed: Sequence[FrameChange], unit: str) -> Iterator[Block]:
+    """If the diff edits none of the listed functions, lead the reader to one that it does edit."""
+    edited = {function.name: function.lines for function in case.functions or () if function.lines}
+    if not case.delta or any(frame.name in edited for frame in listed):
+        return
+    callers = [
+        frame
+        for frame in case.frames or ()
+        if frame.name in edited and frame.inclusive_change / case.delta >= _WITHIN_SHARE
+    ]
+    if not callers:
+        return
+    innermost = min(callers, key=lambda frame: frame.base_inclusive + frame.head_inclusive)
+    yield Paragraph(
+        f"With its callees, {code(function_and_place(innermost.name)[0])} changed by "
+        f"{numbers.signed(innermost.inclusive_change)} {unit}. The case runs these of its "
+        "changed lines:"
+    )
+    lines = [_line_cells(innermost.name, line) for line in edited[innermost.name]]
+    yield Table(("line", "in the diff", "source"), "<<<", lines[:_MOST_FUNCTIONS])
 
 
 def _frames_table(case: CaseChange, frames: Sequence[FrameChange], unit: str) -> Table:
