@@ -127,6 +127,15 @@ def test_the_switch_recolours_by_inclusive_change(page, draw):
     assert page.text_content("#more") == "+300 more"
 
 
+def test_the_controls_fit_in_their_bar(page, draw):
+    page.goto(draw().as_uri())
+    bar = page.locator("foreignObject").bounding_box()
+    for control in ("#search", "#toggle", "#reset"):
+        own = page.locator(control).bounding_box()
+        assert own["x"] + own["width"] <= bar["x"] + bar["width"]
+        assert own["y"] + own["height"] <= bar["y"] + bar["height"]
+
+
 def test_the_controls_stay_in_view_above_the_deepest_stack(page, draw):
     deep = ";".join(f"f{n}" for n in range(4096)) + " 1\n"
     page.goto(draw(deep, deep).as_uri())

@@ -199,9 +199,10 @@
   );
   const bounds = { x: style.margin, y: 46, width: 430, height: 28 };
   const bar = add(add(header, "foreignObject", bounds), "div", {}, null, HTML);
-  bar.style.cssText = "display:flex;gap:8px;padding:2px";
+  bar.style.cssText = "display:flex;gap:8px;padding:2px;white-space:nowrap";
   const hint = { id: "search", placeholder: "Search", "aria-label": "Search" };
-  const search = add(bar, "input", { ...hint, size: 18 }, null, HTML);
+  const search = add(bar, "input", hint, null, HTML);
+  search.style.cssText = "flex:1;min-width:0";
   const toggle = add(bar, "button", { id: "toggle" }, null, HTML);
   const reset = add(bar, "button", { id: "reset" }, "Reset zoom", HTML);
 
