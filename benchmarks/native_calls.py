@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import time
 from types import BuiltinFunctionType, FrameType
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ def native_calls(loop: Loop) -> list[NativeCall]:
     calls = []
 
     def on_event(frame: FrameType, event: str, function: object) -> None:
+        if function is time.perf_counter_ns:  # The loop reads it, even around no calls.
+            return
         outer: FrameType | None = frame
         while outer and outer.f_code is not loop.function.__code__:
             outer = outer.f_back
