@@ -75,13 +75,13 @@ def test_the_summary_leads_with_what_matters_and_folds_the_rest():
         (["outer", "inner", "beside"], "inner"),
         (["outer"], "outer"),
         (["beside"], None),
-        (["callee", "inner"], None),
+        (["callee", "inner"], "callee"),
         ([], None),
     ],
 )
-def test_a_change_in_unedited_functions_is_traced_to_the_edited_one_that_calls_them(edited, named):
+def test_a_change_in_unedited_lines_is_traced_to_the_edited_function_that_runs_them(edited, named):
     frames = (
-        frame("callee (b.py)"),
+        frame("callee (a.py)"),
         FrameChange("outer (a.py)", 10, 10, 4000, 4155),
         FrameChange("inner (a.py)", 10, 12, 3100, 3252),
         FrameChange("beside (a.py)", 10, 13, 10, 13),

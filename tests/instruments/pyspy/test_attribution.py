@@ -28,9 +28,9 @@ TIMES = {("hook", 2): 200, ("hook", 3): 3000, ("check", 6): 800}
 
 @pytest.fixture
 def explained(tmp_path):
-    def run(head_source, head_times, head_calls=None, scale=1.0):
+    def run(head_source, head_times, head_calls=None, scale=1.0, base=(BASE, TIMES)):
         rng, functions, profiles = np.random.default_rng(0), [], []
-        for side, source, times in (("base", BASE, TIMES), ("head", head_source, head_times)):
+        for side, source, times in (("base", *base), ("head", head_source, head_times)):
             (file := tmp_path / f"{side}.py").write_text(source)
             calls = (head_calls if side == "head" else None) or {}
             names = {name: [n for f, n in times if f == name] for name, _ in times}
@@ -91,6 +91,17 @@ def test_more_calls_are_shown_and_a_removed_function_is_marked(explained):
     assert tables(blocks)["function"][0][:2] == ("`check (lib.py)`", "3, was 1")
     _, blocks = explained("def hook(args):\n    return run(checked)\n", {("hook", 2): 3000})
     assert tables(blocks)["function"][0][:2] == ("`check (lib.py)` (removed)", "0, was 1")
+
+
+@pytest.mark.parametrize("calls", [2, 1, 0.5])
+def test_a_change_spread_over_many_functions_is_explained_only_if_their_calls_agree(
+    explained, calls
+):
+    source = "".join(f"def f{n}(): return {n}\n" for n in range(16))
+    times = {(f"f{n}", n + 1): 250 for n in range(16)}
+    head_calls = {name: calls for name, _ in times}
+    found, _ = explained(source, times, head_calls, scale=2, base=(source, times))
+    assert sum(bool(frame.finding) for frame in found.frames) == (16 if calls == 2 else 0)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def not_seen(comparison: Comparison) -> Iterator[Block]:
     if partly := [change.function for change in comparison.changes_partly_run]:
         yield Paragraph(
             f"Cases ran only some of the changed lines in {some(partly)}. The collapsed section "
-            "lists the others."
+            "lists the lines that did not run."
         )
     for native, kind in ((True, "Native"), (False, "Data")):
         if files := [f.file for f in comparison.files_not_known_to_run if f.native == native]:

@@ -32,7 +32,7 @@ def _case(case: CaseChange, comparison: Comparison) -> Iterator[Block]:
     call = f" ({code(case.expression)})" if case.expression not in (None, case.id) else ""
     what = f"{code(case.id)}{call} is {numbers.whole(change)} {unit} {case.verdict}"
     if not any(frame.finding for frame in case.frames or ()):
-        why = "no function changed by more than the noise" if case.frames else "it has no profile"
+        why = "no function stands out in its profile" if case.frames else "it has no profile"
         yield Paragraph(f"**{what}, and the cause is not known:** {why}.")
         yield from _traced(case)
         return
@@ -46,8 +46,10 @@ def _case(case: CaseChange, comparison: Comparison) -> Iterator[Block]:
             (*_line_cells(f.name, line), *_costs(line.base_self, line.head_self))
             for f, line in lines
         ]
+        yield Paragraph("Within those functions, the cost of these lines changed most:")
         yield Table(("line", "in the diff", "source", *_headings(unit)), "<<<>>>", rows)
-    yield from _edited_caller(case, frames, unit)
+    if not any(line.status for _, line in lines):
+        yield from _edited_caller(case, unit)
     for shared in (each for each in comparison.shared_frames if case.id in each.profiled):
         others = [each for each in shared.cases if each not in shared.profiled]
         yield Paragraph(
@@ -57,15 +59,13 @@ def _case(case: CaseChange, comparison: Comparison) -> Iterator[Block]:
         )
 
 
-def _edited_caller(case: CaseChange, listed: Sequence[FrameChange], unit: str) -> Iterator[Block]:
-    """If the diff edits none of the listed functions, lead the reader to one that it does edit."""
+def _edited_caller(case: CaseChange, unit: str) -> Iterator[Block]:
+    """Lead the reader from time that changed in unedited lines to the edit that runs them."""
     edited = {function.name: function.lines for function in case.functions or () if function.lines}
-    if not case.delta or any(frame.name in edited for frame in listed):
-        return
     callers = [
         frame
         for frame in case.frames or ()
-        if frame.name in edited and frame.inclusive_change / case.delta >= _WITHIN_SHARE
+        if frame.name in edited and frame.inclusive_change / (case.delta or 1) >= _WITHIN_SHARE
     ]
     if not callers:
         return

@@ -21,6 +21,8 @@ _NEARLY_ALL = 0.9
 _EXPLAINED = 0.7, 1.4
 # Findings that account for less of the change than this do not explain it, and are withdrawn.
 _LEAST_EXPLAINED = 0.4
+# Calls are counted exactly, so a frame whose calls changed needs only this share of the change.
+_LEAST_SHARE_WITH_CALLS = 0.025
 _MOST_FUNCTIONS_LISTED = 30
 
 _Sides = tuple[list[Profile], list[Profile]]
@@ -162,9 +164,15 @@ def _described(
     base_calls, head_calls = sources.calls(frame.name) or (None, None)
     if source and not base_calls and source not in sources.head:
         base_calls = (sources.calls(source) or (0, 0))[0]
+    # Removing a piece of work saves a little in each of many functions.
+    least_ns = _LEAST_SHARE_WITH_CALLS * abs(change_ns)
+    more_calls = (head_calls or 0) - (base_calls or 0)
+    by_calls = (more_calls > 0 and (frame.low or 0) > least_ns) or (
+        more_calls < 0 and (frame.high or 0) < -least_ns
+    )
     return replace(
         frame,
-        finding=by_lines or frame.finding,
+        finding=by_lines or by_calls or frame.finding,
         base_calls=base_calls,
         head_calls=head_calls,
         moved_from=source,
