@@ -51,6 +51,9 @@ def plants(repo: Path) -> Iterator[Figure]:
         shares.append(result["delta_ns"] / result["base_ns"])
         seconds.append(report["pairing"]["profiling_seconds"])
         found = f"{shares[-1]:+.1%}, frame {frames[-1]}, line {lines[-1]}, {seconds[-1]:.0f} s"
+        if not frames[-1]:
+            blamed = [each["name"] for each in result.get("frames", ()) if each["finding"]]
+            found += f", first {first['name']}, findings {blamed}"
         yield Figure(f"{function} in {case}", found)
     yield Figure("the plants' sizes", span(list(map(abs, shares)), ".1%"))
     yield tally("the first frame is right", frames, least=9)
