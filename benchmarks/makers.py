@@ -99,6 +99,3 @@ def custom_add() -> Callable[..., torch.Tensor]:
     schema = "(Tensor a, Tensor b) -> Tensor"
     define = torch.library.custom_op("dispatchbench::add", mutates_args=(), schema=schema)
     return define(lambda a, b: torch.add(a, b))
-
-
-quantised = quantized  # Its name in release a37eac1.

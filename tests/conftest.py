@@ -8,8 +8,8 @@ import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
-from dispatchbench.asv_results import asv_config
 from dispatchbench.cli import main
+from dispatchbench.targets import asv_config
 from validation import torch_repo
 from validation.browser import CHROMIUM
 from validation.torch_repo import Change, commit, git, write
@@ -144,10 +144,10 @@ def page(browser):
 
 @pytest.fixture
 def quick_replay(monkeypatch):
-    monkeypatch.setattr("dispatchbench.child.probe.replay.SECONDS", 0.01)
+    monkeypatch.setattr("dispatchbench.workload.probe.replay.SECONDS", 0.01)
 
 
 @pytest.fixture
 def no_older_tensors(monkeypatch):
     """Those that other tests have left in this process could keep the profiler off."""
-    monkeypatch.setattr("dispatchbench.child.probe.clashes.made_already", lambda torch: None)
+    monkeypatch.setattr("dispatchbench.workload.probe.clashes.made_already", lambda torch: None)

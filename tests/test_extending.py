@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dispatchbench.instruments.registry import INSTRUMENTS
+from dispatchbench.comparison.metrics.registry import INSTRUMENTS
 from dispatchbench.profiles import readers
 from dispatchbench.render import formats
 

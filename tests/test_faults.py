@@ -172,7 +172,7 @@ def test_a_lost_terminal_keeps_what_was_measured(workspace, program):
     [
         ("dispatchbench compare", "argparse"),
         ("dispatchbench compare", "numpy._core.multiarray"),
-        ("asv continuous", "dispatchbench.comparison.engine"),
+        ("asv continuous", "dispatchbench.comparison.pipeline"),
     ],
 )
 def test_ctrl_c_while_the_command_is_imported_is_no_traceback(workspace, program, module):

@@ -1,19 +1,17 @@
 """What a release stored still opens whole, and what it offered is still there."""
 
-import importlib
 import json
-import pkgutil
 from pathlib import Path
 
 import pytest
 
 from dispatchbench.cli import make_parser
-from dispatchbench.instruments.pyspy import recording
 from dispatchbench.instruments.timing import calibration, trials
+from dispatchbench.store import recording
 from validation.workspace import Workspace
 
 from .conftest import RELEASE
-from .released.interface import commands, fields, leaves, signature
+from .released.interface import commands, fields, leaves
 
 CASE = "add/metres/cpu"
 
@@ -127,19 +125,3 @@ def test_every_command_takes_every_flag_as_it_did():
         if (old["values"], now[flag]["values"]) == ("None", "?"):
             old["values"] = "?"  # An argument may become optional.
         assert now[flag] == old, flag
-
-
-@pytest.mark.parametrize(("name", "old"), read(RELEASE / "names.json").items())
-def test_a_name_still_imports_and_takes_the_same_arguments(name, old):
-    new = signature(pkgutil.resolve_name(name))
-    for position, parameter in enumerate(old or ()):
-        places = new if parameter.startswith("*") else new[position : position + 1]
-        assert {parameter, f"{parameter}="} & set(places), parameter
-    assert all(added.endswith("=") for added in set(new or ()) - set(old or ()))
-
-
-def test_every_module_still_imports():
-    for name in (RELEASE / "modules.txt").read_text().split():
-        importlib.import_module(name)
-    old = importlib.import_module("dispatchbench.errors")
-    assert old is importlib.import_module("dispatchbench.base.errors")

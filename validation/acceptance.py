@@ -22,7 +22,7 @@ from typing import Any
 
 import psutil
 
-from dispatchbench.stats.statistics import middle_mean
+from dispatchbench.verdicts.statistics import middle_mean
 
 from . import (
     builds,

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dispatchbench.comparison.model import Comparison
-from dispatchbench.instruments.timing.rule import BY_INSTRUCTIONS, NOT_CONFIRMED
+from dispatchbench.verdicts.time_rule import BY_INSTRUCTIONS, NOT_CONFIRMED
 
 from . import native_repo
 from .figures import Figure, other_core, span, tally

@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from dispatchbench.asv_results.notes import RoundNote
-from dispatchbench.asv_results.store import newest_notes
 from dispatchbench.comparison.model import CaseChange, Comparison
-from dispatchbench.instruments.timing.rule import SAME_CODE
+from dispatchbench.store.asv.lookup import newest_notes
+from dispatchbench.store.asv.notes import RoundNote
+from dispatchbench.verdicts.time_rule import SAME_CODE
 
 from . import simulation
 from .figures import CASE, Figure, other_core, span, tally

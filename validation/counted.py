@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dispatchbench.comparison.model import CaseChange, Comparison
-from dispatchbench.instruments.callgrind.rule import THRESHOLD
+from dispatchbench.verdicts.count_rule import THRESHOLD
 
 from . import torch_repo
 from .figures import CASE, Figure, span, tally

@@ -16,8 +16,8 @@ from pathlib import Path
 import psutil
 
 from dispatchbench.base.json_files import load_json
-from dispatchbench.comparison.causes import leading_frame
 from dispatchbench.comparison.model import CaseChange, Comparison, Pairing
+from dispatchbench.explain.case_selection import leading_frame
 from dispatchbench.instruments.pyspy.both_sides import functions_entered
 from dispatchbench.instruments.timing import trials
 from dispatchbench.instruments.timing.trials import Trial

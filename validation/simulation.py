@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dispatchbench.instruments.results import CaseChange
-from dispatchbench.instruments.timing.rule import EQUIVALENCE_RISK, TOTALS_MARGINS, Rule
-from dispatchbench.instruments.timing.schedule import Limits, Schedule
+from dispatchbench.comparison.metrics.schedule import Limits, Schedule
 from dispatchbench.instruments.timing.trials import Estimate
-from dispatchbench.stats.statistics import middle_mean, variance_of_middle_mean
+from dispatchbench.verdicts.model import CaseChange
+from dispatchbench.verdicts.statistics import middle_mean, variance_of_middle_mean
+from dispatchbench.verdicts.time_rule import EQUIVALENCE_RISK, TOTALS_MARGINS, Rule
 
 from .figures import Figure
 

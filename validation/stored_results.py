@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from dispatchbench.asv_results.notes import SUFFIX, CaseNote, RoundNote
 from dispatchbench.base.case_id import BENCHMARK_PREFIX
 from dispatchbench.base.json_files import dump_json
+from dispatchbench.store.asv.notes import SUFFIX, CaseNote, RoundNote
 from dispatchbench.targets.provenance import Provenance
 
 SIDE = Provenance(

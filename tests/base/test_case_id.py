@@ -1,7 +1,7 @@
 import pytest
 
 from dispatchbench.base.case_id import CaseId, case_of
-from dispatchbench.targets.selection import select
+from dispatchbench.changes.selection import select
 
 QUANTIZED = "linear/quantised/cpu"
 

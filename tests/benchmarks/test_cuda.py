@@ -14,8 +14,8 @@ from benchmarks.api import changed
 from benchmarks.catalog import CASES
 from benchmarks.loop import CUDA_CALLS_PER_BLOCK
 from benchmarks.route import RouteError
-from dispatchbench.comparison.engine import untimed
-from dispatchbench.comparison.summary import describe_build
+from dispatchbench.comparison.pipeline import untimed
+from dispatchbench.report.summary import describe_build
 from dispatchbench.targets import gpu
 from dispatchbench.targets.provenance import gpu_notices, pair_notices
 from dispatchbench.targets.side import CaseInfo, Side

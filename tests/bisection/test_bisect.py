@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dispatchbench.bisection.bisector import Bisector
-from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.git.checkout import Checkout
 from validation.torch_repo import commit, git, write
 
 from ..checkouts import snapshot

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.catalog import CASES
+from dispatchbench.changes.selection import Choice
 from dispatchbench.instruments.pyspy import both_sides
 from dispatchbench.targets.resolve import Resolver
-from dispatchbench.targets.selection import Choice
 from dispatchbench.targets.side import CaseInfo, prepare
 from dispatchbench.workers.worker import WorkerError
 from validation.workspace import PROJECT

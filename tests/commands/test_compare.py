@@ -22,9 +22,9 @@ import torch
 
 from dispatchbench.base.storage import new_run_dir
 from dispatchbench.cli import make_parser
-from dispatchbench.instruments.pyspy.attribution import FEWEST_TURNS
+from dispatchbench.explain.attribution import FEWEST_TURNS
 from dispatchbench.instruments.timing import trials
-from dispatchbench.stats.verdict import Margin
+from dispatchbench.verdicts.verdict import Margin
 
 from ..checkouts import snapshot
 from ..processes import eventually, running
@@ -165,9 +165,7 @@ def test_the_profiler_does_not_outlive_a_sigkill(workspace):
 
 @pytest.mark.slow
 def test_without_pinning_or_a_repository_it_runs_and_says_so(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(
-        "dispatchbench.instruments.timing.instrument.choose_cores", lambda most: [None]
-    )
+    monkeypatch.setattr("dispatchbench.comparison.metrics.timing.choose_cores", lambda most: [None])
     status, out, log = cli("compare", "a", "b", "-b", "^add/tensor/cpu", "--max-time=0.1")
     assert status == 0
     assert out.index("No repository is named") < out.index("cannot pin") < out.index("<details>")

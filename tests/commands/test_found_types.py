@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dispatchbench.targets.found_types import FoundType, constructed_differently
-from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.packages import library_in
 from dispatchbench.targets.resolve import Resolver
 from validation.torch_repo import commit, git, write

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from dispatchbench.asv_results import asv_config
-from dispatchbench.asv_results.asv_config import results_dir
+from dispatchbench.targets import asv_config
+from dispatchbench.targets.asv_config import results_dir
 from validation.workspace import Workspace
 
 from ..checkouts import library, snapshot

@@ -5,8 +5,8 @@ import shlex
 import pytest
 from markdown_it import MarkdownIt
 
-from dispatchbench.stats.verdict import DEFAULT_MARGIN
 from dispatchbench.targets import statements
+from dispatchbench.verdicts.verdict import DEFAULT_MARGIN
 from validation.workspace import Workspace
 
 from ..checkouts import library

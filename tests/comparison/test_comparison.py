@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dispatchbench.asv_results.notes import CaseNote, RoundNote
 from dispatchbench.comparison.overhead import overhead
-from dispatchbench.comparison.unpaired import compare_rounds
-from dispatchbench.instruments.pyspy.frames import explain
+from dispatchbench.explain.frames import explain
 from dispatchbench.profiles.model import Profile
+from dispatchbench.store.asv.notes import CaseNote, RoundNote
 from dispatchbench.targets.provenance import pair_notices, side_notices
 from dispatchbench.targets.side import CaseInfo
+from dispatchbench.verdicts.unpaired import compare_rounds
 
 from ..builders import provenance
 

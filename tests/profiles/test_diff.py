@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dispatchbench.instruments.pyspy import recording
+from dispatchbench.store import recording
 
 from ..builders import provenance
 

@@ -1,8 +1,6 @@
-"""The commands, signatures and JSON fields of a release, in a form that can be stored."""
+"""The commands and JSON fields of a release, in a form that can be stored."""
 
 import argparse
-import contextlib
-import inspect
 
 
 def commands(parser):
@@ -18,17 +16,6 @@ def commands(parser):
         for action in subparser._actions
         for name in action.option_strings or [action.metavar or action.dest]
     }
-
-
-def signature(thing):
-    """Each parameter's name, with `*` before a keyword-only one and `=` after an optional one."""
-    with contextlib.suppress(TypeError, ValueError):
-        if not (isinstance(thing, type) and issubclass(thing, int)):
-            return [
-                "*" * (p.kind == p.KEYWORD_ONLY) + p.name + "=" * (p.default is not p.empty)
-                for p in inspect.signature(thing).parameters.values()
-            ]
-    return None
 
 
 def leaves(document, path=()):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.native import native_changes
 from validation.torch_repo import commit, git, write
 

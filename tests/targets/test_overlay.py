@@ -10,7 +10,7 @@ import pytest
 
 from dispatchbench.base.errors import InputError
 from dispatchbench.targets import overlay
-from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.installation import Installation
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.workers.launcher import Launcher

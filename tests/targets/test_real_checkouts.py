@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from dispatchbench.base.errors import InputError
 from dispatchbench.base.storage import package_dir
-from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.overlay import create_overlay
 from dispatchbench.targets.resolve import Resolver
 from validation import checkout_shapes, native_repo

@@ -10,7 +10,7 @@ import pytest
 from dispatchbench.base.errors import InputError
 from dispatchbench.base.storage import package_dir
 from dispatchbench.targets import side as sides
-from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.installation import Installation
 from dispatchbench.targets.native import is_native
 from dispatchbench.targets.provenance import side_notices

@@ -1,18 +1,16 @@
 """Measure PyTorch's dispatch overhead, and find what changed it.
 
-Apart from ``child`` and ``suite``, this runs in the controlling process, which never imports torch.
+Apart from ``measured``, ``suite`` and the probe of `scan`, this runs in the controlling process,
+which never imports torch.
 """
 
 import importlib
-import sys
-
-from .base.moved import MovedModules
 
 # Importing `typing` would double the time in which the command cannot yet handle Ctrl-C.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .api import CaseResult, Result, compare
     from .base.errors import CaseError, Error, InputError
-    from .comparison.api import CaseResult, Result, compare
     from .workload.context_manager import scan
 
 __version__ = "0.1.0"
@@ -28,11 +26,9 @@ __all__ = [
 ]
 _MODULES = {
     ".base.errors": ("CaseError", "Error", "InputError"),
-    ".comparison.api": ("CaseResult", "Result", "compare"),
+    ".api": ("CaseResult", "Result", "compare"),
     ".workload.context_manager": ("scan",),
 }
-
-sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> object:

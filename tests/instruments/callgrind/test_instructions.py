@@ -22,12 +22,12 @@ from benchmarks.preparation import prepare as prepare_loop
 from dispatchbench.instruments.callgrind import parsing, valgrind
 from dispatchbench.instruments.callgrind.counts import Count, Trace
 from dispatchbench.instruments.callgrind.prices import ALLOCATION_PRICE
-from dispatchbench.instruments.callgrind.rule import THRESHOLD, VARIES, change
 from dispatchbench.instruments.callgrind.valgrind import Counter, Valgrind
 from dispatchbench.profiles.model import Profile
-from dispatchbench.stats.verdict import Margin
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
+from dispatchbench.verdicts.count_rule import THRESHOLD, VARIES, change
+from dispatchbench.verdicts.verdict import Margin
 from validation.torch_repo import write
 
 from ...processes import eventually, running

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from dispatchbench.base.json_files import dump_json
 from dispatchbench.base.storage import write_text
-from dispatchbench.instruments.protocol import Instrument, Measurement
-from dispatchbench.instruments.results import CaseChange
-from dispatchbench.stats.statistics import Interval
-from dispatchbench.stats.verdict import Margin, judge
+from dispatchbench.comparison.metrics.cost import Instrument, Measurement
+from dispatchbench.verdicts.model import CaseChange
+from dispatchbench.verdicts.statistics import Interval
+from dispatchbench.verdicts.verdict import Margin, judge
 from dispatchbench.workers.pool import WorkerPool
 from dispatchbench.workers.worker import Worker
 

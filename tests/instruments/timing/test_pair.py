@@ -16,7 +16,7 @@ from benchmarks.loop import Loop
 from dispatchbench.base.text import by_side, for_side
 from dispatchbench.instruments.timing.pair import Pair, Sizes
 from dispatchbench.workers.launcher import Launcher
-from dispatchbench.workers.worker import WorkerError, WorkerHung, worker_pair
+from dispatchbench.workers.worker import WorkerError, worker_pair
 
 CASES = """
 import os, threading, time
@@ -79,7 +79,7 @@ def test_time_that_the_call_itself_waits_is_in_the_total():
     [
         ("raises", WorkerError, "ZeroDivisionError"),
         ("dies", WorkerError, "signal 6"),
-        ("hangs", WorkerHung, "no answer in 2 s"),
+        ("hangs", WorkerError, "no answer in 2 s"),
     ],
 )
 @pytest.mark.slow

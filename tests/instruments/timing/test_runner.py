@@ -11,12 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from dispatchbench.comparison.metrics.rerun import settle_flags
+from dispatchbench.comparison.metrics.schedule import Limits, Schedule
 from dispatchbench.instruments.timing.pair_measurement import Plan
-from dispatchbench.instruments.timing.rerun import settle_flags
-from dispatchbench.instruments.timing.rule import UNEVEN, Rule
 from dispatchbench.instruments.timing.runner import PairRunner, choose_cores
-from dispatchbench.instruments.timing.schedule import Limits, Schedule
 from dispatchbench.targets.side import CaseInfo
+from dispatchbench.verdicts.time_rule import UNEVEN, Rule
+from dispatchbench.verdicts.verdict import DEFAULT_MARGIN
 from dispatchbench.workers.worker import WorkerError, WorkerHung
 
 START_S, TIMEOUT_S = 4, 30
@@ -56,7 +57,10 @@ class Machine:
     def run(self, limits=NO_LIMITS, seed=1, cores=(None,), watch=lambda: None, first=()):
         cases = [case for case in self.head if case != "load"]
         self.schedule = Schedule(cases, Rule(len(cases)), limits, lambda: self.now, first)
-        self.infos, plan = {case: info(case) for case in cases}, Plan(TIMEOUT_S, {"wide": 8000})
+        self.infos, plan = (
+            {case: info(case) for case in cases},
+            Plan(TIMEOUT_S, {"wide": 8000}, DEFAULT_MARGIN.at),
+        )
         self.lanes = PairRunner(
             self.schedule, self.start_pair, "torch", cores, seed, plan, self.infos
         )

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from dispatchbench.targets.git import Checkout
+from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.resolve import Resolver
 from validation.native_repo import PACKAGE
 from validation.torch_repo import git

@@ -20,27 +20,27 @@ from asv.repo import get_repo
 from asv.results import Results
 from asv_runner.console import color_print
 
-from ..asv_results import paired_runs, writing
-from ..asv_results.notes import CaseNote
 from ..base.case_id import benchmark_of, case_of, cases_of
 from ..base.errors import Exit, InputError
 from ..base.signals import uninterrupted
 from ..base.storage import write_text
 from ..base.text import code, for_side, some
-from ..comparison import engine
+from ..changes.selection import Choice, is_switched_on
+from ..comparison import pipeline
+from ..comparison.metrics.cost import TIMEOUT_S, Options
+from ..comparison.metrics.timing import Settings, Timing
 from ..comparison.model import CaseChange, Comparison
-from ..comparison.profiling import unexplained, with_worst_profiled
-from ..comparison.stored import repeat_commands
-from ..comparison.summary import exit_status, print_on_terminal, summary
-from ..instruments.protocol import TIMEOUT_S, Options
-from ..instruments.timing.instrument import Settings, Timing
-from ..instruments.timing.rule import FEWEST_FOR_OTHER_CODE
+from ..explain.profiling import unexplained, with_worst_profiled
 from ..instruments.timing.runner import DEFAULT_CORES, choose_cores
 from ..render.formats.markdown import to_markdown
 from ..render.progress import progress, watching
-from ..stats.verdict import DEFAULT_MARGIN, Margin
+from ..report.summary import exit_status, print_on_terminal, summary
+from ..store.asv import paired_runs, writing
+from ..store.asv.comparisons import repeat_commands
+from ..store.asv.notes import CaseNote
 from ..targets.resolve import Target
-from ..targets.selection import Choice, is_switched_on
+from ..verdicts.time_rule import FEWEST_FOR_OTHER_CODE
+from ..verdicts.verdict import DEFAULT_MARGIN, Margin
 from . import rounds, verdicts
 from .environment import OverlayEnvironment
 from .invocation import Invocation
@@ -167,7 +167,7 @@ def _measure(
         cases = Choice.exactly(chosen)
     log.flush()
     with watching(timing.announcement) as watch:
-        comparison = engine.compare(*pair, cases, timing, invocation.preparer, watch)
+        comparison = pipeline.compare(*pair, cases, timing, invocation.preparer, watch)
     profile = os.environ.get("DISPATCHBENCH_PROFILE") != "0"
     if profile and unexplained(comparison) and not comparison.partial:
         comparison = _profiled(comparison, invocation, pair, timing)
@@ -194,7 +194,7 @@ def _profiled(
         )
         return with_worst_profiled(comparison, (base, head), None, progress, False, False)
     except KeyboardInterrupt:
-        return engine.interrupted(comparison)
+        return pipeline.interrupted(comparison)
 
 
 def _results(conf: Any, repo: Any, machine: Any, env: Any, target: Target) -> Any:

@@ -12,9 +12,9 @@ from asv.console import log
 
 from ..base.case_id import BENCHMARK_PREFIX, benchmark_of
 from ..base.text import printable
-from ..comparison import engine
+from ..changes.selection import Choice
+from ..comparison import pipeline
 from ..targets.provenance import nothing_compared, pair_notices, side_notices
-from ..targets.selection import Choice
 from ..targets.side import CaseInfo, Side
 from .environment import OverlayEnvironment
 from .invocation import Invocation, current
@@ -46,7 +46,7 @@ def discover(
         searches = [commit_hashes]
         # If the head breaks the cases file or a type, the base says which cases there are.
         if len(sides) == 2 and sides[1].cases.keys() - cases.keys():
-            cases = engine.all_cases(sides[1], sides[0])
+            cases = pipeline.all_cases(sides[1], sides[0])
             searches = [[side.provenance.id] for side in reversed(sides) if not side.cases_error]
         merged = {}
         for hashes in searches:

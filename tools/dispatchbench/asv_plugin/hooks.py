@@ -18,17 +18,16 @@ from asv.console import log
 from asv.machine import Machine, MachineCollection
 from asv.results import Results
 
-from ..asv_results import asv_config
-from ..asv_results.reading import read
 from ..base.case_id import ID_PATTERN, case_of
 from ..base.errors import Error, Exit, InputError, crash_message, describe_os_error
 from ..base.signals import interruptible
 from ..base.storage import check_writable, replacing
 from ..base.text import escape_unencodable_output
+from ..changes.selection import Choice
 from ..render.progress import progress
-from ..targets import statements
+from ..store.asv.reading import read
+from ..targets import asv_config, statements
 from ..targets.resolve import Resolver, names_environment
-from ..targets.selection import Choice
 from . import continuous, discovery, rounds, site, spawner, verdicts
 from .environment import NAME
 from .invocation import Invocation, begin

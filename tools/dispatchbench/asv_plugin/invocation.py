@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ..changes.selection import Choice
 from ..targets.resolve import Resolver, Target
-from ..targets.selection import Choice
 from ..targets.side import Preparer, Side
 
 

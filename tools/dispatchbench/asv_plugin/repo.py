@@ -10,7 +10,7 @@ from asv.results import iter_results
 
 from ..base.errors import InputError
 from ..base.text import code
-from ..targets.git import UnknownRefError
+from ..targets.git.checkout import UnknownRefError
 from .invocation import current
 
 

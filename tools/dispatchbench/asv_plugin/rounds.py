@@ -16,10 +16,10 @@ from asv.console import log
 from asv.results import get_filename
 from asv.runner import run_benchmarks as run_with_asv
 
-from ..asv_results.notes import CaseNote, Notes, RoundNote
 from ..base.case_id import benchmark_of, cases_of
 from ..base.text import count, printable
 from ..instruments.timing import calibration
+from ..store.asv.notes import CaseNote, Notes, RoundNote
 from ..targets.provenance import Provenance
 from ..workers.launcher import Launcher
 from ..workers.worker import describe_exit

@@ -15,13 +15,13 @@ from asv.environment import get_environments
 from asv.repo import get_repo
 from asv.results import Results, get_filename
 
-from ..asv_results import store
 from ..base.case_id import case_of, cases_of
 from ..base.errors import DamagedFileError, InputError
 from ..comparison.model import CaseChange, Comparison
-from ..comparison.stored import check_own_binaries, compare_results
-from ..stats.verdict import Margin, large_enough
-from ..targets.git import UnknownRefError
+from ..store.asv import lookup
+from ..store.asv.comparisons import check_own_binaries, compare_results
+from ..targets.git.checkout import UnknownRefError
+from ..verdicts.verdict import Margin, large_enough
 from .invocation import Invocation
 
 
@@ -119,9 +119,9 @@ def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callab
         return original()  # asv also takes the hash of a result whose commit is gone.
     folder, named = invocation.results_dir, _environment_names(conf, args.env_spec)
     try:
-        sides = [store.load(folder, target.id, args.machine) for target in pair]
+        sides = [lookup.load(folder, target.id, args.machine) for target in pair]
         sides = [[s for s in side if not named or s.environment in named] for side in sides]
-        best = store.best_pair(*sides) if all(sides) else None
+        best = lookup.best_pair(*sides) if all(sides) else None
     except DamagedFileError:
         raise
     except InputError as error:

@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
 def printable(text: str) -> str:
@@ -40,11 +40,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def by_side(reasons: dict[str, str]) -> str:
+def by_side(reasons: Mapping[str, str]) -> str:
     """Join the reasons of "base" and "head" into one, naming the sides unless they agree."""
     if len(reasons) == 2 and reasons["base"] == reasons["head"]:
         return reasons["base"]
-    return "; ".join(f"on {side}: {reason}" for side, reason in reasons.items())
+    return "; ".join(f"on {side}: {reason}" for side, reason in sorted(reasons.items()))
 
 
 def for_side(side: str, reason: str) -> str | None:

@@ -8,17 +8,17 @@ from statistics import median
 from ..base.errors import CaseError, InputError
 from ..base.notices import Notice
 from ..base.text import code, count, some
-from ..comparison import engine
+from ..changes.selection import Choice
+from ..comparison import pipeline
+from ..comparison.metrics.cost import Instrument, Options
+from ..comparison.metrics.timing import Settings, Timing
 from ..comparison.model import CaseChange, Comparison
-from ..instruments.protocol import Instrument, Options
-from ..instruments.timing.instrument import Settings, Timing
-from ..instruments.timing.rule import UNEVEN, final_interval
 from ..instruments.timing.trials import Estimate
 from ..render.progress import progress, watching
 from ..targets.installation import build_id
 from ..targets.resolve import Resolver, Target
-from ..targets.selection import Choice
 from ..targets.side import Preparer, Side, sized_alike
+from ..verdicts.time_rule import UNEVEN, final_interval
 from . import journal
 from .journal import Journal
 from .model import Bisection, Step
@@ -142,7 +142,7 @@ class Bisector:
         self._resolver.build_missing(base, head)
         instrument = self._kind.from_options(replace(self._options, case_flags=choice.flags))
         with watching(instrument.announcement) as watch:
-            comparison = engine.compare(base, head, choice, instrument, self._preparer, watch)
+            comparison = pipeline.compare(base, head, choice, instrument, self._preparer, watch)
         if comparison.partial:
             raise KeyboardInterrupt
         return comparison
@@ -164,7 +164,9 @@ class Bisector:
 
     def _measure(self, sides: tuple[Side, Side], record: Journal, threshold: float) -> Level:
         def measured_by(instrument: Instrument) -> CaseChange:
-            comparison = engine.compare_prepared(*sides, [record.case], instrument, lambda *_: None)
+            comparison = pipeline.compare_prepared(
+                *sides, [record.case], instrument, lambda *_: None
+            )
             if comparison.partial:
                 raise KeyboardInterrupt
             if (change := comparison.cases[0]).base is None:

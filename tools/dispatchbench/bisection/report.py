@@ -1,9 +1,9 @@
 """A bisection's report."""
 
 from ..base.text import code, count
-from ..comparison import own_code
-from ..comparison.summary import cases_table
 from ..render.blocks import Block, Commands, Heading, Name, Paragraph, Table
+from ..report import types_table
+from ..report.summary import cases_table
 from .model import Bisection, Step
 
 _MOST_CANDIDATES = 20
@@ -19,7 +19,7 @@ def bisection_report(found: Bisection) -> list[Block]:
     if comparison := found.comparison:
         sides = f"{code(comparison.head.name)} compared with {code(comparison.base.name)}"
         blocks.append(Paragraph(f"{sides}, in new processes:"))
-        cases = [case for case in own_code.labeled(comparison).cases if case.base is not None]
+        cases = [case for case in types_table.labeled(comparison).cases if case.base is not None]
         blocks.append(cases_table(cases, comparison.unit))
     if found.steps:
         blocks.append(Paragraph("The search compared these commits with the start of the range:"))

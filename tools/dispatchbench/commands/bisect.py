@@ -14,7 +14,7 @@ from ..base.errors import Exit, InputError
 from ..base.text import code
 from ..bisection.bisector import Bisector
 from ..bisection.report import bisection_report
-from ..instruments.registry import instrument_class
+from ..comparison.metrics.registry import instrument_class
 from . import flags, measuring_flags, target_flags
 
 

@@ -15,10 +15,10 @@ from ..base.signals import uninterrupted
 from ..base.storage import new_run_dir
 from ..base.text import code
 from ..comparison.full_run import FullRun
-from ..comparison.summary import exit_status, print_on_terminal, summary
-from ..instruments.registry import instrument_class
-from ..instruments.timing.instrument import QUICK_PAIRS
+from ..comparison.metrics.registry import instrument_class
+from ..comparison.metrics.timing import QUICK_PAIRS
 from ..render.progress import progress
+from ..report.summary import exit_status, print_on_terminal, summary
 from . import flags, measuring_flags, target_flags
 
 

@@ -19,7 +19,7 @@ from ..base.errors import Exit, InputError
 from ..base.notices import Notice
 from ..base.storage import check_writable, write_text
 from ..base.text import shared_start
-from ..instruments.pyspy import recording
+from ..changes.selection import compile_filter
 from ..profiles.alignment import aligned_readings
 from ..profiles.causes import without_loop
 from ..profiles.difference import MEASURES, Difference, Scale, difference, normalized
@@ -31,7 +31,7 @@ from ..profiles.readers import folded
 from ..profiles.reading import STDIN, read
 from ..profiles.table import frames_report, unit_words
 from ..profiles.tree import call_tree
-from ..targets.selection import compile_filter
+from ..store import recording
 from . import flags
 
 _SIDES = ("base", "head")

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..base.discovery import modules_in
-from ..instruments.registry import INSTRUMENTS
+from ..changes.selection import DEVICES
+from ..comparison.metrics.registry import INSTRUMENTS
 from ..render import formats
 from ..render.blocks import Block
-from ..targets.selection import DEVICES
 
 
 def positive_int(text: str) -> int:

@@ -8,12 +8,12 @@ Examples:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..asv_results import asv_config
 from ..base.errors import Exit, InputError
 from ..base.storage import check_writable, write_text
 from ..base.text import code
+from ..changes.selection import compile_filter
 from ..render.progress import progress
-from ..targets.selection import compile_filter
+from ..targets import asv_config
 from . import flags, target_flags
 
 _EXPORT = "pytorch-v3"

@@ -15,15 +15,14 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..asv_results import asv_config
 from ..base.errors import Exit, InputError
 from ..base.storage import write_text
 from ..base.text import code, count
-from ..comparison import own_code
 from ..render.blocks import Block, Paragraph
 from ..render.formats.text import to_text
 from ..render.progress import progress
-from ..targets import found_types
+from ..report import types_table
+from ..targets import asv_config, found_types
 from ..targets.found_types import FoundType
 from ..targets.resolve import WORKTREE, Resolver
 from ..targets.side import prepare
@@ -88,8 +87,8 @@ def _show_types(resolver: Resolver) -> tuple[FoundType, ...]:
     types = prepare(resolver, resolver.resolve(WORKTREE)).provenance.types or ()
     usable, failed = ([each for each in types if bool(each.error) == bad] for bad in (False, True))
     blocks: list[Block] = [Paragraph(f"Found {count(len(types), 'tensor-like type')}.")]
-    blocks += [own_code.types_table(usable)] * bool(usable)
-    print(to_text(blocks + [own_code.errors_table(failed)] * bool(failed)))
+    blocks += [types_table.types_table(usable)] * bool(usable)
+    print(to_text(blocks + [types_table.errors_table(failed)] * bool(failed)))
     return types
 
 

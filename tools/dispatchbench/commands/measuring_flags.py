@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 
 from ..base.errors import InputError
+from ..changes.selection import Choice
 from ..comparison import inputs
-from ..instruments.protocol import TIMEOUT_S, Options
-from ..instruments.timing.instrument import MOST_SECONDS, SECONDS_PER_CASE
+from ..comparison.metrics.cost import TIMEOUT_S, Options
+from ..comparison.metrics.timing import MOST_SECONDS, SECONDS_PER_CASE
 from ..instruments.timing.runner import DEFAULT_CORES
-from ..stats.verdict import DEFAULT_MARGIN, Margin
-from ..targets.selection import Choice
+from ..verdicts.verdict import DEFAULT_MARGIN, Margin
 from . import flags
 
 

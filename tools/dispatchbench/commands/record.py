@@ -12,9 +12,10 @@ from ..base.case_id import american
 from ..base.errors import CaseError, Exit, InputError
 from ..base.storage import check_writable
 from ..base.text import code, count, some
-from ..instruments.pyspy import recorder, recording
+from ..instruments.pyspy import recorder
 from ..profiles.readers import folded
 from ..render.progress import progress
+from ..store import recording
 from ..targets.provenance import side_notices
 from ..targets.side import prepare
 from ..targets.statements import statement_of

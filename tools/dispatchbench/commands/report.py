@@ -8,16 +8,17 @@ Examples:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..asv_results import asv_config, paired_runs
 from ..base.errors import Exit, InputError
 from ..base.json_files import load_json
 from ..base.storage import new_run_dir
 from ..base.text import code
 from ..comparison.model import Comparison
-from ..comparison.profiling import unexplained, with_profiles
-from ..comparison.stored import compare_stored, last_measured
-from ..comparison.summary import exit_status, print_on_terminal, save_summary, summary
+from ..explain.profiling import unexplained, with_profiles
 from ..render.progress import progress
+from ..report.summary import exit_status, print_on_terminal, save_summary, summary
+from ..store.asv import paired_runs
+from ..store.asv.comparisons import compare_stored, last_measured
+from ..targets import asv_config
 from . import flags, target_flags
 
 

@@ -18,17 +18,18 @@ from ..base.json_files import dump_json
 from ..base.notices import Notice
 from ..base.storage import new_run_dir, write_text
 from ..base.text import code
-from ..comparison import spellings, sweeps
+from ..comparison import spellings
+from ..comparison.metrics.cost import Options
+from ..comparison.metrics.registry import instrument_class
 from ..comparison.overhead import overhead
-from ..comparison.overhead_table import build_line, overhead_table
 from ..instruments.callgrind import valgrind as counting
-from ..instruments.protocol import Options
-from ..instruments.registry import instrument_class
 from ..instruments.timing.sweep import DEFAULT_SIZE, QUICK_SIZE
 from ..render.progress import progress, watching
+from ..report.overhead_table import build_line, overhead_table
 from ..targets import gpu
 from ..targets.provenance import side_notices
 from ..targets.side import CaseInfo, Side
+from ..verdicts import sweeps
 from . import flags, target_flags
 
 

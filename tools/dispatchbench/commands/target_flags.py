@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ..base.errors import InputError
 from ..base.text import code
+from ..changes.selection import Choice
 from ..comparison import inputs
 from ..targets.resolve import Resolver, Target
-from ..targets.selection import Choice
 from ..targets.side import Side, prepare
 from . import flags
 

@@ -1,1 +1,1 @@
-"""The engine, the `Comparison` that it returns, and the pull-request summary."""
+"""The pipeline that every comparison goes through, and its result."""

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..base.text import code
-from ..instruments.protocol import Instrument, Options
+from ..changes.selection import Choice
+from ..explain.profiling import unexplained, with_worst_profiled
 from ..render.progress import progress, watching
+from ..report.summary import save_summary
+from ..store.saved_profiles import with_profiles_saved
 from ..targets.resolve import Resolver, Target
-from ..targets.selection import Choice
 from ..targets.side import Preparer, Side
-from . import engine
+from . import pipeline
+from .metrics.cost import Instrument, Options
 from .model import Comparison
-from .profiling import unexplained, with_worst_profiled
-from .saved_profiles import with_profiles_saved
-from .summary import save_summary
 
 
 @dataclass
@@ -38,7 +38,7 @@ class FullRun:
         instrument, preparer = self.kind.from_options(self.options), Preparer(self.resolver)
         progress(f"Preparing {code(base.name)} and {code(head.name)}")
         with watching(instrument.announcement) as watch:
-            self.comparison = engine.compare(base, head, self.choice, instrument, preparer, watch)
+            self.comparison = pipeline.compare(base, head, self.choice, instrument, preparer, watch)
         try:
             if out:
                 # Save first, because profiling is slow and the run may be killed during it.
@@ -50,7 +50,7 @@ class FullRun:
             if self._needs_profiles(self.comparison):
                 self.comparison = self._profiled(self.comparison, preparer.pair(base, head), out)
         except KeyboardInterrupt:
-            self.comparison = engine.interrupted(self.comparison)
+            self.comparison = pipeline.interrupted(self.comparison)
         if out:
             with self.shield():
                 save_summary(out, self.comparison)

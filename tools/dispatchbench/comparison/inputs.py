@@ -5,12 +5,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..asv_results import asv_config
 from ..base.errors import InputError
-from ..instruments.registry import INSTRUMENTS, instrument_class
-from ..stats.verdict import Margin
-from ..targets import statements
+from ..targets import asv_config, statements
 from ..targets.resolve import Resolver, names_environment
+from ..verdicts.verdict import Margin
+from .metrics.registry import INSTRUMENTS, instrument_class
 
 
 def open_resolver(

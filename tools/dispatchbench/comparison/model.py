@@ -13,13 +13,13 @@ from ..base.errors import Exit
 from ..base.json_files import Finite
 from ..base.notices import Notice
 from ..base.units import Unit, with_unit, without_unit
-from ..instruments.inspection.rule import NOT_INSPECTED
-from ..instruments.results import CaseChange, Counting, Pairing
-from ..stats.verdict import DEFAULT_MARGIN, Margin, Verdict
+from ..changes.coverage import Change, ChangedFile
 from ..targets.provenance import Provenance
 from ..targets.statements import statement_of
-from .coverage import Change, ChangedFile
-from .sweeps import SweepChange, sweep_changes
+from ..verdicts.memory_rule import NOT_INSPECTED
+from ..verdicts.model import CaseChange, Counting, Pairing
+from ..verdicts.sweeps import SweepChange, sweep_changes
+from ..verdicts.verdict import DEFAULT_MARGIN, Margin, Verdict
 
 __all__ = ["CaseChange", "Comparison", "Counting", "Pairing", "SharedFrame"]
 

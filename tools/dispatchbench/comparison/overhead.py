@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ..base.units import Unit, with_unit
-from ..stats.statistics import middle_mean
 from ..targets.side import CaseInfo
+from ..verdicts.statistics import middle_mean
 
 _COSTS = {"cost": "{}", "spread": "spread_{}", "least": "min_{}", "overhead": "overhead_{}"}
 

@@ -7,13 +7,13 @@ from typing import Any
 from ..base.case_id import CaseId
 from ..base.text import code
 from ..base.units import Unit, with_unit
-from ..instruments.protocol import Instrument, Measurement, Watch
-from ..instruments.results import CaseChange
 from ..render import numbers
 from ..render.blocks import Block, Name, Paragraph, Table
 from ..render.reasons import reasons_table
-from ..stats.verdict import Margin
 from ..targets.side import Side, sized_alike
+from ..verdicts.model import CaseChange
+from ..verdicts.verdict import Margin
+from .metrics.cost import Instrument, Measurement, Watch
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..targets.git import Checkout
+from ..targets.git.checkout import Checkout
 
 _SHORT = 8
 

@@ -12,8 +12,8 @@ import numpy as np
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code, count, some
-from ..targets.git import Checkout
-from ..targets.selection import select
+from ..changes.selection import select
+from ..targets.git.checkout import Checkout
 from . import records, trends
 from .ancestry import Commit, in_order
 from .model import History, View

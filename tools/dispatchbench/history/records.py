@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from ..asv_results.notes import CaseNote
-from ..asv_results.reading import Row, read
 from ..base.errors import InputError
+from ..store.asv.notes import CaseNote
+from ..store.asv.reading import Row, read
 from ..targets.provenance import Provenance
 
 _NOT_RESULTS = ("machine.json", "benchmarks.json")

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from asv.step_detect import solve_potts_approx
 
-from ..stats.verdict import Margin
+from ..verdicts.verdict import Margin
 from .timeline import Values
 
 # In ns. Commits that were not interleaved still differ by several percent of machine drift.

@@ -1,1 +1,1 @@
-"""The ways to measure two sides. Each folder implements ``protocol.Instrument``."""
+"""Taking samples of time, instructions, first calls and memory. Nothing here judges them."""

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from posixpath import basename, dirname
 
 from . import build_settings
-from .git import SUBMODULE, Checkout, Tree
+from .git.checkout import SUBMODULE, Checkout, Tree
 
 Sources = dict[str, str]
 """Maps each native source's path to a hash of the content that can affect the binaries."""

@@ -15,7 +15,7 @@ from ..base.errors import InputError
 from ..base.storage import cache_dir
 from ..base.text import code
 from ..workers.launcher import bytecode_dir
-from .git import SUBMODULE, SYMLINK, Checkout, Tree, blob_id
+from .git.checkout import SUBMODULE, SYMLINK, Checkout, Tree, blob_id
 from .installation import Installation
 from .native import is_native
 from .packages import possible_prefixes
@@ -212,6 +212,3 @@ def _remove(overlay: Path) -> None:
         overlay.unlink(missing_ok=True)
     shutil.rmtree(overlay, ignore_errors=True)
     shutil.rmtree(_bytecode(overlay), ignore_errors=True)
-
-
-lay = create_overlay  # Its name in release a37eac1.

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 
-from .git import Checkout
+from .git.checkout import Checkout
 
 # These hold code that uses the library. A cases file may import its helpers from them, and those
 # must be the same on both sides.

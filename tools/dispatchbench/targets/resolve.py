@@ -17,8 +17,8 @@ from ..base.notices import Notice
 from ..base.text import code, some
 from ..workers.launcher import TIMEOUT_S
 from .builds.finder import Finder, Found, Revision
-from .fork_point import LaterFork, later_fork
-from .git import SUBMODULE, Checkout, Entry, Tree
+from .git.checkout import SUBMODULE, Checkout, Entry, Tree
+from .git.fork_point import LaterFork, later_fork
 from .installation import build_id, locate
 from .native import differing, is_code, is_native, native_files, native_sources, settings_files
 from .overlay import package_files, package_prefix

@@ -12,7 +12,7 @@ import msgspec
 from ..base.errors import InputError
 from ..base.storage import cache_dir, write_text
 from ..base.text import code, some
-from ..child.launch import NOT_FROM_THE_COMMIT
+from ..measured.launch import NOT_FROM_THE_COMMIT
 from ..workers.launcher import Launcher
 from ..workers.worker import Worker, WorkerError
 from .builds.finder import Found

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..base.storage import cache_dir, package_dir
 
-CHILD_DIR = Path(__file__).parent.with_name("child")
+MEASURED_DIR = Path(__file__).parent.with_name("measured")
 # A first import of a CUDA build from a cold network disk can take minutes.
 DEFAULT_TIMEOUT_S = 300.0
 # Apart from imports, the longest wait for a working case's reply is while CUDA starts.
@@ -56,7 +56,7 @@ class Launcher:
         # The two sides of a pair share their environment, so this cannot be a part of it.
         plan["own_cases"] = self.own_cases
         text = json.dumps({**plan, "bytecode": f"{bytecode_dir()}{os.sep}"}, default=str)
-        return [str(self.python), str(CHILD_DIR / "launch.py"), text, *arguments]
+        return [str(self.python), str(MEASURED_DIR / "launch.py"), text, *arguments]
 
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = {**inherited, **self.variables, "DISPATCHBENCH_PACKAGE": self.package}

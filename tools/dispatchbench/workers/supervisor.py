@@ -1,4 +1,4 @@
-"""Starting scripts under a supervisor process that outlives them. See ``child/supervisor.py``."""
+"""Starting scripts under a supervisor that outlives them. See ``measured/supervisor.py``."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ..base.errors import InputError
 from ..base.text import code
-from .launcher import CHILD_DIR
+from .launcher import MEASURED_DIR
 
 # The supervisor's own waits add up to less than this, so a slower one is stuck.
 _EXIT_TIMEOUT_S = 10
@@ -61,7 +61,7 @@ class Supervisor:
                 descriptors.append(far)
                 files = {"channel": far, "folder": str(folder), "output": str(output)}
                 plans.append({"arguments": [*script, str(far)], "wrapper": wrapper, **files})
-            arguments = [str(CHILD_DIR / "supervisor.py"), str(stop_fd), root, json.dumps(plans)]
+            arguments = [str(MEASURED_DIR / "supervisor.py"), str(stop_fd), root, json.dumps(plans)]
             try:
                 with self.children[0].output.open("ab") as log:
                     self._process = subprocess.Popen(

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..base.storage import package_dir
-from .launcher import CHILD_DIR, Launcher
+from .launcher import MEASURED_DIR, Launcher
 from .supervisor import Child, Supervisor
 
 _OUTPUT_TAIL_BYTES = 2000
@@ -27,7 +27,7 @@ class WorkerHung(WorkerError):
 
 
 class Worker:
-    """A measured process that lives for one ``with`` block. See ``child/worker.py``."""
+    """A measured process that lives for one ``with`` block. See ``measured/worker.py``."""
 
     def __init__(self, launcher: Launcher, child: Child | None = None) -> None:
         """Start a process, unless ``child`` is one that has already been started."""
@@ -127,7 +127,7 @@ def _supervisor(launchers: list[Launcher], hash_seed: int | None = None) -> Supe
     environ = launchers[0].environ(os.environ)
     if hash_seed is not None:
         environ["PYTHONHASHSEED"] = str(hash_seed)
-    script = [str(CHILD_DIR / "worker.py"), str(package_dir("dispatchbench.suite"))]
+    script = [str(MEASURED_DIR / "worker.py"), str(package_dir("dispatchbench.suite"))]
     scripts = [each.command(script)[1:] for each in launchers]
     return Supervisor(launchers[0].python, environ, scripts, launchers[0].wrapper)
 

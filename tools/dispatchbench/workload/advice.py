@@ -7,8 +7,8 @@ from typing import Any
 
 from ..base.notices import Notice
 from ..base.text import code
-from ..child.probe import patterns
 from .model import Line, Pattern, Scan, Site
+from .probe import patterns
 from .savings import dispatch_share, estimate
 
 RERUNS = 3

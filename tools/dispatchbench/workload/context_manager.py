@@ -13,11 +13,11 @@ from typing import Any, Literal, TextIO
 from ..base.discovery import modules_in
 from ..base.errors import InputError
 from ..base.text import code, count, some
-from ..child.probe.probe import Probe
 from ..render import formats
 from ..render.progress import progress
 from .advice import RERUNS, can_gain, no_speedup, scan_of
 from .model import Scan
+from .probe.probe import Probe
 from .report import scan_report
 
 Format = Literal["text", "markdown", "json"]

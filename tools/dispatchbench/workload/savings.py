@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from ..stats.statistics import middle_mean
+from ..verdicts.statistics import middle_mean
 from .model import DispatchShare, Estimate
 
 # The machine's drift can put a share somewhat over 1. A larger one means that the work ran during

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..base.errors import CaseError, InputError
 from ..base.text import code
-from ..workers.launcher import CHILD_DIR, Launcher
+from ..workers.launcher import Launcher
 from ..workers.worker import describe_exit
 
 _STDERR = 2
@@ -68,7 +68,7 @@ class Script:
             folders = map(str, {*self.launcher.pinned.values()}) if self.launcher else ()
             path = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
             plan = json.dumps({**options, "output": str(output), "path": self.launcher and path})
-            script = [str(CHILD_DIR / "scan_script.py"), plan, *self.command]
+            script = [str(Path(__file__).with_name("scan_script.py")), plan, *self.command]
             command = (
                 self.launcher.command(script) if self.launcher else [str(self.python), *script]
             )

@@ -15,13 +15,13 @@ from functools import partial
 from ...base.errors import InputError
 from ...base.text import code, count
 from ...base.threads import in_background
+from ...comparison.metrics.cost import Watch
 from ...profiles.causes import Entries
 from ...profiles.model import Profile
 from ...targets.side import CaseInfo, Side
 from ...workers.launcher import DEFAULT_TIMEOUT_S
 from ...workers.pool import WorkerPool
 from ...workers.worker import Worker, WorkerError
-from ..protocol import Watch
 from . import attribution, parsing
 from .counts import Count, Trace
 

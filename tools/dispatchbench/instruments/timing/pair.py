@@ -12,6 +12,20 @@ from ...workers.worker import Worker, WorkerError, WorkerHung
 
 _OTHER = {"base": "head", "head": "base"}
 
+Errors = Mapping[str, str]
+"""What went wrong, for "base", "head" or both."""
+
+
+class PairError(WorkerError):
+    def __init__(self, errors: Errors) -> None:
+        super().__init__(by_side(errors))
+        self.errors = errors
+
+
+def errors_of(error: WorkerError) -> Errors:
+    """An error that names no side counts for both."""
+    return error.errors if isinstance(error, PairError) else dict.fromkeys(_OTHER, str(error))
+
 
 @dataclass(frozen=True)
 class RepeatTimes:
@@ -65,7 +79,7 @@ class Pair:
             os.mkfifo(_inbox(worker), 0o600)
 
     def ask_both(self, request: str, timeout_s: float, **arguments: object) -> dict[str, Any]:
-        """Send a request to both workers at once. A ``WorkerError`` names the side that failed."""
+        """Send a request to both workers at once. A ``PairError`` names the side that failed."""
         return self.ask(dict.fromkeys(self._random_order(), arguments), request, timeout_s)
 
     def alternate(self, case: str, sizes: Sizes, renew: bool, timeout_s: float) -> RepeatTimes:
@@ -109,14 +123,14 @@ class Pair:
                 replies[side] = self.workers[side].receive(timeout_s)
             except WorkerHung as error:
                 # The other side was killed together with this one, so it will not reply.
-                raise WorkerHung(by_side({**causes, side: str(error)})) from error
+                raise PairError({**causes, side: str(error)}) from error
             except WorkerError as error:
                 causes[side] = str(error)
             if replies.get(side) == "hung":
                 hung = self.workers[_OTHER[side]].give_up(timeout_s)
-                raise WorkerHung(by_side({_OTHER[side]: str(hung)}))
+                raise PairError({_OTHER[side]: str(hung)})
         if causes:
-            raise WorkerError(by_side(dict(sorted(causes.items()))))
+            raise PairError(causes)
         return replies
 
     def _random_order(self) -> list[str]:

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from statistics import stdev
 from typing import Any
 
-from ...stats.verdict import DEFAULT_MARGIN, Margin
 from ...targets.side import CaseInfo
 from ...workers.worker import WorkerError
-from .pair import Pair, RepeatTimes, Sizes
+from .pair import Errors, Pair, RepeatTimes, Sizes, errors_of
 from .trials import typical_log
 
 # The machine's speed changes within a fraction of a millisecond. For the same total time, time
@@ -49,7 +48,8 @@ class Plan:
 
     timeout_s: float
     reference_ns: Mapping[str, float]
-    margin: Margin = DEFAULT_MARGIN
+    margin_ns: Callable[[float], float]
+    """Given a call's time, the change that the samples must be precise enough to rule out."""
     same_python: bool = True
     same_binaries: bool = True
     fork: bool = True
@@ -60,8 +60,8 @@ class PairMeasurement:
     def __init__(
         self, pair: Pair, cases: Sequence[CaseInfo], plan: Plan, clock: Callable[[], float]
     ) -> None:
-        self.failures: dict[str, str] = {}
-        self.fork_failures: dict[str, str] = {}
+        self.failures: dict[str, Errors] = {}
+        self.fork_failures: dict[str, Errors] = {}
         """The errors of cases that failed only after a fork, and so may work without forks."""
         self._pair, self._cases, self._plan, self._clock = pair, cases, plan, clock
         self._sizes: dict[str, Sizes] = {}
@@ -108,7 +108,7 @@ class PairMeasurement:
         try:
             yield
         except WorkerError as error:
-            (self.fork_failures if self._forks else self.failures)[case.id] = str(error)
+            (self.fork_failures if self._forks else self.failures)[case.id] = errors_of(error)
 
     def _prepare(self, case: CaseInfo) -> None:
         timeout_s = self._plan.timeout_s
@@ -153,7 +153,7 @@ class PairMeasurement:
         logs = [typical_log(repeat.base_ns, repeat.head_ns) for repeat in repeats]
         noise = max(stdev(logs), _USUAL_REPEAT_NOISE)
         base_ns = max(1.0, min(map(min, repeats[0].base_ns)))
-        wanted = _ERROR_PER_MARGIN * self._plan.margin.at(base_ns) / base_ns
+        wanted = _ERROR_PER_MARGIN * self._plan.margin_ns(base_ns) / base_ns
         return noise / math.sqrt(len(repeats)) > wanted
 
     def _trial_fields(self, case: CaseInfo) -> dict[str, Any]:

@@ -10,13 +10,14 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
+from ...base.text import by_side
 from ...base.threads import in_background
+from ...comparison.metrics.schedule import Schedule
 from ...targets.side import CaseInfo
+from ...verdicts.time_rule import NOISY_TOTALS
 from ...workers.worker import WorkerError, WorkerPair
-from .pair import Pair
+from .pair import Errors, Pair
 from .pair_measurement import PairMeasurement, Plan
-from .rule import NOISY_TOTALS
-from .schedule import Schedule
 from .trials import Trial
 
 # Each core runs two torch processes, which use up to a gigabyte each with a CUDA build.
@@ -54,7 +55,7 @@ class PairRunner:
     seed: int
     plan: Plan
     cases: Mapping[str, CaseInfo]
-    fork_failures: dict[str, str] = field(default_factory=dict)
+    fork_failures: dict[str, Errors] = field(default_factory=dict)
     """The errors of cases that failed after a fork. Later pairs time them without forks."""
     _running: dict[int, Pair] = field(default_factory=dict)
     _gpu: threading.Lock = field(default_factory=threading.Lock)
@@ -121,7 +122,7 @@ class PairRunner:
         if not pair.alive:
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
         for case, cause in measurement.failures.items():
-            self.schedule.fail(case, cause)
+            self.schedule.fail(case, by_side(cause))
         if self.schedule.wanted():
             self.fork_failures.update(measurement.fork_failures)
         self.schedule.add([new_trial(**fields) for fields in measured])

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ...base.json_files import dump_json, field_of, load_json
 from ...base.storage import write_text
-from ...stats.statistics import middle_mean, variance_of_middle_mean
+from ...verdicts.statistics import middle_mean, variance_of_middle_mean
 
 # A coarse clock can time a block as zero, so times are raised to this before any division.
 _LEAST_NS = 0.01

@@ -16,7 +16,7 @@ from ...base.errors import InputError
 from ...base.text import code, printable
 from ...render.progress import watching
 from ...workers.worker import describe_exit
-from ..git import Checkout, Tree
+from ..git.checkout import Checkout, Tree
 from ..installation import Installation
 from ..overlay import build_products
 from . import snapshots, store

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..git import SUBMODULE, Checkout, Tree
+from ..git.checkout import SUBMODULE, Checkout, Tree
 from ..installation import Installation, is_binary, locate
 from ..native import Sources, differing, native_files, native_sources, settings_files
 from ..overlay import build_products

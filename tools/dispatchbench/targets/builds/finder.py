@@ -13,7 +13,7 @@ from ...base.errors import InputError
 from ...base.storage import cache_dir
 from ...base.text import code, some
 from ...render.progress import progress
-from ..git import Checkout, Tree
+from ..git.checkout import Checkout, Tree
 from ..installation import Installation, is_binary, locate
 from ..native import Sources, native_changes, native_id
 from ..provenance import Binaries

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...base.errors import InputError
 from ...base.text import code
-from ..git import EXECUTABLE, SUBMODULE, SYMLINK, Checkout, Tree, environ_outside_hooks
+from ..git.checkout import EXECUTABLE, SUBMODULE, SYMLINK, Checkout, Tree, environ_outside_hooks
 from .current import is_inside
 
 

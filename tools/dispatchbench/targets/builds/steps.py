@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...base.text import code, printable, some
-from ..git import Checkout
+from ..git.checkout import Checkout
 from ..native import Sources
 from .current import CurrentBuild
 

@@ -1,0 +1,118 @@
+"""What the summary and the exit status say about what a run could not see."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from dispatchbench.base.json_files import dump_json
+from dispatchbench.base.notices import Notice
+from dispatchbench.changes.coverage import Change, ChangedFile, merged
+from dispatchbench.comparison.model import CaseChange, Comparison
+from dispatchbench.comparison.pipeline import untimed
+from dispatchbench.instruments.timing.trials import Trial
+from dispatchbench.render.formats.markdown import COMMENT_LIMIT, to_markdown
+from dispatchbench.report.summary import summary
+from dispatchbench.targets.side import CaseInfo, Side
+from dispatchbench.verdicts.model import CycleObjects, FirstCall, RetainedBytes
+from dispatchbench.verdicts.statistics import Interval
+from dispatchbench.verdicts.verdict import Margin, judge
+
+from ..builders import comparison
+
+CASE = CaseChange("add/tensor/cpu", "unchanged", 1000, 1002, 2, -20, 25, 12, 12)
+RAN, NOT_RUN = Change("a.py", "used", (CASE.id,)), Change("a.py", "un|used", ())
+
+
+def run(case=CASE, changes=(RAN,), **more):
+    return replace(comparison([case]), changes=changes, **more)
+
+
+def having(**fields):
+    return run(replace(CASE, **fields))
+
+
+@pytest.mark.parametrize(
+    ("result", "statuses", "in_headline"),
+    [
+        (run(), (0, 0), "0 failed"),
+        (run(changes=(RAN, NOT_RUN)), (0, 4), "; 1 changed function not run"),
+        (run(changed_files=(ChangedFile("a.c", True, ()),)), (0, 4), "with unknown coverage"),
+        (run(changed_files=(ChangedFile("a.c", True, (CASE.id,)),)), (0, 0), "0 failed"),
+        (run(changes=(replace(RAN, lines_not_run=(3,)),)), (0, 4), "function partly run"),
+        (run(changes=None), (0, 4), "0 failed"),
+        (having(verdict="inconclusive"), (0, 4), "1 inconclusive, 0 failed"),
+        (having(first_call=FirstCall(1e5, 3e8, "slower")), (1, 1), "; 1 slower first call"),
+        (having(retained_bytes=RetainedBytes(0, 1600)), (1, 1), "retaining more memory"),
+        (having(cycle_objects=CycleObjects(0, 3)), (1, 1), "with new reference cycles"),
+        (run(CaseChange("a/b/cuda", "skipped", reason="no GPU")), (2, 2), "1 case skipped"),
+    ],
+)
+def test_the_headline_and_the_status_follow_from_the_rows(result, statuses, in_headline):
+    stored = Comparison.from_json(json.loads(dump_json(result.to_json())))
+    assert (stored, (stored.status, stored.strict_status)) == (result, statuses)
+    assert to_markdown(summary(stored)).partition(" (`torch`")[0].endswith(in_headline)
+
+
+def test_every_function_that_no_case_ran_is_listed_and_the_first_come_before_the_cases():
+    changes = tuple(Change("a.py", f"f{number}", ()) for number in range(40))
+    text = to_markdown(summary(run(replace(CASE, verdict="slower"), (NOT_RUN, *changes))))
+    assert text.index("`un\\|used`") < text.index(f"`{CASE.id}`") < text.index("`f39`")
+    assert all(f"`{change.function}`" in text for change in changes)
+
+
+def test_several_runs_share_their_coverage_but_only_of_the_cases_shown():
+    runs = [[Change("a.py", "f", ("old", "hidden"))], [Change("a.py", "f", ())]]
+    assert merged(runs, [{"old"}, {"new"}]) == (Change("a.py", "f", ("old",)),)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "verdict"),
+    [
+        (None, "no torchao", "failed"),
+        ("no torchao", None, "skipped"),
+        ("no GPU", "no GPU", "skipped"),
+    ],
+)
+def test_a_case_that_only_the_head_cannot_run_has_failed(base, head, verdict):
+    sides = (Side(None, None, {"a": CaseInfo("a", "", "", reason)}) for reason in (base, head))
+    assert untimed(*sides, "a").verdict == verdict
+
+
+@given(st.floats(10, 1e5), st.floats(0.1001, 3), st.sampled_from([1, -0.25]))
+def test_no_change_of_a_tenth_is_unchanged_under_the_default_margin(base, share, sign):
+    delta = base * (share if sign > 0 else -min(share, 0.9))
+    assert judge(base, delta, Interval(min(delta, 0), max(delta, 0))) != "unchanged"
+
+
+def test_a_margin_that_the_user_gives_is_not_narrowed():
+    assert judge(60, 30, Interval(0, 50), Margin(100, 0.02)) == "unchanged"
+
+
+def test_the_loops_own_cost_is_left_out_of_the_change():
+    estimate = Trial("a", 1, 0, 0, 5, "bh", [[80.0]] * 2, [[140.0]] * 2, loop_share=0.25).estimate
+    assert (estimate.base_ns, estimate.typical, estimate.mean) == pytest.approx((60, 1, 1))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"commands": ("x " * 50_000,)},
+        {"notices": tuple(Notice("n", f"Case {n} " + "\u4e2d" * 90, "Fix.") for n in range(2000))},
+        {
+            "changes": tuple(
+                Change("a.py", f"f{n}" + "x" * 70_000 * (n == 0), ()) for n in range(9000)
+            )
+        },
+    ],
+)
+def test_a_summary_of_any_size_fits_a_comment_whole_and_keeps_its_finding(more):
+    text = to_markdown(summary(run(replace(CASE, verdict="slower"), **more)))
+    assert len(text.encode()) < COMMENT_LIMIT - 536
+    html = MarkdownIt("gfm-like", {"linkify": False}).render(text)
+    assert "omitted to fit a comment" in html
+    assert f"<code>{CASE.id}</code></td>" in html
+    assert html.count("<details>") == html.count("</details>") == 1

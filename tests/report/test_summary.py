@@ -1,0 +1,208 @@
+"""The pull-request summary, checked through a real Markdown parser."""
+
+import json
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from dispatchbench.base.json_files import dump_json
+from dispatchbench.base.notices import Notice
+from dispatchbench.base.text import code
+from dispatchbench.comparison.model import CaseChange, Comparison, Pairing, SharedFrame
+from dispatchbench.profiles.frames import FrameChange, FunctionChange, LineChange
+from dispatchbench.render.formats.markdown import COMMENT_LIMIT, to_markdown
+from dispatchbench.report.summary import summary
+from dispatchbench.verdicts.verdict import Margin
+
+from ..builders import comparison
+
+
+def slower(case_id="add/subclass/cpu", frames=None):
+    return CaseChange(case_id, "slower", 4078, 4233, 155, 98, 212, 12, 12, frames=frames)
+
+
+def frame(name, finding=True):
+    return FrameChange(name, 900, 1040, 3000, 3150, 80, 200, finding)
+
+
+EVERY_KIND = comparison(
+    [
+        CaseChange("add/tensor/cpu", "unchanged", 1000, 1002, 2, -20, 25, 12, 12),
+        slower(frames=(frame("Tensor.__torch_function__"), frame("noise", finding=False))),
+        CaseChange("relu/duck/cpu", "inconclusive", 2000, 2010, 10, -90, 150, 12, 12),
+        CaseChange("add/duck/cpu", "failed", reason="on head: ValueError: no"),
+        CaseChange("add/tensor/cuda", "skipped", reason="no GPU"),
+    ],
+    [Notice("w", "Loud.", "Fix it."), Notice("n", "Quiet.", "Or not.", "note")],
+)
+
+
+def test_the_summary_leads_with_what_matters_and_folds_the_rest():
+    shown, folded = to_markdown(summary(EVERY_KIND)).split("<details>")
+    assert shown.startswith(
+        "### 1 slower, 0 faster, 1 unchanged (within 100 ns or 2%), 1 inconclusive, 1 failed "
+        "(`torch`, `base` to `head`)\n"
+    )
+    in_order = [
+        "up to 7.5%",
+        "**Warning:** Loud. Fix it.",
+        "ValueError: no",
+        "| `add/subclass/cpu` | slower | +3.8% | +2.4% to +5.2% | 4,078 | 4,233 | +155 |",
+        "`Tensor.__torch_function__` |  | 900 | 1,040 | +140 |",
+        "| all other functions |  | 3,178 | 3,193 | +15 |",
+    ]
+    assert sorted(in_order, key=shown.index) == in_order
+    assert "`noise`" not in shown
+    for detail in (
+        "add/tensor/cpu",
+        "relu/duck/cpu",
+        "no GPU",
+        "Quiet.",
+        "asv continuous base head",
+    ):
+        assert detail in folded
+        assert detail not in shown
+    assert (shown + folded).isascii()
+
+
+@pytest.mark.parametrize(
+    ("edited", "named"),
+    [
+        (["outer", "inner", "beside"], "inner"),
+        (["outer"], "outer"),
+        (["beside"], None),
+        (["callee", "inner"], "callee"),
+        ([], None),
+    ],
+)
+def test_a_change_in_unedited_lines_is_traced_to_the_edited_function_that_runs_them(edited, named):
+    frames = (
+        frame("callee (a.py)"),
+        FrameChange("outer (a.py)", 10, 10, 4000, 4155),
+        FrameChange("inner (a.py)", 10, 12, 3100, 3252),
+        FrameChange("beside (a.py)", 10, 13, 10, 13),
+    )
+    functions = tuple(
+        FunctionChange(f.name, 1, 1, (LineChange(f"in_{name}()", None, 7, status="added"),))
+        for f in frames
+        if (name := f.name.split()[0]) in edited
+    )
+    case = replace(slower(frames=frames), functions=functions)
+    shown = to_markdown(summary(comparison([case]))).split("<details>")[0]
+    assert re.findall(r"With its callees, `(\w+)`", shown) == [named] * bool(named)
+    assert re.findall(r"`a.py:7` \| added \| `in_(\w+)", shown) == [named] * bool(named)
+
+
+def test_a_run_of_only_skips_does_not_read_as_a_pass():
+    only_skips = comparison([CaseChange("add/tensor/cuda", "skipped", reason="no GPU")])
+    assert to_markdown(summary(only_skips)).startswith("### Nothing was measured")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "__x__",
+        "<module>",
+        "{lambda()#1}",
+        "@x",
+        "a|b",
+        "`a`",
+        "a``b",
+        "```",
+        "</details>",
+        "[a](b)",
+    ],
+)
+def test_users_text_stays_text(name):
+    cases = [slower(name, (frame(name),)), CaseChange("c", "failed", reason=name)]
+    markdown = to_markdown(summary(comparison(cases, [Notice("w", code(name), "")], head=name)))
+    tokens = MarkdownIt("commonmark").enable("table").parse(markdown)
+    inline = [child for token in tokens for child in token.children or ()]
+    # The headline, legend, warning and failure, two case cells, the frame, and the head's line.
+    assert [t.content for t in inline if t.type == "code_inline"].count(name) == 8
+    assert not [t for t in inline if t.type != "code_inline" and name in t.content]
+    (fence,) = (t.content for t in tokens if t.type == "fence")
+    assert shlex.split(fence) == ["asv", "continuous", "base", name]
+
+
+def test_a_long_summary_is_cut_at_whole_rows_and_says_how_many():
+    others = [CaseChange(f"c{n}", "unchanged", 1000, 1002, 2, -20, 25) for n in range(3000)]
+    markdown = to_markdown(summary(comparison([*others, slower()])))
+    assert COMMENT_LIMIT - 700 < len(markdown) <= COMMENT_LIMIT
+    cut = int(re.search(r"\(([\d,]+) rows omitted", markdown)[1].replace(",", ""))
+    assert markdown.count("| unchanged |") == 3000 - cut
+    assert "`add/subclass/cpu`" in markdown
+    assert markdown.endswith("</details>\n")
+
+
+def test_a_saved_report_is_shown_again_as_it_was(cli):
+    Path("saved.json").write_text(dump_json(EVERY_KIND.to_json()))
+    assert cli("report", "saved.json") == (3, to_markdown(summary(EVERY_KIND)), "")
+    shown = json.loads(cli("report", "saved.json", "--format=json")[1])
+    assert shown == json.loads(Path("saved.json").read_text())
+    assert ["frames" in case for case in shown["cases"]] == [False, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("{", "is damaged"),
+        ("[]", "is damaged"),
+        ('{"schema": 1}', "missing required field"),
+        ('{"schema": 2}', "Upgrade"),
+    ],
+)
+def test_a_bad_saved_report_gets_one_message(cli, content, cause):
+    Path("saved.json").write_text(content)
+    status, out, err = cli("report", "saved.json")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+def test_an_earlier_run_is_never_overwritten(cli):
+    Path("saved.json").write_text(dump_json(EVERY_KIND.to_json()))
+    for _ in range(2):
+        cli("report", "saved.json", "--out", "kept")
+    assert len(list(Path("kept").rglob("summary.md"))) == 2
+
+
+PAIRED = replace(
+    EVERY_KIND,
+    cases=(*EVERY_KIND.cases, slower("relu/subclass/cpu"), slower("relu/tensor/cpu")),
+    times="raw",
+    margin=Margin(50, 0),
+    pairing=Pairing(seed=7, pairs=12, cores=2, pinned=True, seconds=61.2),
+    settle_command="dispatchbench compare base head -b relu/duck --max-time 120",
+    shared_frames=(
+        SharedFrame("<hook>", ["add/subclass/cpu"], ["add/subclass/cpu", "relu/subclass/cpu"]),
+    ),
+)
+
+
+def test_a_paired_summary_gives_the_shared_frame_the_bound_reached_and_the_way_on():
+    shown, folded = to_markdown(summary(PAIRED)).split("<details>")
+    in_order = [
+        "1 unchanged (within 50 ns),",
+        "1 other slower case probably has the same cause, through `<hook>`: `relu/subclass/cpu`.",
+        "`relu/duck/cpu` is in the range -4.5% to +7.5%",
+        PAIRED.settle_command,
+    ]
+    assert sorted(in_order, key=shown.index) == in_order
+    assert "rounds" not in shown + folded
+    assert "12 pairs of new processes" in folded
+
+
+def test_a_paired_comparison_comes_back_whole_from_its_json():
+    assert Comparison.from_json(json.loads(dump_json(PAIRED.to_json()))) == PAIRED
+
+
+def test_a_saved_report_needs_none_of_the_fields_that_only_compare_fills():
+    document = json.loads(dump_json(EVERY_KIND.to_json()))
+    for name in ("margin", "partial", "pairing", "settle_command", "shared_frames"):
+        del document[name]
+    del document["base"]["build_flags"], document["head"]["build_flags"]
+    assert Comparison.from_json(document) == EVERY_KIND

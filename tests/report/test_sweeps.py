@@ -1,0 +1,117 @@
+"""The cost per added item, and when a change counts as one in growth."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dispatchbench.comparison.model import CaseChange, Comparison
+from dispatchbench.render.formats.markdown import to_markdown
+from dispatchbench.report.summary import summary
+from dispatchbench.verdicts.statistics import Interval
+from dispatchbench.verdicts.sweeps import on_one_side, sweep_changes
+from dispatchbench.verdicts.verdict import judge
+from validation import reach, torch_repo
+from validation.workspace import Workspace, flagged
+
+from ..builders import comparison
+from ..checkouts import clone
+from ..reports import report
+
+SIZES, SWEEP = (4, 16, 64), "size:arguments/immediate/cpu"
+
+
+def cases(added, scales=(1, 1, 1), noise=0.01):
+    """The base costs 1,000 ns and 50 ns an item. ``scales`` are the errors of normalization."""
+    found = []
+    for size, scale in zip(SIZES, scales, strict=True):
+        base, delta = scale * (1000 + 50 * size), scale * added(size)
+        low, high = delta - noise * base, delta + noise * base
+        verdict = judge(base, delta, Interval(low, high))
+        name = f"size:arguments={size}/immediate/cpu"
+        found.append(CaseChange(name, verdict, base, base + delta, delta, low, high, 8, 8))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("added", "finding", "backward"),
+    [
+        (lambda n: 0, None, None),
+        (lambda n: 1000, None, None),
+        (lambda n: 20 * n, "costlier", "cheaper"),
+        (lambda n: n * n, "steeper", "flatter"),
+        (lambda n: 500 + 10 * n + 2 * n * n, "steeper", "flatter"),
+    ],
+)
+def test_only_a_change_that_bends_the_curve_is_one_in_growth(added, finding, backward):
+    (sweep,) = sweep_changes(cases(added))
+    (swapped,) = sweep_changes([case.swapped() for case in cases(added)])
+    assert (sweep.id, sweep.finding, swapped.finding) == (SWEEP, finding, backward)
+    assert sweep.base_per_item == [50, 50]
+    assert sweep.head_per_item[1] == pytest.approx(50 + (added(64) - added(16)) / 48)
+
+
+@given(
+    st.floats(-500, 1e5),
+    st.floats(-40, 1e4),
+    st.lists(st.floats(0.92, 1.08), min_size=3, max_size=3),
+    st.floats(0, 0.05),
+)
+def test_a_linear_change_is_never_one_in_growth(constant, per_item, scales, noise):
+    (sweep,) = sweep_changes(cases(lambda n: constant + per_item * n, scales, noise + 1e-9))
+    assert not sweep.growth_changed
+
+
+def test_a_sweep_with_missing_sizes_or_intervals_claims_no_growth():
+    small, middle, large = cases(lambda n: n * n)
+    failed = CaseChange(small.id, "failed", reason="no")
+    assert [s.finding for s in sweep_changes([failed, middle, large])] == ["costlier"]
+    assert sweep_changes([failed, large]) == []
+    unsure = CaseChange(small.id, "inconclusive", small.base, small.head, small.delta)
+    assert [s.finding for s in sweep_changes([unsure, middle, large])] == [None]
+
+
+def test_one_side_gets_its_cost_per_item():
+    costs = {case.id: case.head for case in cases(lambda n: n * n)}
+    (sweep,) = on_one_side({**costs, "add/tensor/cpu": 900})
+    assert (sweep.id, sweep.sizes, sweep.per_item) == (SWEEP, [4, 16, 64], [70, 130])
+
+
+def test_a_change_in_growth_is_in_the_headline_and_the_json_and_a_quiet_sweep_is_folded():
+    grown, quiet = comparison(cases(lambda n: n * n)), comparison(cases(lambda n: 0))
+    shown = to_markdown(summary(grown)).partition("<details>")[0]
+    assert "growth changed in 1 size sweep" in shown.splitlines()[0]
+    assert "grows faster with size | 4 to 16 to 64 | 50, then 50 | 70, then 130" in shown
+    shown, _, folded = to_markdown(summary(quiet)).partition("<details>")
+    assert (SWEEP in shown, SWEEP in folded) == (False, True)
+    document = json.loads(json.dumps(grown.to_json()))
+    assert document["sweeps"][0]["finding"] == "steeper"
+    assert Comparison.from_json(document).sweeps == grown.sweeps
+
+
+def test_asv_stores_a_sweep_as_parameters_and_reports_a_quadratic_cost(pytorch, tmp_path, cache):
+    repo = clone(pytorch, tmp_path / "checkout")
+    torch_repo.add_change(repo, "quadratic", reach.GROWTH["quadratic"])
+    user, sweep = Workspace(tmp_path / "user", repo, cache), "size:python_arguments/immediate/cpu"
+    user.environ["DISPATCHBENCH_PROFILE"] = "0"
+    ids = [sweep.replace("/", f"={size}/", 1) for size in SIZES]
+
+    done = user.run("asv", "continuous", "base", "quadratic", "-b", ids[2])
+    assert (done.returncode, "growth changed in 1 size sweep" in done.stdout) == (1, True)
+    for table in (done.stdout, user.run("asv", "compare", "base", "quadratic").stdout):
+        assert flagged(table)[f"{sweep}(64)"] == "+"
+    known = json.loads((user.results / "benchmarks.json").read_text())[f"normalised.track_{sweep}"]
+    assert (known["params"], known["param_names"]) == ([["4", "16", "64"]], ["size"])
+    _, document, paired = report(user, "base", "quadratic")
+    assert (list(paired), document["sweeps"][0]["finding"]) == (ids, "steeper")
+
+    user.run(
+        "asv", "run", "noop^!", "-b", f"normalised.track_{sweep}", "-a", "rounds=2", check=True
+    )
+    unpaired = report(user, "base", "noop")[2]
+    assert [unpaired[case]["head_rounds"] for case in ids] == [2, 2, 2]
+    assert unpaired[ids[0]]["head_ns"] < unpaired[ids[2]]["head_ns"]
+    history = user.run("dispatchbench", "history", "--format=json", check=True).stdout
+    assert set(json.loads(history)["views"][0]["speedups"][0]["cases"]) == {3}
+    user.run("asv", "publish", check=True)

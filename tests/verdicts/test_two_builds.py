@@ -1,0 +1,94 @@
+"""Checking two builds' times against their instruction counts."""
+
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from dispatchbench.comparison.model import Comparison
+from dispatchbench.instruments.callgrind.counts import Count, Trace
+from dispatchbench.instruments.timing.trials import Estimate
+from dispatchbench.profiles.model import Profile
+from dispatchbench.render.formats.markdown import to_markdown
+from dispatchbench.report.summary import summary
+from dispatchbench.targets.side import CaseInfo
+from dispatchbench.verdicts import two_builds
+from dispatchbench.verdicts.time_rule import BY_INSTRUCTIONS, CONFIRMED, NOT_CONFIRMED, Rule
+
+from ..builders import comparison
+
+CASE, RULE = "add/tensor/cpu", Rule(63)
+
+
+def pairs(change, noise, number=16):
+    return [Estimate(8000, share := change + noise * (-1) ** n, share) for n in range(number)]
+
+
+def checked(timed, more_instructions, varies=False, rule=RULE):
+    base, head = (
+        Count((total,) * 3, Profile({("f",): total}), Trace(Profile({}), varies))
+        for total in (40_000, 40_000 * (1 + more_instructions))
+    )
+    return two_builds.with_count(rule.change(CASE, timed), timed, base, head, rule)
+
+
+@pytest.mark.parametrize(
+    ("change", "noise", "instructions", "by_time", "verdict", "reason"),
+    [
+        (0.05, 0.005, 0.04, "slower", "slower", None),
+        (0.05, 0.005, 0.0, "slower", "inconclusive", NOT_CONFIRMED),
+        (-0.05, 0.005, 0.04, "faster", "inconclusive", NOT_CONFIRMED),
+        (0.013, 0.001, 0.0, "slower", "unchanged", NOT_CONFIRMED),
+        # Link order cannot do this much, but a lock or a cache miss can.
+        (0.2, 0.005, 0.0, "slower", "slower", None),
+        (0.03, 0.04, 0.04, "inconclusive", "slower", CONFIRMED),
+        (0.03, 0.04, 0.0, "inconclusive", "inconclusive", None),
+        (0.0, 0.04, 0.04, "inconclusive", "inconclusive", None),
+        (0.0, 0.04, 0.002, "inconclusive", "unchanged", BY_INSTRUCTIONS),
+        (0.0, 0.2, 0.002, "inconclusive", "inconclusive", None),
+    ],
+)
+def test_what_counts_do_to_a_verdict(change, noise, instructions, by_time, verdict, reason):
+    timed = pairs(change, noise)
+    assert RULE.change(CASE, timed).verdict == by_time
+    result = checked(timed, instructions)
+    assert (result.verdict, result.reason) == (verdict, reason)
+
+
+def test_varying_work_cannot_confirm_a_small_finding_and_asvs_factor_still_applies():
+    large = pairs(0.2, 0.005)
+    assert checked(large, 0.0, varies=True) == RULE.change(CASE, large)
+    assert checked(pairs(0.05, 0.005), 0.05, varies=True).reason == NOT_CONFIRMED
+    in_totals = [replace(pair, typical=0.0) for pair in pairs(0.05, 0.005)]
+    assert (RULE.change(CASE, in_totals).verdict, checked(in_totals, 0.0).reason) == (
+        "slower",
+        NOT_CONFIRMED,
+    )
+    assert checked(pairs(0.03, 0.04), 0.04, rule=Rule(63, factor=1.05)).verdict == "inconclusive"
+
+
+def test_more_instructions_at_the_same_time_are_seldom_called_slower():
+    rng = random.Random(0)
+    runs = ([Estimate(8000, s := rng.gauss(0, 0.04), s) for _ in range(20)] for _ in range(400))
+    assert sum(checked(timed, 0.05).verdict == "slower" for timed in runs) <= 0.025 * 400
+
+
+def test_without_valgrind_a_small_finding_stands_with_a_warning(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    side = SimpleNamespace(cases={CASE: CaseInfo(CASE, "", CASE, None)})
+    timed = SimpleNamespace(changes={CASE: RULE.change(CASE, pairs(0.05, 0.005))})
+    result = two_builds.check((side, side), timed, two_builds.Request(True, True, 1), print)
+    (notice,) = result.notices
+    assert (result.changes, "Link order" in notice.message) == (timed.changes, True)
+    assert "needs `valgrind`" in notice.remedy
+
+
+def test_the_headline_keeps_counted_verdicts_apart_and_the_json_keeps_the_counts():
+    by_count = checked(pairs(0.0, 0.04), 0.002)
+    by_time = replace(RULE.change(CASE, pairs(0.0, 0.002)), id="eq/tensor/cpu")
+    result = comparison([by_count, by_time])
+    text = to_markdown(summary(result))
+    assert "1 unchanged (within 100 ns or 2%), 1 unchanged in instructions only, 0 inc" in text
+    assert "| unchanged in instructions |" in text
+    assert Comparison.from_json(result.to_json()) == result

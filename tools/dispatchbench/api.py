@@ -1,0 +1,189 @@
+"""``dispatchbench.compare``, and the results that it returns."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from markdown_it import MarkdownIt
+
+from .base.errors import InputError
+from .base.json_files import dump_json
+from .base.notices import Notice
+from .base.storage import new_run_dir
+from .base.text import code, some
+from .changes.selection import DEVICES, Choice
+from .comparison import inputs
+from .comparison.full_run import FullRun
+from .comparison.metrics.cost import TIMEOUT_S, Options
+from .comparison.metrics.registry import INSTRUMENTS, instrument_class
+from .comparison.model import Comparison
+from .render.formats.markdown import to_markdown
+from .render.formats.text import to_text
+from .report.summary import summary
+from .targets.installation import locate
+from .verdicts.model import CaseChange
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class CaseResult(CaseChange):
+    """One case's result. The fields that end in ``_ns`` are None unless time was measured."""
+
+    statement: str | None = None
+    base_ns: float | None = None
+    head_ns: float | None = None
+    delta_ns: float | None = None
+    low_ns: float | None = None
+    high_ns: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    cases: tuple[CaseResult, ...]
+    out: Path | None
+    """The folder that the run was saved in."""
+    _comparison: Comparison = field(compare=False)
+
+    @property
+    def regressed(self) -> bool:
+        """Whether any case is slower, has a slower first call, or leaves more memory behind."""
+        return self._comparison.regressed
+
+    @property
+    def status(self) -> int:
+        """The status that `dispatchbench compare` would exit with."""
+        return int(self._comparison.status)
+
+    @property
+    def strict_status(self) -> int:
+        return int(self._comparison.strict_status)
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return tuple(notice for notice in self._comparison.notices if notice.level == "warning")
+
+    def to_markdown(self) -> str:
+        return to_markdown(summary(self._comparison))
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the document that `--format json` prints."""
+        return dict(json.loads(dump_json(self._comparison.to_json())))
+
+    def __repr__(self) -> str:
+        return to_text(summary(self._comparison))
+
+    def _repr_html_(self) -> str:
+        html: str = MarkdownIt().enable("table").render(self.to_markdown())
+        # If no case changed, the only table of cases is the collapsed one.
+        changed = self._comparison.having("slower", "faster")
+        return html if changed else html.replace("<details>", "<details open>")
+
+
+def compare(
+    base: PathLike,
+    head: PathLike | None = None,
+    *,
+    repo: PathLike | None = None,
+    package: str | None = None,
+    cases: PathLike | None = None,
+    stmt: str | Sequence[str] = (),
+    setup: str | Sequence[str] = (),
+    bench: str | Sequence[str] = (),
+    all: bool = False,
+    device: str | None = None,
+    instrument: str = "time",
+    margin: str | None = None,
+    max_time: float | None = None,
+    quick: bool = False,
+    profile: bool = True,
+    native: bool = False,
+    count: bool = True,
+    build: str | None = None,
+    cores: int | None = None,
+    timeout: float = TIMEOUT_S,
+    seed: int | None = None,
+    out: PathLike | None = None,
+) -> Result:
+    """Compare two versions of the code. Each argument means what the flag of that name does.
+
+    Bad input raises ``dispatchbench.InputError``. A slower or failed case is a result, not an
+    error. Nothing is saved unless ``out`` is given.
+    """
+    _check_among("instrument", instrument, list(INSTRUMENTS))
+    _check_among("device", device or DEVICES[0], list(DEVICES))
+    _check_positive(max_time=max_time, cores=cores, timeout=timeout)
+    choice = Choice.given(_texts("bench", bench), all, device)
+    parsed = None if margin is None else inputs.parse_margin(str(margin))
+    options = Options(
+        margin=inputs.margin_for(instrument, parsed),
+        quick=quick,
+        timeout_s=timeout,
+        profile=profile,
+        native=native,
+        max_time_s=max_time,
+        cores=cores and math.ceil(cores),
+        seed=seed,
+        case_flags=choice.flags,
+        count=count,
+    )
+    # The caller may have installed or rebuilt something since the last call.
+    locate.cache_clear()
+    names = [_name(side) for side in ([base] if head is None else [base, head])]
+    resolver = inputs.open_resolver(
+        None if repo is None else Path(repo),
+        package,
+        None if cases is None else Path(cases),
+        codes=_texts("stmt", stmt),
+        setups=_texts("setup", setup),
+        device=choice.device,
+        sides=names,
+    )
+    resolver.timeout_s = timeout
+    resolver.allow_building(build)
+    run = FullRun(resolver, choice, instrument_class(instrument), options)
+    targets = resolver.comparable_pair(names[0], None if head is None else names[1])
+    folder = None if out is None else new_run_dir(Path(out))
+    comparison = run.run(*targets, folder)
+    if comparison.partial:
+        raise KeyboardInterrupt
+    return Result(tuple(_case(each, comparison) for each in comparison.cases), folder, comparison)
+
+
+def _case(case: CaseChange, comparison: Comparison) -> CaseResult:
+    costs = ("base", "head", "delta", "low", "high") if comparison.unit == "ns" else ()
+    label = comparison.label(case.id)
+    times = {f"{name}_ns": getattr(case, name) for name in costs}
+    return CaseResult(**vars(case), statement=None if label == case.id else label, **times)
+
+
+def _name(side: PathLike) -> str:
+    if not isinstance(side, str | os.PathLike):
+        raise InputError(f"{code(repr(side))} is not the name of a ref, or a path.")
+    return side if isinstance(side, str) else os.path.abspath(side)
+
+
+def _texts(name: str, given: str | Sequence[str] | None) -> list[str]:
+    texts = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    if wrong := [each for each in texts if not isinstance(each, str)]:
+        raise InputError(
+            f"`{name}` takes a string or a list of strings, not {code(repr(wrong[0]))}."
+        )
+    return list(map(str, texts))
+
+
+def _check_among(name: str, value: str, choices: list[str]) -> None:
+    if value not in choices:
+        raise InputError(f"`{name}` is {code(value)}. Use one of {some(choices, len(choices))}.")
+
+
+def _check_positive(**numbers: object) -> None:
+    for name, value in numbers.items():
+        if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+            raise InputError(f"`{name}` is {code(repr(value))}. Give a number above 0.")

@@ -1,0 +1,1 @@
+"""What a diff changes, which cases run it, and which cases to choose."""

@@ -1,0 +1,85 @@
+"""What two commits differ in, apart from comments, documentation and tests."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from ..targets.git.checkout import SUBMODULE, Checkout, Tree
+from ..targets.native import differing
+from ..targets.packages import library_packages
+from ..targets.resolve import Resolver, Target
+from .python_diff import ChangedFunction, changed_functions
+
+_NOT_CODE = re.compile(
+    r"(^|/)(tests?|testing/_internal)/|(^|/)(test_[^/]*|[^/]*_test|conftest|_\w+_docs)\.py$"
+    r"|\.(md|rst|pyi|png|svg)$|(^|/)(py\.typed|\.gitignore|README[^/]*|LICENSE[^/]*)$"
+)
+_C_LIKE = re.compile(r"\.(c|cc|cpp|cxx|h|hh|hpp|hxx|cu|cuh|hip|mm)$")
+_STRING_OR_COMMENT = re.compile(
+    rb"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?\*/""", re.DOTALL
+)
+# Comparing the lines of more native files than this would take longer than it is worth.
+_MOST_NATIVE_FILES_READ = 200
+
+Lines = frozenset[int]
+
+
+@dataclass(frozen=True)
+class ChangedCode:
+    python: dict[str, list[ChangedFunction]]
+    """The changed functions of each Python file, by its path in the repository."""
+    others: dict[str, tuple[Lines, Lines]]
+    """Native sources and the packages' data files, with the changed lines of C and C++ files."""
+    native: frozenset[str]
+
+
+def changed_code(resolver: Resolver, base: Target, head: Target) -> ChangedCode | None:
+    """Return None unless both sides come from the repository."""
+    if resolver.checkout is None or not (base.overlaid and head.overlaid):
+        return None
+    trees = resolver.revision(base).tree, resolver.revision(head).tree
+    native = resolver.native_changes(base, head)
+    folders = tuple(f for tree in trees for f in library_packages(tree, resolver.package).values())
+    before, after = ({path: entry.object_id for path, entry in tree.items()} for tree in trees)
+    inside = (path for path in differing(before, after) if path.startswith(folders))
+    paths = [path for path in inside if not _NOT_CODE.search(path) and path not in native]
+    python = [path for path in paths if path.endswith(".py")]
+    c_like = list(filter(_C_LIKE.search, native))[:_MOST_NATIVE_FILES_READ]
+    old, new = (_contents(resolver.checkout, tree, [*python, *c_like]) for tree in trees)
+
+    functions = {path: changed_functions(old[path], new[path]) for path in python}
+    lines = {path: _changed_c_lines(old[path], new[path]) for path in c_like}
+    others = {
+        path: lines.get(path, (Lines(), Lines()))
+        for path in sorted({*native, *paths} - {*python})
+        if path not in lines or any(lines[path])
+    }
+    return ChangedCode(
+        {p: found for p, found in functions.items() if found}, others, frozenset(native)
+    )
+
+
+def _contents(checkout: Checkout, tree: Tree, paths: list[str]) -> dict[str, bytes]:
+    """Read the files. One that the tree lacks is empty."""
+    present = {path: tree[path] for path in paths if path in tree and tree[path].mode != SUBMODULE}
+    return {**dict.fromkeys(paths, b""), **dict(checkout.contents(present))}
+
+
+def _changed_c_lines(base: bytes, head: bytes) -> tuple[Lines, Lines]:
+    old, new = _c_lines(base), _c_lines(head)
+    edits = SequenceMatcher(None, [*old.values()], [*new.values()]).get_opcodes()
+    edits = [edit for edit in edits if edit[0] != "equal"]
+    before, after = list(old), list(new)
+    return (
+        Lines(line for _, at, end, _, _ in edits for line in before[at:end]),
+        Lines(line for _, _, _, at, end in edits for line in after[at:end]),
+    )
+
+
+def _c_lines(source: bytes) -> dict[int, bytes]:
+    """Return the lines that hold code, by number, without their comments."""
+    code = _STRING_OR_COMMENT.sub(lambda m: m[1] or b"\n" * m[0].count(b"\n") or b" ", source)
+    lines = enumerate(map(bytes.strip, code.split(b"\n")), 1)
+    return {number: line for number, line in lines if line}

@@ -1,0 +1,123 @@
+"""Choosing a command's cases from ``-b``, ``--all`` and ``--device``."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from ..base.case_id import american, split_size
+from ..base.errors import InputError
+from ..base.text import code
+
+if TYPE_CHECKING:
+    from ..targets.side import CaseInfo
+
+DEVICES = ("cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Choice:
+    patterns: Sequence[str] = ()
+    everything: bool = False
+    device: str | None = None
+
+    @classmethod
+    def given(
+        cls, patterns: Sequence[str] | None, everything: bool = False, device: str | None = None
+    ) -> Choice:
+        """Read the flags, or else the environment. Reject a malformed pattern or setting."""
+        for pattern in patterns or ():
+            compile_filter(pattern)
+        device = device or os.environ.get("DISPATCHBENCH_DEVICE") or None
+        if device not in (None, *DEVICES):
+            raise InputError(f"`DISPATCHBENCH_DEVICE` is {code(device)}. Use `cpu` or `cuda`.")
+        return cls(tuple(patterns or ()), is_switched_on("DISPATCHBENCH_ALL") or everything, device)
+
+    @classmethod
+    def exactly(cls, ids: Iterable[str]) -> Choice:
+        return cls([f"^{re.escape(case_id)}$" for case_id in ids], everything=True)
+
+    @property
+    def flags(self) -> list[str]:
+        """Return the command-line flags that reproduce this choice."""
+        flags = [f"--bench={pattern}" for pattern in self.patterns] + ["--all"] * self.everything
+        return [*flags, "--device", self.device] if self.device else flags
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Return the environment variables that replace ``--all`` and ``--device`` under asv."""
+        settings = {"DISPATCHBENCH_ALL": "1" * self.everything, "DISPATCHBENCH_DEVICE": self.device}
+        return {name: value for name, value in settings.items() if value}
+
+    def among(self, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
+        """Return the ids of the chosen cases.
+
+        Each pattern is tried on the default set, then on all cases. If it still matches nothing,
+        it is tried again with the prefix ``or_after`` added to each id.
+        """
+        chosen = set() if self.patterns else set(self._candidates(cases))
+        for pattern in self.patterns:
+            if not (found := self.finds(pattern, cases, or_after)):
+                raise _no_match(pattern, self.device)
+            chosen.update(found)
+        return [case_id for case_id in cases if case_id in chosen]
+
+    def may_add(self, cases: Mapping[str, CaseInfo]) -> list[str]:
+        """Return the ids that a diff may add to the chosen ones. A filter allows none."""
+        every = [] if self.patterns else replace(self, everything=True)._candidates(cases)
+        return [case_id for case_id in every if not (self.everything or cases[case_id].default)]
+
+    def finds(self, pattern: str, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
+        lists = self._candidates(cases), replace(self, everything=True)._candidates(cases)
+        searches = (_search(pattern, ids, prefix) for prefix in ("", or_after) for ids in lists)
+        return next(filter(None, searches), [])
+
+    def _candidates(self, cases: Mapping[str, CaseInfo]) -> list[str]:
+        on_device = (case for case in cases.values() if self.device in (None, case.device))
+        return [case.id for case in on_device if self.everything or case.default]
+
+
+def is_switched_on(variable: str) -> bool:
+    """Read an environment variable that stands for a flag."""
+    if (setting := os.environ.get(variable, "")) not in ("", "0", "1"):
+        raise InputError(f"`{variable}` is {code(setting)}. Use `1` or `0`.")
+    return setting == "1"
+
+
+def select(ids: Iterable[str], patterns: Sequence[str] | None) -> list[str]:
+    """Return the ids that match any pattern. Raise an error if a pattern matches no id."""
+    ids = list(ids)
+    chosen = set() if patterns else set(ids)
+    for pattern in patterns or ():
+        if not (found := _search(pattern, ids)):
+            raise _no_match(pattern)
+        chosen.update(found)
+    return [case_id for case_id in ids if case_id in chosen]
+
+
+def matches(pattern: str, name: str) -> bool:
+    search = compile_filter(pattern).search
+    return bool(search(name) or search(american(name)))
+
+
+def _search(pattern: str, ids: list[str], prefix: str = "") -> list[str]:
+    return [i for i in ids if any(matches(pattern, prefix + n) for n in {i, split_size(i)[0]})]
+
+
+def _no_match(pattern: str, device: str | None = None) -> InputError:
+    on = f" on `{device}`" if device else ""
+    return InputError(
+        f"The filter {code(pattern)} matches no case{on}. `dispatchbench list --all` shows the "
+        "ids, and with `--target WORKTREE` it includes your library's."
+    )
+
+
+def compile_filter(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        message = f"The filter {code(pattern)} is not a regular expression: {error}."
+        raise InputError(message) from error

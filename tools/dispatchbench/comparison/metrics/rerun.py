@@ -1,0 +1,47 @@
+"""Proposing another run for the cases that timing left inconclusive."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from ...instruments.callgrind.valgrind import uncountable
+from ...targets.side import CaseInfo
+from ...verdicts.model import CaseChange
+from ...verdicts.time_rule import NOT_CONFIRMED, SAME_CODE, Rule
+from ...verdicts.verdict import DEFAULT_MARGIN
+from .schedule import Schedule
+
+# With the profiles that follow the timing, a proposed run stays under ten minutes.
+MOST_MINUTES = 8
+
+
+def settle_flags(
+    schedule: Schedule,
+    final: Mapping[str, CaseChange],
+    infos: Mapping[str, CaseInfo],
+    preparing_s: float,
+    timing_s: float,
+    timing_flags: Sequence[str],
+) -> list[str]:
+    """Return flags that time only the inconclusive cases or, if that won't help, count them."""
+    changes = [change for change in final.values() if change.verdict == "inconclusive"]
+    cases = [change.id for change in changes]
+    if not cases:
+        return []
+    margin = schedule.rule.margin
+    if not all(map(schedule.rule.can_settle, changes)):
+        margin = margin.widened(DEFAULT_MARGIN)
+    rule = Rule(len(cases), margin)
+    pairs = max(rule.pairs_to_settle(schedule.estimates[case]) for case in cases)
+    pair_s = (timing_s - schedule.lost_s) / max(schedule.pairs_measured, 1)
+    minutes = max(2, math.ceil((preparing_s + pairs * pair_s) / 60))
+    if minutes <= MOST_MINUTES and all(c.reason not in (SAME_CODE, NOT_CONFIRMED) for c in changes):
+        flags = [*timing_flags, *margin.flags(DEFAULT_MARGIN), "--max-time", str(60 * minutes)]
+    elif cases := [
+        case for case in cases if not (uncountable(infos[case]) or final[case].instructions)
+    ]:
+        flags = ["--instrument", "instructions"]
+    else:
+        return []
+    all_flag = ["--all"] * (not all(infos[case].default for case in cases))
+    return [*flags, "-b", f"^({'|'.join(map(re.escape, cases))})$", *all_flag]

@@ -1,0 +1,190 @@
+"""Which cases the next pair should time, and when to stop. All threads share one schedule."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ...instruments.timing.trials import Estimate, Trial
+from ...verdicts.model import CaseChange
+from ...verdicts.time_rule import FEWEST_FOR_OTHER_CODE, Rule
+
+# If torch imported once and then fails this many times in a row, memory or the like has run out.
+_MOST_FAILED_STARTS = 3
+_USUAL_PAIRS = 8
+
+
+@dataclass(frozen=True)
+class Limits:
+    deadline: float = math.inf
+    """A time on the schedule's clock."""
+    least_pairs: int = 1
+    """An undecided case gets this many pairs even after the deadline."""
+    overtime_s: float = 0.0
+    """A likely finding gets more pairs for this long after the deadline."""
+    most_pairs: float = math.inf
+    stop_early: bool = True
+    """If False, a case gets ``most_pairs`` even after it is decided."""
+    spare_cases: int = 0
+    """This many cases may stay inconclusive, if they are known not to be findings."""
+    most_within_margin: float = math.inf
+    """The most pairs for a case whose typical call is known to lie within the margin."""
+    extra_cases: Collection[str] = ()
+    """Once another case has a finding, these get no more than the usual number of pairs."""
+
+
+class Schedule:
+    def __init__(
+        self,
+        cases: Sequence[str],
+        rule: Rule,
+        limits: Limits,
+        clock: Callable[[], float] = time.monotonic,
+        first: Collection[str] = (),
+    ) -> None:
+        """The ``first`` cases get the time before the others."""
+        self.rule, self.first = rule, first
+        self.trials: list[Trial] = []
+        self.estimates: dict[str, list[Estimate]] = {case: [] for case in cases}
+        self.changes = rule.changes(self.estimates)
+        self._failed: set[str] = set()
+        self._pairs_started = 0
+        self._claims: Counter[Hashable] = Counter()
+        self.lost_s = 0.0
+        self.clock = clock
+        self._limits = limits
+        self._started = clock()
+        self._failed_starts = 0
+        self._over = False
+        self._lock = threading.RLock()
+
+    def wanted(self) -> list[str]:
+        """Return the cases that need another pair. Once the list is empty, it stays empty."""
+        with self._lock:
+            late_s = self.clock() - self._deadline
+            cases = [
+                case
+                for case in self.changes
+                if not (self._over or self._is_done(case))
+                and len(self.estimates[case]) < self._most_pairs(case, late_s)
+            ]
+            quiet = [c for c in cases if self.rule.is_quiet(self.changes[c], self.estimates[c])]
+            # The noisiest cases are the ones to skip, because they would take the longest.
+            quiet.sort(key=lambda case: -self.changes[case].bound_share)
+            cases = [case for case in cases if case not in quiet[: self._limits.spare_cases]]
+            self._over = not cases
+            return cases
+
+    def claim(
+        self, group_of: Callable[[str], Hashable], allowed: Callable[[str], bool] = bool
+    ) -> list[str]:
+        """Return one pair's cases: the wanted ones from the group that has had the fewest pairs.
+
+        While any of the ``first`` cases needs pairs, only their groups are considered.
+        """
+        with self._lock:
+            wanted = list(filter(allowed, self.wanted()))
+            if not wanted:
+                return []
+            urgent = [case for case in wanted if self._is_urgent(case)]
+            group = min(map(group_of, urgent or wanted), key=self._claims.__getitem__)
+            self._claims[group] += 1
+            return [case for case in wanted if group_of(case) == group]
+
+    @property
+    def _deadline(self) -> float:
+        return self._limits.deadline + self.lost_s
+
+    @property
+    def is_short_of_time(self) -> bool:
+        return self.clock() - self._started > (self._deadline - self._started) / 2
+
+    @property
+    def pairs_measured(self) -> int:
+        with self._lock:
+            return len({trial.pair for trial in self.trials})
+
+    @property
+    def cases_settled(self) -> int:
+        return sum(map(self.rule.settled, self.changes.values()))
+
+    @property
+    def share_done(self) -> float:
+        """The share of the cases decided or of the time used, whichever is larger."""
+        of_cases = self.cases_settled / max(len(self.changes), 1)
+        allowed_s = self._deadline - self._started
+        of_time = (self.clock() - self._started) / allowed_s if allowed_s > 0 else 1.0
+        return min(1.0, max(of_cases, of_time))
+
+    def next_pair(self) -> int:
+        with self._lock:
+            self._pairs_started += 1
+            return self._pairs_started
+
+    def add(self, trials: Sequence[Trial]) -> None:
+        """Add the trials of one pair."""
+        with self._lock:
+            accepted = [trial for trial in trials if self._accepts(trial.case)]
+            self.trials += accepted
+            self.add_estimates({trial.case: trial.estimate for trial in accepted})
+
+    def add_estimates(self, pair: Mapping[str, Estimate]) -> None:
+        with self._lock:
+            for case, estimate in pair.items():
+                self.estimates[case].append(estimate)
+                self._failed_starts = 0
+            standing = {case: self.changes[case] for case in self.changes if self._is_done(case)}
+            self.changes = self.rule.changes(self.estimates, standing)
+
+    def fail(self, case: str, cause: str) -> None:
+        with self._lock:
+            if not self._over and case not in self._failed:
+                self._failed.add(case)
+                self.changes[case] = CaseChange(case, "failed", reason=cause)
+
+    def give_back(self, lost_s: float) -> None:
+        """Extend the deadline, so that a crash or hang does not cost other cases their verdicts."""
+        with self._lock:
+            self.lost_s += lost_s
+
+    def fail_start(self, cause: str) -> None:
+        with self._lock:
+            self._failed_starts += 1
+            if self._failed_starts >= _MOST_FAILED_STARTS:
+                for case in self.wanted():
+                    self.fail(case, f"its processes would not start: {cause}")
+
+    def stop(self) -> None:
+        """Ignore all later results, so that the pairs that are still running can be killed."""
+        with self._lock:
+            self._over = True
+
+    def _most_pairs(self, case: str, late_s: float) -> float:
+        limits, change = self._limits, self.changes[case]
+        likely = self.rule.is_likely_finding(change, self.estimates[case])
+        if late_s >= (limits.overtime_s if likely else 0):
+            return min(limits.most_pairs, limits.least_pairs)
+        if case in limits.extra_cases and self._has_finding:
+            return min(limits.most_pairs, _USUAL_PAIRS)
+        within = self.rule.is_typically_within_margin(change)
+        return min(limits.most_pairs, limits.most_within_margin if within else math.inf)
+
+    @property
+    def _has_finding(self) -> bool:
+        return any(change.verdict in ("slower", "faster") for change in self.changes.values())
+
+    def _is_urgent(self, case: str) -> bool:
+        pairs = self.estimates[case]
+        likely = self.rule.is_likely_finding(self.changes[case], pairs)
+        return case in self.first and (len(pairs) < FEWEST_FOR_OTHER_CODE or likely)
+
+    def _is_done(self, case: str) -> bool:
+        decided = self._limits.stop_early and self.rule.settled(self.changes[case])
+        return decided or case in self._failed
+
+    def _accepts(self, case: str) -> bool:
+        """Refuse results for a decided case, which another core may still have been timing."""
+        full = len(self.estimates[case]) >= self._limits.most_pairs
+        return not (self._over or full or self._is_done(case))

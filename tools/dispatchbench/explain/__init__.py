@@ -1,0 +1,1 @@
+"""From a finding to the functions and lines behind it."""

@@ -1,0 +1,46 @@
+"""Choosing the changed cases to profile, and finding the other cases that a profile explains."""
+
+from collections.abc import Mapping, Sequence
+
+from ..base.case_id import CaseId
+from ..comparison.model import CaseChange
+
+# A case that changed by more than this many times as much for each call has another cause too.
+_MOST_TIMES = 2
+
+
+def next_to_profile(left: Sequence[CaseChange], taken: Sequence[CaseChange]) -> CaseChange:
+    """Choose the largest change, in the direction that has had fewer. Slowdowns come first.
+
+    Overlapping intervals count as a tie. That goes to the case least like those already taken,
+    because it may have another cause, and then to the first in the catalog, which is the simplest.
+    """
+    verdicts = [case.verdict for case in taken]
+    verdict = min({case.verdict for case in left}, key=lambda v: (verdicts.count(v), v != "slower"))
+    cases = [case for case in left if case.verdict == verdict]
+
+    def sizes(case: CaseChange) -> list[float]:
+        return sorted(abs(end or 0) / (case.base or 1) for end in (case.low, case.high))
+
+    def similarity(case: CaseChange) -> int:
+        return sum(len({*CaseId.parse(case.id)} & {*CaseId.parse(other.id)}) for other in taken)
+
+    surely = max(sizes(case)[0] for case in cases)
+    return min((case for case in cases if sizes(case)[1] >= surely), key=similarity)
+
+
+def leading_frame(case: CaseChange) -> str | None:
+    """Return the finding that changed most in the case's direction."""
+    findings = (f for f in case.frames or () if f.finding and f.self_change * (case.delta or 0) > 0)
+    return next((frame.name for frame in findings), None)
+
+
+def shares_cause(
+    profiled: CaseChange, other: CaseChange, calls: Mapping[str, Mapping[str, float]]
+) -> bool:
+    """``calls`` has, for each case, how often it calls each function on the busier side."""
+    frame = leading_frame(profiled) or ""
+    own, theirs = (calls.get(case.id, {}).get(frame, 0) for case in (profiled, other))
+    if not (own and theirs and other.verdict == profiled.verdict):
+        return False
+    return abs(other.delta or 0) <= _MOST_TIMES * abs(profiled.delta or 0) * max(theirs / own, 1)

@@ -1,0 +1,1 @@
+"""The pull-request summary and its tables."""

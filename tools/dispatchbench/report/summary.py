@@ -1,0 +1,293 @@
+"""The pull-request summary."""
+
+import shlex
+from pathlib import Path
+
+from ..base.case_id import on_cuda
+from ..base.errors import Exit
+from ..base.json_files import dump_json
+from ..base.storage import write_text
+from ..base.text import code, count, some
+from ..base.units import Unit
+from ..comparison.model import CaseChange, Comparison
+from ..render import numbers
+from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, Table
+from ..render.formats.markdown import to_markdown
+from ..render.progress import progress
+from ..render.reasons import reasons_table
+from ..render.terminal import print_blocks
+from ..targets.provenance import Provenance, same_binaries
+from ..verdicts.memory_rule import NOT_FREED
+from ..verdicts.time_rule import BY_INSTRUCTIONS
+from ..verdicts.verdict import Verdict
+from . import causes_table, counts_table, coverage_table, frames_table, sweeps_table, types_table
+from .method import paired_method, two_builds_method
+from .private_paths import without_paths
+
+_MAX_INCONCLUSIVE = 3
+# More rows than this, in each direction, would push the explanations out of sight.
+_MOST_CHANGED = 8
+
+
+def summary(comparison: Comparison, public: bool = True) -> list[Block]:
+    """A ``public`` summary holds no path of the user's machine."""
+    comparison = types_table.labeled(without_paths(comparison) if public else comparison)
+    blocks: list[Block] = [Heading(_headline(comparison)), Paragraph(_legend(comparison))]
+    blocks += [notice for notice in comparison.notices if notice.level == "warning"]
+    blocks += coverage_table.not_seen(comparison)
+    blocks += types_table.not_constructed(comparison.head)
+    blocks += _reasons(comparison, "skipped" if comparison.nothing_measured else "failed")
+    changed = sorted(
+        comparison.having("slower", "faster"), key=lambda c: (c.share < 0, -abs(c.share))
+    )
+    shown = _largest(changed)
+    rest = [case for case in changed if case not in shown]
+    blocks += [cases_table(shown, comparison.unit)] * bool(shown)
+    if rest:
+        more = count(len(rest), "smaller change")
+        blocks.append(Paragraph(f"The collapsed section has {more}."))
+    blocks += sweeps_table.of_changes([s for s in comparison.sweeps if s.finding], comparison.unit)
+    blocks += coverage_table.findings(comparison)
+    blocks += causes_table.blocks(changed)
+    explained, repeated = frames_table.split(comparison, [] if comparison.counting else changed)
+    if comparison.counting:
+        profiled = [case for case in changed if case.frames is not None and not case.explanation]
+        explained = counts_table.explanation(profiled)
+    blocks += [*explained, *_inconclusive(comparison, public)]
+    details = _details(comparison, rest, repeated, public)
+    return [*blocks, Details("Other cases, and how this was measured", details)]
+
+
+def _largest(changed: list[CaseChange]) -> list[CaseChange]:
+    kept = []
+    for verdict in ("slower", "faster"):
+        own = [case for case in changed if case.verdict == verdict]
+        # Folding only a row or two would save no space.
+        kept += own if len(own) <= _MOST_CHANGED + 2 else own[:_MOST_CHANGED]
+    return kept
+
+
+def _reasons(comparison: Comparison, verdict: Verdict) -> list[Block]:
+    cases = [(case.id, case.reason) for case in comparison.having(verdict)]
+    return [reasons_table(verdict, cases)] if cases else []
+
+
+def _headline(comparison: Comparison) -> str:
+    base, head = comparison.base, comparison.head
+    sides = f"{code(head.package)}, {code(base.name)} to {code(head.name)}"
+    return f"{_counts(comparison)} ({sides})"
+
+
+def _counts(comparison: Comparison) -> str:
+    slower, faster, unchanged, inconclusive, failed, skipped = (
+        len(comparison.having(verdict))
+        for verdict in ("slower", "faster", "unchanged", "inconclusive", "failed", "skipped")
+    )
+    if comparison.nothing_measured:
+        return f"Nothing was measured: {count(skipped, 'case')} skipped"
+    widest = comparison.margin.widest(case.base for case in comparison.having("unchanged"))
+    margin = " or ".join(widest.parts(comparison.unit))
+    counted = sum(case.reason == BY_INSTRUCTIONS for case in comparison.cases)
+    unchanged -= counted
+    bound = f" (within {margin})" if unchanged else ""
+    bound += f", {counted} unchanged in instructions only" if counted else ""
+    verdicts = (
+        f"{'Partial: ' if comparison.partial else ''}"
+        f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
+        f"{inconclusive} inconclusive, {failed} failed"
+    )
+    growth = sum(sweep.growth_changed for sweep in comparison.sweeps)
+    grown = [f"growth changed in {count(growth, 'size sweep')}"] * bool(growth)
+    return "; ".join([verdicts, *grown, *coverage_table.headline_parts(comparison)])
+
+
+def _legend(comparison: Comparison) -> str:
+    names = f"{code(comparison.head.name)} (head) compared with {code(comparison.base.name)} (base)"
+    if comparison.unit != "ns":
+        caveat = counts_table.NOT_TIME if comparison.counting else "`slower` means more of them."
+        return f"Dispatch cost of {names}, in {comparison.unit} per call. {caveat}"
+    speed = ", corrected for changes in machine speed" if comparison.times == "normalised" else ""
+    legend = f"Dispatch cost of {names}, in ns per call{speed}. A positive change is slower."
+    if not comparison.head.statements:
+        legend += " A case is named `call/operand/device`."
+    if comparison.head.gpu and on_cuda(c.id for c in comparison.cases if c.base is not None):
+        legend += f" The CUDA cases ran on {code(comparison.head.gpu)}."
+    if any(case.instructions for case in comparison.cases):
+        legend += (
+            " The sides are two builds, so their times were checked against instruction counts."
+        )
+    undecided = comparison.having("inconclusive")
+    bounds = [c.high / c.base for c in undecided if c.high is not None and c.base]
+    if not comparison.pairing and bounds and len(bounds) == len(undecided) and max(bounds) > 0:
+        legend += (
+            f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}. "
+            "Run `asv continuous` for a more precise result."
+        )
+    return legend
+
+
+def _inconclusive(comparison: Comparison, public: bool) -> list[Block]:
+    cases = comparison.having("inconclusive")
+    blocks: list[Block] = []
+    if withheld := [case.id for case in cases if case.reason == NOT_FREED]:
+        why = "took less time, but does not count as `faster` because it left more memory behind"
+        blocks.append(Paragraph(f"Inconclusive: {some(withheld)} {why}."))
+    cases = [case for case in cases if case.id not in withheld]
+    if not (cases and comparison.pairing):
+        return blocks
+    worst_first = sorted(cases, key=lambda c: -c.high / c.base if c.high and c.base else 0)
+    bounds = [
+        f"{code(case.id)} has too few pairs for a confidence interval"
+        if case.low is None
+        else f"the change in {code(case.id)} is in the range {_interval(case)}"
+        for case in worst_first[:_MAX_INCONCLUSIVE]
+    ]
+    if len(cases) > len(bounds):
+        bounds.append(f"{len(cases) - len(bounds)} more in the collapsed section")
+    listed = f"Inconclusive: {'; '.join(bounds)}."
+    if (command := comparison.settle_command) is None:
+        advice = "Try a quieter machine, or a wider `--margin` for `compare`."
+        return [*blocks, Paragraph(f"{listed} {advice}")]
+    advice = "This command should reach a verdict"
+    if "--instrument" in shlex.split(command):
+        advice = "More timing is unlikely to reach a verdict soon. Count instructions with valgrind"
+    return [
+        *blocks,
+        Paragraph(f"{listed} {advice}{_where(comparison, public)}:"),
+        Commands([command]),
+    ]
+
+
+def _interval(case: CaseChange) -> str:
+    if case.low is None or case.high is None:
+        return numbers.UNKNOWN
+    return f"{numbers.percent(case.low, case.base)} to {numbers.percent(case.high, case.base)}"
+
+
+def cases_table(cases: list[CaseChange], unit: Unit) -> Table:
+    counted = any(case.instructions for case in cases)
+    rows = [
+        (
+            Name(case.id),
+            case.verdict + " in instructions" * (case.reason == BY_INSTRUCTIONS),
+            numbers.percent(case.delta, case.base),
+            _interval(case),
+            numbers.whole(case.base),
+            numbers.whole(case.head),
+            numbers.signed(case.delta),
+            *[_instructions(case)] * counted,
+        )
+        for case in cases
+    ]
+    costs = [f"{name} {unit}" for name in ("base", "head", "change")]
+    header = ("case", "verdict", "change", "interval", *costs, *["instructions"] * counted)
+    return Table(header, "<<".ljust(len(header), ">"), rows)
+
+
+def _instructions(case: CaseChange) -> str:
+    counts = case.instructions
+    return numbers.percent(counts.head - counts.base, counts.base) if counts else ""
+
+
+def _details(
+    comparison: Comparison, changed: list[CaseChange], explained: list[Block], public: bool
+) -> list[Block]:
+    blocks: list[Block] = []
+    if others := [*changed, *comparison.having("inconclusive", "unchanged")]:
+        blocks.append(cases_table(others, comparison.unit))
+    quiet = [sweep for sweep in comparison.sweeps if not sweep.finding]
+    blocks += [*sweeps_table.of_changes(quiet, comparison.unit), *explained]
+    blocks += coverage_table.details(comparison)
+    blocks += types_table.details(comparison.head)
+    if not comparison.nothing_measured:
+        blocks += _reasons(comparison, "skipped")
+    blocks += [_side("Base", comparison.base), _side("Head", comparison.head)]
+    rounds = sorted({n for c in comparison.cases for n in (c.base_rounds, c.head_rounds)} - {0})
+    if comparison.counting:
+        blocks.append(counts_table.method(comparison.counting))
+    elif comparison.method:
+        blocks.append(Paragraph(comparison.method))
+    elif rounds and comparison.pairing and (confidence := comparison.confidence):
+        pairs = _span(rounds, "pair")
+        machine, margin = comparison.machine, comparison.margin
+        blocks.append(paired_method(comparison.pairing, pairs, machine, confidence, margin))
+        if not same_binaries(comparison.base, comparison.head):
+            blocks.append(two_builds_method(comparison.pairing))
+    elif rounds and comparison.confidence:
+        blocks.append(_asv_method(comparison, rounds))
+    blocks += [notice for notice in comparison.notices if notice.level == "note"]
+    return [
+        *blocks,
+        Paragraph(f"To repeat this run{_where(comparison, public)}:"),
+        Commands(comparison.commands),
+    ]
+
+
+def _where(comparison: Comparison, public: bool) -> str:
+    return ", in the checkout" if public and (comparison.base.repo or comparison.head.repo) else ""
+
+
+def _span(ascending: list[int], noun: str) -> str:
+    return (f"{ascending[0]} to " if len(ascending) > 1 else "") + count(ascending[-1], noun)
+
+
+def _asv_method(comparison: Comparison, rounds: list[int]) -> Paragraph:
+    correction = " The times are normalized against a reference workload to correct for drift."
+    return Paragraph(
+        f"Each time is the median of {_span(rounds, 'round')} per side on "
+        f"{code(comparison.machine)}, with a new process for each round. The confidence level is "
+        f"{comparison.confidence:.0%} for all the intervals together."
+        + (correction if comparison.times == "normalised" else "")
+    )
+
+
+def _side(role: str, side: Provenance) -> Paragraph:
+    source = {
+        "commit": f"commit {code(side.id[:12])} running on {_binaries(side)}",
+        "worktree": f"the working tree running on {_binaries(side)}",
+        "environment": "a Python environment with",
+        "installed": "the installed",
+    }[side.kind]
+    return Paragraph(f"{role}: {code(side.name)}, {source} {describe_build(side)}.")
+
+
+def _binaries(side: Provenance) -> str:
+    if not (side.binaries and side.has_own_binaries):
+        return "the binaries of"
+    snapshot = side.binaries.snapshot
+    own = (
+        f"its own binaries from {f'snapshot {code(snapshot)}' if snapshot else 'the current build'}"
+    )
+    return f"{own}, with"
+
+
+def describe_build(side: Provenance) -> str:
+    cuda = f"CUDA {code(side.cuda)}" if side.cuda else "no CUDA"
+    if side.gpu:
+        cuda += f" on {code(side.gpu)}, driver {code(side.gpu_driver or 'unknown')}"
+    return f"torch {code(side.torch)} ({cuda}), Python {code(side.python)}, {code(side.platform)}"
+
+
+def exit_status(comparison: Comparison, strict: bool) -> Exit:
+    """Return the status, and explain a failure that no verdict causes."""
+    status = comparison.strict_status if strict else comparison.status
+    if status == Exit.UNPROVEN:
+        progress(f"This strict run fails because {', and '.join(comparison.doubts)}.")
+    if status == Exit.BAD_INPUT:
+        progress("This run fails because it measured nothing.")
+    return status
+
+
+def print_on_terminal(comparison: Comparison, markdown_at: str) -> None:
+    """Leave the collapsed section to the Markdown, unless it holds the only few cases."""
+    *blocks, details = summary(comparison, public=False)
+    assert isinstance(details, Details)
+    tables = [block for block in details.blocks[:1] if isinstance(block, Table)]
+    if not comparison.having("slower", "faster"):
+        blocks += [table for table in tables if len(table.rows) <= _MOST_CHANGED]
+    print_blocks([*blocks, Paragraph(f"The whole summary, as Markdown to paste: {markdown_at}")])
+
+
+def save_summary(out: Path, comparison: Comparison) -> None:
+    write_text(out / "report.json", dump_json(comparison.to_json()))
+    write_text(out / "summary.md", to_markdown(summary(comparison)))

@@ -1,1 +1,0 @@
-"""Estimates, confidence intervals and verdicts, as pure functions of numbers."""

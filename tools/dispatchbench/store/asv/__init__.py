@@ -1,0 +1,1 @@
+"""Reading and writing asv's results, and our files beside them."""

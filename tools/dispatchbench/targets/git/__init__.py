@@ -1,0 +1,1 @@
+"""Reading a git repository, without ever changing it."""
