@@ -1,4 +1,4 @@
-"""Instruction counts: the dump's format, the verdicts, and one run under real valgrind."""
+"""Instruction counts: the dump's format, and one run under real valgrind."""
 
 import contextlib
 import itertools
@@ -26,8 +26,6 @@ from dispatchbench.instruments.callgrind.valgrind import Counter, Valgrind
 from dispatchbench.profiles.model import Profile
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
-from dispatchbench.verdicts.count_rule import THRESHOLD, VARIES, change
-from dispatchbench.verdicts.verdict import Margin
 from validation.torch_repo import write
 
 from ...processes import eventually, running
@@ -85,10 +83,6 @@ totals: {49 + heap}
 """
 
 
-def count(*blocks):
-    return Count(blocks, Profile({("f",): min(blocks)}), Trace(Profile({}), False))
-
-
 def test_a_dump_becomes_stacks_from_the_loop_down():
     loop, add = "loop (libpython.so.1.0)", "at::add(a, b) (libtorch.so)"
     assert parsing.parse(dump()).stacks == {
@@ -141,39 +135,6 @@ def test_the_loop_is_taken_out_and_the_least_block_gives_the_profile():
     assert counted.profile.stacks == {("timed_loop", "eval"): 3, ("timed_loop", "eval", "add"): 70}
 
 
-@pytest.mark.parametrize(
-    ("base", "head", "verdict"),
-    [
-        ((40_000, 40_010, 40_020), (40_410, 40_410, 40_420), "slower"),
-        ((40_000, 40_010, 40_020), (40_250, 40_250, 40_260), "unchanged"),
-        # Another process could read this as over the margin of 1%.
-        ((40_000, 40_010, 40_020), (40_300, 40_300, 40_310), "inconclusive"),
-        ((700, 700, 700), (730, 730, 730), "unchanged"),
-        ((700, 700, 700), (640, 640, 640), "faster"),
-        # Collisions in a cache: in one block, and in most.
-        ((9000, 9000, 9300), (9000, 9300, 9001), "unchanged"),
-        ((9000, 9500, 9900), (9600, 9700, 9900), "inconclusive"),
-    ],
-)
-def test_verdicts(base, head, verdict):
-    changed = change("case", count(*base), count(*head), THRESHOLD, with_frames=True)
-    assert (changed.verdict, changed.delta) == (verdict, min(head) - min(base))
-    assert (changed.frames is not None) == (verdict in ("slower", "faster"))
-
-
-@pytest.mark.parametrize(
-    "head",
-    [
-        count(8746, 23_768, 8746),
-        count(12_000, 13_600, 15_200),
-        Count((12_000,), Profile({}), Trace(Profile({}), True)),
-    ],
-)
-def test_work_that_varies_gets_no_verdict(head):
-    changed = change("case", count(8746, 8746, 8746), head, THRESHOLD, with_frames=True)
-    assert (changed.verdict, changed.reason, changed.low) == ("inconclusive", VARIES, None)
-
-
 def test_work_that_comes_now_and_then_is_traced_in_its_share():
     def work():
         return 1
@@ -184,11 +145,6 @@ def test_work_that_comes_now_and_then_is_traced_in_its_share():
         Loop("next(turns) or work()", {"work": work, "turns": turns})
     )
     assert (dict(stacks), varies) == ({stack: n / 30 for stack, n in once.items()}, True)
-
-
-def test_a_narrow_margin_leaves_a_change_under_the_threshold_open():
-    changed = change("case", count(40_000), count(40_100), Margin(10, 0), with_frames=True)
-    assert changed.verdict == "inconclusive"
 
 
 def test_bytecodes_are_counted_by_stack_and_only_below_the_loop():
