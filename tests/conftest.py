@@ -2,6 +2,8 @@ import gzip
 import json
 import os
 import shutil
+from collections import Counter, defaultdict
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -31,11 +33,31 @@ FAULTS = (
 )
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: takes most of a minute, so its file starts first")
+    # xdist would start with the groups that have the most tests, which are the quickest.
+    config.option.loadscopereorder = False
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Give each file to one worker, so that a fixture of module scope runs once in a session.
+
+    A test can name another ``xdist_group``. The quick groups come last, and fill the gaps.
+    """
+    groups = defaultdict(list)
     for item in items:
         if {"pytorch", "browser"} & set(item.fixturenames):
             item.add_marker("slow")
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
+        groups[item.get_closest_marker("xdist_group").args].append(item)
+
+    def length(group):
+        marks = Counter(mark.name for item in group for mark in item.iter_markers())
+        return marks["long"] > 0, marks["slow"]
+
+    items[:] = chain.from_iterable(sorted(groups.values(), key=length, reverse=True))
 
 
 @pytest.fixture(autouse=True)

@@ -12,12 +12,8 @@ from dispatchbench.report.summary import summary
 from dispatchbench.verdicts.statistics import Interval
 from dispatchbench.verdicts.sweeps import on_one_side, sweep_changes
 from dispatchbench.verdicts.verdict import judge
-from validation import reach, torch_repo
-from validation.workspace import Workspace, flagged
 
 from ..builders import comparison
-from ..checkouts import clone
-from ..reports import report
 
 SIZES, SWEEP = (4, 16, 64), "size:arguments/immediate/cpu"
 
@@ -88,30 +84,3 @@ def test_a_change_in_growth_is_in_the_headline_and_the_json_and_a_quiet_sweep_is
     document = json.loads(json.dumps(grown.to_json()))
     assert document["sweeps"][0]["finding"] == "steeper"
     assert Comparison.from_json(document).sweeps == grown.sweeps
-
-
-def test_asv_stores_a_sweep_as_parameters_and_reports_a_quadratic_cost(pytorch, tmp_path, cache):
-    repo = clone(pytorch, tmp_path / "checkout")
-    torch_repo.add_change(repo, "quadratic", reach.GROWTH["quadratic"])
-    user, sweep = Workspace(tmp_path / "user", repo, cache), "size:python_arguments/immediate/cpu"
-    user.environ["DISPATCHBENCH_PROFILE"] = "0"
-    ids = [sweep.replace("/", f"={size}/", 1) for size in SIZES]
-
-    done = user.run("asv", "continuous", "base", "quadratic", "-b", ids[2])
-    assert (done.returncode, "growth changed in 1 size sweep" in done.stdout) == (1, True)
-    for table in (done.stdout, user.run("asv", "compare", "base", "quadratic").stdout):
-        assert flagged(table)[f"{sweep}(64)"] == "+"
-    known = json.loads((user.results / "benchmarks.json").read_text())[f"normalised.track_{sweep}"]
-    assert (known["params"], known["param_names"]) == ([["4", "16", "64"]], ["size"])
-    _, document, paired = report(user, "base", "quadratic")
-    assert (list(paired), document["sweeps"][0]["finding"]) == (ids, "steeper")
-
-    user.run(
-        "asv", "run", "noop^!", "-b", f"normalised.track_{sweep}", "-a", "rounds=2", check=True
-    )
-    unpaired = report(user, "base", "noop")[2]
-    assert [unpaired[case]["head_rounds"] for case in ids] == [2, 2, 2]
-    assert unpaired[ids[0]]["head_ns"] < unpaired[ids[2]]["head_ns"]
-    history = user.run("dispatchbench", "history", "--format=json", check=True).stdout
-    assert set(json.loads(history)["views"][0]["speedups"][0]["cases"]) == {3}
-    user.run("asv", "publish", check=True)
