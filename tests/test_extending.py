@@ -1,4 +1,4 @@
-"""The steps in docs/architecture.md for a new instrument, output format and profile reader."""
+"""The steps in docs/architecture.md for a new metric, cost, output format and profile reader."""
 
 import json
 import sys
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from dispatchbench.comparison.metrics.registry import INSTRUMENTS
+from dispatchbench.comparison import metrics
+from dispatchbench.comparison.metrics.registry import COSTS, INSPECTED
 from dispatchbench.profiles import readers
 from dispatchbench.render import formats
 
@@ -29,6 +30,24 @@ def confidence(start):
 def read(text, source, rename):
     profile = Profile.of(((rename(name),), n) for name, n in json.load(text)["pairs"])
     return Reading(source, profile, profile.total)
+"""
+DISTINCT_LINES = """
+from ...instruments.inspector import Samples
+from ...verdicts.model import Metric
+from .inspection import Inspected
+
+FILE = "src/meters/__init__.py"
+
+def count(inspector, earlier):
+    return {
+        case: Samples(*([len(side.get(FILE, ()))] for side in traced.lines))
+        for case, traced in inspector.trace(list(earlier), [FILE]).items()
+    }
+
+def judge(base, head):
+    return Metric("slower" if min(head) > max(base) else "unchanged", min(base), min(head))
+
+METRIC = Inspected(count, judge)
 """
 
 
@@ -63,16 +82,31 @@ def test_a_profile_reader_is_one_file(cli, add_module):
 
 
 @pytest.mark.slow
-def test_an_instrument_is_one_folder_and_one_line(cli, monkeypatch, tmp_path):
-    monkeypatch.setitem(INSTRUMENTS, "lines", "tests.instruments.lines:Lines")
+def test_a_metric_and_a_cost_are_each_one_module_and_one_line(
+    cli, monkeypatch, tmp_path, add_module
+):
+    add_module(metrics, "distinct_lines", DISTINCT_LINES)
+    monkeypatch.setitem(INSPECTED, "distinct_lines", f"{metrics.__name__}.distinct_lines:METRIC")
+    monkeypatch.setitem(COSTS, "lines", "tests.instruments.lines:Lines")
     own = ("--repo", library(tmp_path / "lib"), "--package=meters", "--cases=lib/cases.py")
     flags = ("--instrument=lines", "-b", "^add/(meters|tensor)/cpu", "--margin=3lines", "--out=run")
     status, summary, _ = cli("compare", "main", "WORKTREE", *own, *flags)
-
     assert status == 1
     assert "1 slower, 0 faster, 1 unchanged (within 3 lines)" in summary
     assert "in lines per call" in summary
     assert "The lines of Python that one call runs" in summary
-    cases = {case["id"]: case for case in json.loads(Path("run/report.json").read_text())["cases"]}
+    report = json.loads(Path("run/report.json").read_text())
+    cases = {case["id"]: case for case in report["cases"]}
     assert cases[CASE]["delta_lines"] >= 5000
+
+    metric = cases[CASE]["metrics"]["distinct_lines"]
+    assert (metric["verdict"], metric["head"] - metric["base"]) == ("slower", 1)
+    assert "; 1 case with more `distinct_lines`" in summary.splitlines()[0]
+    assert f"| `{CASE}` | slower | {metric['base']} | {metric['head']} |" in summary
+    # A saved run needs neither module, and the new metric alone decides the exit status.
+    del INSPECTED["distinct_lines"], COSTS["lines"]
     assert cli("report", "run/report.json")[:2] == (1, summary)
+    for verdict, status in (("slower", 1), ("unchanged", 0)):
+        cases[CASE]["verdict"], metric["verdict"] = "unchanged", verdict
+        Path("edited.json").write_text(json.dumps(report))
+        assert cli("report", "edited.json")[0] == status

@@ -8,6 +8,7 @@ import pytest
 from dispatchbench.cli import make_parser
 from dispatchbench.instruments.timing import calibration, trials
 from dispatchbench.store import recording
+from dispatchbench.verdicts.estimates import estimate_of
 from validation.workspace import Workspace
 
 from .conftest import RELEASE
@@ -46,10 +47,9 @@ def test_a_saved_comparison_opens_whole(cli, stored, run):
 def test_saved_samples_open_whole_and_give_the_saved_change(stored):
     file = stored / "compare-time" / "samples.json"
     loaded = trials.load(file)
-    trials.save(Path("again.json"), loaded)
-    assert_holds(read(Path("again.json")), read(file))
+    assert_holds({"schema": 1, "trials": list(map(vars, loaded))}, read(file))
     case = read(file.with_name("report.json"))["cases"][0]
-    changes = sorted(trial.estimate.typical for trial in loaded)
+    changes = sorted(estimate_of(trial).typical for trial in loaded)
     assert changes[0] * case["base_ns"] == pytest.approx(case["low_ns"])
     assert changes[-1] * case["base_ns"] == pytest.approx(case["high_ns"])
 

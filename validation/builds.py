@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dispatchbench.comparison.model import Comparison
-from dispatchbench.verdicts.time_rule import BY_INSTRUCTIONS, NOT_CONFIRMED
+from dispatchbench.store import comparison_json
+from dispatchbench.verdicts.model import Reason
 
 from . import native_repo
 from .figures import Figure, other_core, span, tally
@@ -38,7 +39,7 @@ def _continuous(
     report = user.run("dispatchbench", "report", "base", head, "--format=json", cwd=repo)
     if not report.stdout:
         sys.exit(f"asv continuous base {head} failed:\n{done.stdout}{done.stderr}")
-    comparison = Comparison.from_json(json.loads(report.stdout))
+    comparison = comparison_json.from_json(json.loads(report.stdout))
     print(f"{head}, {way}, {busy=}: {seconds:.0f} s, {_counts(comparison)}", file=sys.stderr)
     return done.returncode, done.stdout, comparison, seconds
 
@@ -46,18 +47,19 @@ def _continuous(
 def _counts(comparison: Comparison) -> str:
     verdicts = ("slower", "faster", "unchanged", "inconclusive")
     counts = [f"{sum(c.verdict == v for c in comparison.cases)} {v}" for v in verdicts]
-    return f"{', '.join(counts)}; {_with_reason(comparison, BY_INSTRUCTIONS)} unchanged by counts"
+    by_counts = _with_reason(comparison, Reason.BY_INSTRUCTIONS)
+    return f"{', '.join(counts)}; {by_counts} unchanged by counts"
 
 
-def _with_reason(comparison: Comparison, reason: str) -> int:
-    return sum(case.reason == reason for case in comparison.cases)
+def _with_reason(comparison: Comparison, reason: Reason) -> int:
+    return sum(case.cost.reason == reason for case in comparison.cases)
 
 
 def slow_c(repo: Path) -> Iterator[Figure]:
     for way in ("snapshot", "--build"):
         status, printed, comparison, seconds = _continuous(repo.parent, "slow-c", way, busy=False)
         named = any("`look_up_unit" in line and "`check`" in line for line in printed.splitlines())
-        moved = {c.id: f"{c.share:+.1%}" for c in comparison.having("slower", "faster")}
+        moved = {c.id: f"{c.cost.share:+.1%}" for c in comparison.having("slower", "faster")}
         yield Figure(f"slow-c by {way}: exit status", str(status), status == 1)
         yield Figure(f"slow-c by {way}: look_up_unit and its caller are named", str(named), named)
         yield Figure(f"slow-c by {way}: findings", str(moved), list(moved) == [_CASE])
@@ -71,8 +73,12 @@ def noop_c(repo: Path) -> Iterator[Figure]:
     comparisons = [comparison for _, _, comparison, _ in runs]
     for name, numbers in {
         "inconclusive": [len(c.having("inconclusive")) for c in comparisons],
-        "unchanged in instructions only": [_with_reason(c, BY_INSTRUCTIONS) for c in comparisons],
-        "findings that counts withheld": [_with_reason(c, NOT_CONFIRMED) for c in comparisons],
+        "unchanged in instructions only": [
+            _with_reason(c, Reason.BY_INSTRUCTIONS) for c in comparisons
+        ],
+        "findings that counts withheld": [
+            _with_reason(c, Reason.NOT_CONFIRMED) for c in comparisons
+        ],
         "s": [round(run[3]) for run in runs],
     }.items():
         yield Figure(f"noop-c: {name}", span([*numbers], ".0f"))
@@ -89,13 +95,13 @@ def _conda(beside: Path, release: str, name: str, *flags: str) -> Path:
 def _compare(name: str, base: Path, head: Path) -> tuple[Comparison, list[Figure]]:
     user = Workspace(base.parent / "two-builds", None)
     done = user.run("dispatchbench", "compare", base, head, "--format=json")
-    comparison = Comparison.from_json(json.loads(done.stdout))
+    comparison = comparison_json.from_json(json.loads(done.stdout))
     pairing = comparison.pairing
     assert pairing is not None
     seconds = (pairing.seconds, pairing.counting_seconds, pairing.profiling_seconds)
     return comparison, [
         Figure(f"{name}: verdicts", _counts(comparison)),
-        Figure(f"{name}: findings withheld", str(_with_reason(comparison, NOT_CONFIRMED))),
+        Figure(f"{name}: findings withheld", str(_with_reason(comparison, Reason.NOT_CONFIRMED))),
         Figure(f"{name}: timing, counting, profiling, s", ", ".join(f"{s:.0f}" for s in seconds)),
     ]
 
@@ -116,7 +122,7 @@ def releases(repo: Path) -> Iterator[Figure]:
     assert found is not None
     native = [cause.head - cause.base for cause in found.causes if cause.kind == "native"]
     share = sum(native) / (found.head - found.base)
-    measured = f"{share:.0%} by {len(native)} functions, of {view.share:+.0%} in time"
+    measured = f"{share:.0%} by {len(native)} functions, of {view.cost.share:+.0%} in time"
     yield Figure(f"two releases: explained in {_VIEW}", measured, share >= 0.8)
 
     copy = _conda(repo.parent, _RELEASES[1], "conda-copied", "--always-copy")

@@ -16,12 +16,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from dispatchbench.comparison.model import CaseChange, Comparison
+from dispatchbench.comparison.model import Comparison
+from dispatchbench.store import comparison_json
 from dispatchbench.store.asv.lookup import newest_notes
 from dispatchbench.store.asv.notes import RoundNote
-from dispatchbench.verdicts.time_rule import SAME_CODE
+from dispatchbench.verdicts.model import CaseChange, Reason
 
-from . import simulation
 from .figures import CASE, Figure, other_core, span, tally
 from .paired import cases_through, quiet
 from .workspace import PROJECT, Workspace, flagged
@@ -68,7 +68,7 @@ def _timed(
 def _continuous(workspace: Workspace, base: str, head: str, busy: bool, *flags: str) -> Run:
     seconds, done = _timed(workspace, busy, "asv", "continuous", base, head, *flags)
     report = workspace.run("dispatchbench", "report", base, head, "--format=json")
-    comparison = Comparison.from_json(json.loads(report.stdout))
+    comparison = comparison_json.from_json(json.loads(report.stdout))
     marks = {c.id: "+-"[c.verdict == "faster"] for c in comparison.having("slower", "faster")}
     again = flagged(workspace.run("asv", "compare", base, head).stdout)
     agreed = flagged(done.stdout) == again == marks and done.returncode == report.returncode
@@ -95,10 +95,10 @@ def _planted(repo: Path, head: str, least: int) -> Iterator[Figure]:
     runs = _runs(repo, head)
     changes = [run.case(CASE) for run in runs]
     yield tally(f"{head}: {CASE} is slower", [c.verdict == "slower" for c in changes], least=least)
-    yield Figure(f"{head}: its change", span([c.share for c in changes], "+.1%"))
-    yield Figure(f"{head}: its change, ns", span([c.delta or 0 for c in changes], "+.0f"))
-    yield Figure(f"{head}: its base, ns", span([c.base or 0 for c in changes], ".0f"))
-    yield Figure(f"{head}: its pairs", span([c.base_rounds for c in changes], ".0f"))
+    yield Figure(f"{head}: its change", span([c.cost.share for c in changes], "+.1%"))
+    yield Figure(f"{head}: its change, ns", span([c.cost.delta or 0 for c in changes], "+.0f"))
+    yield Figure(f"{head}: its base, ns", span([c.cost.base or 0 for c in changes], ".0f"))
+    yield Figure(f"{head}: its pairs", span([c.cost.base_rounds for c in changes], ".0f"))
     strays = [bool(set(run.having("slower", "faster")) - cases_through(head)) for run in runs]
     yield tally(f"{head}: a case that does not run the function moved", strays, is_goal=False)
     yield from _common(head, runs)
@@ -122,7 +122,10 @@ def identical_code(repo: Path) -> Iterator[Figure]:
     unchanged = [float(len(run.having("unchanged"))) for run in runs]
     yield Figure("noop: cases unchanged, of 63", span(unchanged, ".0f"), min(unchanged) >= 60)
     held = [
-        c for run in runs for c in run.comparison.having("inconclusive") if c.reason == SAME_CODE
+        c
+        for run in runs
+        for c in run.comparison.having("inconclusive")
+        if c.cost.reason == Reason.SAME_CODE
     ]
     yield Figure("noop: findings that only the same-code check withheld", str(len(held)))
     yield from _common("noop", runs)
@@ -161,14 +164,17 @@ def monai(repo: Path) -> Iterator[Figure]:
     for call in ("add", "construct", "shape"):
         changes = [run.case(f"{call}/meta/cpu") for run in runs]
         if call == "shape":
-            moved = sum(map(simulation.is_finding, changes))
+            moved = sum(c.cost.is_finding for c in changes)
             yield Figure("MONAI: shape is flagged", f"{moved} of {len(runs)}", moved == 0)
-            verdicts = [f"{c.verdict}{' (same code)' * (c.reason == SAME_CODE)}" for c in changes]
+            verdicts = [
+                f"{c.verdict}{' (same code)' * (c.cost.reason == Reason.SAME_CODE)}"
+                for c in changes
+            ]
             counts = (f"{verdicts.count(each)} {each}" for each in sorted(set(verdicts)))
             yield Figure("MONAI: shape's verdicts", ", ".join(counts))
         else:
             yield tally(f"MONAI: {call} is faster", [c.verdict == "faster" for c in changes])
-        yield Figure(f"MONAI: {call}'s change", span([c.share for c in changes], "+.1%"))
+        yield Figure(f"MONAI: {call}'s change", span([c.cost.share for c in changes], "+.1%"))
     yield from _common("MONAI", runs)
 
 

@@ -10,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from dispatchbench.comparison.model import CaseChange, Comparison
+from dispatchbench.store import comparison_json
 from dispatchbench.verdicts.count_rule import THRESHOLD
+from dispatchbench.verdicts.model import CaseChange
 
 from . import torch_repo
 from .figures import CASE, Figure, span, tally
@@ -37,7 +38,7 @@ def _compare(workspace: Workspace, head: str, *flags: str) -> tuple[dict[str, Ca
     seconds = time.monotonic() - start
     if done.returncode > 1:
         sys.exit(f"compare base {head} failed:\n{done.stdout[:1000]}{done.stderr}")
-    return {c.id: c for c in Comparison.from_json(json.loads(done.stdout)).cases}, seconds
+    return {c.id: c for c in comparison_json.from_json(json.loads(done.stdout)).cases}, seconds
 
 
 def instructions(repo: Path) -> Iterator[Figure]:
@@ -59,8 +60,10 @@ def instructions(repo: Path) -> Iterator[Figure]:
     yield Figure("noop: unchanged", f"{verdicts.count('unchanged')} of {len(verdicts)}")
     yield from _agreement(noop, tiny)
     yield tally(f"slow-hook-tiny: {CASE} is slower", [r[CASE].verdict == "slower" for r in tiny])
-    yield Figure("slow-hook-tiny: its change", span([r[CASE].delta or 0 for r in tiny], "+.0f"))
-    yield Figure("slow-hook-tiny: its base", span([r[CASE].base or 0 for r in tiny], ".0f"))
+    yield Figure(
+        "slow-hook-tiny: its change", span([r[CASE].cost.delta or 0 for r in tiny], "+.0f")
+    )
+    yield Figure("slow-hook-tiny: its base", span([r[CASE].cost.base or 0 for r in tiny], ".0f"))
     unchanged = [run[_PLAIN].verdict == "unchanged" for run in tiny]
     yield tally(f"slow-hook-tiny: {_PLAIN} is unchanged", unchanged)
     yield Figure("default set, both sides, s", span(seconds, ".0f"), max(seconds) <= 180)
@@ -78,7 +81,9 @@ def _agreement(
     counts: dict[str, list[float]] = defaultdict(list)
     for run in noop + tiny:
         for case in run.values():
-            counts[case.id] += filter(None, [case.base, case.head] if run in noop else [case.base])
+            counts[case.id] += filter(
+                None, [case.cost.base, case.cost.head] if run in noop else [case.cost.base]
+            )
     gaps = {case: (max(each) - min(each), min(each)) for case, each in counts.items()}
     shares = {case: gap / least for case, (gap, least) in gaps.items()}
     worst = max(shares, key=shares.__getitem__)

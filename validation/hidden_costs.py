@@ -9,7 +9,15 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dispatchbench.comparison.model import CaseChange, Comparison
+from dispatchbench.store import comparison_json
+from dispatchbench.verdicts.model import (
+    CYCLE_OBJECTS,
+    FIRST_CALL,
+    MEMORY,
+    RETAINED_BYTES,
+    CaseChange,
+)
+from dispatchbench.verdicts.outcome import is_worse
 
 from . import library_repo
 from .continuous import importable
@@ -29,9 +37,9 @@ class _Run:
         if not report.stdout:
             sys.exit(f"asv continuous base {head} failed:\n{done.stdout}{done.stderr}")
         self.printed, self.statuses = done.stdout, (done.returncode, report.returncode)
-        self.comparison = Comparison.from_json(json.loads(report.stdout))
+        self.comparison = comparison_json.from_json(json.loads(report.stdout))
         self.cases: dict[str, CaseChange] = {case.id: case for case in self.comparison.cases}
-        self.regressed = {case.id for case in self.comparison.cases if case.regressed}
+        self.regressed = {case.id for case in self.comparison.cases if is_worse(case)}
 
     @property
     def is_quiet(self) -> bool:
@@ -39,8 +47,7 @@ class _Run:
         return (
             self.statuses == (0, 0)
             and not self.comparison.having("slower", "faster")
-            and all(case.first_call_is("unchanged") and case.memory for case in measured)
-            and not any(case.memory_changed for case in measured)
+            and all(c.has("unchanged", name) for c in measured for name in (FIRST_CALL, *MEMORY))
         )
 
     def finds_only(self, case: str) -> bool:
@@ -52,17 +59,17 @@ _RIGHT: dict[str, Callable[[_Run], bool]] = {
     "cycle": lambda run: (
         run.finds_only(_ADD)
         and run.cases[_ADD].verdict != "faster"
-        and run.cases[_ADD].makes_new_cycles
+        and run.cases[_ADD].has("slower", CYCLE_OBJECTS)
     ),
     "leak": lambda run: (
         run.finds_only(_ADD)
         and run.cases[_ADD].verdict == "slower"
-        and run.cases[_ADD].retains_more
+        and run.cases[_ADD].has("slower", RETAINED_BYTES)
     ),
     "last-call-cache": lambda run: (
         run.cases[_ADD].verdict in ("slower", "unchanged", "inconclusive")
     ),
-    "first-call": lambda run: run.finds_only(_ADD) and run.cases[_ADD].first_call_is("slower"),
+    "first-call": lambda run: run.finds_only(_ADD) and run.cases[_ADD].has("slower", FIRST_CALL),
     "sibling": lambda run: run.finds_only(_ADD) and run.cases[_ADD].verdict == "slower",
     "short-call": lambda run: run.finds_only(_SHORT) and run.cases[_SHORT].verdict == "slower",
     "never-run": lambda run: (
@@ -92,11 +99,16 @@ def library(repo: Path) -> Iterator[Figure]:
         cases = [run.cases[_SHORT if tag == "short-call" else _ADD] for run in runs]
         if tag != "renamed":
             verdicts = ", ".join(sorted({case.verdict for case in cases}))
-            yield Figure(f"{tag}: time", f"{span([c.share for c in cases], '+.1%')}, {verdicts}")
+            yield Figure(
+                f"{tag}: time", f"{span([c.cost.share for c in cases], '+.1%')}, {verdicts}"
+            )
             heads = {
-                "first call, ms": [c.first_call.head_ns / 1e6 for c in cases if c.first_call],
-                "bytes": [c.retained_bytes.head for c in cases if c.retained_bytes],
-                "objects in cycles": [c.cycle_objects.head for c in cases if c.cycle_objects],
+                words: [(c.metrics[name].head or 0) / per for c in cases if name in c.metrics]
+                for words, name, per in (
+                    ("first call, ms", FIRST_CALL, 1e6),
+                    ("bytes", RETAINED_BYTES, 1),
+                    ("objects in cycles", CYCLE_OBJECTS, 1),
+                )
             }
             spans = (f"{name} {span(values, ',.0f')}" for name, values in heads.items() if values)
             yield Figure(f"{tag}: on the head", "; ".join(spans))

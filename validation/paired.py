@@ -15,14 +15,15 @@ from pathlib import Path
 
 import psutil
 
-from dispatchbench.base.json_files import load_json
-from dispatchbench.comparison.model import CaseChange, Comparison, Pairing
+from dispatchbench.comparison.model import Comparison, Pairing
 from dispatchbench.explain.case_selection import leading_frame
 from dispatchbench.instruments.pyspy.both_sides import functions_entered
 from dispatchbench.instruments.timing import trials
 from dispatchbench.instruments.timing.trials import Trial
+from dispatchbench.store import comparison_json
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
+from dispatchbench.verdicts.model import CaseChange
 
 from . import torch_repo
 from .figures import BASIC, CASE, GUILTY, Figure, other_core, running, span, tally
@@ -74,7 +75,7 @@ def _compare(repo: Path, head: str, busy: bool, *flags: str, cold: bool = False)
         seconds = time.monotonic() - start
     if process.returncode not in (0, 1):
         sys.exit(f"compare base {head} failed:\n{(folder / 'log').read_text()}")
-    comparison = load_json(folder / "out/report.json", "a report", Comparison.from_json)
+    comparison = comparison_json.load(folder / "out/report.json")
     run = Run(comparison, trials.load(folder / "out/samples.json"), seconds, most_workers)
     still_open = [case.id for case in comparison.having("inconclusive")]
     print(
@@ -105,8 +106,8 @@ def _costs(name: str, runs: list[Run]) -> Iterator[Figure]:
 def _found(head: str, case: str, runs: list[Run], least: int | None) -> Iterator[Figure]:
     changes = [run.case(case) for run in runs]
     yield tally(f"{head}: {case} is slower", [c.verdict == "slower" for c in changes], least=least)
-    yield Figure(f"{head}: its change, ns", span([c.delta or 0 for c in changes], "+.0f"))
-    yield Figure(f"{head}: its change", span([c.share for c in changes], "+.1%"))
+    yield Figure(f"{head}: its change, ns", span([c.cost.delta or 0 for c in changes], "+.0f"))
+    yield Figure(f"{head}: its change", span([c.cost.share for c in changes], "+.1%"))
 
 
 def cases_through(head: str) -> set[str]:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dispatchbench.comparison.model import Comparison
+from dispatchbench.store import comparison_json
 
 from . import dispatch_code
 from .figures import Figure, running, tally
@@ -36,7 +37,7 @@ def _compare(repo: Path, head: str, *flags: str) -> Comparison:
     done = user.run("dispatchbench", "compare", "base", head, "--format=json", *flags)
     if not done.stdout:
         sys.exit(f"compare base {head} failed:\n{done.stderr}")
-    return Comparison.from_json(json.loads(done.stdout))
+    return comparison_json.from_json(json.loads(done.stdout))
 
 
 def _until_slower(repo: Path, head: str) -> Comparison:
@@ -51,7 +52,7 @@ def _until_slower(repo: Path, head: str) -> Comparison:
                 run.terminate()
             run.communicate()
         report.seek(0)
-        return Comparison.from_json(json.load(report))
+        return comparison_json.from_json(json.load(report))
 
 
 def hot_plants(repo: Path) -> Iterator[Figure]:
@@ -61,7 +62,7 @@ def hot_plants(repo: Path) -> Iterator[Figure]:
         add_change(repo, tag, Change(function.file, function.name, _MICROSECOND, function.line))
         result = _until_slower(repo, tag)
         cases = {case for change in result.changes or () for case in change.cases}
-        slower = {case.id: f"{case.share:+.1%}" for case in result.having("slower")}
+        slower = {case.id: f"{case.cost.share:+.1%}" for case in result.having("slower")}
         found.append(bool(slower) and slower.keys() <= cases)
         outcome = f"{len(cases)} cases run it; slower: {slower}; {time.monotonic() - started:.0f} s"
         yield Figure(f"{function.name} ({function.file})", outcome)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dispatchbench.comparison.metrics.schedule import Limits, Schedule
-from dispatchbench.instruments.timing.trials import Estimate
-from dispatchbench.verdicts.model import CaseChange
+from dispatchbench.verdicts.estimates import Estimate
+from dispatchbench.verdicts.model import Metric
+from dispatchbench.verdicts.schedule import Limits, Schedule
 from dispatchbench.verdicts.statistics import middle_mean, variance_of_middle_mean
 from dispatchbench.verdicts.time_rule import EQUIVALENCE_RISK, TOTALS_MARGINS, Rule
 
@@ -63,7 +63,7 @@ def pair(
 
 def replayed(
     cases: Sequence[str], draw: Callable[[list[str]], Mapping[str, Estimate]]
-) -> list[CaseChange]:
+) -> list[Metric]:
     """A whole run, which stops as a real one does. ``draw`` gives a pair for the open cases."""
     schedule = Schedule(cases, Rule(len(cases)), Limits(most_pairs=MOST_PAIRS))
     while wanted := schedule.wanted():
@@ -78,7 +78,7 @@ def report(
     typical: float = 0.0,
     by_totals: float | None = None,
     same_code: bool = False,
-) -> list[CaseChange]:
+) -> list[Metric]:
     """Every case truly moved by ``typical``, and in its totals by ``by_totals`` if that differs.
 
     Without ``same_code``, nothing but the statistics guards against a false finding.
@@ -93,10 +93,6 @@ def report(
     return replayed(list(scales), draw)
 
 
-def is_finding(change: CaseChange) -> bool:
-    return change.verdict in ("slower", "faster")
-
-
 def _figure(name: str, outcomes: list[bool], most: float | None) -> Figure:
     met = None if most is None else sum(outcomes) <= most * len(outcomes)
     return Figure(name, f"{sum(outcomes)} of {len(outcomes)}", met)
@@ -105,7 +101,7 @@ def _figure(name: str, outcomes: list[bool], most: float | None) -> Figure:
 def _figures(name: str) -> list[Figure]:
     rng, noise = np.random.default_rng(list(NOISES).index(name)), NOISES[name]
     cases = _CASES if name == "one build" else 4
-    alarms = [any(map(is_finding, report(rng, noise, cases))) for _ in range(_REPORTS)]
+    alarms = [any(c.is_finding for c in report(rng, noise, cases)) for _ in range(_REPORTS)]
     figures = [_figure(f"{name}: reports of {cases} identical cases with a finding", alarms, 0.01)]
     # One case alone has all of a report's risk, which is the worst for these.
     beyond = TOTALS_MARGINS * 0.0201

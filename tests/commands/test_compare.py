@@ -24,6 +24,7 @@ from dispatchbench.base.storage import new_run_dir
 from dispatchbench.cli import make_parser
 from dispatchbench.explain.attribution import FEWEST_TURNS
 from dispatchbench.instruments.timing import trials
+from dispatchbench.verdicts.estimates import estimate_of
 from dispatchbench.verdicts.verdict import Margin
 
 from ..checkouts import snapshot
@@ -70,7 +71,7 @@ def test_a_regression_is_found_explained_and_kept(cli, pytorch):
     kept = [trial for trial in trials.load(run / "samples.json") if trial.case == case["id"]]
     assert len({trial.pair for trial in kept}) == case["base_rounds"] >= 4
     assert all(trial.forks >= 2 and not trial.same_code for trial in kept)
-    changes_ns = [trial.estimate.typical * case["base_ns"] for trial in kept]
+    changes_ns = [estimate_of(trial).typical * case["base_ns"] for trial in kept]
     assert min(changes_ns) <= case["delta_ns"] <= max(changes_ns)
     assert 0 < case["low_ns"] < case["delta_ns"] < case["high_ns"]
     assert kept[0].reference_ns == report["pairing"]["reference_ns"][kept[0].reference]

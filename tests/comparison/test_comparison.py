@@ -9,9 +9,9 @@ from dispatchbench.comparison.overhead import overhead
 from dispatchbench.explain.frames import explain
 from dispatchbench.profiles.model import Profile
 from dispatchbench.store.asv.notes import CaseNote, RoundNote
+from dispatchbench.store.asv.unpaired_runs import compare_rounds
 from dispatchbench.targets.provenance import pair_notices, side_notices
 from dispatchbench.targets.side import CaseInfo
-from dispatchbench.verdicts.unpaired import compare_rounds
 
 from ..builders import provenance
 
@@ -26,7 +26,7 @@ def around(ns, **options):
 
 def compare_one(base, head, raw=False):
     (change,), notices = compare_rounds({"c": base}, {"c": head}, ["c"], raw)
-    return change, [notice.code for notice in notices]
+    return change.cost, [notice.code for notice in notices]
 
 
 def test_a_shift_is_found_with_its_size():
@@ -107,7 +107,7 @@ def test_one_round_is_no_evidence_however_large_the_change():
 def test_cases_without_two_comparable_times(base, head, verdict, reason):
     change, _ = compare_one(base, head)
     assert (change.verdict, change.delta) == (verdict, None)
-    assert reason in change.reason
+    assert reason in change.why
 
 
 def test_notes_follow_asv_as_it_appends_and_replaces():

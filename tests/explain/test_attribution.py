@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from dispatchbench.changes.line_matching import MatchedFile
-from dispatchbench.comparison.model import CaseChange
 from dispatchbench.explain.attribution import attribute, function_changes
 from dispatchbench.explain.sources import Location, Sources
 from dispatchbench.instruments.pyspy.both_sides import FunctionRun, Recording
@@ -13,7 +12,7 @@ from dispatchbench.render.blocks import Table
 from dispatchbench.render.formats.markdown import to_markdown
 from dispatchbench.report.summary import summary
 
-from ..builders import comparison
+from ..builders import case_change, comparison
 
 BASE = """\
 def hook(args):
@@ -48,7 +47,7 @@ def explained(tmp_path):
         sources, head_ns = Sources(recording.functions), scale * sum(head_times.values())
         found = attribute(recording, sources, 4000, head_ns)
         verdict, delta = "slower" if head_ns > 4000 else "faster", head_ns - 4000
-        case = CaseChange(
+        case = case_change(
             "add/x/cpu",
             verdict,
             4000,

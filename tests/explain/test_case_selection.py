@@ -4,18 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from dispatchbench.comparison.model import CaseChange
 from dispatchbench.explain.case_selection import next_to_profile, shares_cause
 from dispatchbench.explain.frames import explain
 from dispatchbench.profiles.frames import FrameChange
 from dispatchbench.profiles.model import Profile
+
+from ..builders import case_change
 
 HOOK = "Tensor.hook (torch/_tensor.py)"
 
 
 def changed(case, delta_ns=150, frame=None, finding=True):
     verdict = "slower" if delta_ns > 0 else "faster"
-    change = CaseChange(
+    change = case_change(
         case, verdict, 4000, 4000 + delta_ns, delta_ns, delta_ns - 50, delta_ns + 50
     )
     frames = frame and (FrameChange(frame, 0, delta_ns, 0, delta_ns, finding=finding),)

@@ -11,19 +11,21 @@ from markdown_it import MarkdownIt
 from dispatchbench.base.json_files import dump_json
 from dispatchbench.base.notices import Notice
 from dispatchbench.changes.coverage import Change, ChangedFile, merged
-from dispatchbench.comparison.model import CaseChange, Comparison
-from dispatchbench.comparison.pipeline import untimed
 from dispatchbench.instruments.timing.trials import Trial
 from dispatchbench.render.formats.markdown import COMMENT_LIMIT, to_markdown
 from dispatchbench.report.summary import summary
+from dispatchbench.store import comparison_json
 from dispatchbench.targets.side import CaseInfo, Side
-from dispatchbench.verdicts.model import CycleObjects, FirstCall, RetainedBytes
+from dispatchbench.verdicts.estimates import estimate_of
+from dispatchbench.verdicts.memory_rule import of_bytes, of_cycles
+from dispatchbench.verdicts.model import Metric
 from dispatchbench.verdicts.statistics import Interval
+from dispatchbench.verdicts.untimed import untimed
 from dispatchbench.verdicts.verdict import Margin, judge
 
-from ..builders import comparison
+from ..builders import case_change, comparison
 
-CASE = CaseChange("add/tensor/cpu", "unchanged", 1000, 1002, 2, -20, 25, 12, 12)
+CASE = case_change("add/tensor/cpu", "unchanged", 1000, 1002, 2, -20, 25, 12, 12)
 RAN, NOT_RUN = Change("a.py", "used", (CASE.id,)), Change("a.py", "un|used", ())
 
 
@@ -31,8 +33,12 @@ def run(case=CASE, changes=(RAN,), **more):
     return replace(comparison([case]), changes=changes, **more)
 
 
-def having(**fields):
-    return run(replace(CASE, **fields))
+def having(**metrics):
+    return run(replace(CASE, metrics=metrics))
+
+
+def judged(verdict):
+    return replace(CASE, cost=replace(CASE.cost, verdict=verdict))
 
 
 @pytest.mark.parametrize(
@@ -44,22 +50,22 @@ def having(**fields):
         (run(changed_files=(ChangedFile("a.c", True, (CASE.id,)),)), (0, 0), "0 failed"),
         (run(changes=(replace(RAN, lines_not_run=(3,)),)), (0, 4), "function partly run"),
         (run(changes=None), (0, 4), "0 failed"),
-        (having(verdict="inconclusive"), (0, 4), "1 inconclusive, 0 failed"),
-        (having(first_call=FirstCall(1e5, 3e8, "slower")), (1, 1), "; 1 slower first call"),
-        (having(retained_bytes=RetainedBytes(0, 1600)), (1, 1), "retaining more memory"),
-        (having(cycle_objects=CycleObjects(0, 3)), (1, 1), "with new reference cycles"),
-        (run(CaseChange("a/b/cuda", "skipped", reason="no GPU")), (2, 2), "1 case skipped"),
+        (run(judged("inconclusive")), (0, 4), "1 inconclusive, 0 failed"),
+        (having(first_call=Metric("slower", 1e5, 3e8)), (1, 1), "; 1 slower first call"),
+        (having(retained_bytes=of_bytes(0, 1600)), (1, 1), "retaining more memory"),
+        (having(cycle_objects=of_cycles(0, 3)), (1, 1), "with new reference cycles"),
+        (run(case_change("a/b/cuda", "skipped", errors="no GPU")), (2, 2), "1 case skipped"),
     ],
 )
 def test_the_headline_and_the_status_follow_from_the_rows(result, statuses, in_headline):
-    stored = Comparison.from_json(json.loads(dump_json(result.to_json())))
-    assert (stored, (stored.status, stored.strict_status)) == (result, statuses)
+    stored = comparison_json.from_json(json.loads(dump_json(comparison_json.to_json(result))))
+    assert (stored, (stored.status(), stored.status(strict=True))) == (result, statuses)
     assert to_markdown(summary(stored)).partition(" (`torch`")[0].endswith(in_headline)
 
 
 def test_every_function_that_no_case_ran_is_listed_and_the_first_come_before_the_cases():
     changes = tuple(Change("a.py", f"f{number}", ()) for number in range(40))
-    text = to_markdown(summary(run(replace(CASE, verdict="slower"), (NOT_RUN, *changes))))
+    text = to_markdown(summary(run(judged("slower"), (NOT_RUN, *changes))))
     assert text.index("`un\\|used`") < text.index(f"`{CASE.id}`") < text.index("`f39`")
     assert all(f"`{change.function}`" in text for change in changes)
 
@@ -93,7 +99,9 @@ def test_a_margin_that_the_user_gives_is_not_narrowed():
 
 
 def test_the_loops_own_cost_is_left_out_of_the_change():
-    estimate = Trial("a", 1, 0, 0, 5, "bh", [[80.0]] * 2, [[140.0]] * 2, loop_share=0.25).estimate
+    estimate = estimate_of(
+        Trial("a", 1, 0, 0, 5, "bh", [[80.0]] * 2, [[140.0]] * 2, loop_share=0.25)
+    )
     assert (estimate.base_ns, estimate.typical, estimate.mean) == pytest.approx((60, 1, 1))
 
 
@@ -110,7 +118,7 @@ def test_the_loops_own_cost_is_left_out_of_the_change():
     ],
 )
 def test_a_summary_of_any_size_fits_a_comment_whole_and_keeps_its_finding(more):
-    text = to_markdown(summary(run(replace(CASE, verdict="slower"), **more)))
+    text = to_markdown(summary(run(judged("slower"), **more)))
     assert len(text.encode()) < COMMENT_LIMIT - 536
     html = MarkdownIt("gfm-like", {"linkify": False}).render(text)
     assert "omitted to fit a comment" in html

@@ -6,15 +6,14 @@ import pytest
 from rich.console import Console
 
 from dispatchbench.base.notices import Notice
-from dispatchbench.comparison.model import CaseChange
 from dispatchbench.render.formats.markdown import to_markdown
 from dispatchbench.render.terminal import print_blocks
 from dispatchbench.report.summary import summary
 
-from ..builders import comparison, provenance
+from ..builders import case_change, comparison, provenance
 
 HOME = "/home/a user"
-SLOWER = CaseChange("add/subclass/cpu", "slower", 4078, 4233, 155, 98, 212, 12, 12)
+SLOWER = case_change("add/subclass/cpu", "slower", 4078, 4233, 155, 98, 212, 12, 12)
 
 
 def environment(name):
@@ -36,7 +35,7 @@ def test_paths_leave_reasons_warnings_and_commands():
     repo = f"{HOME}/lib"
     side = provenance("main", repo=repo, cases_file=f"{repo}/bench/cases.py")
     reason = f"{side.cases_file}, line 3: no /secret/site-packages/torch/x.py in /secret/data"
-    failed = CaseChange("add/x/cpu", "failed", reason=reason)
+    failed = case_change("add/x/cpu", "failed", errors=reason)
     commands = (
         f"export DISPATCHBENCH_REPO={shlex.quote(repo)}",
         shlex.join(["dispatchbench", "compare", "a", "--repo", repo, "--cases", side.cases_file]),

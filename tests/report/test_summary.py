@@ -12,17 +12,19 @@ from markdown_it import MarkdownIt
 from dispatchbench.base.json_files import dump_json
 from dispatchbench.base.notices import Notice
 from dispatchbench.base.text import code
-from dispatchbench.comparison.model import CaseChange, Comparison, Pairing, SharedFrame
+from dispatchbench.comparison.model import Pairing
+from dispatchbench.explain.case_selection import SharedFrame
 from dispatchbench.profiles.frames import FrameChange, FunctionChange, LineChange
 from dispatchbench.render.formats.markdown import COMMENT_LIMIT, to_markdown
 from dispatchbench.report.summary import summary
+from dispatchbench.store import comparison_json
 from dispatchbench.verdicts.verdict import Margin
 
-from ..builders import comparison
+from ..builders import case_change, comparison
 
 
 def slower(case_id="add/subclass/cpu", frames=None):
-    return CaseChange(case_id, "slower", 4078, 4233, 155, 98, 212, 12, 12, frames=frames)
+    return case_change(case_id, "slower", 4078, 4233, 155, 98, 212, 12, 12, frames=frames)
 
 
 def frame(name, finding=True):
@@ -31,11 +33,11 @@ def frame(name, finding=True):
 
 EVERY_KIND = comparison(
     [
-        CaseChange("add/tensor/cpu", "unchanged", 1000, 1002, 2, -20, 25, 12, 12),
+        case_change("add/tensor/cpu", "unchanged", 1000, 1002, 2, -20, 25, 12, 12),
         slower(frames=(frame("Tensor.__torch_function__"), frame("noise", finding=False))),
-        CaseChange("relu/duck/cpu", "inconclusive", 2000, 2010, 10, -90, 150, 12, 12),
-        CaseChange("add/duck/cpu", "failed", reason="on head: ValueError: no"),
-        CaseChange("add/tensor/cuda", "skipped", reason="no GPU"),
+        case_change("relu/duck/cpu", "inconclusive", 2000, 2010, 10, -90, 150, 12, 12),
+        case_change("add/duck/cpu", "failed", errors={"head": "ValueError: no"}),
+        case_change("add/tensor/cuda", "skipped", errors="no GPU"),
     ],
     [Notice("w", "Loud.", "Fix it."), Notice("n", "Quiet.", "Or not.", "note")],
 )
@@ -98,7 +100,7 @@ def test_a_change_in_unedited_lines_is_traced_to_the_edited_function_that_runs_t
 
 
 def test_a_run_of_only_skips_does_not_read_as_a_pass():
-    only_skips = comparison([CaseChange("add/tensor/cuda", "skipped", reason="no GPU")])
+    only_skips = comparison([case_change("add/tensor/cuda", "skipped", errors="no GPU")])
     assert to_markdown(summary(only_skips)).startswith("### Nothing was measured")
 
 
@@ -118,7 +120,7 @@ def test_a_run_of_only_skips_does_not_read_as_a_pass():
     ],
 )
 def test_users_text_stays_text(name):
-    cases = [slower(name, (frame(name),)), CaseChange("c", "failed", reason=name)]
+    cases = [slower(name, (frame(name),)), case_change("c", "failed", errors=name)]
     markdown = to_markdown(summary(comparison(cases, [Notice("w", code(name), "")], head=name)))
     tokens = MarkdownIt("commonmark").enable("table").parse(markdown)
     inline = [child for token in tokens for child in token.children or ()]
@@ -130,7 +132,7 @@ def test_users_text_stays_text(name):
 
 
 def test_a_long_summary_is_cut_at_whole_rows_and_says_how_many():
-    others = [CaseChange(f"c{n}", "unchanged", 1000, 1002, 2, -20, 25) for n in range(3000)]
+    others = [case_change(f"c{n}", "unchanged", 1000, 1002, 2, -20, 25) for n in range(3000)]
     markdown = to_markdown(summary(comparison([*others, slower()])))
     assert COMMENT_LIMIT - 700 < len(markdown) <= COMMENT_LIMIT
     cut = int(re.search(r"\(([\d,]+) rows omitted", markdown)[1].replace(",", ""))
@@ -140,7 +142,7 @@ def test_a_long_summary_is_cut_at_whole_rows_and_says_how_many():
 
 
 def test_a_saved_report_is_shown_again_as_it_was(cli):
-    Path("saved.json").write_text(dump_json(EVERY_KIND.to_json()))
+    Path("saved.json").write_text(dump_json(comparison_json.to_json(EVERY_KIND)))
     assert cli("report", "saved.json") == (3, to_markdown(summary(EVERY_KIND)), "")
     shown = json.loads(cli("report", "saved.json", "--format=json")[1])
     assert shown == json.loads(Path("saved.json").read_text())
@@ -164,7 +166,7 @@ def test_a_bad_saved_report_gets_one_message(cli, content, cause):
 
 
 def test_an_earlier_run_is_never_overwritten(cli):
-    Path("saved.json").write_text(dump_json(EVERY_KIND.to_json()))
+    Path("saved.json").write_text(dump_json(comparison_json.to_json(EVERY_KIND)))
     for _ in range(2):
         cli("report", "saved.json", "--out", "kept")
     assert len(list(Path("kept").rglob("summary.md"))) == 2
@@ -197,12 +199,14 @@ def test_a_paired_summary_gives_the_shared_frame_the_bound_reached_and_the_way_o
 
 
 def test_a_paired_comparison_comes_back_whole_from_its_json():
-    assert Comparison.from_json(json.loads(dump_json(PAIRED.to_json()))) == PAIRED
+    assert (
+        comparison_json.from_json(json.loads(dump_json(comparison_json.to_json(PAIRED)))) == PAIRED
+    )
 
 
 def test_a_saved_report_needs_none_of_the_fields_that_only_compare_fills():
-    document = json.loads(dump_json(EVERY_KIND.to_json()))
+    document = json.loads(dump_json(comparison_json.to_json(EVERY_KIND)))
     for name in ("margin", "partial", "pairing", "settle_command", "shared_frames"):
         del document[name]
     del document["base"]["build_flags"], document["head"]["build_flags"]
-    assert Comparison.from_json(document) == EVERY_KIND
+    assert comparison_json.from_json(document) == EVERY_KIND

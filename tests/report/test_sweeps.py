@@ -6,14 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dispatchbench.comparison.model import CaseChange, Comparison
 from dispatchbench.render.formats.markdown import to_markdown
 from dispatchbench.report.summary import summary
+from dispatchbench.store import comparison_json
+from dispatchbench.verdicts import revision
 from dispatchbench.verdicts.statistics import Interval
 from dispatchbench.verdicts.sweeps import on_one_side, sweep_changes
 from dispatchbench.verdicts.verdict import judge
 
-from ..builders import comparison
+from ..builders import case_change, comparison
 
 SIZES, SWEEP = (4, 16, 64), "size:arguments/immediate/cpu"
 
@@ -26,7 +27,7 @@ def cases(added, scales=(1, 1, 1), noise=0.01):
         low, high = delta - noise * base, delta + noise * base
         verdict = judge(base, delta, Interval(low, high))
         name = f"size:arguments={size}/immediate/cpu"
-        found.append(CaseChange(name, verdict, base, base + delta, delta, low, high, 8, 8))
+        found.append(case_change(name, verdict, base, base + delta, delta, low, high, 8, 8))
     return found
 
 
@@ -42,7 +43,7 @@ def cases(added, scales=(1, 1, 1), noise=0.01):
 )
 def test_only_a_change_that_bends_the_curve_is_one_in_growth(added, finding, backward):
     (sweep,) = sweep_changes(cases(added))
-    (swapped,) = sweep_changes([case.swapped() for case in cases(added)])
+    (swapped,) = sweep_changes([revision.swapped(case) for case in cases(added)])
     assert (sweep.id, sweep.finding, swapped.finding) == (SWEEP, finding, backward)
     assert sweep.base_per_item == [50, 50]
     assert sweep.head_per_item[1] == pytest.approx(50 + (added(64) - added(16)) / 48)
@@ -61,15 +62,17 @@ def test_a_linear_change_is_never_one_in_growth(constant, per_item, scales, nois
 
 def test_a_sweep_with_missing_sizes_or_intervals_claims_no_growth():
     small, middle, large = cases(lambda n: n * n)
-    failed = CaseChange(small.id, "failed", reason="no")
+    failed = case_change(small.id, "failed", errors="no")
     assert [s.finding for s in sweep_changes([failed, middle, large])] == ["costlier"]
     assert sweep_changes([failed, large]) == []
-    unsure = CaseChange(small.id, "inconclusive", small.base, small.head, small.delta)
+    unsure = case_change(
+        small.id, "inconclusive", small.cost.base, small.cost.head, small.cost.delta
+    )
     assert [s.finding for s in sweep_changes([unsure, middle, large])] == [None]
 
 
 def test_one_side_gets_its_cost_per_item():
-    costs = {case.id: case.head for case in cases(lambda n: n * n)}
+    costs = {case.id: case.cost.head for case in cases(lambda n: n * n)}
     (sweep,) = on_one_side({**costs, "add/tensor/cpu": 900})
     assert (sweep.id, sweep.sizes, sweep.per_item) == (SWEEP, [4, 16, 64], [70, 130])
 
@@ -81,6 +84,6 @@ def test_a_change_in_growth_is_in_the_headline_and_the_json_and_a_quiet_sweep_is
     assert "grows faster with size | 4 to 16 to 64 | 50, then 50 | 70, then 130" in shown
     shown, _, folded = to_markdown(summary(quiet)).partition("<details>")
     assert (SWEEP in shown, SWEEP in folded) == (False, True)
-    document = json.loads(json.dumps(grown.to_json()))
+    document = json.loads(json.dumps(comparison_json.to_json(grown)))
     assert document["sweeps"][0]["finding"] == "steeper"
-    assert Comparison.from_json(document).sweeps == grown.sweeps
+    assert comparison_json.from_json(document).sweeps == grown.sweeps

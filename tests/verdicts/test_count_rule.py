@@ -1,11 +1,18 @@
 """The verdict on two instruction counts."""
 
+from dataclasses import replace
+
 import pytest
 
+from dispatchbench.comparison.explaining import by_counts
+from dispatchbench.comparison.model import Counting
 from dispatchbench.instruments.callgrind.counts import Count, Trace
 from dispatchbench.profiles.model import Profile
-from dispatchbench.verdicts.count_rule import THRESHOLD, VARIES, change
+from dispatchbench.verdicts.count_rule import THRESHOLD, change
+from dispatchbench.verdicts.model import CaseChange, Reason
 from dispatchbench.verdicts.verdict import Margin
+
+from ..builders import comparison
 
 
 def count(*blocks):
@@ -27,9 +34,11 @@ def count(*blocks):
     ],
 )
 def test_verdicts(base, head, verdict):
-    changed = change("case", count(*base), count(*head), THRESHOLD, with_frames=True)
+    changed = change(count(*base), count(*head), THRESHOLD)
     assert (changed.verdict, changed.delta) == (verdict, min(head) - min(base))
-    assert (changed.frames is not None) == (verdict in ("slower", "faster"))
+    counting = Counting("3", 10, 3, THRESHOLD, 100, 1.0)
+    (case,) = by_counts(replace(comparison([CaseChange("a", changed)]), counting=counting)).cases
+    assert (case.frames is not None) == (verdict in ("slower", "faster"))
 
 
 @pytest.mark.parametrize(
@@ -41,10 +50,10 @@ def test_verdicts(base, head, verdict):
     ],
 )
 def test_work_that_varies_gets_no_verdict(head):
-    changed = change("case", count(8746, 8746, 8746), head, THRESHOLD, with_frames=True)
-    assert (changed.verdict, changed.reason, changed.low) == ("inconclusive", VARIES, None)
+    changed = change(count(8746, 8746, 8746), head, THRESHOLD)
+    assert (changed.verdict, changed.reason, changed.low) == ("inconclusive", Reason.VARIES, None)
 
 
 def test_a_narrow_margin_leaves_a_change_under_the_threshold_open():
-    changed = change("case", count(40_000), count(40_100), Margin(10, 0), with_frames=True)
+    changed = change(count(40_000), count(40_100), Margin(10, 0))
     assert changed.verdict == "inconclusive"

@@ -2,8 +2,16 @@
 
 import pytest
 
-from dispatchbench.verdicts.memory_rule import NOT_FREED, Sample, is_suspect, swapped, with_results
-from dispatchbench.verdicts.model import CaseChange
+from dispatchbench.comparison.metrics import registry
+from dispatchbench.comparison.metrics.inspection import Inspected, inspect
+from dispatchbench.instruments.cold_calls import Sample
+from dispatchbench.instruments.inspector import Samples
+from dispatchbench.verdicts.memory_rule import without_false_gain
+from dispatchbench.verdicts.model import Reason
+from dispatchbench.verdicts.outcome import is_worse
+from dispatchbench.verdicts.revision import swapped
+
+from ..builders import case_change
 
 MS = 1e6
 
@@ -13,7 +21,22 @@ def sample(ms=1.0, retained=0, cycles=0.0, **imports_ms):
 
 
 def judged(base, head, verdict="unchanged"):
-    return with_results(CaseChange("a", verdict, 100, 90, -10), base, head)
+    metrics = {name: kind.rule(base, head) for name, kind in registry.inspected().items()}
+    return without_false_gain(case_change("a", verdict, 100, 90, -10, metrics=metrics))
+
+
+def is_suspect(base, head):
+    """Whether the inspection asks for more after these samples."""
+    asked = []
+
+    def instrument(inspector, earlier):
+        asked.append(earlier)
+        return {"a": Samples() if asked[1:] else Samples(base, head)}
+
+    kinds = {name: Inspected(instrument, kind.rule) for name, kind in registry.inspected().items()}
+    inspect(None, ["a"], kinds)
+    assert len(asked) in (1, 3)
+    return len(asked) > 1
 
 
 @pytest.mark.parametrize(
@@ -33,7 +56,7 @@ def judged(base, head, verdict="unchanged"):
 )
 def test_a_first_call_must_change_by_a_factor_and_a_floor(base, head, verdict):
     case = judged(base, head)
-    assert (case.first_call.verdict, case.regressed) == (verdict, verdict == "slower")
+    assert (case.metrics["first_call"].verdict, is_worse(case)) == (verdict, verdict == "slower")
     assert is_suspect(base, head) == (verdict != "unchanged")
 
 
@@ -50,9 +73,9 @@ def test_a_first_call_must_change_by_a_factor_and_a_floor(base, head, verdict):
 )
 def test_more_memory_left_behind_is_a_regression_and_never_a_speedup(base, head, regressed):
     case = judged([base], [head], "faster")
-    expected = ("inconclusive", NOT_FREED) if regressed else ("faster", None)
-    assert (case.regressed, (case.verdict, case.reason)) == (regressed, expected)
-    assert (swapped(case).verdict, swapped(case).reason) == ("slower", None)
+    expected = ("inconclusive", Reason.NOT_FREED) if regressed else ("faster", None)
+    assert (is_worse(case), (case.verdict, case.cost.reason)) == (regressed, expected)
+    assert (swapped(case).verdict, swapped(case).cost.reason) == ("slower", None)
 
 
 def test_a_table_that_grows_in_steps_on_both_sides_is_no_new_leak():

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from dispatchbench.base.student import t_quantile
-from dispatchbench.instruments.timing.trials import Estimate
 from dispatchbench.verdicts.bounds import center_bounds
+from dispatchbench.verdicts.estimates import Estimate
+from dispatchbench.verdicts.model import Reason
 from dispatchbench.verdicts.sequential import fewest_values, median_bounds
 from dispatchbench.verdicts.statistics import Interval
-from dispatchbench.verdicts.time_rule import NOISY_TOTALS, SAME_CODE, UNEVEN, Rule
+from dispatchbench.verdicts.time_rule import Rule
 from dispatchbench.verdicts.verdict import Margin, judge
 from validation import simulation
 
@@ -38,7 +39,7 @@ def until_settled(rule, changes_ns, totals_ns=None):
     """As if the case were the only suspect."""
     pairs = estimates(np.clip(changes_ns, -3900, None).tolist(), totals_ns)
     for n in range(1, len(pairs) + 1):
-        if rule.settled(change := rule.change("case", pairs[:n], suspects=1)):
+        if rule.settled(change := rule.change(pairs[:n], suspects=1)):
             break
     return change
 
@@ -102,7 +103,7 @@ def test_identical_code_seldom_has_a_finding_under_the_real_stopping_rule(noise)
     """The validation does this 1,000 times. At its goal of 1%, 4 is the 99th percentile here."""
     rng = np.random.default_rng(2)
     reports = [simulation.report(rng, noise, cases=2) for _ in range(100)]
-    assert sum(any(map(simulation.is_finding, report)) for report in reports) <= 4
+    assert sum(any(each.is_finding for each in report) for report in reports) <= 4
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ def test_each_verdict_follows_from_the_estimate_and_the_interval_that_are_shown(
     rng, seen = np.random.default_rng(5), set()
     for _ in range(300):
         changes_ns = rng.uniform(-150, 150) + noise(rng, rng.integers(6, 30))
-        case = Rule(24).change("case", estimates(np.clip(changes_ns, -3900, None)))
+        case = Rule(24).change(estimates(np.clip(changes_ns, -3900, None)))
         assert case.low <= case.delta <= case.high
         assert judge(case.base, case.delta, Interval(case.low, case.high)) == case.verdict
         seen.add(case.verdict)
@@ -167,14 +168,14 @@ def test_a_large_change_takes_few_pairs_however_many_cases_there_are():
             },
         )
         assert (change.verdict, change.base_rounds <= 6) == ("slower", True)
-        assert not any(map(simulation.is_finding, others))
+        assert not any(each.is_finding for each in others)
 
 
 def test_the_screening_pairs_alone_confirm_nothing():
-    assert Rule(1).change("case", estimates([500, 501, 499, 500])).verdict == "slower"
-    assert Rule(1).change("case", estimates([500, 501, 499])).verdict == "inconclusive"
+    assert Rule(1).change(estimates([500, 501, 499, 500])).verdict == "slower"
+    assert Rule(1).change(estimates([500, 501, 499])).verdict == "inconclusive"
     # All eight together would be a finding.
-    change = Rule(1).change("case", estimates([190, 191, 150, 30, 160, 40, 170, 50]))
+    change = Rule(1).change(estimates([190, 191, 150, 30, 160, 40, 170, 50]))
     assert (change.verdict, change.low) == ("inconclusive", 0)
 
 
@@ -196,7 +197,7 @@ def test_one_wild_pair_neither_makes_a_verdict_nor_long_delays_one(change_ns, ve
 
 
 def test_a_small_change_within_the_margin_stays_open_until_it_is_shown():
-    early = Rule(24).change("case", estimates([50, 70] * 3))
+    early = Rule(24).change(estimates([50, 70] * 3))
     assert (early.verdict, Rule(24).settled(early)) == ("unchanged", False)
     assert until_settled(Rule(24), [50, 70] * 15).verdict == "slower"
     assert until_settled(Rule(24), [38, 40] * 15).verdict == "unchanged"
@@ -208,63 +209,65 @@ def test_a_small_change_within_the_margin_stays_open_until_it_is_shown():
 def test_a_small_difference_between_runs_of_the_same_code_is_no_finding(change_ns, verdict):
     def change(ns):
         pairs = [replace(pair, same_code=True) for pair in estimates([ns - 1, ns + 1] * 5)]
-        return Rule(1).change("case", pairs)
+        return Rule(1).change(pairs)
 
     small = change(change_ns)
-    assert (small.verdict, small.reason, Rule(1).settled(small)) == (verdict, SAME_CODE, True)
+    assert (small.verdict, small.reason, Rule(1).settled(small)) == (
+        verdict,
+        Reason.SAME_CODE,
+        True,
+    )
     assert change(400).verdict == "slower"
 
 
 def test_a_factor_is_a_threshold_in_both_directions():
     rule = Rule(1, Margin(0, 0.1), factor=1.1)
-    changes = [
-        rule.change("case", estimates([ns - 1, ns + 1] * 4)) for ns in (370, 410, -350, -380)
-    ]
+    changes = [rule.change(estimates([ns - 1, ns + 1] * 4)) for ns in (370, 410, -350, -380)]
     assert [change.verdict for change in changes] == ["unchanged", "slower", "unchanged", "faster"]
     assert all(map(rule.settled, changes))
 
 
 def test_the_margin_decides_what_is_unchanged():
     pairs = estimates([-30, 30] * 4)
-    bound_ns = Rule(1).change("case", pairs).high
+    bound_ns = Rule(1).change(pairs).high
     margins = (Margin(bound_ns + 1, 0), Margin(bound_ns - 1, 0), Margin(1, 0.02), Margin(1, 0.005))
-    verdicts = [Rule(1, margin).change("case", pairs).verdict for margin in margins]
+    verdicts = [Rule(1, margin).change(pairs).verdict for margin in margins]
     assert verdicts == ["unchanged", "inconclusive", "unchanged", "inconclusive"]
 
 
 def test_a_cost_that_only_the_totals_show_is_never_unchanged():
     pairs = estimates([2, -2] * 10, [280, 320] * 10)
-    assert Rule(1).change("case", pairs[:4]).verdict == "inconclusive"
-    case = Rule(1).change("case", pairs)
-    assert (case.verdict, round(case.delta), case.reason) == ("slower", 300, UNEVEN)
-    assert Rule(1).change("case", estimates([9000] * 20, [8000] * 20)).delta == pytest.approx(9000)
+    assert Rule(1).change(pairs[:4]).verdict == "inconclusive"
+    case = Rule(1).change(pairs)
+    assert (case.verdict, round(case.delta), case.reason) == ("slower", 300, Reason.UNEVEN)
+    assert Rule(1).change(estimates([9000] * 20, [8000] * 20)).delta == pytest.approx(9000)
 
 
 def test_totals_too_noisy_to_bound_keep_a_case_open():
-    case = Rule(1).change("case", estimates([2, -2] * 3, [-900, 900] * 3))
-    assert (case.verdict, case.reason) == ("inconclusive", NOISY_TOTALS)
+    case = Rule(1).change(estimates([2, -2] * 3, [-900, 900] * 3))
+    assert (case.verdict, case.reason) == ("inconclusive", Reason.NOISY_TOTALS)
 
 
 @pytest.mark.parametrize("totals_ns", [[-900, 900], [-900, -880], [0, 1], [1000, 3000]])
 def test_totals_never_erase_a_slowdown_of_the_typical_call(totals_ns):
     for pairs in (3, 10):
-        case = Rule(1).change("case", estimates([198, 202] * pairs, totals_ns * pairs))
+        case = Rule(1).change(estimates([198, 202] * pairs, totals_ns * pairs))
         assert case.verdict == "slower"
 
 
 def test_totals_do_not_settle_a_slowdown_that_is_not_yet_confirmed():
-    change = Rule(63).change("case", estimates([160, 192, 144, 176], [16, 0, 24, 8]), suspects=5)
+    change = Rule(63).change(estimates([160, 192, 144, 176], [16, 0, 24, 8]), suspects=5)
     assert (change.verdict, round(change.delta)) == ("inconclusive", 168)
 
 
 def test_a_cost_that_only_moved_into_rare_calls_is_not_faster():
-    case = Rule(1).change("case", estimates([-500, -502] * 5, [-20, 20] * 5))
-    assert (case.verdict, case.reason) == ("unchanged", UNEVEN)
+    case = Rule(1).change(estimates([-500, -502] * 5, [-20, 20] * 5))
+    assert (case.verdict, case.reason) == ("unchanged", Reason.UNEVEN)
 
 
 def test_a_change_between_a_narrow_margin_and_the_floor_is_known_never_to_settle():
     rule = Rule(1, Margin(20, 0))
-    changes = [rule.change("case", estimates([ns] * 4)) for ns in (10, 30, 50)]
+    changes = [rule.change(estimates([ns] * 4)) for ns in (10, 30, 50)]
     assert list(map(rule.can_settle, changes)) == [True, False, True]
 
 
@@ -274,7 +277,7 @@ def test_the_suggested_pairs_settle_most_open_cases(change_ns):
     rng, rule, outcomes = np.random.default_rng(6), Rule(1), []
     while len(outcomes) < 100:
         first = change_ns + rng.normal(0, 120, 12)
-        if rule.change("case", estimates(first)).verdict == "inconclusive":
+        if rule.change(estimates(first)).verdict == "inconclusive":
             again = change_ns + rng.normal(0, 120, rule.pairs_to_settle(estimates(first)))
             outcomes.append(until_settled(rule, again).verdict != "inconclusive")
     assert sum(outcomes) >= 70

@@ -6,15 +6,19 @@ from types import SimpleNamespace
 
 import pytest
 
-from dispatchbench.comparison.model import Comparison
+from dispatchbench.comparison.job import Job
+from dispatchbench.comparison.metrics.confirmation import confirmed
+from dispatchbench.comparison.options import Options
 from dispatchbench.instruments.callgrind.counts import Count, Trace
-from dispatchbench.instruments.timing.trials import Estimate
 from dispatchbench.profiles.model import Profile
 from dispatchbench.render.formats.markdown import to_markdown
 from dispatchbench.report.summary import summary
+from dispatchbench.store import comparison_json
 from dispatchbench.targets.side import CaseInfo
 from dispatchbench.verdicts import two_builds
-from dispatchbench.verdicts.time_rule import BY_INSTRUCTIONS, CONFIRMED, NOT_CONFIRMED, Rule
+from dispatchbench.verdicts.estimates import Estimate
+from dispatchbench.verdicts.model import CaseChange, Reason
+from dispatchbench.verdicts.time_rule import Rule
 
 from ..builders import comparison
 
@@ -30,40 +34,40 @@ def checked(timed, more_instructions, varies=False, rule=RULE):
         Count((total,) * 3, Profile({("f",): total}), Trace(Profile({}), varies))
         for total in (40_000, 40_000 * (1 + more_instructions))
     )
-    return two_builds.with_count(rule.change(CASE, timed), timed, base, head, rule)
+    return two_builds.with_counts(CaseChange(CASE, rule.change(timed)), timed, base, head, rule)
 
 
 @pytest.mark.parametrize(
     ("change", "noise", "instructions", "by_time", "verdict", "reason"),
     [
         (0.05, 0.005, 0.04, "slower", "slower", None),
-        (0.05, 0.005, 0.0, "slower", "inconclusive", NOT_CONFIRMED),
-        (-0.05, 0.005, 0.04, "faster", "inconclusive", NOT_CONFIRMED),
-        (0.013, 0.001, 0.0, "slower", "unchanged", NOT_CONFIRMED),
+        (0.05, 0.005, 0.0, "slower", "inconclusive", Reason.NOT_CONFIRMED),
+        (-0.05, 0.005, 0.04, "faster", "inconclusive", Reason.NOT_CONFIRMED),
+        (0.013, 0.001, 0.0, "slower", "unchanged", Reason.NOT_CONFIRMED),
         # Link order cannot do this much, but a lock or a cache miss can.
         (0.2, 0.005, 0.0, "slower", "slower", None),
-        (0.03, 0.04, 0.04, "inconclusive", "slower", CONFIRMED),
+        (0.03, 0.04, 0.04, "inconclusive", "slower", Reason.CONFIRMED),
         (0.03, 0.04, 0.0, "inconclusive", "inconclusive", None),
         (0.0, 0.04, 0.04, "inconclusive", "inconclusive", None),
-        (0.0, 0.04, 0.002, "inconclusive", "unchanged", BY_INSTRUCTIONS),
+        (0.0, 0.04, 0.002, "inconclusive", "unchanged", Reason.BY_INSTRUCTIONS),
         (0.0, 0.2, 0.002, "inconclusive", "inconclusive", None),
     ],
 )
 def test_what_counts_do_to_a_verdict(change, noise, instructions, by_time, verdict, reason):
     timed = pairs(change, noise)
-    assert RULE.change(CASE, timed).verdict == by_time
-    result = checked(timed, instructions)
+    assert RULE.change(timed).verdict == by_time
+    result = checked(timed, instructions).cost
     assert (result.verdict, result.reason) == (verdict, reason)
 
 
 def test_varying_work_cannot_confirm_a_small_finding_and_asvs_factor_still_applies():
     large = pairs(0.2, 0.005)
-    assert checked(large, 0.0, varies=True) == RULE.change(CASE, large)
-    assert checked(pairs(0.05, 0.005), 0.05, varies=True).reason == NOT_CONFIRMED
+    assert checked(large, 0.0, varies=True).cost == RULE.change(large)
+    assert checked(pairs(0.05, 0.005), 0.05, varies=True).cost.reason == Reason.NOT_CONFIRMED
     in_totals = [replace(pair, typical=0.0) for pair in pairs(0.05, 0.005)]
-    assert (RULE.change(CASE, in_totals).verdict, checked(in_totals, 0.0).reason) == (
+    assert (RULE.change(in_totals).verdict, checked(in_totals, 0.0).cost.reason) == (
         "slower",
-        NOT_CONFIRMED,
+        Reason.NOT_CONFIRMED,
     )
     assert checked(pairs(0.03, 0.04), 0.04, rule=Rule(63, factor=1.05)).verdict == "inconclusive"
 
@@ -77,18 +81,18 @@ def test_more_instructions_at_the_same_time_are_seldom_called_slower():
 def test_without_valgrind_a_small_finding_stands_with_a_warning(monkeypatch):
     monkeypatch.setenv("PATH", "")
     side = SimpleNamespace(cases={CASE: CaseInfo(CASE, "", CASE, None)})
-    timed = SimpleNamespace(changes={CASE: RULE.change(CASE, pairs(0.05, 0.005))})
-    result = two_builds.check((side, side), timed, two_builds.Request(True, True, 1), print)
+    timed = comparison([CaseChange(CASE, RULE.change(pairs(0.05, 0.005)))])
+    result = confirmed(timed, Job(side, side, [CASE]), None, Options(), print)
     (notice,) = result.notices
-    assert (result.changes, "Link order" in notice.message) == (timed.changes, True)
+    assert (result.cases, "Link order" in notice.message) == (timed.cases, True)
     assert "needs `valgrind`" in notice.remedy
 
 
 def test_the_headline_keeps_counted_verdicts_apart_and_the_json_keeps_the_counts():
     by_count = checked(pairs(0.0, 0.04), 0.002)
-    by_time = replace(RULE.change(CASE, pairs(0.0, 0.002)), id="eq/tensor/cpu")
+    by_time = CaseChange("eq/tensor/cpu", RULE.change(pairs(0.0, 0.002)))
     result = comparison([by_count, by_time])
     text = to_markdown(summary(result))
     assert "1 unchanged (within 100 ns or 2%), 1 unchanged in instructions only, 0 inc" in text
     assert "| unchanged in instructions |" in text
-    assert Comparison.from_json(result.to_json()) == result
+    assert comparison_json.from_json(comparison_json.to_json(result)) == result

@@ -8,6 +8,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -18,30 +19,48 @@ from .base.notices import Notice
 from .base.storage import new_run_dir
 from .base.text import code, some
 from .changes.selection import DEVICES, Choice
-from .comparison import inputs
-from .comparison.full_run import FullRun
-from .comparison.metrics.cost import TIMEOUT_S, Options
-from .comparison.metrics.registry import INSTRUMENTS, instrument_class
+from .comparison import inputs, pipeline
+from .comparison.metrics.registry import COSTS, cost_for
 from .comparison.model import Comparison
+from .comparison.options import Options
+from .profiles.frames import FrameChange
 from .render.formats.markdown import to_markdown
 from .render.formats.text import to_text
+from .render.progress import progress
 from .report.summary import summary
+from .store import comparison_json, saved_run
 from .targets.installation import locate
-from .verdicts.model import CaseChange
+from .targets.side import Preparer
+from .verdicts.model import FIRST_CALL, MEMORY, CaseChange
+from .verdicts.verdict import Verdict
+from .workers.launcher import TIMEOUT_S
 
 PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class CaseResult(CaseChange):
+class CaseResult:
     """One case's result. The fields that end in ``_ns`` are None unless time was measured."""
 
+    id: str
+    verdict: Verdict
+    reason: str | None
+    base: float | None
+    head: float | None
+    delta: float | None
+    low: float | None
+    high: float | None
+    frames: tuple[FrameChange, ...] | None
     statement: str | None = None
     base_ns: float | None = None
     head_ns: float | None = None
     delta_ns: float | None = None
     low_ns: float | None = None
     high_ns: float | None = None
+    first_call: SimpleNamespace | None = None
+    retained_bytes: SimpleNamespace | None = None
+    cycle_objects: SimpleNamespace | None = None
+    """These three have the fields that the JSON gives them."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,11 +78,11 @@ class Result:
     @property
     def status(self) -> int:
         """The status that `dispatchbench compare` would exit with."""
-        return int(self._comparison.status)
+        return int(self._comparison.status())
 
     @property
     def strict_status(self) -> int:
-        return int(self._comparison.strict_status)
+        return int(self._comparison.status(strict=True))
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
@@ -74,7 +93,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """Return the document that `--format json` prints."""
-        return dict(json.loads(dump_json(self._comparison.to_json())))
+        return dict(json.loads(dump_json(comparison_json.to_json(self._comparison))))
 
     def __repr__(self) -> str:
         return to_text(summary(self._comparison))
@@ -116,12 +135,13 @@ def compare(
     Bad input raises ``dispatchbench.InputError``. A slower or failed case is a result, not an
     error. Nothing is saved unless ``out`` is given.
     """
-    _check_among("instrument", instrument, list(INSTRUMENTS))
+    _check_among("instrument", instrument, list(COSTS))
     _check_among("device", device or DEVICES[0], list(DEVICES))
     _check_positive(max_time=max_time, cores=cores, timeout=timeout)
     choice = Choice.given(_texts("bench", bench), all, device)
     parsed = None if margin is None else inputs.parse_margin(str(margin))
     options = Options(
+        instrument=instrument,
         margin=inputs.margin_for(instrument, parsed),
         quick=quick,
         timeout_s=timeout,
@@ -130,7 +150,6 @@ def compare(
         max_time_s=max_time,
         cores=cores and math.ceil(cores),
         seed=seed,
-        case_flags=choice.flags,
         count=count,
     )
     # The caller may have installed or rebuilt something since the last call.
@@ -147,20 +166,27 @@ def compare(
     )
     resolver.timeout_s = timeout
     resolver.allow_building(build)
-    run = FullRun(resolver, choice, instrument_class(instrument), options)
+    cost = cost_for(options)
     targets = resolver.comparable_pair(names[0], None if head is None else names[1])
     folder = None if out is None else new_run_dir(Path(out))
-    comparison = run.run(*targets, folder)
+
+    def save(comparison: Comparison) -> Comparison:
+        return saved_run.save(folder, comparison) if folder else comparison
+
+    progress(f"Preparing {code(targets[0].name)} and {code(targets[1].name)}")
+    comparison = pipeline.compare(Preparer(resolver), targets, choice, cost, save)
     if comparison.partial:
         raise KeyboardInterrupt
-    return Result(tuple(_case(each, comparison) for each in comparison.cases), folder, comparison)
+    documents = comparison_json.to_json(comparison)["cases"]
+    return Result(tuple(map(_case, comparison.cases, documents)), folder, comparison)
 
 
-def _case(case: CaseChange, comparison: Comparison) -> CaseResult:
-    costs = ("base", "head", "delta", "low", "high") if comparison.unit == "ns" else ()
-    label = comparison.label(case.id)
-    times = {f"{name}_ns": getattr(case, name) for name in costs}
-    return CaseResult(**vars(case), statement=None if label == case.id else label, **times)
+def _case(case: CaseChange, document: dict[str, Any]) -> CaseResult:
+    costs = {name: getattr(case.cost, name) for name in ("base", "head", "delta", "low", "high")}
+    given = {name: document.get(name) for name in ("statement", *(f"{n}_ns" for n in costs))}
+    metrics = {n: SimpleNamespace(**document[n]) for n in (FIRST_CALL, *MEMORY) if n in document}
+    fields: dict[str, Any] = {**costs, **given, **metrics}
+    return CaseResult(case.id, case.verdict, case.cost.why, frames=case.frames, **fields)
 
 
 def _name(side: PathLike) -> str:

@@ -13,7 +13,6 @@ import pytest
 from benchmarks import alternation, layout
 from benchmarks.collector import Collector
 from benchmarks.loop import Loop
-from dispatchbench.base.text import by_side, for_side
 from dispatchbench.instruments.timing.pair import Pair, Sizes
 from dispatchbench.workers.launcher import Launcher
 from dispatchbench.workers.worker import WorkerError, worker_pair
@@ -137,12 +136,3 @@ def test_the_codes_digest_follows_the_bytecode_and_the_path_and_not_the_line_num
         digest(source.replace("abs", "id")),
     )
     assert len({digest(source), *others}) == 4
-
-
-@pytest.mark.parametrize(
-    "reasons",
-    [{"base": "a"}, {"head": "b; c"}, {"base": "a\nb", "head": "c"}, {"base": "a", "head": "a"}],
-)
-def test_a_reason_can_be_given_back_to_its_sides(reasons):
-    back = {side: for_side(side, by_side(reasons)) for side in ("base", "head")}
-    assert back == {"base": None, "head": None, **reasons}

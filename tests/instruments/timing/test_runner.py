@@ -12,11 +12,12 @@ from pathlib import Path
 import pytest
 
 from dispatchbench.comparison.metrics.rerun import settle_flags
-from dispatchbench.comparison.metrics.schedule import Limits, Schedule
 from dispatchbench.instruments.timing.pair_measurement import Plan
 from dispatchbench.instruments.timing.runner import PairRunner, choose_cores
 from dispatchbench.targets.side import CaseInfo
-from dispatchbench.verdicts.time_rule import UNEVEN, Rule
+from dispatchbench.verdicts.model import CaseChange, Reason
+from dispatchbench.verdicts.schedule import Limits, Schedule
+from dispatchbench.verdicts.time_rule import Rule
 from dispatchbench.verdicts.verdict import DEFAULT_MARGIN
 from dispatchbench.workers.worker import WorkerError, WorkerHung
 
@@ -175,7 +176,7 @@ def test_a_process_with_threads_is_repeated_without_forks():
 def test_a_case_that_fails_only_in_a_fork_is_timed_without_and_alone():
     machine = Machine({"fussy": lambda w: raises(w) if w.forks else 5000, "other": takes(4000)})
     assert [change.verdict for change in machine.run().values()] == ["slower", "unchanged"]
-    assert machine.lanes.fork_failures == {"fussy": "on head: ValueError: no"}
+    assert machine.lanes.fork_failures == {"fussy": {"head": "ValueError: no"}}
     forked = {(trial.case, trial.forks > 0) for trial in machine.schedule.trials}
     assert forked == {("fussy", False), ("other", True)}
 
@@ -249,7 +250,7 @@ def test_a_fixed_number_of_pairs_goes_on_after_the_verdict():
 )
 def test_a_rerun_of_over_ten_minutes_is_never_proposed(case, pair_s, flags):
     machine = Machine({case: unsteady})
-    final = machine.run(Limits(most_pairs=6))
+    final = [CaseChange(*each) for each in machine.run(Limits(most_pairs=6)).items()]
     proposed = settle_flags(machine.schedule, final, machine.infos, 3, 6 * pair_s, ["--cores=1"])
     assert proposed == flags
 
@@ -300,7 +301,7 @@ def test_a_cost_paid_once_in_many_calls_is_found():
         return 4000 + 10_000 * (worker.machine.rng.random() < 0.1)
 
     change = Machine({"uneven": now_and_then}).run(Limits(most_pairs=30))["uneven"]
-    assert (change.verdict, change.reason) == ("slower", UNEVEN)
+    assert (change.verdict, change.reason) == ("slower", Reason.UNEVEN)
     assert change.share == pytest.approx(0.25, abs=0.07)
 
 
@@ -308,7 +309,7 @@ def test_a_fault_fails_its_own_case_alone_and_a_hang_costs_the_others_no_time():
     head = {"raises": raises, "dies": dies, "hangs": hangs, "slow": takes(5000)}
     machine = Machine(head)
     changes = machine.run(Limits(deadline=12 * START_S))
-    assert {case: (c.verdict, c.reason) for case, c in changes.items()} == {
+    assert {case: (c.verdict, c.why) for case, c in changes.items()} == {
         "raises": ("failed", "on head: ValueError: no"),
         "dies": ("failed", "on head: killed by signal 11"),
         "hangs": ("failed", "on head: no answer"),
@@ -320,7 +321,7 @@ def test_a_fault_fails_its_own_case_alone_and_a_hang_costs_the_others_no_time():
 
 def test_processes_that_no_longer_start_fail_the_open_cases():
     change = Machine({"load": dies, "case": takes(4000)}).run()["case"]
-    assert (change.verdict, "signal 11" in change.reason) == ("failed", True)
+    assert (change.verdict, "signal 11" in change.why) == ("failed", True)
 
 
 def test_ctrl_c_ends_every_pair_keeps_the_trials_and_fails_no_case():

@@ -1,4 +1,4 @@
-"""`asv continuous`, measured by the engine and stored as asv's results."""
+"""`asv continuous`, measured by the pipeline and stored as asv's results."""
 
 import math
 import os
@@ -7,7 +7,6 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,33 +16,27 @@ from asv.console import log
 from asv.environment import get_environments
 from asv.machine import Machine
 from asv.repo import get_repo
-from asv.results import Results
 from asv_runner.console import color_print
 
-from ..base.case_id import benchmark_of, case_of, cases_of
+from ..base.case_id import case_of, cases_of
 from ..base.errors import Exit, InputError
-from ..base.signals import uninterrupted
 from ..base.storage import write_text
-from ..base.text import code, for_side, some
+from ..base.text import code, some
 from ..changes.selection import Choice, is_switched_on
 from ..comparison import pipeline
-from ..comparison.metrics.cost import TIMEOUT_S, Options
-from ..comparison.metrics.timing import Settings, Timing
-from ..comparison.model import CaseChange, Comparison
-from ..explain.profiling import unexplained, with_worst_profiled
-from ..instruments.timing.runner import DEFAULT_CORES, choose_cores
+from ..comparison.metrics.registry import cost_for
+from ..comparison.model import Comparison
+from ..comparison.options import Options
+from ..explain.case_selection import unexplained
 from ..render.formats.markdown import to_markdown
-from ..render.progress import progress, watching
 from ..report.summary import exit_status, print_on_terminal, summary
-from ..store.asv import paired_runs, writing
-from ..store.asv.comparisons import repeat_commands
-from ..store.asv.notes import CaseNote
-from ..targets.resolve import Target
 from ..verdicts.time_rule import FEWEST_FOR_OTHER_CODE
 from ..verdicts.verdict import DEFAULT_MARGIN, Margin
-from . import rounds, verdicts
+from ..workers.launcher import TIMEOUT_S
+from . import table
 from .environment import OverlayEnvironment
 from .invocation import Invocation
+from .stored_run import StoredRun, load_results
 
 # asv exits with this status when a benchmark fails.
 _FAILED = 2
@@ -83,25 +76,28 @@ def continuous(
     failed = bool(others) and _run_others(invocation, conf, args, list(others))
     started += time.monotonic() - paused
 
-    tables, comparisons, append = [], {}, args.append_samples
+    choice = Choice.exactly(our_cases) if invocation.choice.patterns else invocation.choice
+    tables, comparisons = [], {}
     for env in environments:
-        stored = [_results(conf, repo, machine, env, target) for target in pair]
+        stored = [load_results(conf, repo, machine, env, target) for target in pair]
         comparison = None
         if our_cases:
-            timing = Timing(_settings(invocation, args, machine.machine, env, started))
-            comparison = _measure(invocation, pair, our_cases, timing, args, machine.machine)
-            with uninterrupted():
-                benchmarks.update(_added_benchmarks(invocation, comparison))
-                file = _store(invocation, comparison, timing, stored, benchmarks, append)
-            comparisons[file] = comparison
-        tables.append(verdicts.Table(stored, comparison, benchmarks))
+            cost = cost_for(_options(invocation, args, machine.machine, env))
+            run = StoredRun(invocation, args, machine.machine, stored, benchmarks)
+            log.flush()
+            spent_s = time.monotonic() - started
+            comparison = pipeline.compare(
+                invocation.preparer, pair, choice, cost, run.save, spent_s
+            )
+            comparisons[run.file] = comparison
+        tables.append(table.Table(stored, comparison, benchmarks))
         if comparison and comparison.partial:
             break
         started = time.monotonic()
 
     if not args.use_stats and our_cases:
         log.warning("`--no-stats` does not apply to dispatchbench's cases or their verdicts.")
-    worse, better = verdicts.print_tables(conf, args, tables, invocation.quick)
+    worse, better = table.print_tables(conf, args, tables, invocation.quick)
     failed |= any(comparison.having("failed") for comparison in comparisons.values())
     partial = any(comparison.partial for comparison in comparisons.values())
     worse |= any(comparison.regressed for comparison in comparisons.values())
@@ -118,13 +114,6 @@ def continuous(
     )
 
 
-def _added_benchmarks(invocation: Invocation, comparison: Comparison) -> dict[str, Any]:
-    """Return the benchmarks of the cases that the diff chose, so that asv stores and shows them."""
-    assert invocation.discovered is not None
-    added = set(map(benchmark_of, comparison.added_cases))
-    return {each["name"]: each for each in invocation.discovered[0] if each["name"] in added}
-
-
 def _run_others(invocation: Invocation, conf: Any, args: Namespace, names: list[str]) -> bool:
     """Let asv time the user's own benchmarks. Return whether any of them failed."""
     log.info(f"asv itself measures the benchmarks that are not dispatchbench's: {some(names)}")
@@ -135,111 +124,21 @@ def _run_others(invocation: Invocation, conf: Any, args: Namespace, names: list[
     return bool(Run.run(conf, range_spec=[args.branch, args.base], **options))
 
 
-def _settings(
-    invocation: Invocation, args: Namespace, machine: str, env: Any, started: float
-) -> Settings:
-    attributes, factor = args.attribute or {}, verdicts.given_factor()
-    # Widen the margin, so that a change within the factor counts as unchanged.
-    margin = DEFAULT_MARGIN.widened(Margin(0, round((factor or 1) - 1, 9)))
-    return replace(
-        Settings.from_options(Options(margin, timeout_s=attributes.get("timeout", TIMEOUT_S))),
-        cores=choose_cores(DEFAULT_CORES, attributes.get("cpu_affinity")),
-        started=started,
+def _options(invocation: Invocation, args: Namespace, machine: str, env: Any) -> Options:
+    attributes, factor = args.attribute or {}, table.given_factor()
+    return Options(
+        # Widen the margin, so that a change within the factor counts as unchanged.
+        margin=DEFAULT_MARGIN.widened(Margin(0, round((factor or 1) - 1, 9))),
+        timeout_s=attributes.get("timeout", TIMEOUT_S),
+        profile=os.environ.get("DISPATCHBENCH_PROFILE") != "0",
+        count=os.environ.get("DISPATCHBENCH_COUNT") != "0",
         pairs=attributes.get("rounds"),
         factor=factor,
         fork=args.launch_method != "spawn",
+        allowed_cores=attributes.get("cpu_affinity"),
         calibration_dir=invocation.results_dir / machine,
         variables=env.env_vars,
-        count=os.environ.get("DISPATCHBENCH_COUNT") != "0",
     )
-
-
-def _measure(
-    invocation: Invocation,
-    pair: tuple[Target, Target],
-    chosen: list[str],
-    timing: Timing,
-    args: Namespace,
-    machine: str,
-) -> Comparison:
-    cases = invocation.choice
-    if cases.patterns:
-        cases = Choice.exactly(chosen)
-    log.flush()
-    with watching(timing.announcement) as watch:
-        comparison = pipeline.compare(*pair, cases, timing, invocation.preparer, watch)
-    profile = os.environ.get("DISPATCHBENCH_PROFILE") != "0"
-    if profile and unexplained(comparison) and not comparison.partial:
-        comparison = _profiled(comparison, invocation, pair, timing)
-    ids, config = [case.id for case in comparison.cases], args.config and Path(args.config)
-    notes = rounds.new_notes(comparison.head)
-    commands = repeat_commands(comparison.base, comparison.head, notes, ids, None, config)
-    return replace(comparison, machine=machine, commands=commands)
-
-
-def _profiled(
-    comparison: Comparison, invocation: Invocation, pair: tuple[Target, Target], timing: Timing
-) -> Comparison:
-    """Explain the largest changes. After Ctrl-C, the timings are still stored."""
-    conditions = timing.conditions
-    try:
-        base, head = (
-            replace(
-                s,
-                launcher=replace(
-                    s.launcher, variables=conditions.variables, timeout_s=conditions.timeout_s
-                ),
-            )
-            for s in invocation.preparer.pair(*pair)
-        )
-        return with_worst_profiled(comparison, (base, head), None, progress, False, False)
-    except KeyboardInterrupt:
-        return pipeline.interrupted(comparison)
-
-
-def _results(conf: Any, repo: Any, machine: Any, env: Any, target: Target) -> Any:
-    """Load asv's stored results for one side, so that new ones can be added."""
-    params = {**vars(machine), "python": env.python, **env.requirements}
-    date = repo.get_date(target.id)
-    results = Results(params, env.requirements, target.id, date, env.python, env.name, env.env_vars)
-    results.load_data(conf.results_dir)
-    return results
-
-
-def _store(
-    invocation: Invocation,
-    comparison: Comparison,
-    timing: Timing,
-    stored: list[Any],
-    benchmarks: Any,
-    append: bool,
-) -> Path:
-    """Store both sides' results, and return the file that holds the verdicts."""
-    run_id = paired_runs.new_run_id()
-    # Save the verdicts first, so that no stored round ever lacks its verdict.
-    machine_dir = invocation.results_dir / comparison.machine
-    file = paired_runs.save(machine_dir, run_id, comparison.to_json())
-    sides = zip(("base", "head"), (comparison.base, comparison.head), stored, strict=True)
-    for side, provenance, results in sides:
-        notes = rounds.notes_for(results, provenance)
-        for case in comparison.cases:
-            benchmark = benchmarks.get(benchmark_of(case.id))
-            if benchmark and (note := _note(case, timing, side, run_id)):
-                writing.add(results, benchmark, case.id, note, append)
-                rounds.add_note(notes, results, case.id, note)
-        results.save(str(invocation.results_dir))
-    return file
-
-
-def _note(case: CaseChange, timing: Timing, side: str, run_id: str) -> CaseNote | None:
-    """Return one side's note, or None if the run has no result for it and the earlier one stays."""
-    if case.verdict in ("failed", "skipped"):
-        reason = for_side(side, case.reason or "")
-        if reason is None:
-            return None
-        return CaseNote(failed=reason) if case.verdict == "failed" else CaseNote(skipped=reason)
-    trials = [trial for trial in timing.trials if trial.case == case.id]
-    return writing.note_of(trials, side, run_id) if trials else None
 
 
 def _print_closing_line(
@@ -270,7 +169,7 @@ def _print_summaries(
         log.warning("The summary leaves out the benchmarks that are not dispatchbench's.")
     if len(comparisons) > 1:
         log.warning("`asv compare` and `report BASE HEAD` will show the last environment only.")
-    if any(map(unexplained, comparisons.values())):
+    if any(unexplained(each.cases) for each in comparisons.values()):
         report = ["dispatchbench", "report", *typed, "--profile"]
         report += ["--config", args.config] if args.config else []
         report += ["--machine", args.machine] if args.machine else []

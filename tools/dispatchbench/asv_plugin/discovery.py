@@ -13,7 +13,7 @@ from asv.console import log
 from ..base.case_id import BENCHMARK_PREFIX, benchmark_of
 from ..base.text import printable
 from ..changes.selection import Choice
-from ..comparison import pipeline
+from ..comparison.case_choice import all_cases
 from ..targets.provenance import nothing_compared, pair_notices, side_notices
 from ..targets.side import CaseInfo, Side
 from .environment import OverlayEnvironment
@@ -46,7 +46,7 @@ def discover(
         searches = [commit_hashes]
         # If the head breaks the cases file or a type, the base says which cases there are.
         if len(sides) == 2 and sides[1].cases.keys() - cases.keys():
-            cases = pipeline.all_cases(sides[1], sides[0])
+            cases = all_cases(sides[1], sides[0])
             searches = [[side.provenance.id] for side in reversed(sides) if not side.cases_error]
         merged = {}
         for hashes in searches:

@@ -28,7 +28,7 @@ from ..render.progress import progress
 from ..store.asv.reading import read
 from ..targets import asv_config, statements
 from ..targets.resolve import Resolver, names_environment
-from . import continuous, discovery, rounds, site, spawner, verdicts
+from . import continuous, discovery, rounds, site, spawner, table
 from .environment import NAME
 from .invocation import Invocation, begin
 from .repo import CheckoutRepo, NoCheckoutRepo
@@ -43,7 +43,7 @@ def install() -> None:
     publish.Benchmarks = site.MeasuredBenchmarks
     runner.get_spawner = partial(spawner.choose, runner.get_spawner)
     run.run_benchmarks = find.run_benchmarks = rounds.run_benchmarks
-    compare._is_result_better = partial(verdicts.is_result_better, compare._is_result_better)
+    compare._is_result_better = partial(table.is_result_better, compare._is_result_better)
     util.write_json = partial(_write_whole, util.write_json)
     Results.load_data = partialmethod(_check_then_load, Results.load_data)
     Results.save = partialmethod(_save_with_notes, Results.save)
@@ -92,7 +92,7 @@ def _run_reporting_errors(
                 # `asv run` would store the times of another commit's binaries under this commit.
                 invocation.resolver.builds.borrows_local_build = command is Continuous
             check_writable(invocation.results_dir / "benchmarks.json")
-        if wrapper := {Continuous: continuous.continuous, Compare: verdicts.compare}.get(command):
+        if wrapper := {Continuous: continuous.continuous, Compare: table.compare}.get(command):
             return wrapper(invocation, conf, args, partial(original, conf, args))
         status = original(conf, args)
         if command is run.Run and invocation.nothing_runs and not invocation.just_discover:
@@ -157,7 +157,7 @@ def _begin(command: type, conf: Any, args: Namespace) -> Invocation:
         if rounds_given < 1:
             raise InputError(f"`-a rounds={rounds_given}` would measure nothing.")
         flags.append(f"--attribute=rounds={rounds_given}")
-    if hasattr(args, "factor") and (factor := verdicts.given_factor()):
+    if hasattr(args, "factor") and (factor := table.given_factor()):
         flags.append(f"--factor={factor:g}")
     results_dir = Path(conf.results_dir).absolute()
     choice = Choice.given(filters)

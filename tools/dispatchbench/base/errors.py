@@ -25,6 +25,14 @@ class InputError(Error):
     """The command cannot be carried out as it was given."""
 
 
+class RemediableError(InputError):
+    """A helper program cannot work here. A run that can do without it shows only the cause."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause} {remedy}".rstrip())
+        self.cause, self.remedy = cause, remedy
+
+
 class DamagedFileError(InputError):
     """A stored file is not valid JSON, or one of its fields is missing or wrong."""
 

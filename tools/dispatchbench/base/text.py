@@ -47,12 +47,6 @@ def by_side(reasons: Mapping[str, str]) -> str:
     return "; ".join(f"on {side}: {reason}" for side, reason in sorted(reasons.items()))
 
 
-def for_side(side: str, reason: str) -> str | None:
-    """Undo ``by_side``: return one side's reason, or None if only the other side has one."""
-    pattern = r"(?s)(?:on base: (?P<base>.*?))?(?:(?:^|; )on head: (?P<head>.*))?"
-    return named[side] if (named := re.fullmatch(pattern, reason)) else reason
-
-
 def shared_start(a: Sequence[str], b: Sequence[str]) -> Sequence[str]:
     """Return the common prefix of two strings, or of two lists of words."""
     mismatches = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)

@@ -10,15 +10,18 @@ from ..base.notices import Notice
 from ..base.text import code, count, some
 from ..changes.selection import Choice
 from ..comparison import pipeline
-from ..comparison.metrics.cost import Instrument, Options
-from ..comparison.metrics.timing import Settings, Timing
-from ..comparison.model import CaseChange, Comparison
-from ..instruments.timing.trials import Estimate
-from ..render.progress import progress, watching
+from ..comparison.job import Job
+from ..comparison.metrics.cost import Cost
+from ..comparison.metrics.timing import Time
+from ..comparison.model import Comparison
+from ..render.progress import progress
 from ..targets.installation import build_id
 from ..targets.resolve import Resolver, Target
 from ..targets.side import Preparer, Side, sized_alike
-from ..verdicts.time_rule import UNEVEN, final_interval
+from ..verdicts.estimates import Estimate, estimate_of
+from ..verdicts.model import Metric, Reason
+from ..verdicts.time_rule import final_interval
+from ..verdicts.untimed import untimed
 from . import journal
 from .journal import Journal
 from .model import Bisection, Step
@@ -39,8 +42,7 @@ class Bisector:
         resolver: Resolver,
         ends: tuple[Target, Target],
         choice: Choice,
-        kind: type[Instrument],
-        options: Options,
+        cost: Cost,
     ) -> None:
         assert resolver.checkout is not None
         self._resolver, self._checkout, self._preparer = (
@@ -48,7 +50,7 @@ class Bisector:
             resolver.checkout,
             Preparer(resolver),
         )
-        self._choice, self._kind, self._options = choice, kind, options
+        self._choice, self._cost = choice, cost
         good, bad = ends
         between = (Target(c[:12], c, "commit") for c in self._line(good, bad)[:-1])
         self._commits = [good, *between, bad]
@@ -57,7 +59,7 @@ class Bisector:
             *(self._checkout.root, good.id, bad.id, resolver.package, resolver.statements, cases),
             *(
                 choice,
-                kind.unit,
+                cost.unit,
                 resolver.builds.command,
                 good.python,
                 build_id(good.python, "torch"),
@@ -84,8 +86,9 @@ class Bisector:
             if not (moved := ends.having("slower", "faster")):
                 return self._without_a_move(ends)
             # A change that is large and well bounded needs the fewest pairs at each step.
-            case = max(moved, key=lambda c: min(abs(c.low or 0), abs(c.high or 0)) / (c.base or 1))
-            record = Journal(case.id, ends.label(case.id), _level(case), case.reason == UNEVEN)
+            best = max(moved, key=lambda case: _least_share(case.cost))
+            by_totals = best.cost.reason is Reason.UNEVEN
+            record = Journal(best.id, ends.head.label(best.id), _level(best.cost), by_totals)
             record.save(self._file)
             notices += [_chosen(record, len(moved))] * (len(moved) > 1)
         progress(f"Looking for the {record.total.share:+.1%} change in {code(record.label)}")
@@ -93,14 +96,14 @@ class Bisector:
         search = Search(len(self._commits) - 1, record.total.share)
         try:
             check = self._searched(search, record)
-            others = self._other_changes(search, record, check.cases[0])
+            others = self._other_changes(search, record, check.cases[0].cost)
         except KeyboardInterrupt:
             remedy = "Run the same command again, and it will go on from here."
             notices.append(Notice("partial", "The search was interrupted.", remedy))
             return replace(self._result(record, search.surely, notices), interrupted=True)
         self._file.unlink(missing_ok=True)
 
-        (case,) = check.cases
+        case = check.cases[0].cost
         confirmed = case.verdict == ("slower" if record.total.share > 0 else "faster")
         span = (search.before, search.after) if confirmed else search.surely
         if (
@@ -122,15 +125,15 @@ class Bisector:
         search.run(lambda position, threshold: self._step(record, position, threshold))
         return self._compare(search.before, search.after, Choice.exactly([record.case]))
 
-    def _other_changes(self, first: Search, record: Journal, found: CaseChange) -> list[Step]:
+    def _other_changes(self, first: Search, record: Journal, found: Metric) -> list[Step]:
         """Look for more commits where the answer leaves a large part of the change unexplained."""
         least = max(math.exp(_WORTH_A_SEARCH * abs(math.log1p(record.total.share))), _LEAST_FACTOR)
-        pending = first.rest(least) if found.verdict in ("slower", "faster") else []
+        pending = first.rest(least) if found.is_finding else []
         others = []
         for _ in range(_MOST_OTHER_SEARCHES):
             if pending:
-                (case,) = self._searched(search := pending.pop(0), record).cases
-                if case.verdict in ("slower", "faster") and search.after == search.before + 1:
+                case = self._searched(search := pending.pop(0), record).cases[0].cost
+                if case.is_finding and search.after == search.before + 1:
                     others.append(Step(self._commits[search.after].id, _level(case)))
                     pending += search.rest(least)
         return others
@@ -138,11 +141,7 @@ class Bisector:
     def _compare(self, first: int, second: int, choice: Choice) -> Comparison:
         base, head = self._commits[first], self._commits[second]
         progress(f"Comparing {code(base.name)} with {code(head.name)}")
-        self._resolver.check_comparable(base, head)
-        self._resolver.build_missing(base, head)
-        instrument = self._kind.from_options(replace(self._options, case_flags=choice.flags))
-        with watching(instrument.announcement) as watch:
-            comparison = pipeline.compare(base, head, choice, instrument, self._preparer, watch)
+        comparison = pipeline.compare(self._preparer, (base, head), choice, self._cost)
         if comparison.partial:
             raise KeyboardInterrupt
         return comparison
@@ -163,24 +162,24 @@ class Bisector:
         return record.levels.get(target.id)
 
     def _measure(self, sides: tuple[Side, Side], record: Journal, threshold: float) -> Level:
-        def measured_by(instrument: Instrument) -> CaseChange:
-            comparison = pipeline.compare_prepared(
-                *sides, [record.case], instrument, lambda *_: None
-            )
-            if comparison.partial:
-                raise KeyboardInterrupt
-            if (change := comparison.cases[0]).base is None:
-                raise CaseError(f"The case cannot run: {code(change.reason)}.")
-            return change
+        def measured_by(cost: Cost) -> Metric:
+            measured = untimed(*sides, record.case, cost.why_unfit)
+            if measured is None:
+                comparison = cost.measure(Job(*sides, [record.case]), lambda *_: None)
+                if comparison.partial:
+                    raise KeyboardInterrupt
+                measured = comparison.cases[0].cost
+            if measured.base is None:
+                raise CaseError(f"The case cannot run: {code(measured.why)}.")
+            return measured
 
-        if self._kind is not Timing:
-            return _level(measured_by(self._kind.from_options(self._options)))
+        if not isinstance(self._cost, Time):
+            return _level(measured_by(self._cost))
         pairs: list[Estimate] = []
         while True:
-            settings = Settings.from_options(replace(self._options, count=False, seed=None))
-            timing = Timing(replace(settings, pairs=max(_FEWEST_PAIRS, len(pairs))))
-            measured_by(timing)
-            new = (trial.estimate for trial in timing.trials)
+            more = max(_FEWEST_PAIRS, len(pairs))
+            time = Time(replace(self._cost.options, count=False, seed=None, pairs=more))
+            new = map(estimate_of, measured_by(time).samples)
             pairs += map(_by_totals, new) if record.by_totals else new
             interval, base_ns = final_interval(pairs), median(pair.base_ns for pair in pairs)
             share = median(pair.typical for pair in pairs)
@@ -190,11 +189,11 @@ class Bisector:
 
     def _without_a_move(self, ends: Comparison) -> Bisection:
         good, bad = code(self._commits[0].name), code(self._commits[-1].name)
-        if not any(case.base is not None for case in ends.cases):
+        if not any(case.is_measured for case in ends.cases):
             error = CaseError if ends.having("failed") else InputError
-            cause = next((case.reason for case in ends.cases if case.reason), None)
+            cause = next(filter(None, (case.cost.why for case in ends.cases)), None)
             raise error(f"No chosen case runs on both {good} and {bad}: {code(cause)}.")
-        unsure = [ends.label(case.id) for case in ends.having("inconclusive")]
+        unsure = [ends.head.label(case.id) for case in ends.having("inconclusive")]
         message = f"No case is slower or faster at {bad} than at {good}."
         remedy = "Check the range, and the choice of case or statement."
         if unsure:
@@ -207,7 +206,7 @@ class Bisector:
     def _doubts(
         self,
         record: Journal,
-        case: CaseChange,
+        case: Metric,
         confirmed: bool,
         span: tuple[int, int],
         others: Sequence[Step],
@@ -251,10 +250,14 @@ class Bisector:
         return {commit: subject for commit, _, _, subject in self._checkout.log(commits)}
 
 
-def _level(case: CaseChange) -> Level:
+def _level(case: Metric) -> Level:
     assert case.base is not None
     low, high = (case.share if end is None else end / case.base for end in (case.low, case.high))
     return Level(case.share, low, high)
+
+
+def _least_share(cost: Metric) -> float:
+    return min(abs(cost.low or 0), abs(cost.high or 0)) / (cost.base or 1)
 
 
 def _by_totals(pair: Estimate) -> Estimate:

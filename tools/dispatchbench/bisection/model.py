@@ -8,6 +8,7 @@ from ..base import notices
 from ..base.errors import Exit
 from ..base.notices import Notice
 from ..comparison.model import Comparison
+from ..store import comparison_json
 from .search import Level
 
 
@@ -55,5 +56,5 @@ class Bisection:
                 {"commit": s.commit, "level": s.level and asdict(s.level)} for s in self.others
             ],
             "steps": list(map(asdict, self.steps)),
-            "comparison": self.comparison and self.comparison.to_json(),
+            "comparison": self.comparison and comparison_json.to_json(self.comparison),
         }

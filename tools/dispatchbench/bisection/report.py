@@ -19,7 +19,7 @@ def bisection_report(found: Bisection) -> list[Block]:
     if comparison := found.comparison:
         sides = f"{code(comparison.head.name)} compared with {code(comparison.base.name)}"
         blocks.append(Paragraph(f"{sides}, in new processes:"))
-        cases = [case for case in types_table.labeled(comparison).cases if case.base is not None]
+        cases = [case for case in types_table.labeled(comparison).cases if case.is_measured]
         blocks.append(cases_table(cases, comparison.unit))
     if found.steps:
         blocks.append(Paragraph("The search compared these commits with the start of the range:"))

@@ -1,12 +1,11 @@
-"""Inspecting the chosen cases, and adding every other case that runs a changed line."""
+"""Which cases outside the default set a diff adds to a comparison."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ..base.case_id import split_size
-from ..instruments.inspector import Inspector
 from ..targets.side import CaseInfo
-from . import coverage
 from .changed_code import ChangedCode
+from .coverage import Traces, cases_that_run
 
 # Tracing a compiled case means compiling it, which takes seconds. Only these folders warrant it.
 _COMPILERS = {
@@ -17,32 +16,25 @@ _COMPILERS = {
 _BEHIND_TORCHAO = ("torch/", "torchao/")
 
 
-def inspect_and_extend(
-    inspector: Inspector,
-    code: ChangedCode | None,
-    chosen: Sequence[str],
-    others: Sequence[CaseInfo],
+def candidates(code: ChangedCode | None, others: Sequence[CaseInfo]) -> list[str]:
+    """Return the cases that are worth tracing, because they could run a changed file."""
+    return [case.id for case in others if code and any(map(_can_run(case), code.python))]
+
+
+def added_cases(
+    code: ChangedCode | None, traces: Traces, broken: Mapping[str, Collection[str]]
 ) -> list[str]:
-    """Return those of the ``others`` that run a changed line, or that work only on the base."""
-    files = list(code.python) if code else []
-    candidates = [case.id for case in others if any(map(_can_run(case), files))]
-    inspector.trace([*chosen, *candidates])
+    """Return the traced cases that run a changed line, or that work only on the base.
+
+    ``broken`` has the sides on which each case raised or died.
+    """
     # How a cost grows shows only if every size of its sweep is measured.
-    running = {split_size(case)[0] for case in running_changes(inspector, code, candidates)}
-    added = [
+    running = {split_size(case)[0] for case in cases_that_run(code, traces)}
+    return [
         case
-        for case in candidates
-        if inspector.is_broken_by_head(case)
-        or (split_size(case)[0] in running and not inspector.is_broken_on_base(case))
+        for case in traces
+        if "base" not in broken[case] and ("head" in broken[case] or split_size(case)[0] in running)
     ]
-    inspector.measure([*chosen, *added])
-    return added
-
-
-def running_changes(inspector: Inspector, code: ChangedCode | None, ids: Sequence[str]) -> set[str]:
-    traces = {case: inspector.lines_run(case) for case in ids}
-    changes = coverage.changes(code, traces) if code else ()
-    return {case for change in changes for case in change.cases}
 
 
 def _can_run(case: CaseInfo) -> Callable[[str], bool]:

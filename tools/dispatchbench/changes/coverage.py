@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from ..verdicts.model import LinesRun
 from .changed_code import ChangedCode
 from .python_diff import Statement
 
+LinesRun = Mapping[str, Collection[int]]
+"""The lines that a case ran on one side, by the file's path in the repository."""
 Traces = Mapping[str, tuple[LinesRun, LinesRun]]
 """For each case, the lines that it ran on the base and on the head."""
 
@@ -61,7 +62,14 @@ def changes(code: ChangedCode, traces: Traces) -> tuple[Change, ...]:
     return tuple(found)
 
 
-def changed_files(code: ChangedCode, counted: Traces) -> tuple[ChangedFile, ...]:
+def cases_that_run(code: ChangedCode | None, traces: Traces) -> set[str]:
+    return {case for change in changes(code, traces) for case in change.cases} if code else set()
+
+
+def changed_files(code: ChangedCode | None, counted: Traces) -> tuple[ChangedFile, ...]:
+    if code is None:
+        return ()
+
     def cases(file: str) -> Iterable[str]:
         for case, sides in counted.items():
             both = zip(code.others[file], sides, strict=True)

@@ -14,7 +14,6 @@ from ..base.errors import Exit, InputError
 from ..base.text import code
 from ..bisection.bisector import Bisector
 from ..bisection.report import bisection_report
-from ..comparison.metrics.registry import instrument_class
 from . import flags, measuring_flags, target_flags
 
 
@@ -30,9 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> Exit:
-    choice, kind = target_flags.choice(args), instrument_class(args.instrument)
-    options = measuring_flags.options(args, choice)
-    kind.from_options(options)  # This rejects bad flags before a build, which can take hours.
+    choice, cost = target_flags.choice(args), measuring_flags.cost(args)
     resolver = target_flags.resolver(args)
     if resolver.checkout is None:
         raise target_flags.not_in_a_checkout(resolver.package)
@@ -40,6 +37,6 @@ def execute(args: Namespace) -> Exit:
     good, bad = resolver.resolve(args.base), resolver.resolve(args.head)
     for end in (end for end in (good, bad) if end.kind != "commit"):
         raise InputError(f"`bisect` needs two commits, and {code(end.name)} is not one.")
-    found = Bisector(resolver, (good, bad), choice, kind, options).run()
+    found = Bisector(resolver, (good, bad), choice, cost).run()
     flags.show(args.format, bisection_report(found), found.to_json())
     return found.status

@@ -14,12 +14,14 @@ from ..base.errors import Exit
 from ..base.signals import uninterrupted
 from ..base.storage import new_run_dir
 from ..base.text import code
-from ..comparison.full_run import FullRun
-from ..comparison.metrics.registry import instrument_class
+from ..comparison import pipeline
 from ..comparison.metrics.timing import QUICK_PAIRS
+from ..comparison.model import Comparison
 from ..render.progress import progress
-from ..report.summary import exit_status, print_on_terminal, summary
-from . import flags, measuring_flags, target_flags
+from ..report.summary import exit_status
+from ..store import saved_run
+from ..targets.side import Preparer
+from . import flags, measuring_flags, summaries, target_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,19 +41,23 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> Exit:
     """Check the input before measuring, so that a mistake costs no measuring time."""
-    choice = target_flags.choice(args)
-    options = measuring_flags.options(args, choice)
+    choice, cost = target_flags.choice(args), measuring_flags.cost(args)
     resolver = target_flags.resolver(args)
-    run = FullRun(resolver, choice, instrument_class(args.instrument), options, uninterrupted)
     resolver.allow_building(args.build)
     base, head = resolver.comparable_pair(args.base, args.head)
-    out = new_run_dir(args.out)
+    out, latest = new_run_dir(args.out), None
+
+    def save(comparison: Comparison) -> Comparison:
+        nonlocal latest
+        latest = comparison  # It is printed even if it cannot be saved, as on a full disk.
+        with uninterrupted():
+            return (latest := saved_run.save(out, comparison))
+
+    progress(f"Preparing {code(base.name)} and {code(head.name)}")
     try:
-        comparison = run.run(base, head, out)
+        comparison = pipeline.compare(Preparer(resolver), (base, head), choice, cost, save)
     finally:
-        if run.comparison and flags.is_for_terminal(args.format):
-            print_on_terminal(run.comparison, code(out / "summary.md"))
-        elif run.comparison:
-            flags.show(args.format, summary(run.comparison), run.comparison.to_json())
+        if latest:
+            summaries.show(args.format, latest, code(out / "summary.md"))
     progress(f"Saved in {out}")
     return exit_status(comparison, args.strict)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..base.discovery import modules_in
 from ..changes.selection import DEVICES
-from ..comparison.metrics.registry import INSTRUMENTS
+from ..comparison.metrics.registry import COSTS
 from ..render import formats
 from ..render.blocks import Block
 
@@ -55,7 +55,7 @@ def add_format(parser: ArgumentParser, default: str = "text") -> None:
 
 def add_instrument(parser: ArgumentParser) -> None:
     text = "what to measure; instruction counts need valgrind, but no quiet machine (default: time)"
-    parser.add_argument("--instrument", choices=list(INSTRUMENTS), default="time", help=text)
+    parser.add_argument("--instrument", choices=list(COSTS), default="time", help=text)
 
 
 def add_filter(parser: ArgumentParser) -> None:

@@ -3,12 +3,14 @@
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 
 from ..base.errors import InputError
-from ..changes.selection import Choice
 from ..comparison import inputs
-from ..comparison.metrics.cost import TIMEOUT_S, Options
+from ..comparison.metrics.cost import Cost
+from ..comparison.metrics.registry import cost_for
 from ..comparison.metrics.timing import MOST_SECONDS, SECONDS_PER_CASE
+from ..comparison.options import Options
 from ..instruments.timing.runner import DEFAULT_CORES
 from ..verdicts.verdict import DEFAULT_MARGIN, Margin
+from ..workers.launcher import TIMEOUT_S
 from . import flags
 
 
@@ -47,14 +49,13 @@ def add(parser: ArgumentParser, limited: str) -> None:
     )
 
 
-def options(args: Namespace, choice: Choice) -> Options:
+def cost(args: Namespace) -> Cost:
     given = {
         name: vars(args)[name] for name in ("quick", "profile", "native", "cores", "seed", "count")
     }
     margin = inputs.margin_for(args.instrument, args.margin)
-    return Options(
-        margin, timeout_s=args.timeout, max_time_s=args.max_time, case_flags=choice.flags, **given
-    )
+    limits = {"timeout_s": args.timeout, "max_time_s": args.max_time}
+    return cost_for(Options(args.instrument, margin, **limits, **given))
 
 
 def _margin(text: str) -> tuple[Margin, set[str]]:

@@ -9,17 +9,18 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..base.errors import Exit, InputError
-from ..base.json_files import load_json
 from ..base.storage import new_run_dir
 from ..base.text import code
+from ..comparison import explaining
 from ..comparison.model import Comparison
-from ..explain.profiling import unexplained, with_profiles
+from ..explain.case_selection import unexplained
 from ..render.progress import progress
-from ..report.summary import exit_status, print_on_terminal, save_summary, summary
+from ..report.summary import exit_status
+from ..store import comparison_json, saved_run
 from ..store.asv import paired_runs
 from ..store.asv.comparisons import compare_stored, last_measured
 from ..targets import asv_config
-from . import flags, target_flags
+from . import flags, summaries, target_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -43,20 +44,16 @@ def execute(args: Namespace) -> Exit:
             raise InputError(
                 "`--profile` and `-b` do not apply to a saved run. Give BASE and HEAD."
             )
-        comparison = load_json(Path(args.base), "a saved report", Comparison.from_json)
+        comparison = comparison_json.load(Path(args.base))
         out = new_run_dir(args.out) if args.out else None
     else:
         comparison, out = _compare(args)
 
     if out:
-        save_summary(out, comparison)
+        comparison = saved_run.save(out, comparison)
         progress(f"Saved in {out}")
-    if flags.is_for_terminal(args.format):
-        print_on_terminal(
-            comparison, code(out / "summary.md") if out else "add `--format markdown`"
-        )
-    else:
-        flags.show(args.format, summary(comparison), comparison.to_json())
+    markdown_at = code(out / "summary.md") if out else "add `--format markdown`"
+    summaries.show(args.format, comparison, markdown_at)
     return exit_status(comparison, args.strict)
 
 
@@ -74,8 +71,8 @@ def _compare(args: Namespace) -> tuple[Comparison, Path | None]:
     changes = resolver.native_changes(base, head)
     comparison = compare_stored(results, base, head, args.machine, args.bench, args.config, changes)
 
-    profile = args.profile and unexplained(comparison)
+    profile = args.profile and unexplained(comparison.cases)
     out = new_run_dir(args.out) if args.out or profile else None
-    if profile and out:
-        comparison = with_profiles(comparison, resolver, (base, head), out, progress)
+    if profile:
+        comparison = explaining.of_stored(comparison, resolver, (base, head))
     return comparison, out

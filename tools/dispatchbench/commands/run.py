@@ -19,13 +19,16 @@ from ..base.notices import Notice
 from ..base.storage import new_run_dir, write_text
 from ..base.text import code
 from ..comparison import spellings
-from ..comparison.metrics.cost import Options
-from ..comparison.metrics.registry import instrument_class
+from ..comparison.metrics.cost import Cost
+from ..comparison.metrics.registry import cost_for
+from ..comparison.options import Options
 from ..comparison.overhead import overhead
 from ..instruments.callgrind import valgrind as counting
 from ..instruments.timing.sweep import DEFAULT_SIZE, QUICK_SIZE
 from ..render.progress import progress, watching
+from ..report import spellings_table
 from ..report.overhead_table import build_line, overhead_table
+from ..store import saved_run
 from ..targets import gpu
 from ..targets.provenance import side_notices
 from ..targets.side import CaseInfo, Side
@@ -50,29 +53,29 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> Exit:
-    instrument = instrument_class(args.instrument).from_options(Options(quick=args.quick))
+    cost = cost_for(Options(args.instrument, quick=args.quick))
     has_spellings = len(args.stmt or ()) > 1
     if has_spellings and (args.nreps or args.nrepreps or args.bench or args.all):
         raise InputError("`-n`, `-m`, `-b` and `--all` do not apply when statements are compared.")
     choice, side = target_flags.choice(args), target_flags.open_side(args)
     chosen = [side.cases[case_id] for case_id in choice.among(side.cases)]
-    chosen = [replace(c, skip_reason=instrument.why_unfit(c) or c.skip_reason) for c in chosen]
+    chosen = [replace(c, skip_reason=cost.why_unfit(c) or c.skip_reason) for c in chosen]
     out = new_run_dir(args.out) if args.out else None
     run_notices = side_notices(side.provenance, [case.id for case in chosen])
     run_notices += side.drift_notices(case.id for case in chosen).values()
     if has_spellings:
-        return _compare_spellings(args, side, chosen, run_notices, out)
+        return _compare_spellings(args, cost, side, chosen, run_notices, out)
 
     # Overhead is relative to the plain Tensor, so measure that even if the filter omits it.
     wanted = {i for case in chosen if not case.skip_reason for i in (case.id, case.plain_id)}
     ids = [case_id for case_id in side.cases if case_id in wanted]
-    run = instrument.measure_one(side, ids, args.nreps, args.nrepreps)
+    run = cost.measure_one(side, ids, args.nreps, args.nrepreps)
     rows = [overhead(case, run.per_call, run.failures, run.estimate) for case in chosen]
 
     if run.calls != run.requested_calls:
         message = f"Blocks were raised to {run.calls} calls, because shorter ones bias the times."
         run_notices.append(Notice("short-blocks", message, "The times are still per call.", "note"))
-    unit = instrument.unit
+    unit = cost.unit
     swept = sweeps.on_one_side({row.id: row.cost for row in rows if row.cost is not None})
     document = {
         **notices.to_json(run_notices),
@@ -97,29 +100,33 @@ def execute(args: Namespace) -> Exit:
 
 
 def _compare_spellings(
-    args: Namespace, side: Side, chosen: list[CaseInfo], run_notices: list[Notice], out: Path | None
+    args: Namespace,
+    cost: Cost,
+    side: Side,
+    chosen: list[CaseInfo],
+    run_notices: list[Notice],
+    out: Path | None,
 ) -> Exit:
     for case in chosen:
         if reason := case.skip_reason or gpu.why_no_pair([side.provenance], case.id):
             raise InputError(f"Cannot measure {code(case.expression)}: {reason}.")
-    instrument = instrument_class(args.instrument).from_options(Options(quick=args.quick))
     ids = list(side.statements)
     with watching("Comparing each statement with the first") as watch:
-        rows, measured = spellings.measure(side, ids, instrument, watch)
+        measured = spellings.measure(side, ids, cost, watch)
     run_notices, first = [*run_notices, *measured.notices], side.cases[ids[0]].expression
     document = {
         **notices.to_json(run_notices),
         "target": asdict(side.provenance),
-        "unit": instrument.unit,
+        "unit": cost.unit,
         "baseline": first,
-        "cases": [row.to_json(instrument.unit) for row in rows],
+        "cases": spellings_table.to_json(measured),
     }
-    table = spellings.blocks(first, rows, measured.margin, instrument.unit)
+    table = spellings_table.blocks(first, measured)
     flags.show(args.format, [build_line(side.provenance), *run_notices, *table], document)
     if out:
         write_text(out / "run.json", dump_json(document))
-        instrument.save_samples(out / "samples.json")
+        saved_run.save_samples(out, measured)
         progress(f"Saved in {out}")
-    if measured.interrupted:
+    if measured.partial:
         return Exit.INTERRUPTED
-    return Exit.CASE_FAILED if any(row.change.verdict == "failed" for row in rows) else Exit.OK
+    return Exit.CASE_FAILED if measured.having("failed") else Exit.OK

@@ -9,7 +9,7 @@ from ..base.errors import InputError
 from ..targets import asv_config, statements
 from ..targets.resolve import Resolver, names_environment
 from ..verdicts.verdict import Margin
-from .metrics.registry import INSTRUMENTS, instrument_class
+from .metrics.registry import COSTS, cost_class
 
 
 def open_resolver(
@@ -48,7 +48,7 @@ def open_resolver(
 def parse_margin(text: str) -> tuple[Margin, set[str]]:
     """Return the margin together with the units that it names."""
     amount, share, units = 0.0, 0.0, set()
-    known = ["%", *(instrument_class(name).unit for name in INSTRUMENTS)]
+    known = ["%", *(cost_class(name).unit for name in COSTS)]
     for part in map(str.strip, text.split(",")):
         unit = max(filter(part.endswith, known), key=len, default="")
         try:
@@ -65,7 +65,7 @@ def parse_margin(text: str) -> tuple[Margin, set[str]]:
 
 
 def margin_for(instrument: str, parsed: tuple[Margin, set[str]] | None) -> Margin | None:
-    unit = instrument_class(instrument).unit
+    unit = cost_class(instrument).unit
     if parsed and (others := parsed[1] - {unit}):
         raise InputError(f"`--margin` is in {others.pop()}, but this run measures {unit}.")
     return parsed[0] if parsed else None

@@ -1,12 +1,32 @@
 """Choosing the changed cases to profile, and finding the other cases that a profile explains."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from ..base.case_id import CaseId
-from ..comparison.model import CaseChange
+from ..verdicts.model import CaseChange
 
 # A case that changed by more than this many times as much for each call has another cause too.
 _MOST_TIMES = 2
+
+
+@dataclass(frozen=True)
+class SharedFrame:
+    """A frame that explains the profiled cases' change, and all the cases that it explains."""
+
+    name: str
+    profiled: list[str]
+    cases: list[str]
+
+
+def has_native_cause(case: CaseChange) -> bool:
+    found = case.explanation.causes if case.explanation else ()
+    return bool(found) and found[0].kind != "python"
+
+
+def unexplained(cases: Sequence[CaseChange]) -> list[CaseChange]:
+    """Return the findings that instruction counts have not traced to native functions."""
+    return [case for case in cases if case.cost.is_finding and not has_native_cause(case)]
 
 
 def next_to_profile(left: Sequence[CaseChange], taken: Sequence[CaseChange]) -> CaseChange:
@@ -20,7 +40,9 @@ def next_to_profile(left: Sequence[CaseChange], taken: Sequence[CaseChange]) -> 
     cases = [case for case in left if case.verdict == verdict]
 
     def sizes(case: CaseChange) -> list[float]:
-        return sorted(abs(end or 0) / (case.base or 1) for end in (case.low, case.high))
+        return sorted(
+            abs(end or 0) / (case.cost.base or 1) for end in (case.cost.low, case.cost.high)
+        )
 
     def similarity(case: CaseChange) -> int:
         return sum(len({*CaseId.parse(case.id)} & {*CaseId.parse(other.id)}) for other in taken)
@@ -31,7 +53,9 @@ def next_to_profile(left: Sequence[CaseChange], taken: Sequence[CaseChange]) -> 
 
 def leading_frame(case: CaseChange) -> str | None:
     """Return the finding that changed most in the case's direction."""
-    findings = (f for f in case.frames or () if f.finding and f.self_change * (case.delta or 0) > 0)
+    findings = (
+        f for f in case.frames or () if f.finding and f.self_change * (case.cost.delta or 0) > 0
+    )
     return next((frame.name for frame in findings), None)
 
 
@@ -43,4 +67,6 @@ def shares_cause(
     own, theirs = (calls.get(case.id, {}).get(frame, 0) for case in (profiled, other))
     if not (own and theirs and other.verdict == profiled.verdict):
         return False
-    return abs(other.delta or 0) <= _MOST_TIMES * abs(profiled.delta or 0) * max(theirs / own, 1)
+    return abs(other.cost.delta or 0) <= _MOST_TIMES * abs(profiled.cost.delta or 0) * max(
+        theirs / own, 1
+    )

@@ -10,9 +10,12 @@ from tqdm import tqdm
 _LINE_EVERY_S = 10
 _BAR = "[{bar:20}] {desc}, {elapsed}"
 
+Watch = Callable[[float, str], None]
+"""A progress callback, which takes the fraction that is done and a description of the state."""
+
 
 @contextlib.contextmanager
-def watching(announcement: str = "Measuring") -> Iterator[Callable[[float, str], None]]:
+def watching(announcement: str = "Measuring") -> Iterator[Watch]:
     """Yield a ``watch(share_done, state)`` function, whose first call prints ``announcement``."""
     last_line, bar = 0.0, None
 

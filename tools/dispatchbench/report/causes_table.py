@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from ..base.notices import Notice
 from ..base.text import code, count
-from ..comparison.model import CaseChange
 from ..profiles.causes import NATIVE_UNDER, PYTHON_CODE, Cause, Explanation
 from ..render import numbers
 from ..render.blocks import Block, Name, Paragraph, Table
 from ..render.names import brief, shortened
+from ..verdicts.model import CaseChange
 from .counts_table import bytecode_table
 
 _MOST_SLOWER, _MOST_FASTER = 3, 2
@@ -17,7 +17,7 @@ _HEADER = ("function", "called from", "Python call", "base", "head", "change", "
 
 def chosen(cases: Sequence[CaseChange]) -> list[CaseChange]:
     """Choose the largest explained changes in each direction."""
-    ordered = sorted((case for case in cases if case.explanation), key=lambda c: -abs(c.share))
+    ordered = sorted((case for case in cases if case.explanation), key=lambda c: -abs(c.cost.share))
     slower, faster = ([c for c in ordered if c.verdict == v] for v in ("slower", "faster"))
     return slower[:_MOST_SLOWER] + faster[:_MOST_FASTER]
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from ..base.text import code, count
+from ..comparison.model import Counting
 from ..profiles.frames import FrameChange
 from ..render import numbers
 from ..render.blocks import Block, Details, Name, Paragraph, Table
 from ..render.names import shortened
-from ..verdicts.model import CaseChange, Counting
+from ..verdicts.model import CaseChange
 
 NOT_TIME = (
     "Instructions are not time: `slower` means more instructions, and cache misses and waits are "
@@ -19,7 +20,7 @@ _MOST_CASES = 3
 
 def explanation(cases: Sequence[CaseChange]) -> list[Block]:
     """List the changed functions. The largest changes show their cause best, so are not folded."""
-    ordered = sorted(cases, key=lambda case: -abs(case.share))
+    ordered = sorted(cases, key=lambda case: -abs(case.cost.share))
     blocks = _tables(ordered[:_MOST_CASES])
     if rest := ordered[_MOST_CASES:]:
         blocks.append(Details(f"Functions for {count(len(rest), 'more case')}", _tables(rest)))

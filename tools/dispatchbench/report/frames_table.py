@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from ..base.text import code, count, function_and_place, some
-from ..comparison.model import CaseChange, Comparison
+from ..comparison.model import Comparison
 from ..profiles.frames import FrameChange, LineChange
 from ..render import numbers
 from ..render.blocks import Block, Name, Paragraph, Table
 from ..render.names import shortened
+from ..verdicts.model import CaseChange
 from .causes_table import frame_cell
 
 _MOST_FRAMES, _MOST_LINES, _MOST_FUNCTIONS, _MOST_CHARACTERS = 6, 6, 8, 90
@@ -28,7 +29,7 @@ def split(comparison: Comparison, changed: Sequence[CaseChange]) -> tuple[list[B
 
 
 def _case(case: CaseChange, comparison: Comparison) -> Iterator[Block]:
-    unit, change = comparison.unit, abs(case.delta or 0)
+    unit, change = comparison.unit, abs(case.cost.delta or 0)
     call = f" ({code(case.expression)})" if case.expression not in (None, case.id) else ""
     what = f"{code(case.id)}{call} is {numbers.whole(change)} {unit} {case.verdict}"
     if not any(frame.finding for frame in case.frames or ()):
@@ -65,7 +66,7 @@ def _edited_caller(case: CaseChange, unit: str) -> Iterator[Block]:
     callers = [
         frame
         for frame in case.frames or ()
-        if frame.name in edited and frame.inclusive_change / (case.delta or 1) >= _WITHIN_SHARE
+        if frame.name in edited and frame.inclusive_change / (case.cost.delta or 1) >= _WITHIN_SHARE
     ]
     if not callers:
         return
@@ -90,9 +91,9 @@ def _frames_table(case: CaseChange, frames: Sequence[FrameChange], unit: str) ->
         for frame in frames
     ]
     # The rest is taken from the rounded numbers, so that the columns add up as they are printed.
-    base = round(case.base or 0) - sum(round(frame.base_self) for frame in frames)
-    head = round(case.head or 0) - sum(round(frame.head_self) for frame in frames)
-    change = round(case.delta or 0) - sum(round(frame.self_change) for frame in frames)
+    base = round(case.cost.base or 0) - sum(round(frame.base_self) for frame in frames)
+    head = round(case.cost.head or 0) - sum(round(frame.head_self) for frame in frames)
+    change = round(case.cost.delta or 0) - sum(round(frame.self_change) for frame in frames)
     rest = (
         "all other functions",
         "",

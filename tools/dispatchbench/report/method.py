@@ -1,15 +1,11 @@
 """The summary's paragraph on how the sides were timed."""
 
 from ..base.text import code, count
+from ..comparison.model import Pairing
 from ..render.blocks import Paragraph
-from ..verdicts.model import Pairing
 from ..verdicts.time_rule import EQUIVALENCE_RISK, TOTALS_MARGINS
+from ..verdicts.two_builds import LINK_ORDER
 from ..verdicts.verdict import TIMING_FLOOR, Margin
-
-LINK_ORDER = (
-    "Link order alone can make a call in one build a few percent slower than in another, and "
-    "sometimes 10%, however often it is timed."
-)
 
 
 def paired_method(

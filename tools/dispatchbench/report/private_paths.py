@@ -56,7 +56,7 @@ def without_paths(comparison: Comparison) -> Comparison:
     cases = (
         replace(
             c,
-            reason=c.reason and scrub(c.reason),
+            cost=replace(c.cost, errors={side: scrub(why) for side, why in c.cost.errors.items()}),
             frames=renamed(c.frames),
             functions=renamed(c.functions),
         )

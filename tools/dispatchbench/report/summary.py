@@ -1,26 +1,29 @@
 """The pull-request summary."""
 
 import shlex
-from pathlib import Path
 
 from ..base.case_id import on_cuda
 from ..base.errors import Exit
-from ..base.json_files import dump_json
-from ..base.storage import write_text
 from ..base.text import code, count, some
 from ..base.units import Unit
-from ..comparison.model import CaseChange, Comparison
+from ..comparison.model import Comparison
 from ..render import numbers
 from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, Table
-from ..render.formats.markdown import to_markdown
 from ..render.progress import progress
 from ..render.reasons import reasons_table
 from ..render.terminal import print_blocks
 from ..targets.provenance import Provenance, same_binaries
-from ..verdicts.memory_rule import NOT_FREED
-from ..verdicts.time_rule import BY_INSTRUCTIONS
+from ..verdicts.model import INSTRUCTIONS, CaseChange, Reason
 from ..verdicts.verdict import Verdict
-from . import causes_table, counts_table, coverage_table, frames_table, sweeps_table, types_table
+from . import (
+    causes_table,
+    counts_table,
+    coverage_table,
+    frames_table,
+    metrics_table,
+    sweeps_table,
+    types_table,
+)
 from .method import paired_method, two_builds_method
 from .private_paths import without_paths
 
@@ -38,7 +41,7 @@ def summary(comparison: Comparison, public: bool = True) -> list[Block]:
     blocks += types_table.not_constructed(comparison.head)
     blocks += _reasons(comparison, "skipped" if comparison.nothing_measured else "failed")
     changed = sorted(
-        comparison.having("slower", "faster"), key=lambda c: (c.share < 0, -abs(c.share))
+        comparison.having("slower", "faster"), key=lambda c: (c.cost.share < 0, -abs(c.cost.share))
     )
     shown = _largest(changed)
     rest = [case for case in changed if case not in shown]
@@ -47,7 +50,7 @@ def summary(comparison: Comparison, public: bool = True) -> list[Block]:
         more = count(len(rest), "smaller change")
         blocks.append(Paragraph(f"The collapsed section has {more}."))
     blocks += sweeps_table.of_changes([s for s in comparison.sweeps if s.finding], comparison.unit)
-    blocks += coverage_table.findings(comparison)
+    blocks += metrics_table.findings(comparison.cases)
     blocks += causes_table.blocks(changed)
     explained, repeated = frames_table.split(comparison, [] if comparison.counting else changed)
     if comparison.counting:
@@ -68,7 +71,7 @@ def _largest(changed: list[CaseChange]) -> list[CaseChange]:
 
 
 def _reasons(comparison: Comparison, verdict: Verdict) -> list[Block]:
-    cases = [(case.id, case.reason) for case in comparison.having(verdict)]
+    cases = [(case.id, case.cost.why) for case in comparison.having(verdict)]
     return [reasons_table(verdict, cases)] if cases else []
 
 
@@ -85,9 +88,9 @@ def _counts(comparison: Comparison) -> str:
     )
     if comparison.nothing_measured:
         return f"Nothing was measured: {count(skipped, 'case')} skipped"
-    widest = comparison.margin.widest(case.base for case in comparison.having("unchanged"))
+    widest = comparison.margin.widest(case.cost.base for case in comparison.having("unchanged"))
     margin = " or ".join(widest.parts(comparison.unit))
-    counted = sum(case.reason == BY_INSTRUCTIONS for case in comparison.cases)
+    counted = sum(case.cost.reason is Reason.BY_INSTRUCTIONS for case in comparison.cases)
     unchanged -= counted
     bound = f" (within {margin})" if unchanged else ""
     bound += f", {counted} unchanged in instructions only" if counted else ""
@@ -98,7 +101,8 @@ def _counts(comparison: Comparison) -> str:
     )
     growth = sum(sweep.growth_changed for sweep in comparison.sweeps)
     grown = [f"growth changed in {count(growth, 'size sweep')}"] * bool(growth)
-    return "; ".join([verdicts, *grown, *coverage_table.headline_parts(comparison)])
+    worse = metrics_table.headline_parts(comparison.cases)
+    return "; ".join([verdicts, *grown, *worse, *coverage_table.headline_parts(comparison)])
 
 
 def _legend(comparison: Comparison) -> str:
@@ -110,14 +114,16 @@ def _legend(comparison: Comparison) -> str:
     legend = f"Dispatch cost of {names}, in ns per call{speed}. A positive change is slower."
     if not comparison.head.statements:
         legend += " A case is named `call/operand/device`."
-    if comparison.head.gpu and on_cuda(c.id for c in comparison.cases if c.base is not None):
+    if comparison.head.gpu and on_cuda(c.id for c in comparison.cases if c.is_measured):
         legend += f" The CUDA cases ran on {code(comparison.head.gpu)}."
-    if any(case.instructions for case in comparison.cases):
+    if any(INSTRUCTIONS in case.metrics for case in comparison.cases):
         legend += (
             " The sides are two builds, so their times were checked against instruction counts."
         )
     undecided = comparison.having("inconclusive")
-    bounds = [c.high / c.base for c in undecided if c.high is not None and c.base]
+    bounds = [
+        c.cost.high / c.cost.base for c in undecided if c.cost.high is not None and c.cost.base
+    ]
     if not comparison.pairing and bounds and len(bounds) == len(undecided) and max(bounds) > 0:
         legend += (
             f" The inconclusive cases could hide a slowdown of up to {max(bounds):.1%}. "
@@ -129,16 +135,18 @@ def _legend(comparison: Comparison) -> str:
 def _inconclusive(comparison: Comparison, public: bool) -> list[Block]:
     cases = comparison.having("inconclusive")
     blocks: list[Block] = []
-    if withheld := [case.id for case in cases if case.reason == NOT_FREED]:
+    if withheld := [case.id for case in cases if case.cost.reason is Reason.NOT_FREED]:
         why = "took less time, but does not count as `faster` because it left more memory behind"
         blocks.append(Paragraph(f"Inconclusive: {some(withheld)} {why}."))
     cases = [case for case in cases if case.id not in withheld]
     if not (cases and comparison.pairing):
         return blocks
-    worst_first = sorted(cases, key=lambda c: -c.high / c.base if c.high and c.base else 0)
+    worst_first = sorted(
+        cases, key=lambda c: -c.cost.high / c.cost.base if c.cost.high and c.cost.base else 0
+    )
     bounds = [
         f"{code(case.id)} has too few pairs for a confidence interval"
-        if case.low is None
+        if case.cost.low is None
         else f"the change in {code(case.id)} is in the range {_interval(case)}"
         for case in worst_first[:_MAX_INCONCLUSIVE]
     ]
@@ -159,22 +167,23 @@ def _inconclusive(comparison: Comparison, public: bool) -> list[Block]:
 
 
 def _interval(case: CaseChange) -> str:
-    if case.low is None or case.high is None:
+    cost = case.cost
+    if cost.low is None or cost.high is None:
         return numbers.UNKNOWN
-    return f"{numbers.percent(case.low, case.base)} to {numbers.percent(case.high, case.base)}"
+    return f"{numbers.percent(cost.low, cost.base)} to {numbers.percent(cost.high, cost.base)}"
 
 
 def cases_table(cases: list[CaseChange], unit: Unit) -> Table:
-    counted = any(case.instructions for case in cases)
+    counted = any(INSTRUCTIONS in case.metrics for case in cases)
     rows = [
         (
             Name(case.id),
-            case.verdict + " in instructions" * (case.reason == BY_INSTRUCTIONS),
-            numbers.percent(case.delta, case.base),
+            case.verdict + " in instructions" * (case.cost.reason is Reason.BY_INSTRUCTIONS),
+            numbers.percent(case.cost.delta, case.cost.base),
             _interval(case),
-            numbers.whole(case.base),
-            numbers.whole(case.head),
-            numbers.signed(case.delta),
+            numbers.whole(case.cost.base),
+            numbers.whole(case.cost.head),
+            numbers.signed(case.cost.delta),
             *[_instructions(case)] * counted,
         )
         for case in cases
@@ -185,8 +194,8 @@ def cases_table(cases: list[CaseChange], unit: Unit) -> Table:
 
 
 def _instructions(case: CaseChange) -> str:
-    counts = case.instructions
-    return numbers.percent(counts.head - counts.base, counts.base) if counts else ""
+    counts = case.metrics.get(INSTRUCTIONS)
+    return numbers.percent((counts.head or 0) - (counts.base or 0), counts.base) if counts else ""
 
 
 def _details(
@@ -197,12 +206,14 @@ def _details(
         blocks.append(cases_table(others, comparison.unit))
     quiet = [sweep for sweep in comparison.sweeps if not sweep.finding]
     blocks += [*sweeps_table.of_changes(quiet, comparison.unit), *explained]
-    blocks += coverage_table.details(comparison)
+    blocks += [*coverage_table.details(comparison), *metrics_table.details(comparison.cases)]
     blocks += types_table.details(comparison.head)
     if not comparison.nothing_measured:
         blocks += _reasons(comparison, "skipped")
     blocks += [_side("Base", comparison.base), _side("Head", comparison.head)]
-    rounds = sorted({n for c in comparison.cases for n in (c.base_rounds, c.head_rounds)} - {0})
+    rounds = sorted(
+        {n for c in comparison.cases for n in (c.cost.base_rounds, c.cost.head_rounds)} - {0}
+    )
     if comparison.counting:
         blocks.append(counts_table.method(comparison.counting))
     elif comparison.method:
@@ -270,9 +281,10 @@ def describe_build(side: Provenance) -> str:
 
 def exit_status(comparison: Comparison, strict: bool) -> Exit:
     """Return the status, and explain a failure that no verdict causes."""
-    status = comparison.strict_status if strict else comparison.status
+    status = comparison.status(strict)
     if status == Exit.UNPROVEN:
-        progress(f"This strict run fails because {', and '.join(comparison.doubts)}.")
+        doubts = ", and ".join(doubt.value for doubt in comparison.doubts)
+        progress(f"This strict run fails because {doubts}.")
     if status == Exit.BAD_INPUT:
         progress("This run fails because it measured nothing.")
     return status
@@ -286,8 +298,3 @@ def print_on_terminal(comparison: Comparison, markdown_at: str) -> None:
     if not comparison.having("slower", "faster"):
         blocks += [table for table in tables if len(table.rows) <= _MOST_CHANGED]
     print_blocks([*blocks, Paragraph(f"The whole summary, as Markdown to paste: {markdown_at}")])
-
-
-def save_summary(out: Path, comparison: Comparison) -> None:
-    write_text(out / "report.json", dump_json(comparison.to_json()))
-    write_text(out / "summary.md", to_markdown(summary(comparison)))

@@ -15,7 +15,7 @@ _MOST_AT_THE_TOP = 4
 
 def labeled(comparison: Comparison) -> Comparison:
     """Replace each statement's id with its text, for display."""
-    label = comparison.label
+    label = comparison.head.label
     changes = comparison.changes and tuple(
         replace(change, cases=tuple(map(label, change.cases))) for change in comparison.changes
     )

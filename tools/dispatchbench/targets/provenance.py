@@ -12,7 +12,7 @@ from ..base.case_id import CaseId, on_cuda
 from ..base.notices import Notice
 from ..base.text import code, some
 from .found_types import FoundType
-from .statements import Statement
+from .statements import Statement, statement_of
 
 # The libraries that built-in cases use, each with the word that appears in those cases' ids.
 _CATALOG_WORDS = {"torchao": "quantised", "thunder": "thunder"}
@@ -77,6 +77,11 @@ class Provenance:
     @property
     def has_own_binaries(self) -> bool:
         return self.binaries is not None and self.binaries.origin in ("current", "snapshot")
+
+    def label(self, case_id: str) -> str:
+        """Return a statement's own text, and any other case's id."""
+        statement = statement_of(case_id, self.statements) if self.statements else None
+        return statement.code if statement else case_id
 
     @property
     def lasting_name(self) -> str:

@@ -1,129 +1,80 @@
-"""An instrument's result for each case, and its record of how it measured."""
+"""What is known about one case: its metrics, each with a verdict, and the cause of a change."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
 
-from ..base.json_files import Finite, Positive
+from ..base.text import by_side
+from ..base.units import Unit
 from ..profiles.causes import Explanation
 from ..profiles.frames import FrameChange, FunctionChange
-from .verdict import Margin, Verdict
+from ..profiles.model import Profile
+from .verdict import Verdict
 
-LinesRun = Mapping[str, Collection[int]]
-"""The lines that a case ran on one side, by the file's path in the repository."""
-
-_OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
-
-
-@dataclass(frozen=True)
-class InstructionCounts:
-    base: Positive
-    head: Positive
+# The names of the built-in metrics, other than a case's cost.
+FIRST_CALL, RETAINED_BYTES, CYCLE_OBJECTS = "first_call", "retained_bytes", "cycle_objects"
+INSTRUCTIONS = "instructions"
+MEMORY = (RETAINED_BYTES, CYCLE_OBJECTS)
 
 
-@dataclass(frozen=True)
-class FirstCall:
-    base_ns: Finite
-    head_ns: Finite
-    verdict: Verdict
-    new_imports: tuple[str, ...] = ()
-    """The modules that the first call imports on the head only."""
+class Reason(Enum):
+    """Why a verdict is not simply what the typical call's interval gives."""
 
-    def swapped(self) -> FirstCall:
-        return FirstCall(self.head_ns, self.base_ns, _OPPOSITE.get(self.verdict, self.verdict))
-
-
-@dataclass(frozen=True)
-class RetainedBytes:
-    """The bytes per call that are never freed."""
-
-    base: Finite
-    head: Finite
+    NOT_MEASURED = "not measured"
+    NOT_COUNTED = "the run ended before it was counted"
+    UNEVEN = "judged by total time, which differs from the typical call's"
+    NOISY_TOTALS = "its total time is not yet bounded closely enough"
+    SAME_CODE = "both sides run the same bytecode, so this small change may come from memory layout"
+    CONFIRMED = "its instruction count confirms the change"
+    NOT_CONFIRMED = (
+        "its instruction count did not follow, so this small change may come from link order"
+    )
+    BY_INSTRUCTIONS = "timing is inconclusive, but its instruction count is within the margin"
+    VARIES = "its work varies from call to call"
+    NOT_FREED = "its calls took less time, but only by leaving more memory unfreed"
 
     @property
-    def grew(self) -> bool:
-        # A table grows in steps, which makes a small size very uncertain.
-        return self.head >= self.base + 4 and self.head > min(3 * self.base, 1.25 * self.base + 64)
-
-    def swapped(self) -> RetainedBytes:
-        return RetainedBytes(self.head, self.base)
+    def code(self) -> str:
+        return self.name.lower().replace("_", "-")
 
 
 @dataclass(frozen=True)
-class CycleObjects:
-    """The objects per call that only the garbage collector frees."""
+class Metric:
+    """One measure of a case on both sides, per call. `slower` means more of it on the head."""
 
-    base: Finite
-    head: Finite
-    types: tuple[str, ...] = ()
-
-    @property
-    def grew(self) -> bool:
-        # One more object in an existing cycle is not a new cycle.
-        return self.head >= 1.5 * self.base + 0.5
-
-    def swapped(self) -> CycleObjects:
-        return CycleObjects(self.head, self.base, self.types)
-
-
-@dataclass(frozen=True)
-class CaseChange:
-    """One case's result. The costs are per call, in the comparison's unit."""
-
-    id: str
     verdict: Verdict
-    base: Finite | None = None
-    head: Finite | None = None
-    delta: Finite | None = None
-    low: Finite | None = None
-    high: Finite | None = None
+    base: float | None = None
+    head: float | None = None
+    delta: float | None = None
+    low: float | None = None
+    high: float | None = None
+    """The confidence interval of ``delta``."""
     base_rounds: int = 0
     head_rounds: int = 0
-    reason: str | None = None
-    frames: tuple[FrameChange, ...] | None = None
-    bytecodes: tuple[FrameChange, ...] | None = None
-    """With instruction counts, ``frames`` are native and these count Python's bytecodes."""
-    instructions: InstructionCounts | None = None
-    """The counts that a time was checked against, when the sides are two builds."""
-    explanation: Explanation | None = None
-    """The native functions behind a change between two builds."""
-    first_call: FirstCall | None = None
-    retained_bytes: RetainedBytes | None = None
-    cycle_objects: CycleObjects | None = None
-    expression: str | None = None
-    functions: tuple[FunctionChange, ...] | None = None
-    """A profiled case has these two, even if py-spy could not attach."""
+    reason: Reason | None = None
+    errors: Mapping[str, str] = field(default_factory=dict)
+    """Why "base", "head" or both failed or were skipped. This text is only ever shown."""
+    details: tuple[str, ...] = ()
+    """The names that help to explain a change, such as the types in a cycle."""
+    samples: Sequence[Any] = field(default=(), compare=False, repr=False)
+    """What the instrument returned. A result that was read from a file has none."""
 
     @property
-    def memory(self) -> list[RetainedBytes | CycleObjects]:
-        return [each for each in (self.retained_bytes, self.cycle_objects) if each]
+    def why(self) -> str | None:
+        """The reason or the errors, in words."""
+        return self.reason.value if self.reason else by_side(self.errors) or None
 
     @property
-    def memory_changed(self) -> bool:
-        return any(each.grew or each.swapped().grew for each in self.memory)
-
-    @property
-    def retains_more(self) -> bool:
-        return self.retained_bytes is not None and self.retained_bytes.grew
-
-    @property
-    def makes_new_cycles(self) -> bool:
-        return self.cycle_objects is not None and self.cycle_objects.grew
-
-    def first_call_is(self, verdict: Verdict) -> bool:
-        return self.first_call is not None and self.first_call.verdict == verdict
-
-    @property
-    def regressed(self) -> bool:
-        """Whether the head is worse by any measure."""
-        slower = self.verdict == "slower" or self.first_call_is("slower")
-        return slower or self.retains_more or self.makes_new_cycles
+    def is_finding(self) -> bool:
+        return self.verdict in ("slower", "faster")
 
     @property
     def share(self) -> float:
-        """The change as a share of the base. Only a measured case has one."""
+        """The change as a share of the base. Only a measured cost has one."""
         assert self.base is not None
         assert self.delta is not None
         return self.delta / self.base
@@ -135,68 +86,45 @@ class CaseChange:
             return math.inf
         return max(self.high, -self.low) / self.base
 
-    def swapped(self) -> CaseChange:
-        """Return the same measurement with base and head exchanged."""
-        if self.base is None or self.head is None:
-            return self
-        base, head = self.base, self.head
-        low, high = (
-            None if end is None else head * base / (base + end) - head
-            for end in (self.high, self.low)
-        )
-        verdict = _OPPOSITE.get(self.verdict, self.verdict)
-        counts = self.instructions
-        return replace(
-            self,
-            verdict=verdict,
-            base=head,
-            head=base,
-            delta=base - head,
-            low=low,
-            high=high,
-            frames=self.frames and tuple(frame.swapped() for frame in self.frames),
-            bytecodes=self.bytecodes and tuple(frame.swapped() for frame in self.bytecodes),
-            functions=self.functions and tuple(each.swapped() for each in self.functions),
-            instructions=counts and InstructionCounts(counts.head, counts.base),
-            explanation=self.explanation and self.explanation.swapped(),
-            first_call=self.first_call and self.first_call.swapped(),
-            retained_bytes=self.retained_bytes and self.retained_bytes.swapped(),
-            cycle_objects=self.cycle_objects and self.cycle_objects.swapped(),
-        )
+
+@dataclass(frozen=True)
+class Profiles:
+    """The profiles that explain a case, in ``unit`` per call."""
+
+    unit: Unit
+    base: Profile
+    head: Profile
+    turns: tuple[Sequence[Profile], Sequence[Profile]] | None = None
+    """Each side's samples by turn, or None if the profiles are exact counts."""
+    moved: Mapping[str, str] = field(default_factory=dict)
+    """New names for the base's frames whose work has moved."""
 
 
 @dataclass(frozen=True)
-class Pairing:
-    """How the pairs were timed."""
+class CaseChange:
+    id: str
+    cost: Metric
+    """The metric that `--instrument` chose, in the comparison's unit."""
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    """The other metrics that were measured, by name."""
+    frames: tuple[FrameChange, ...] | None = None
+    bytecodes: tuple[FrameChange, ...] | None = None
+    """With instruction counts, ``frames`` are native and these count Python's bytecodes."""
+    explanation: Explanation | None = None
+    """The native functions behind a change between two builds."""
+    expression: str | None = None
+    functions: tuple[FunctionChange, ...] | None = None
+    """A profiled case has these two, even if py-spy could not attach."""
+    unsaved_profiles: Profiles | None = field(default=None, compare=False, repr=False)
 
-    seed: int
-    pairs: int
-    cores: int
-    pinned: bool
-    seconds: Finite
-    """The time from the command's start to the last timing."""
-    profiling_seconds: Finite = 0.0
-    forks: int = 0
-    """The total number of forks, over all pairs."""
-    reference_ns: dict[str, Finite] | None = None
-    """Each reference workload's time at the calibrated speed, or None if the times are raw."""
-    factor: Finite | None = None
-    """asv's ``--factor``, if it was given."""
-    counting_seconds: Finite = 0.0
-    """The time that checking two builds against their instruction counts took afterward."""
-    inspection_seconds: Finite = 0.0
-    """The part of ``seconds`` that went to coverage, first calls and memory."""
-    collector: bool = False
-    """Whether the times include the garbage collector's work. Release a37eac1 left it out."""
+    @property
+    def verdict(self) -> Verdict:
+        return self.cost.verdict
 
+    @property
+    def is_measured(self) -> bool:
+        return self.cost.base is not None
 
-@dataclass(frozen=True)
-class Counting:
-    """How instructions were counted. Each case had up to ``blocks`` blocks of ``calls`` calls."""
-
-    valgrind: str
-    calls: int
-    blocks: int
-    threshold: Margin
-    allocation_price: int
-    seconds: Finite
+    def has(self, verdict: Verdict, *names: str) -> bool:
+        """Check whether any of these metrics has this verdict."""
+        return any(self.metrics[name].verdict == verdict for name in names if name in self.metrics)

@@ -9,7 +9,7 @@ from typing import Literal
 
 from ..base.case_id import split_size
 from .growth import change_per_item, per_item
-from .model import CaseChange
+from .model import CaseChange, Metric
 from .statistics import Interval
 
 Finding = Literal["steeper", "flatter", "costlier", "cheaper"]
@@ -57,7 +57,7 @@ def on_one_side(costs: Mapping[str, float]) -> list[Sweep]:
 
 
 def sweep_changes(cases: Sequence[CaseChange]) -> list[SweepChange]:
-    measured = {case.id: case for case in cases if case.base is not None}
+    measured = {case.id: case.cost for case in cases if case.is_measured}
     found = []
     for sweep, sizes, ids in _grouped(measured):
         own = [measured[case] for case in ids]
@@ -69,7 +69,7 @@ def sweep_changes(cases: Sequence[CaseChange]) -> list[SweepChange]:
     return found
 
 
-def _finding(sizes: Sequence[int], cases: Sequence[CaseChange]) -> Finding | None:
+def _finding(sizes: Sequence[int], cases: Sequence[Metric]) -> Finding | None:
     """A finding needs one at the largest size, so it adds nothing to a report's error rate."""
     intervals = [Interval(c.low, c.high) for c in cases if c.low is not None and c.high is not None]
     if len(intervals) < len(cases):

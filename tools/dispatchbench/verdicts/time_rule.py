@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, median, variance
 
 from ..base.student import t_quantile
-from ..instruments.timing.trials import Estimate
 from .bounds import FEWEST_VALUES, center_bounds
-from .model import CaseChange
+from .estimates import Estimate
+from .model import Metric, Reason
 from .statistics import Interval, middle_mean, variance_of_middle_mean
 from .verdict import (
     DEFAULT_MARGIN,
@@ -36,15 +36,6 @@ EQUIVALENCE_RISK = 0.05
 TOTALS_MARGINS = 5
 # Memory layout has changed the time of identical code by at most this: see docs/validation.md.
 LAYOUT_SHARE = 0.05
-
-UNEVEN = "judged by total time, which differs from the typical call's"
-NOISY_TOTALS = "its total time is not yet bounded closely enough"
-SAME_CODE = "both sides run the same bytecode, so this small change may come from memory layout"
-CONFIRMED = "its instruction count confirms the change"
-NOT_CONFIRMED = (
-    "its instruction count did not follow, so this small change may come from link order"
-)
-BY_INSTRUCTIONS = "timing is inconclusive, but its instruction count is within the margin"
 
 # Most cases have a standard deviation of 0.4 to 0.6% between pairs. Closer agreement is luck.
 _LEAST_PAIR_NOISE = 0.004
@@ -113,8 +104,8 @@ class Rule:
     fewest_pairs = FEWEST_VALUES
 
     def changes(
-        self, pairs: Mapping[str, Sequence[Estimate]], standing: Mapping[str, CaseChange] = {}
-    ) -> dict[str, CaseChange]:
+        self, pairs: Mapping[str, Sequence[Estimate]], standing: Mapping[str, Metric] = {}
+    ) -> dict[str, Metric]:
         """Judge every case, except that the ``standing`` verdicts are kept.
 
         A confirmed suspect passes its share of the risk to the others, as in Holm's procedure.
@@ -126,30 +117,29 @@ class Rule:
         to_judge = set(pairs)
         while to_judge:
             for case in to_judge - standing.keys():
-                changes[case] = self.change(case, pairs[case], len(waiting))
+                changes[case] = self.change(pairs[case], len(waiting))
             confirmed = {
                 case
                 for case in waiting
-                if changes[case].verdict == suspicions[case] and changes[case].reason != UNEVEN
+                if changes[case].verdict == suspicions[case]
+                and changes[case].reason is not Reason.UNEVEN
             }
             waiting -= confirmed
             to_judge = set(waiting) if confirmed else set()
         return {case: changes[case] for case in pairs}
 
-    def change(
-        self, case: str, pairs: Sequence[Estimate], suspects: int | None = None
-    ) -> CaseChange:
+    def change(self, pairs: Sequence[Estimate], suspects: int | None = None) -> Metric:
         """Judge by the typical call. Totals can override any verdict except a `slower`."""
         if not pairs:
-            return CaseChange(case, "inconclusive", reason="not measured")
+            return Metric("inconclusive", reason=Reason.NOT_MEASURED)
         # The risk that the suspects do not get is split among cases, directions and both measures.
         risk = (1 - _SHARE_FOR_SUSPECTS) * PAIRED_ALPHA / (4 * self.cases)
         risks: dict[Verdict, float] = {"slower": risk, "faster": risk}
         by_totals = _Series.of(pairs, by_totals=True)
-        totals = replace(self._judge_series(case, by_totals, risks), reason=UNEVEN)
+        totals = replace(self._judge_series(by_totals, risks), reason=Reason.UNEVEN)
         if suspicion := self._suspicion(pairs):
             risks[suspicion] += _SHARE_FOR_SUSPECTS * PAIRED_ALPHA / (suspects or self.cases)
-        typical = self._judge_series(case, _Series.of(pairs, by_totals=False), risks)
+        typical = self._judge_series(_Series.of(pairs, by_totals=False), risks)
 
         bounds = by_totals.interval(EQUIVALENCE_RISK)
         if bounds is None:
@@ -166,30 +156,32 @@ class Rule:
         if change.verdict == "unchanged" and max(bounds.high, -bounds.low) > allowed_ns:
             # Show the totals' interval too, because it is why the case is inconclusive.
             low, high = min(bounds.low, change.low or 0.0), max(bounds.high, change.high or 0.0)
-            return replace(change, verdict="inconclusive", low=low, high=high, reason=NOISY_TOTALS)
+            return replace(
+                change, verdict="inconclusive", low=low, high=high, reason=Reason.NOISY_TOTALS
+            )
         return change
 
-    def settled(self, change: CaseChange) -> bool:
+    def settled(self, change: Metric) -> bool:
         """Check whether a case is decided. `unchanged` is not if its estimate reaches the floor."""
-        if change.reason == SAME_CODE:
+        if change.reason is Reason.SAME_CODE:
             return True
         if change.verdict != "unchanged":
             return change.verdict != "inconclusive"
         return not self._is_large(change)
 
-    def is_quiet(self, change: CaseChange, pairs: Sequence[Estimate]) -> bool:
+    def is_quiet(self, change: Metric, pairs: Sequence[Estimate]) -> bool:
         """Check whether both sides run the same code, and the interval rules out a finding."""
-        bounded = change.reason != UNEVEN and change.bound_share <= LAYOUT_SHARE
+        bounded = change.reason is not Reason.UNEVEN and change.bound_share <= LAYOUT_SHARE
         return bounded and _same_code(pairs)
 
-    def is_likely_finding(self, change: CaseChange, pairs: Sequence[Estimate]) -> bool:
+    def is_likely_finding(self, change: Metric, pairs: Sequence[Estimate]) -> bool:
         """Check whether the sides run different code, and the estimate reaches the floor."""
         return change.delta is not None and self._is_large(change) and not _same_code(pairs)
 
-    def is_typically_within_margin(self, change: CaseChange) -> bool:
-        return change.verdict == "unchanged" or change.reason == NOISY_TOTALS
+    def is_typically_within_margin(self, change: Metric) -> bool:
+        return change.verdict == "unchanged" or change.reason is Reason.NOISY_TOTALS
 
-    def can_settle(self, change: CaseChange) -> bool:
+    def can_settle(self, change: Metric) -> bool:
         """Return False for a change between the margin and the floor, which gets no verdict."""
         if change.base is None or change.delta is None:
             return True
@@ -200,10 +192,10 @@ class Rule:
         least = 2 * max(len(pairs), self.fewest_pairs)
         if not pairs:
             return least
-        change = self.change("", pairs)
-        series = _Series.of(pairs, by_totals=change.reason in (UNEVEN, NOISY_TOTALS))
+        change = self.change(pairs)
+        series = _Series.of(pairs, by_totals=change.reason in (Reason.UNEVEN, Reason.NOISY_TOTALS))
         margin_ns, size_ns = self.margin.at(series.base_ns), abs(series.delta_ns)
-        if change.reason == NOISY_TOTALS:
+        if change.reason is Reason.NOISY_TOTALS:
             to_clear_ns = self._totals_margin_ns(pairs, series.base_ns) - size_ns
         elif self._is_large(change):
             to_clear_ns = size_ns - PROMISED_SHARE_OF_FLOOR * TIMING_FLOOR.at(series.base_ns)
@@ -227,9 +219,7 @@ class Rule:
             return None
         return "slower" if delta_ns > 0 else "faster"
 
-    def _judge_series(
-        self, case: str, series: _Series, risks: Mapping[Verdict, float]
-    ) -> CaseChange:
+    def _judge_series(self, series: _Series, risks: Mapping[Verdict, float]) -> Metric:
         base_ns, delta_ns = series.base_ns, series.delta_ns
         interval = series.interval(_INTERVAL_RISK)
         verdict = judge(base_ns, delta_ns, interval, self.margin, factor=self.factor)
@@ -240,11 +230,9 @@ class Rule:
             verdict = judge(base_ns, delta_ns, interval, self.margin)
         low, high = (interval.low, interval.high) if interval else (None, None)
         pairs = len(series.logs)
-        return CaseChange(
-            case, verdict, base_ns, base_ns + delta_ns, delta_ns, low, high, pairs, pairs
-        )
+        return Metric(verdict, base_ns, base_ns + delta_ns, delta_ns, low, high, pairs, pairs)
 
-    def _totals_decide(self, typical: CaseChange, totals: CaseChange, bounds: Interval) -> bool:
+    def _totals_decide(self, typical: Metric, totals: Metric, bounds: Interval) -> bool:
         """Check whether the totals disagree with the typical call, a sign of occasional work."""
         assert typical.base is not None
         assert typical.delta is not None
@@ -259,7 +247,7 @@ class Rule:
             return not self._is_large(typical)
         return typical.verdict != "slower" or totals.verdict == "slower"
 
-    def _allow_for_layout(self, change: CaseChange) -> CaseChange:
+    def _allow_for_layout(self, change: Metric) -> Metric:
         """Withhold a small finding in identical code, because memory layout may be the cause."""
         if change.low is None or change.high is None or abs(change.share) > LAYOUT_SHARE:
             return change
@@ -270,7 +258,7 @@ class Rule:
         interval = Interval(min(change.low, 0.0), max(change.high, 0.0))
         verdict = judge(change.base, change.delta, interval, self.margin)
         return replace(
-            change, verdict=verdict, low=interval.low, high=interval.high, reason=SAME_CODE
+            change, verdict=verdict, low=interval.low, high=interval.high, reason=Reason.SAME_CODE
         )
 
     def _totals_margin_ns(self, pairs: Sequence[Estimate], base_ns: float) -> float:
@@ -279,7 +267,7 @@ class Rule:
             return margin_ns
         return max(margin_ns, self.margin.capped(TOTALS_MARGINS * margin_ns, base_ns))
 
-    def _is_large(self, change: CaseChange) -> bool:
+    def _is_large(self, change: Metric) -> bool:
         assert change.base is not None
         assert change.delta is not None
         return large_enough(change.base, change.delta, TIMING_FLOOR, self.factor)

@@ -6,26 +6,27 @@ from collections.abc import Mapping, Sequence
 
 from ...instruments.callgrind.valgrind import uncountable
 from ...targets.side import CaseInfo
-from ...verdicts.model import CaseChange
-from ...verdicts.time_rule import NOT_CONFIRMED, SAME_CODE, Rule
+from ...verdicts.model import INSTRUCTIONS, CaseChange, Reason
+from ...verdicts.schedule import Schedule
+from ...verdicts.time_rule import Rule
 from ...verdicts.verdict import DEFAULT_MARGIN
-from .schedule import Schedule
 
 # With the profiles that follow the timing, a proposed run stays under ten minutes.
 MOST_MINUTES = 8
+_BEYOND_TIMING = (Reason.SAME_CODE, Reason.NOT_CONFIRMED)
 
 
 def settle_flags(
     schedule: Schedule,
-    final: Mapping[str, CaseChange],
+    final: Sequence[CaseChange],
     infos: Mapping[str, CaseInfo],
     preparing_s: float,
     timing_s: float,
     timing_flags: Sequence[str],
 ) -> list[str]:
     """Return flags that time only the inconclusive cases or, if that won't help, count them."""
-    changes = [change for change in final.values() if change.verdict == "inconclusive"]
-    cases = [change.id for change in changes]
+    undecided = [case for case in final if case.verdict == "inconclusive"]
+    cases, changes = [case.id for case in undecided], [case.cost for case in undecided]
     if not cases:
         return []
     margin = schedule.rule.margin
@@ -35,10 +36,10 @@ def settle_flags(
     pairs = max(rule.pairs_to_settle(schedule.estimates[case]) for case in cases)
     pair_s = (timing_s - schedule.lost_s) / max(schedule.pairs_measured, 1)
     minutes = max(2, math.ceil((preparing_s + pairs * pair_s) / 60))
-    if minutes <= MOST_MINUTES and all(c.reason not in (SAME_CODE, NOT_CONFIRMED) for c in changes):
+    if minutes <= MOST_MINUTES and all(c.reason not in _BEYOND_TIMING for c in changes):
         flags = [*timing_flags, *margin.flags(DEFAULT_MARGIN), "--max-time", str(60 * minutes)]
     elif cases := [
-        case for case in cases if not (uncountable(infos[case]) or final[case].instructions)
+        c.id for c in undecided if not (uncountable(infos[c.id]) or INSTRUCTIONS in c.metrics)
     ]:
         flags = ["--instrument", "instructions"]
     else:

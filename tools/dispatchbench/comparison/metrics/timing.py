@@ -1,36 +1,38 @@
-"""The instrument that measures time."""
-
-from __future__ import annotations
+"""The cost in time."""
 
 import math
 import random
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 
 from ...base.case_id import on_cuda
 from ...base.notices import Notice
 from ...base.text import by_side, code, count, some
-from ...instruments.timing import calibration, sweep, trials
+from ...instruments.inspector import Conditions
+from ...instruments.timing import calibration, sweep
+from ...instruments.timing.pair import Errors
 from ...instruments.timing.pair_measurement import Plan
 from ...instruments.timing.runner import DEFAULT_CORES, PairRunner, choose_cores
 from ...instruments.timing.trials import Trial
-from ...render.progress import progress
+from ...render.progress import Watch, progress
 from ...targets import gpu
 from ...targets.provenance import same_binaries
 from ...targets.side import Side
-from ...verdicts import two_builds
-from ...verdicts.model import Pairing
+from ...verdicts.model import CaseChange, Reason
+from ...verdicts.schedule import Limits, Schedule
 from ...verdicts.statistics import middle_mean
-from ...verdicts.time_rule import SAME_CODE, UNEVEN, Rule
-from ...verdicts.verdict import DEFAULT_MARGIN, PAIRED_ALPHA, Margin
+from ...verdicts.time_rule import Rule
+from ...verdicts.verdict import DEFAULT_MARGIN, PAIRED_ALPHA
 from ...workers.worker import worker_pair
-from .cost import Conditions, Costs, Instrument, Measurement, Options, Watch
+from ..job import Job
+from ..model import Comparison, Pairing
+from ..options import Options
+from .confirmation import confirmed
+from .cost import Blocks, Cost
 from .rerun import settle_flags
-from .schedule import Limits, Schedule
 
 SECONDS_PER_CASE, MOST_SECONDS = 30, 120
 # The default time limit grows by this many calls of each statement.
@@ -49,76 +51,21 @@ _OVERTIME_SHARE = 0.5
 _WRAP_UP_S = 2
 
 
-@dataclass(frozen=True)
-class Settings:
-    margin: Margin
-    max_time_s: float | None
-    """None selects the default limit, which is extended until a verdict is possible."""
-    quick: bool
-    timeout_s: float
-    cores: Sequence[int | None]
-    seed: int
-    started: float
-    """When the command started, by ``time.monotonic``."""
-    flags: Sequence[str]
-    """The flags that every suggested command keeps, except for `--margin`."""
-    run_flags: Sequence[str]
-    """The flags that chose this run's cases and length."""
-    pairs: int | None = None
-    """If set, every case gets exactly this many pairs, regardless of its verdict and the time."""
-    factor: float | None = None
-    fork: bool = True
-    calibration_dir: Path | None = None
-    """The folder that holds the calibration. The default is this machine's cached one."""
-    variables: Mapping[str, str] = field(default_factory=dict)
-    """Extra environment variables for both sides."""
-    count: bool = True
-    explain: bool = True
-    """Whether two builds are also counted under valgrind, and their changes explained."""
-
-    @classmethod
-    def from_options(cls, options: Options) -> Settings:
-        flags = ["--cores", str(options.cores)] if options.cores else []
-        flags += ["--native"] * options.native + ["--no-count"] * (not options.count)
-        run_flags = [*options.case_flags] + ["--quick"] * options.quick
-        run_flags += ["--max-time", f"{options.max_time_s:g}"] if options.max_time_s else []
-        return cls(
-            margin=options.margin or DEFAULT_MARGIN,
-            max_time_s=options.max_time_s,
-            quick=options.quick,
-            timeout_s=options.timeout_s,
-            cores=choose_cores(options.cores or DEFAULT_CORES),
-            seed=random.getrandbits(32) if options.seed is None else options.seed,
-            started=time.monotonic(),
-            flags=flags + options.common_flags,
-            run_flags=run_flags,
-            count=options.count,
-            explain=options.profile,
-        )
-
-
-def default_max_time_s(cases: int) -> float:
-    return min(SECONDS_PER_CASE * cases, MOST_SECONDS)
-
-
-class Timing(Instrument):
-    unit, profile_unit = "ns", "instructions"
+class Time(Cost):
+    unit = "ns"
     announcement = "Timing both sides in process pairs"
 
-    def __init__(self, settings: Settings) -> None:
-        self.trials: list[Trial] = []
-        self._settings = settings
-        cores = [core for core in settings.cores if core is not None]
-        self.conditions = Conditions(settings.timeout_s, settings.fork, cores, settings.variables)
-
-    @classmethod
-    def from_options(cls, options: Options) -> Timing:
-        return cls(Settings.from_options(options))
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._margin = options.margin or DEFAULT_MARGIN
+        self._cores = choose_cores(options.cores or DEFAULT_CORES, options.allowed_cores)
+        pinned = [core for core in self._cores if core is not None]
+        self.conditions = Conditions(options.timeout_s, options.fork, pinned, options.variables)
 
     def measure_one(
         self, side: Side, cases: Sequence[str], calls: int | None, blocks: int | None
-    ) -> Costs:
-        size = sweep.QUICK_SIZE if self._settings.quick else sweep.DEFAULT_SIZE
+    ) -> Blocks:
+        size = sweep.QUICK_SIZE if self.options.quick else sweep.DEFAULT_SIZE
         slowest_ns = max((side.cases[case].call_ns or 1 for case in cases), default=1)
         fewest_calls, *defaults = sweep.sizes_for(slowest_ns, *size)
         requested, blocks = calls or defaults[0], blocks or defaults[1]
@@ -131,22 +78,20 @@ class Timing(Instrument):
             part = sweep.sweep(launcher, groups, calls, blocks, progress)
             swept.times_ns.update(part.times_ns)
             swept.failures.update(part.failures)
-        return Costs(requested, calls, blocks, swept.times_ns, swept.failures, middle_mean)
+        return Blocks(requested, calls, blocks, swept.times_ns, swept.failures, middle_mean)
 
-    def save_samples(self, path: Path) -> None:
-        trials.save(path, self.trials)
-
-    def measure(self, base: Side, head: Side, cases: Sequence[str], watch: Watch) -> Measurement:
-        settings = self._settings
-        rule = Rule(max(len(cases), 1), settings.margin, settings.factor)
-        limits = self._limits(rule, sum(head.cases[case].call_ns or 0 for case in cases) / 1e9)
-        schedule = Schedule(cases, rule, limits, first=self.focus.cases)
-        launchers = [replace(side.launcher, variables=settings.variables) for side in (base, head)]
-        start_pair, plan = partial(worker_pair, launchers[0], launchers[1]), self._plan(base, head)
-        package, cores = head.provenance.package, settings.cores
-        runner = PairRunner(schedule, start_pair, package, cores, settings.seed, plan, head.cases)
-        if settings.pairs:
-            runner.leave_spare_cores(settings.pairs)
+    def measure(self, job: Job, watch: Watch) -> Comparison:
+        options, plan = self.options, self._plan(job)
+        rule = Rule(max(len(job.cases), 1), self._margin, options.factor)
+        schedule = Schedule(job.cases, rule, self._limits(job), first=job.running)
+        base, head = (
+            replace(s.launcher, variables=options.variables) for s in (job.base, job.head)
+        )
+        seed = random.getrandbits(32) if options.seed is None else options.seed
+        start_pair, infos = partial(worker_pair, base, head), job.head.cases
+        runner = PairRunner(schedule, start_pair, head.package, self._cores, seed, plan, infos)
+        if options.pairs:
+            runner.leave_spare_cores(options.pairs)
         prepared, interrupted = time.monotonic(), False
         try:
             runner.run(lambda: watch(schedule.share_done, _progress_text(schedule)))
@@ -154,70 +99,77 @@ class Timing(Instrument):
             interrupted = True
         ended = time.monotonic()
 
-        checked = two_builds.Checked(schedule.changes)
-        if not plan.same_binaries:
-            request = two_builds.Request(
-                not settings.quick, settings.explain, settings.timeout_s, self.focus.native_files
-            )
-            wanted = request if settings.count and not interrupted else None
-            checked = two_builds.check((base, head), schedule, wanted, watch)
-        self.trials, self.profiles = schedule.trials, checked.profiles
-        pinned = None not in settings.cores
-        spent_s = prepared - settings.started, ended - prepared
-        return Measurement(
-            changes=checked.changes,
-            margin=settings.margin,
-            flags=[*settings.flags, *settings.margin.flags(DEFAULT_MARGIN), *settings.run_flags],
-            notices=_notices(schedule, runner.fork_failures, pinned) + checked.notices,
-            interrupted=interrupted or checked.interrupted,
+        pinned = None not in self._cores
+        flags = [*self._kept_flags, *self._margin.flags(DEFAULT_MARGIN), *job.case_flags]
+        flags += ["--quick"] * options.quick
+        flags += ["--max-time", f"{options.max_time_s:g}"] if options.max_time_s else []
+        timed = job.comparison(
+            (CaseChange(case, cost) for case, cost in schedule.costs.items()),
+            flags,
+            margin=self._margin,
+            notices=tuple(_notices(schedule, runner.fork_failures, pinned)),
             times="normalised",
             confidence=1 - PAIRED_ALPHA,
             pairing=Pairing(
-                seed=settings.seed,
+                seed=seed,
                 pairs=schedule.pairs_measured,
                 cores=len(runner.cores),
                 pinned=pinned,
-                seconds=ended - settings.started,
-                forks=_forks(self.trials),
+                seconds=ended - job.started,
+                forks=_forks(schedule.trials),
                 reference_ns=dict(plan.reference_ns),
-                factor=settings.factor,
-                counting_seconds=checked.seconds,
-                inspection_seconds=self.focus.spent_s,
+                factor=options.factor,
+                inspection_seconds=job.inspection_s,
                 collector=True,
             ),
-            settle_flags=settle_flags(
-                schedule, checked.changes, head.cases, *spent_s, settings.flags
-            ),
-            native_lines=checked.native_lines,
+            samples={"trials": list(map(vars, schedule.trials))},
         )
+        timed = timed.interrupted() if interrupted else timed
+        if not plan.same_binaries:
+            timed = confirmed(timed, job, schedule, options, watch)
+        spent_s = prepared - job.started, ended - prepared
+        rerun = settle_flags(schedule, timed.cases, infos, *spent_s, self._kept_flags)
+        return replace(timed, settle_command=job.command(rerun) if rerun else None)
 
-    def _plan(self, base: Side, head: Side) -> Plan:
-        settings, old, new = self._settings, base.provenance, head.provenance
+    @property
+    def _kept_flags(self) -> list[str]:
+        """The flags that every suggested command keeps."""
+        options = self.options
+        flags = ["--cores", str(options.cores)] if options.cores else []
+        flags += ["--native"] * options.native + ["--no-count"] * (not options.count)
+        return flags + options.common_flags
+
+    def _plan(self, job: Job) -> Plan:
+        options, old, new = self.options, job.base.provenance, job.head.provenance
         plan = Plan(
-            timeout_s=settings.timeout_s,
-            reference_ns=calibration.load_or_measure(settings.calibration_dir, base.launcher),
-            margin_ns=settings.margin.at,
+            timeout_s=options.timeout_s,
+            reference_ns=calibration.load_or_measure(options.calibration_dir, job.base.launcher),
+            margin_ns=self._margin.at,
             same_python=old.python_build == new.python_build,
             same_binaries=same_binaries(old, new),
-            fork=settings.fork,
+            fork=options.fork,
         )
         # One pair can show only that the cases work.
-        return replace(plan, most_repeats=1) if settings.pairs == 1 else plan
+        return replace(plan, most_repeats=1) if options.pairs == 1 else plan
 
-    def _limits(self, rule: Rule, statements_s: float) -> Limits:
-        settings = self._settings
-        if settings.pairs:
-            return Limits(most_pairs=settings.pairs, stop_early=False)
-        seconds = default_max_time_s(rule.cases) + _CALLS_ALLOWED_FOR * statements_s
-        seconds = settings.max_time_s or seconds
+    def _limits(self, job: Job) -> Limits:
+        options, start = self.options, job.started + job.inspection_s - _WRAP_UP_S
+        if options.pairs:
+            return Limits(most_pairs=options.pairs, stop_early=False)
+        most_pairs = QUICK_PAIRS if options.quick else math.inf
+        if options.max_time_s:
+            return Limits(deadline=start + options.max_time_s, most_pairs=most_pairs)
+        statements_s = sum(job.head.cases[case].call_ns or 0 for case in job.cases) / 1e9
+        seconds: float = min(SECONDS_PER_CASE * len(job.cases), MOST_SECONDS)
+        seconds += _CALLS_ALLOWED_FOR * statements_s
         return Limits(
-            deadline=settings.started + self.focus.spent_s + seconds - _WRAP_UP_S,
-            least_pairs=1 if settings.max_time_s else QUICK_PAIRS,
-            overtime_s=0 if settings.max_time_s else _OVERTIME_SHARE * seconds,
-            most_pairs=QUICK_PAIRS if settings.quick else math.inf,
-            spare_cases=0 if settings.max_time_s else int(_SPARE_SHARE * rule.cases),
-            most_within_margin=math.inf if settings.max_time_s else _MOST_WITHIN_MARGIN,
-            extra_cases=() if settings.max_time_s else self.focus.added,
+            deadline=start + seconds,
+            least_pairs=QUICK_PAIRS,
+            overtime_s=_OVERTIME_SHARE * seconds,
+            most_pairs=most_pairs,
+            spare_cases=int(_SPARE_SHARE * len(job.cases)),
+            most_within_margin=_MOST_WITHIN_MARGIN,
+            extra_cases=job.added,
         )
 
 
@@ -244,32 +196,32 @@ def _progress_text(schedule: Schedule) -> str:
 
 
 def _notices(
-    schedule: Schedule, fork_failures: Mapping[str, Mapping[str, str]], pinned: bool
-) -> list[Notice]:
-    notices, changes = [], schedule.changes.values()
+    schedule: Schedule, fork_failures: Mapping[str, Errors], pinned: bool
+) -> Iterator[Notice]:
+    costs = schedule.changes.items()
     if not pinned:
         message = (
             "This system cannot pin a process to a core, so the two sides may have run on "
             "different cores. The verdicts are valid, but need more pairs."
         )
-        notices.append(Notice("not-pinned", message, "Allow more time with `--max-time`."))
-    if uneven := [change.id for change in changes if change.reason == UNEVEN]:
+        yield Notice("not-pinned", message, "Allow more time with `--max-time`.")
+    if uneven := [case for case, cost in costs if cost.reason is Reason.UNEVEN]:
         message = (
             f"In {some(uneven)}, the total time changed differently from the typical call. The "
             "figures therefore come from total times, which are noisier."
         )
         remedy = "Look for work that only some calls do, or use a quieter machine."
-        notices.append(Notice("uneven-calls", message, remedy))
-    if same := [c.id for c in changes if (c.verdict, c.reason) == ("inconclusive", SAME_CODE)]:
+        yield Notice("uneven-calls", message, remedy)
+    undecided = [(case, cost) for case, cost in costs if cost.verdict == "inconclusive"]
+    if same := [case for case, cost in undecided if cost.reason is Reason.SAME_CODE]:
         message = (
             f"The time of {some(same)} changed slightly, although both sides run the same "
             "bytecode. The cause may be different data, or only memory layout."
         )
-        notices.append(Notice("same-code", message, "Check it with `--instrument instructions`."))
+        yield Notice("same-code", message, "Check it with `--instrument instructions`.")
     for case, errors in fork_failures.items():
         if schedule.changes[case].verdict != "failed":
             cause = by_side(errors)
             message = f"{code(case)} was timed without forks, as it failed in one: {code(cause)}."
             remedy = "If forking should not affect this case, check it for intermittent failures."
-            notices.append(Notice("failed-in-fork", message, remedy))
-    return notices
+            yield Notice("failed-in-fork", message, remedy)

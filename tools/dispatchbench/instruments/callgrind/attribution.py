@@ -1,14 +1,11 @@
-"""Explaining the difference between two builds' counts by their native functions."""
+"""Naming the native functions in two builds' counts, and the Python calls that enter them."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...profiles import causes
-from ...profiles.causes import Entries, Explanation, PythonCall
-from ...profiles.frames import frame_changes
-from ...profiles.model import Profile
+from ...profiles.causes import Entries, PythonCall
 from ...profiles.native_names import UNKNOWN, common_names, is_runtime
 from .counts import Count
 from .parsing import frame_name
@@ -44,14 +41,3 @@ def matched(base: Count, head: Count) -> tuple[Count, Count]:
         return replace(count, profile=count.profile.renamed(names.__getitem__), entries=entered)
 
     return renamed(base), renamed(head)
-
-
-def owners(base: Count, head: Count) -> tuple[Profile, Profile]:
-    return causes.by_owner(base.profile, base.entries), causes.by_owner(head.profile, head.entries)
-
-
-def explain(base: Count, head: Count) -> Explanation:
-    """Explain two counts that have been ``matched``."""
-    old, new = owners(base, head)
-    shown = causes.leading(frame_changes(old, new), new.total - old.total)
-    return causes.explanation((old, new), (base.entries, head.entries), shown, "instructions")

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from ...base.json_files import dump_json
-from ...base.storage import write_text
 from ...profiles.causes import LOOP, Entries
 from ...profiles.model import Profile
 
@@ -44,15 +41,3 @@ class Count:
         ]
         totals = tuple(profile.total for profile in per_call)
         return cls(totals, per_call[totals.index(min(totals))], trace)
-
-
-Counts = Mapping[str, Mapping[str, Count]]
-"""The counts by side, and then by case."""
-
-
-def save(path: Path, counts: Counts) -> None:
-    blocks = {
-        f"{side}_instructions": {case: count.blocks for case, count in cases.items()}
-        for side, cases in counts.items()
-    }
-    write_text(path, dump_json(blocks))

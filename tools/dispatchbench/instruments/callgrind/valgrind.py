@@ -12,12 +12,12 @@ from concurrent import futures
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ...base.errors import InputError
+from ...base.errors import RemediableError
 from ...base.text import code, count
 from ...base.threads import in_background
-from ...comparison.metrics.cost import Watch
 from ...profiles.causes import Entries
 from ...profiles.model import Profile
+from ...render.progress import Watch
 from ...targets.side import CaseInfo, Side
 from ...workers.launcher import DEFAULT_TIMEOUT_S
 from ...workers.pool import WorkerPool
@@ -71,16 +71,17 @@ class Valgrind:
     def find(cls) -> Valgrind:
         program, vgdb = shutil.which("valgrind"), shutil.which("vgdb")
         if not program or not vgdb:
-            raise InputError(
+            raise RemediableError(
                 f"Counting instructions needs `{'vgdb' if program else 'valgrind'}`, which is not "
-                "on the PATH. Install the `valgrind` package (`apt-get install valgrind`), or "
-                "leave out `--instrument` to measure time."
+                "on the PATH.",
+                "Install the `valgrind` package (`apt-get install valgrind`), or leave out "
+                "`--instrument` to measure time.",
             )
         try:
             output = subprocess.check_output([program, "--version"], text=True)
         except (OSError, subprocess.CalledProcessError) as error:
-            message = f"Cannot start {code(program)}: {code(error)}. Reinstall valgrind."
-            raise InputError(message) from error
+            message = f"Cannot start {code(program)}: {code(error)}."
+            raise RemediableError(message, "Reinstall valgrind.") from error
         return cls(program, vgdb, output.strip().removeprefix("valgrind-"))
 
 
@@ -227,9 +228,10 @@ class Counter:
             with self._failing_the_run(under_valgrind=False):
                 can_count = worker.ask("can_count")
             if not can_count:
-                raise InputError(
+                raise RemediableError(
                     f"The torch of {code(self._side.provenance.name)} was built without valgrind's "
-                    "hooks. Build it with `USE_VALGRIND=1`, or leave out `--instrument`."
+                    "hooks.",
+                    "Build it with `USE_VALGRIND=1`, or leave out `--instrument`.",
                 )
             yield worker
 
@@ -262,10 +264,10 @@ class Counter:
         except WorkerError as error:
             message = f"Counting failed on {code(self._side.provenance.name)}: {code(error)}."
             hint = (
-                f" valgrind {code(self._valgrind.version)} may be unable to run a torch that was "
+                f"valgrind {code(self._valgrind.version)} may be unable to run a torch that was "
                 "built only for AVX-512, or by a much newer compiler."
             )
-            raise InputError(message + hint * under_valgrind) from error
+            raise RemediableError(message, hint * under_valgrind) from error
 
 
 def count_at_once(counters: Collection[Counter], watch: Watch) -> None:

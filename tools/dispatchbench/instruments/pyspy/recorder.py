@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from ...base.errors import InputError
+from ...base.errors import RemediableError
 from ...base.text import code
 from ...profiles.model import Profile
 from ...profiles.reading import read
@@ -32,10 +32,8 @@ _MOST_SLOWDOWN = 10
 _SAVING_S = 10
 
 
-class ProfilerError(InputError):
-    def __init__(self, cause: str, remedy: str) -> None:
-        super().__init__(f"{cause} {remedy}")
-        self.cause, self.remedy = cause, remedy
+class ProfilerError(RemediableError):
+    """py-spy took no samples."""
 
 
 def record(

@@ -4,17 +4,15 @@ import os
 import random
 import sys
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from concurrent import futures
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Protocol
 
-from ...base.text import by_side
 from ...base.threads import in_background
-from ...comparison.metrics.schedule import Schedule
 from ...targets.side import CaseInfo
-from ...verdicts.time_rule import NOISY_TOTALS
 from ...workers.worker import WorkerError, WorkerPair
 from .pair import Errors, Pair
 from .pair_measurement import PairMeasurement, Plan
@@ -25,6 +23,32 @@ DEFAULT_CORES = 4
 _WATCH_S = 0.1
 
 StartPair = Callable[[random.Random], AbstractContextManager[WorkerPair]]
+
+
+class Demand(Protocol):
+    """Says which cases still need samples, and takes them. See ``verdicts/schedule.py``."""
+
+    cases: Sequence[str]
+    clock: Callable[[], float]
+
+    @property
+    def noisy(self) -> Collection[str]:
+        """The cases to time in every repeat."""
+
+    @property
+    def urgent(self) -> Collection[str]:
+        """The cases whose repeats come first."""
+
+    def wanted(self) -> list[str]: ...
+    def next_pair(self) -> int: ...
+    def claim(
+        self, group_of: Callable[[str], Hashable], allowed: Callable[[str], bool] = ...
+    ) -> list[str]: ...
+    def add(self, trials: Sequence[Trial]) -> None: ...
+    def fail(self, case: str, errors: Errors) -> None: ...
+    def fail_start(self, cause: str) -> None: ...
+    def give_back(self, lost_s: float) -> None: ...
+    def stop(self) -> None: ...
 
 
 def choose_cores(most: int, among: Sequence[int] | None = None) -> list[int | None]:
@@ -48,7 +72,7 @@ def _pin(core: int | None) -> None:
 
 @dataclass
 class PairRunner:
-    schedule: Schedule
+    schedule: Demand
     start_pair: StartPair
     package: str
     cores: Sequence[int | None]
@@ -63,7 +87,7 @@ class PairRunner:
 
     def leave_spare_cores(self, pairs: int) -> None:
         """Use no core that would only import torch for a pair beyond a fixed number of them."""
-        needed = pairs * len(set(map(self._group, self.schedule.changes)))
+        needed = pairs * len(set(map(self._group, self.schedule.cases)))
         if 0 < needed < len(self.cores):
             self.cores = random.sample(self.cores, needed)
 
@@ -115,14 +139,11 @@ class PairRunner:
         infos = [self.cases[case] for case in cases]
         measurement = PairMeasurement(pair, infos, self.plan, self.schedule.clock)
         may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
-        noisy = {case for case in cases if self.schedule.changes[case].reason == NOISY_TOTALS}
-        # Otherwise this would only cost the other cases more pairs.
-        first = self.schedule.first if self.schedule.is_short_of_time else ()
-        measured = measurement.run(may_fork, started, noisy, first)
+        measured = measurement.run(may_fork, started, self.schedule.noisy, self.schedule.urgent)
         if not pair.alive:
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
-        for case, cause in measurement.failures.items():
-            self.schedule.fail(case, by_side(cause))
+        for case, errors in measurement.failures.items():
+            self.schedule.fail(case, errors)
         if self.schedule.wanted():
             self.fork_failures.update(measurement.fork_failures)
         self.schedule.add([new_trial(**fields) for fields in measured])

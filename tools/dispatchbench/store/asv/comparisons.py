@@ -13,17 +13,17 @@ from ...base.text import code, some
 from ...changes import coverage
 from ...changes.selection import matches, select
 from ...comparison.model import Comparison
-from ...report.method import LINK_ORDER
 from ...targets.provenance import Provenance, build_command, pair_notices, same_binaries
 from ...targets.resolve import Target
 from ...verdicts.bounds import FEWEST_VALUES
-from ...verdicts.memory_rule import swapped
-from ...verdicts.unpaired import compare_rounds
+from ...verdicts.revision import swapped
+from ...verdicts.two_builds import LINK_ORDER
 from ...verdicts.verdict import ALPHA, Margin
 from . import lookup, paired_runs
 from .lookup import Stored
 from .notes import Notes
 from .shared_runs import from_one_run
+from .unpaired_runs import compare_rounds
 
 
 def last_measured(results: Path, head_name: str) -> Provenance | None:
@@ -98,7 +98,7 @@ def compare_results(
 
     latest = runs[-1]
     from_latest = {case.id for case in latest.cases}
-    if others := [c.id for c in stored.cases if c.id not in from_latest and c.base is not None]:
+    if others := [c.id for c in stored.cases if c.id not in from_latest and c.is_measured]:
         message = f"The results for {some(others)} are not from the latest `asv continuous`."
         notices.append(Notice("several-runs", message, "Use `-b` to choose the cases."))
     # A commit's notes describe only its latest run, which may have had other binaries.
@@ -128,13 +128,13 @@ def _paired_runs(
 
     @cache
     def load_run(run_id: str) -> Comparison | None:
-        return paired_runs.load(machine_dir, run_id, Comparison.from_json)
+        return paired_runs.load(paired_runs.file_of(machine_dir, run_id))
 
     def is_complete(run_id: str) -> bool:
         run = load_run(run_id)
         if run is None or run.partial:
             return False
-        return any(case.base_rounds >= FEWEST_VALUES for case in run.cases)
+        return any(case.cost.base_rounds >= FEWEST_VALUES for case in run.cases)
 
     cases_by_run: dict[str, set[str]] = {}
     for case_id in ids:

@@ -5,17 +5,15 @@ asv stores each side's times separately, which is not enough to recompute paired
 
 import time
 import uuid
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
 
-from ...base.json_files import dump_json, load_json
+from ...base.json_files import dump_json
 from ...base.storage import write_text
+from ...comparison.model import Comparison
+from .. import comparison_json
 
 # asv ignores any file whose name does not end in `.json`.
 SUFFIX = ".comparison"
-
-T = TypeVar("T")
 
 
 def new_run_id() -> str:
@@ -23,13 +21,14 @@ def new_run_id() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
 
 
-def save(machine_dir: Path, run_id: str, comparison: dict[str, Any]) -> Path:
-    path = machine_dir / f"{run_id}{SUFFIX}"
-    write_text(path, dump_json(comparison, indent=None))
-    return path
+def file_of(machine_dir: Path, run_id: str) -> Path:
+    return machine_dir / f"{run_id}{SUFFIX}"
 
 
-def load(machine_dir: Path, run_id: str, build: Callable[[dict[str, Any]], T]) -> T | None:
+def save(file: Path, comparison: Comparison) -> None:
+    write_text(file, dump_json(comparison_json.to_json(comparison), indent=None))
+
+
+def load(file: Path) -> Comparison | None:
     """Load a run's comparison. Return None if the run was not timed in process pairs."""
-    path = machine_dir / f"{run_id}{SUFFIX}"
-    return load_json(path, "the verdicts of a run", build) if path.exists() else None
+    return comparison_json.load(file, "the verdicts of a run") if file.exists() else None

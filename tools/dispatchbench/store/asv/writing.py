@@ -8,11 +8,18 @@ from asv.runner import BenchmarkResult
 
 from ...base.case_id import cases_of
 from ...instruments.timing.trials import Trial
+from ...verdicts.estimates import estimate_of
+from ...verdicts.model import Metric
 from .notes import CaseNote, RoundNote
 
 
-def note_of(trials: Sequence[Trial], side: str, run_id: str) -> CaseNote:
-    """Return the note for one side of a case, with one round for each process pair."""
+def note_of(time: Metric, side: str, run_id: str) -> CaseNote | None:
+    """Return one side's note, with a round for each pair. None keeps an earlier result."""
+    if time.errors:
+        if (why := time.errors.get(side)) is None:
+            return None
+        return CaseNote(failed=why) if time.verdict == "failed" else CaseNote(skipped=why)
+    trials: Sequence[Trial] = time.samples
     rounds = []
     for trial in trials:
         assert trial.base_ratio is not None
@@ -20,9 +27,11 @@ def note_of(trials: Sequence[Trial], side: str, run_id: str) -> CaseNote:
         ratio, raw_ns = trial.base_ratio, trial.raw_ns(side)
         if side == "head":
             # As in `asv run`, a stored time includes the loop's own cost.
-            ratio = trial.head_ratio or ratio * (1 + trial.estimate.typical * trial.statement_share)
+            ratio = trial.head_ratio or ratio * (
+                1 + estimate_of(trial).typical * trial.statement_share
+            )
         rounds.append(RoundNote(run_id, raw_ns, ratio, trial.reference_ns))
-    return CaseNote(rounds=tuple(rounds), reference=trials[0].reference)
+    return CaseNote(rounds=tuple(rounds), reference=trials[0].reference) if trials else None
 
 
 def add(

@@ -17,11 +17,12 @@ from asv.results import Results, get_filename
 
 from ..base.case_id import case_of, cases_of
 from ..base.errors import DamagedFileError, InputError
-from ..comparison.model import CaseChange, Comparison
+from ..comparison.model import Comparison
 from ..store.asv import lookup
 from ..store.asv.comparisons import check_own_binaries, compare_results
 from ..targets.git.checkout import UnknownRefError
-from ..verdicts.verdict import Margin, large_enough
+from ..verdicts.model import CaseChange
+from ..verdicts.revision import with_factor
 from .invocation import Invocation
 
 
@@ -104,7 +105,7 @@ def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
 def _seconds(
     table: Table, side: int, case: CaseChange | None, stored: float | None
 ) -> float | None:
-    if case and (ns := (case.base, case.head)[side]) is not None:
+    if case and (ns := (case.cost.base, case.cost.head)[side]) is not None:
         return ns * 1e-9
     failed = case is not None and case.verdict == "failed" and stored is None
     # If this run did not time the case, hide any time that an earlier run stored.
@@ -134,7 +135,8 @@ def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callab
     check_own_binaries(base, head, invocation.resolver.native_changes(*pair))
     comparison = compare_results(folder, base, head, (pair[0].name, pair[1].name))
     if factor := given_factor():
-        comparison = _with_factor(factor, comparison)
+        cases = tuple(with_factor(case, factor) for case in comparison.cases)
+        comparison = replace(comparison, cases=cases)
     for notice in comparison.notices:
         if notice.level == "warning":
             log.warning(str(notice))
@@ -146,18 +148,6 @@ def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callab
 
 def _environment_names(conf: Any, given: list[str] | None) -> list[str]:
     return [*given, *(env.name for env in get_environments(conf, given, False))] if given else []
-
-
-def _with_factor(factor: float, comparison: Comparison) -> Comparison:
-    """Hide changes within the factor by making them inconclusive, which the table leaves blank."""
-    cases = (
-        case
-        if case.verdict not in ("slower", "faster")
-        or large_enough(case.base or 0, case.delta or 0, Margin(0, 0), factor)
-        else replace(case, verdict="inconclusive")
-        for case in comparison.cases
-    )
-    return replace(comparison, cases=tuple(cases))
 
 
 def given_factor() -> float | None:

@@ -1,15 +1,17 @@
-"""Which cases the next pair should time, and when to stop. All threads share one schedule."""
+"""The stopping rule: which cases the next pair should time. All threads share one schedule."""
 
 import math
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ...instruments.timing.trials import Estimate, Trial
-from ...verdicts.model import CaseChange
-from ...verdicts.time_rule import FEWEST_FOR_OTHER_CODE, Rule
+from ..instruments.timing.trials import Trial
+from .estimates import Estimate, estimate_of
+from .model import Metric, Reason
+from .time_rule import FEWEST_FOR_OTHER_CODE, Rule
+from .untimed import failed
 
 # If torch imported once and then fails this many times in a row, memory or the like has run out.
 _MOST_FAILED_STARTS = 3
@@ -45,7 +47,7 @@ class Schedule:
         first: Collection[str] = (),
     ) -> None:
         """The ``first`` cases get the time before the others."""
-        self.rule, self.first = rule, first
+        self.cases, self.rule, self._first = cases, rule, first
         self.trials: list[Trial] = []
         self.estimates: dict[str, list[Estimate]] = {case: [] for case in cases}
         self.changes = rule.changes(self.estimates)
@@ -98,8 +100,22 @@ class Schedule:
         return self._limits.deadline + self.lost_s
 
     @property
-    def is_short_of_time(self) -> bool:
-        return self.clock() - self._started > (self._deadline - self._started) / 2
+    def urgent(self) -> Collection[str]:
+        """Early in a run, favoring these would only cost the other cases more pairs."""
+        is_late = self.clock() - self._started > (self._deadline - self._started) / 2
+        return self._first if is_late else ()
+
+    @property
+    def noisy(self) -> Collection[str]:
+        return {case for case, cost in self.changes.items() if cost.reason is Reason.NOISY_TOTALS}
+
+    @property
+    def costs(self) -> dict[str, Metric]:
+        """Each case's result so far, with its trials."""
+        trials: dict[str, list[Trial]] = {case: [] for case in self.cases}
+        for trial in self.trials:
+            trials[trial.case].append(trial)
+        return {case: replace(cost, samples=trials[case]) for case, cost in self.changes.items()}
 
     @property
     def pairs_measured(self) -> int:
@@ -128,7 +144,7 @@ class Schedule:
         with self._lock:
             accepted = [trial for trial in trials if self._accepts(trial.case)]
             self.trials += accepted
-            self.add_estimates({trial.case: trial.estimate for trial in accepted})
+            self.add_estimates({trial.case: estimate_of(trial) for trial in accepted})
 
     def add_estimates(self, pair: Mapping[str, Estimate]) -> None:
         with self._lock:
@@ -138,11 +154,11 @@ class Schedule:
             standing = {case: self.changes[case] for case in self.changes if self._is_done(case)}
             self.changes = self.rule.changes(self.estimates, standing)
 
-    def fail(self, case: str, cause: str) -> None:
+    def fail(self, case: str, errors: Mapping[str, str]) -> None:
         with self._lock:
             if not self._over and case not in self._failed:
                 self._failed.add(case)
-                self.changes[case] = CaseChange(case, "failed", reason=cause)
+                self.changes[case] = failed(errors)
 
     def give_back(self, lost_s: float) -> None:
         """Extend the deadline, so that a crash or hang does not cost other cases their verdicts."""
@@ -154,7 +170,8 @@ class Schedule:
             self._failed_starts += 1
             if self._failed_starts >= _MOST_FAILED_STARTS:
                 for case in self.wanted():
-                    self.fail(case, f"its processes would not start: {cause}")
+                    why = f"its processes would not start: {cause}"
+                    self.fail(case, {"base": why, "head": why})
 
     def stop(self) -> None:
         """Ignore all later results, so that the pairs that are still running can be killed."""
@@ -173,12 +190,12 @@ class Schedule:
 
     @property
     def _has_finding(self) -> bool:
-        return any(change.verdict in ("slower", "faster") for change in self.changes.values())
+        return any(change.is_finding for change in self.changes.values())
 
     def _is_urgent(self, case: str) -> bool:
         pairs = self.estimates[case]
         likely = self.rule.is_likely_finding(self.changes[case], pairs)
-        return case in self.first and (len(pairs) < FEWEST_FOR_OTHER_CODE or likely)
+        return case in self._first and (len(pairs) < FEWEST_FOR_OTHER_CODE or likely)
 
     def _is_done(self, case: str) -> bool:
         decided = self._limits.stop_early and self.rule.settled(self.changes[case])

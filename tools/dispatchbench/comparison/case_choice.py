@@ -1,0 +1,59 @@
+"""The pipeline's step that chooses the cases: the user's, and those that the diff adds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..changes.added_cases import added_cases, candidates
+from ..changes.changed_code import ChangedCode
+from ..changes.coverage import Traces
+from ..changes.selection import Choice
+from ..instruments.inspector import Inspector
+from ..targets.side import CaseInfo, Side
+from ..verdicts.model import Metric
+from ..verdicts.untimed import untimed
+
+
+@dataclass(frozen=True)
+class Chosen:
+    cases: dict[str, Metric | None]
+    """Every case of the report, in order, with its verdict if it cannot be measured."""
+    added: list[str]
+    traces: Traces
+
+    @property
+    def measurable(self) -> list[str]:
+        return [case for case, verdict in self.cases.items() if verdict is None]
+
+
+def choose(
+    inspector: Inspector,
+    code: ChangedCode | None,
+    choice: Choice,
+    unfit: Callable[[CaseInfo], str | None],
+) -> Chosen:
+    base, head = inspector.sides.values()
+    infos = all_cases(base, head)
+    verdicts = {case: untimed(base, head, case, unfit) for case in infos}
+    given = choice.among(infos)
+    optional = [] if base.statements else choice.may_add(infos)
+    optional = [case for case in optional if not infos[case].lacks_route]
+    others = candidates(code, [infos[case] for case in optional if not verdicts[case]])
+
+    runnable = [case for case in given if not verdicts[case]]
+    traced = inspector.trace([*runnable, *others], code.python if code else ())
+    broken = {case: traced[case].broken for case in others}
+    added = added_cases(code, {case: traced[case].lines for case in others}, broken)
+    added += [case for case in optional if (own := verdicts[case]) and own.verdict == "failed"]
+    ids = {*given, *added}
+    return Chosen(
+        {case: verdict for case, verdict in verdicts.items() if case in ids},
+        added,
+        {case: traced[case].lines for case in infos if case in ids and case in traced},
+    )
+
+
+def all_cases(base: Side, head: Side) -> dict[str, CaseInfo]:
+    """Merge the sides' cases. If the head has lost its own, the base says which are the default."""
+    lost = head.cases_error or not any(case.needs_cases_file for case in head.cases.values())
+    has_own = any(case.needs_cases_file for case in base.cases.values())
+    return {**head.cases, **base.cases} if lost and has_own else {**base.cases, **head.cases}

@@ -1,0 +1,87 @@
+"""The pipeline's last step: finding the functions and lines behind each finding."""
+
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..base.errors import InputError
+from ..base.notices import Notice
+from ..base.text import some
+from ..explain import counts, profiling
+from ..explain.case_selection import has_native_cause, unexplained
+from ..targets.provenance import same_binaries
+from ..targets.resolve import Resolver, Target
+from ..targets.side import Preparer, Side, sized_alike
+from .model import Comparison
+from .options import Options
+
+_MOST_PROFILED = 4
+
+
+def by_counts(comparison: Comparison) -> Comparison:
+    """Explain the findings whose instructions were counted. This measures nothing more."""
+    two_builds, cases = not same_binaries(comparison.base, comparison.head), []
+    for case in comparison.cases:
+        if case.cost.is_finding and comparison.counting:
+            case = counts.explain_count(case, two_builds)
+        cases.append(counts.explain_time(case) if case.cost.is_finding else case)
+    return replace(comparison, cases=tuple(cases))
+
+
+def by_sampling(
+    comparison: Comparison, sides: tuple[Side, Side], options: Options, required: Sequence[str] = ()
+) -> Comparison:
+    """Profile the largest changes in time that counts have not explained, and ``required``."""
+    findings, pairing = comparison.having("slower", "faster"), comparison.pairing
+    cases = findings if options.native else unexplained(findings)
+    if not cases or comparison.unit != "ns":
+        return comparison
+    started, native = time.monotonic(), options.native or _needs_native(comparison)
+    # The notices of an earlier profiling do not describe this one.
+    kept = [each for each in comparison.notices if each.code not in profiling.NOTICE_CODES]
+    forks = not pairing or (pairing.forks > 0 and all(n.code != "failed-in-fork" for n in kept))
+    most = 1 if native or options.quick else _MOST_PROFILED
+    profiled = profiling.profile(cases, sides, most, native, forks, required)
+    return replace(
+        comparison,
+        cases=tuple(profiled.cases.get(case.id, case) for case in comparison.cases),
+        shared_frames=profiled.shared_frames,
+        notices=tuple(dict.fromkeys([*kept, *profiled.notices])),
+        pairing=pairing and replace(pairing, profiling_seconds=time.monotonic() - started),
+    )
+
+
+def _needs_native(comparison: Comparison) -> bool:
+    """Check whether two builds have a change that no count explains, even as Python code."""
+    if sys.platform != "linux" or same_binaries(comparison.base, comparison.head):
+        return False
+    changed = comparison.having("slower", "faster")
+    uncounted = any(case.explanation is None for case in changed)
+    return uncounted and not any(map(has_native_cause, changed))
+
+
+def of_stored(
+    comparison: Comparison, resolver: Resolver, targets: tuple[Target, Target]
+) -> Comparison:
+    """Profile stored results: every slower case, and each distinct cause among the faster ones."""
+    *set_up, report = comparison.commands
+    comparison = replace(comparison, commands=(*set_up, f"{report} --profile"))
+    cases = unexplained(comparison.cases)
+    try:
+        if comparison.head.cases_file and not resolver.cases_file:
+            resolver.use_cases_file(Path(comparison.head.cases_file))
+        resolver.statements = comparison.head.statements
+        base, head = sized_alike(*Preparer(resolver).sides(*targets))
+        for now, then in ((base.provenance, comparison.base), (head.provenance, comparison.head)):
+            if (now.build_id, now.python_build) != (then.build_id, then.python_build):
+                raise InputError("The installed binaries have changed since the cases were timed.")
+        if unknown := [case.id for case in cases if case.id not in head.cases]:
+            raise InputError(f"Cannot find {some(unknown)} among the cases. Is `--cases` missing?")
+    except InputError as error:
+        message = f"There are timings but no profiles. {error}"
+        notice = Notice("no-profiles", message, "Run `asv continuous` again.")
+        return replace(comparison, notices=(*comparison.notices, notice))
+    slower = [case.id for case in cases if case.verdict == "slower"]
+    return by_sampling(comparison, (base, head), Options(), slower)

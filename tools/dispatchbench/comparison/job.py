@@ -1,0 +1,71 @@
+"""What the measuring step is given, and how its findings become a comparison."""
+
+import platform
+import shlex
+import time
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..changes import coverage
+from ..changes.changed_code import ChangedCode
+from ..targets import statements
+from ..targets.provenance import build_command
+from ..targets.side import Side
+from ..verdicts.model import CaseChange
+from .model import Comparison
+
+
+@dataclass(frozen=True)
+class Job:
+    base: Side
+    head: Side
+    cases: Sequence[str]
+    case_flags: Sequence[str] = ()
+    """The flags that chose the cases."""
+    code: ChangedCode | None = None
+    running: Collection[str] = ()
+    """The cases that run a changed line, which get the time first."""
+    added: Collection[str] = ()
+    """The cases that the diff added to those that the user chose."""
+    started: float = field(default_factory=time.monotonic)
+    """When the command started, apart from any build."""
+    inspection_s: float = 0.0
+    """The time that has gone to inspecting the cases, which does not count toward a limit."""
+
+    @property
+    def native_files(self) -> Collection[str]:
+        """The changed native sources, for an instrument that can see which of their lines run."""
+        return self.code.native.intersection(self.code.others) if self.code else ()
+
+    def comparison(
+        self,
+        cases: Iterable[CaseChange],
+        flags: Sequence[str],
+        native_lines: coverage.Traces | None = None,
+        **fields: Any,
+    ) -> Comparison:
+        """``flags`` repeat the measurement, and ``fields`` are more fields of ``Comparison``."""
+        return Comparison(
+            self.base.provenance,
+            self.head.provenance,
+            machine=platform.node(),
+            commands=(self.command(flags),),
+            cases=tuple(cases),
+            changed_files=coverage.changed_files(self.code, native_lines or {}),
+            **{"times": None, "confidence": None, "notices": (), **fields},
+        )
+
+    def command(self, flags: Sequence[str]) -> str:
+        """Return the `compare` command for these sides, with more flags."""
+        base, head = self.base.provenance, self.head.provenance
+        command = ["dispatchbench", "compare", base.lasting_name, head.lasting_name]
+        if repo := base.repo or head.repo:
+            command += ["--repo", repo]
+        if head.package != "torch" and not head.package_was_found:
+            command += ["--package", head.package]
+        if built_by := build_command(base, head):
+            command += ["--build", built_by]
+        command += statements.flags(head.statements)
+        command += ["--cases", head.cases_file] if head.cases_file else []
+        return shlex.join([*command, *flags])
