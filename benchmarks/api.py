@@ -73,7 +73,10 @@ class Call(_Definition):
     enters: Sequence[Callable[..., Any]] = ()
     """Python functions that a call must enter, each at least as often as it is listed."""
     holds: str | None = None
-    """A condition that must be true after a call. It can use ``result`` and the call's names."""
+    """A condition that must be true after a call. It can use ``result`` and the call's names.
+
+    It can also use ``work(function)``, which counts the Python functions that a call enters.
+    """
     needs: Sequence[str] = ()
     """Packages, or dotted names within torch. If one is missing, the call's cases are skipped."""
     synchronizes: bool = False

@@ -1,8 +1,8 @@
 """The built-in cases: the calls, the operands, and the combinations of them that are measured."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils._device import DeviceContext
@@ -10,9 +10,6 @@ from torch.utils._device import DeviceContext
 from . import grouped_calls, makers
 from . import operands as types
 from .api import Call, Operand
-from .case import Case
-from .devices import DEVICES
-from .executors import COMPILE, EAGER, THUNDER
 from .sweeps import SWEEPS
 
 _WEIGHT = (16, 16)
@@ -188,15 +185,17 @@ _ALSO_DEFAULT = {
     ("size:arguments", "immediate"),
     ("size:types", "immediate"),
 }
-_LIBRARIES = {"quantised": "torchao"}
+LIBRARIES = {"quantised": "torchao"}
+"""The optional package that provides each of these operands."""
 
 
-def _unsupported(call: str, operand: str, device: str, executor: str) -> str | None:
+def unsupported(call: str, operand: str, device: str, executor: str) -> str | None:
+    """Return the reason, if a case cannot run on any machine."""
     if operand == "quantised" and call in ("add", "relu"):
         return "torchao's Int8Tensor does not implement this operation"
-    if (operand, executor) == ("wrapper", COMPILE):
+    if (operand, executor) == ("wrapper", "compile"):
         return "torch.compile cannot trace a wrapper subclass that has no __tensor_flatten__"
-    if (operand, executor) == ("duck", THUNDER):
+    if (operand, executor) == ("duck", "thunder"):
         return "Thunder accepts only Tensor operands"
     if operand == "dtensor" and not torch.distributed.is_available():
         return "this torch was built without torch.distributed"
@@ -207,31 +206,26 @@ def _unsupported(call: str, operand: str, device: str, executor: str) -> str | N
     return None
 
 
-def make_cases(call: Call, operand: Operand, executor: str = EAGER, **more: Any) -> Iterator[Case]:
-    for device in DEVICES:
-        reason = _unsupported(call.name, operand.name, device, executor)
-        library = _LIBRARIES.get(operand.name)
-        yield Case(call, operand, device, executor, library=library, unsupported=reason, **more)
+class Combination(NamedTuple):
+    """What becomes one case on each device."""
+
+    call: Call
+    operand: Operand
+    default: bool = False
+    size: int | None = None
+    executor: str = "eager"
 
 
-def by_id(cases: Iterable[Case]) -> dict[str, Case]:
-    """Index the cases by id, with the CPU cases first and otherwise in the given order."""
-    return {case.id: case for case in sorted(cases, key=lambda case: DEVICES.index(case.device))}
-
-
-def _built_in() -> Iterator[Case]:
+def combinations() -> Iterator[Combination]:
     for operand, (default, every) in _EAGER_CALLS.items():
         for call in sorted({*default.split(), *every.split()}, key=list(CALLS).index):
-            yield from make_cases(CALLS[call], OPERANDS[operand], default=call in default.split())
+            yield Combination(CALLS[call], OPERANDS[operand], call in default.split())
     grouped = [
         (c, OPERANDS[o], None) for c in grouped_calls.CALLS for o in c.operands or ["tensor"]
     ]
     for row, kind, size in (*grouped, *(p for sweep in SWEEPS for p in sweep.points(OPERANDS))):
-        yield from make_cases(row, kind, default=(row.name, kind.name) in _ALSO_DEFAULT, size=size)
-    for executor in (COMPILE, THUNDER):
+        yield Combination(row, kind, (row.name, kind.name) in _ALSO_DEFAULT, size)
+    for executor in ("compile", "thunder"):
         for operand, calls in _COMPILED_CALLS.items():
             for call in calls.split():
-                yield from make_cases(CALLS[call], OPERANDS[operand], executor)
-
-
-CASES = by_id(_built_in())
+                yield Combination(CALLS[call], OPERANDS[operand], executor=executor)

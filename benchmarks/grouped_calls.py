@@ -6,14 +6,12 @@ names only functions of ours, because a pull request may move any of torch's to 
 
 import copy  # noqa: F401
 import pickle  # noqa: F401
-from collections.abc import Callable
 from typing import Any
 
 from torch.utils import _python_dispatch, _pytree  # noqa: F401
 
 from . import extensions, makers  # noqa: F401
 from .api import Call
-from .loop import entered_by
 
 _BOTH = ("tensor", "subclass")
 _GRAD = "a.requires_grad_()"
@@ -243,11 +241,6 @@ _HELPERS = (
         needs=["torch.overrides.redispatch_function"],
     ),
 )
-
-
-def work(call: Callable[[], object]) -> int:
-    """Count the Python functions that a call enters."""
-    return len(entered_by(call)[1])
 
 
 def _on_dtensor(

@@ -95,12 +95,11 @@ def _alternate(ours: subprocess.Popen[bytes], theirs: subprocess.Popen[bytes]) -
 
 def in_one_process(repo: Path) -> Iterator[Figure]:
     """The loop behind `run` against timeit, without the difference between two processes."""
-    from benchmarks.catalog import CASES
-    from benchmarks.preparation import prepare
+    from dispatchbench.measured.sources.catalog import CASES
 
     from .bare_timeit import blocks_ns
 
-    loop, bare = prepare(CASES["add/tensor/cpu"]), blocks_ns()
+    loop, bare = CASES["add/tensor/cpu"].prepare(), blocks_ns()
     for calls in (100, 200, 1000):
         ours, theirs = zip(
             *((loop.ns_per_call(calls), next(bare)) for _ in range(1000)), strict=True

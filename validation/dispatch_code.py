@@ -63,12 +63,11 @@ def _among(codes: Iterable[CodeType]) -> set[Function]:
 
 def run_by_cases(only_default: bool = False) -> set[Function]:
     """Return the functions that the timed calls of the eager CPU cases enter."""
-    from benchmarks.catalog import CASES
-    from benchmarks.preparation import prepare
+    from dispatchbench.measured.sources.catalog import CASES
 
     cases = [c for c in CASES.values() if (c.device, c.process) == ("cpu", "eager")]
     cases = [c for c in cases if not c.skip_reason and (c.default or not only_default)]
-    return _among(code for case in cases for code in prepare(case).functions())
+    return _among(code for case in cases for code in case.prepare().functions())
 
 
 def hot() -> set[Function]:
@@ -79,7 +78,7 @@ def hot() -> set[Function]:
 
 
 def print_hot() -> None:
-    from benchmarks.loop import entered_by
+    from dispatchbench.measured.tracer import entered_by
 
     from .hot_workloads import WORKLOADS
 

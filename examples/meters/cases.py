@@ -1,4 +1,5 @@
 import meters
+
 from dispatchbench.suite.api import Call, Operand
 
 OPERANDS = [

@@ -12,12 +12,14 @@ from dataclasses import replace
 import pytest
 import torch
 
-from benchmarks import drift, normalised, operands, reference
-from benchmarks.api import Call, changed
-from benchmarks.catalog import CALLS, CASES, GENERAL_CALLS, OPERANDS
-from benchmarks.preparation import prepare
-from benchmarks.route import RouteError
 from dispatchbench.base.case_id import cases_of
+from dispatchbench.measured.cases.case import Case
+from dispatchbench.measured.cases.route import RouteError
+from dispatchbench.measured.sources.catalog import CASES
+from dispatchbench.measured.timing import reference
+from dispatchbench.suite import normalised, operands
+from dispatchbench.suite.api import Call, changed
+from dispatchbench.suite.catalog import CALLS, GENERAL_CALLS, OPERANDS
 from validation import dispatch_code
 from validation.workspace import PROJECT
 
@@ -34,7 +36,7 @@ def test_every_case_takes_its_route_and_can_be_timed(operand, device):
     if cases[0].skip_reason:
         pytest.skip(cases[0].skip_reason)
     for case in (case for case in cases if not case.skip_reason):
-        assert prepare(case).ns_per_call(10) > 0
+        assert case.prepare().ns_per_call(10) > 0
         assert torch._C._len_torch_function_stack() == torch._C._len_torch_dispatch_stack() == 0
         assert torch.is_grad_enabled()
 
@@ -113,7 +115,7 @@ def test_released_ids_keep_their_versions_and_new_names_are_reserved():
 def test_a_call_that_leaves_its_route_fails_the_proof(case_id, change):
     case = CASES[case_id]
     with pytest.raises(RouteError):
-        prepare(replace(case, call=changed(case.call, **change)))
+        replace(case, call=changed(case.call, **change)).prepare()
 
 
 @pytest.mark.parametrize(
@@ -122,7 +124,7 @@ def test_a_call_that_leaves_its_route_fails_the_proof(case_id, change):
 def test_a_sweep_with_too_few_layers_fails_the_proof(sweep):
     small, large = (CASES[f"{sweep.format(size)}/cpu"] for size in (4, 16))
     with pytest.raises(RouteError, match="as often as it should"):
-        prepare(replace(large, operand=small.operand))
+        replace(large, operand=small.operand).prepare()
 
 
 @pytest.mark.parametrize(
@@ -149,7 +151,7 @@ def test_a_sweep_with_too_few_layers_fails_the_proof(sweep):
 def test_an_operand_that_is_not_what_it_claims_fails_the_proof(case_id, change):
     case = CASES[case_id]
     with pytest.raises(RouteError):
-        prepare(replace(case, operand=replace(case.operand, **change)))
+        replace(case, operand=replace(case.operand, **change)).prepare()
 
 
 def test_a_hook_that_is_not_entered_fails_the_proof():
@@ -157,19 +159,19 @@ def test_a_hook_that_is_not_entered_fails_the_proof():
         torch._C.DisableTorchFunctionSubclass(),
         pytest.raises(RouteError, match="entered no hook"),
     ):
-        prepare(CASES["shape/subclass/cpu"])
+        CASES["shape/subclass/cpu"].prepare()
 
 
 def test_a_hook_that_should_not_be_entered_fails_the_proof():
     with torch.device("cpu"), pytest.raises(RouteError, match="should enter no hook"):
-        prepare(CASES["add/tensor/cpu"])
+        CASES["add/tensor/cpu"].prepare()
 
 
 def test_skipping_super_fails_the_proof():
     case = CASES["add/subclass_super/cpu"]
     inherits = replace(case.operand, wrap=lambda t: t.as_subclass(operands.Subclass))
     with pytest.raises(RouteError, match=r"should enter .* then .*, but entered"):
-        prepare(replace(case, operand=inherits))
+        replace(case, operand=inherits).prepare()
 
 
 @pytest.mark.parametrize(
@@ -182,17 +184,17 @@ def test_skipping_super_fails_the_proof():
 def test_a_wrong_result_fails_the_proof(monkeypatch, convert, complaint):
     monkeypatch.setattr(torch._tensor, "_convert", convert)
     with pytest.raises(RouteError, match=complaint):
-        prepare(CASES["add/subclass/cpu"])
+        CASES["add/subclass/cpu"].prepare()
 
 
 def test_a_decorated_hook_passes_the_proof(monkeypatch):
     inner = torch.Tensor.__torch_function__.__func__
     monkeypatch.setattr(torch.Tensor, "__torch_function__", classmethod(lambda *a: inner(*a)))
-    assert prepare(CASES["add/subclass_super/cpu"]).ns_per_call(50) > 0
+    assert CASES["add/subclass_super/cpu"].prepare().ns_per_call(50) > 0
 
 
 def test_the_reference_work_knows_nothing_of_torch():
-    script = "import sys, benchmarks.reference as r; r.wide(); print('torch' in sys.modules)"
+    script = f"import sys, {reference.__name__} as r; r.wide(); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=PROJECT) == b"False\n"
 
 
@@ -217,7 +219,7 @@ def test_the_plugin_and_the_suite_agree_on_names():
 
 def test_what_stored_values_depend_on_has_not_changed_unnoticed():
     """If the edit moves the values, raise ``normalised.METHOD``. Either way, update the digest."""
-    source = "".join(map(inspect.getsource, (reference, drift.reference_name, operands)))
+    source = "".join(map(inspect.getsource, (reference, Case.reference.fget, operands)))
     source = "".join(re.sub(r'(?s)""".*?"""|#[^\n]*', "", source).split())
     digest = hashlib.sha256(source.encode()).hexdigest()[:12]
-    assert (normalised.METHOD, digest) == (1, "43c72c0e2e02")
+    assert (normalised.METHOD, digest) == (1, "b35654919e38")

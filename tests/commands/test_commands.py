@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.catalog import CASES
 from dispatchbench.changes.selection import Choice
 from dispatchbench.instruments.pyspy import both_sides
+from dispatchbench.measured.sources.catalog import CASES
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import CaseInfo, prepare
 from dispatchbench.workers.worker import WorkerError

@@ -15,14 +15,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import counting
-from benchmarks.catalog import CASES
-from benchmarks.loop import Loop
-from benchmarks.preparation import prepare as prepare_loop
 from dispatchbench.instruments.callgrind import parsing, valgrind
 from dispatchbench.instruments.callgrind.counts import Count, Trace
 from dispatchbench.instruments.callgrind.prices import ALLOCATION_PRICE
 from dispatchbench.instruments.callgrind.valgrind import Counter, Valgrind
+from dispatchbench.measured.inspection import counting
+from dispatchbench.measured.sources.catalog import CASES
+from dispatchbench.measured.timing.loop import Loop
 from dispatchbench.profiles.model import Profile
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import prepare
@@ -148,8 +147,8 @@ def test_work_that_comes_now_and_then_is_traced_in_its_share():
 
 
 def test_bytecodes_are_counted_by_stack_and_only_below_the_loop():
-    assert counting.bytecodes(prepare_loop(CASES["add/tensor/cpu"])) == ([], False)
-    stacks = dict(counting.bytecodes(prepare_loop(CASES["add/subclass/cpu"]))[0])
+    assert counting.bytecodes(CASES["add/tensor/cpu"].prepare()) == ([], False)
+    stacks = dict(counting.bytecodes(CASES["add/subclass/cpu"].prepare())[0])
     assert {stack[0] for stack in stacks} == {HOOK}
     assert stacks[HOOK, "_convert (torch/_tensor.py)"] > 0
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import alternation, layout
-from benchmarks.collector import Collector
-from benchmarks.loop import Loop
 from dispatchbench.instruments.timing.pair import Pair, Sizes
+from dispatchbench.measured.timing import alternation, layout
+from dispatchbench.measured.timing.collector import Collector
+from dispatchbench.measured.timing.loop import Loop
 from dispatchbench.workers.launcher import Launcher
 from dispatchbench.workers.worker import WorkerError, worker_pair
 

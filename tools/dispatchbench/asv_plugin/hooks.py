@@ -28,6 +28,7 @@ from ..render.progress import progress
 from ..store.asv.reading import read
 from ..targets import asv_config, statements
 from ..targets.resolve import Resolver, names_environment
+from ..workers.launcher import BOOTSTRAP
 from . import continuous, discovery, rounds, site, spawner, table
 from .environment import NAME
 from .invocation import Invocation, begin
@@ -162,7 +163,8 @@ def _begin(command: type, conf: Any, args: Namespace) -> Invocation:
     results_dir = Path(conf.results_dir).absolute()
     choice = Choice.given(filters)
     invocation = Invocation(resolver, results_dir, quick, choice, flags, just_discover)
-    # asv's own environments run in other directories, so they need the absolute path.
+    # asv's own environments may lack dispatchbench, and they run in other directories.
+    os.environ["DISPATCHBENCH_BOOTSTRAP"] = BOOTSTRAP
     if resolver.cases_file:
         os.environ["DISPATCHBENCH_CASES"] = str(resolver.cases_file)
     begin(invocation)

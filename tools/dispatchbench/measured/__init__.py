@@ -1,1 +1,1 @@
-"""Scripts for the measured process. They are run by path, and import nothing from this package."""
+"""What runs in the measured process, which needs only the standard library and torch."""

@@ -1,6 +1,6 @@
 """Run a script that imports the given packages from the given folders, whatever is installed.
 
-    python launch.py '{"folders": {"torch": "/folder/that/holds/it"}, ...}' SCRIPT [ARGS]
+    python bootstrap.py launch '{"folders": {"torch": "/folder/that/holds/it"}, ...}' SCRIPT [ARGS]
 
 ``sys.path`` cannot do this: an editable install is an import hook, which takes precedence.
 """
@@ -19,15 +19,13 @@ from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder, Sou
 from types import FrameType
 from typing import Any
 
+from .errors import UserError
+
 NOT_FROM_THE_COMMIT = "is a module of the repository, but would be imported from"
 
 
-class ForeignImport(Exception):
+class ForeignImport(UserError):
     """This is not an ``ImportError``, which the code under test might catch."""
-
-    @property
-    def user_message(self) -> str:
-        return str(self)
 
 
 class _PinnedFinder:
@@ -126,8 +124,6 @@ def main() -> None:
     rest: list[Any] = [f if f in standard else _FilteredFinder(f, folders) for f in sys.meta_path]
     sys.meta_path[:] = [_PinnedFinder(folders, plan["checkout"], plan["tracked"]), *rest]
 
-    here = os.path.dirname(os.path.realpath(__file__))
-    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     # PYTHONPATH is already in `sys.path`, and asv's script would remove it if it saw the variable.
     os.environ.pop("PYTHONPATH", None)
     del sys.argv[:2]
@@ -136,7 +132,3 @@ def main() -> None:
         gc.disable()
         atexit.register(gc.freeze)
     runpy.run_path(sys.argv[0], run_name="__main__")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Fork the measured processes, report how each one ends, and kill them when STOP_FD closes.
 
-    python supervisor.py STOP_FD FOLDER CHILDREN
+    python bootstrap.py supervisor STOP_FD FOLDER CHILDREN
 
 CHILDREN is a JSON list with each child's arguments, wrapper, socket, folder and output file. The
 kernel closes the STOP_FD socket however the controlling process ends, even by SIGKILL.
@@ -84,7 +84,3 @@ def main() -> None:
             _run_child(child, sorted(descriptors - {child["channel"]}))
             return
     _supervise(channels, stop_fd, folder)
-
-
-if __name__ == "__main__":
-    main()

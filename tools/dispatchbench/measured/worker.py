@@ -1,6 +1,6 @@
 """Answer the controlling process's requests, one JSON line each way, until it disconnects.
 
-    python launch.py PLAN worker.py SUITE_DIR SOCKET_FD
+    python bootstrap.py launch PLAN bootstrap.py worker SOCKET_FD
 
 Each method of ``Requests`` handles one request. Only the requests that need torch import it.
 """
@@ -25,11 +25,11 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from importlib.machinery import ModuleSpec
 from typing import Any
 from urllib.parse import unquote
 
-_SUITE = "dispatchbench_suite"
+from .errors import describe
+
 _PR_SET_PTRACER = 0x59616D61
 _HEARTBEAT_S = 0.5
 # Blocks this long keep the time between them under 1% of a profile.
@@ -41,17 +41,11 @@ _NOT_FLAGS = ("COMMIT_SHA", "TORCH_VERSION")
 
 
 def _suite(module: str) -> Any:
-    """Import a module of the suite, under a name that no checkout or environment can shadow."""
-    if _SUITE not in sys.modules:
-        spec = ModuleSpec(_SUITE, None, is_package=True)
-        spec.submodule_search_locations = [sys.argv[1]]
-        sys.modules[_SUITE] = importlib.util.module_from_spec(spec)
-    return importlib.import_module(f"{_SUITE}.{module}")
+    return importlib.import_module(f".{module}", __package__)
 
 
 def _case(case_id: str) -> Any:
-    """Find a case. A built-in case does not load the cases file, which may have side effects."""
-    return _suite("catalog").CASES.get(case_id) or _suite("own_cases").find(case_id)
+    return _suite("sources.registry").find(case_id)
 
 
 class _Heartbeat:
@@ -101,8 +95,7 @@ class Requests:
         try:
             return {"result": getattr(self, name)(**arguments)}
         except Exception as error:
-            message = getattr(error, "user_message", None)
-            return {"error": message or f"{type(error).__name__}: {error}"}
+            return {"error": describe(error)}
 
     def in_fork(self, name: str, arguments: dict[str, Any]) -> Any:
         """Return the ``answer`` of a fork, or of this process if it cannot fork."""
@@ -185,34 +178,39 @@ class Requests:
         return {**flags, "compiler": ", ".join(compilers)}
 
     def devices(self) -> Any:
-        return _suite("devices").describe()
+        return _suite("cases.devices").describe()
 
     def import_catalog(self) -> None:
         with _importing(self._channel):
-            _suite("catalog")
+            _suite("sources.registry").offers()
+
+    def offers(self) -> dict[str, Any]:
+        offers = _suite("sources.registry").offers()
+        return {n: o.search and {**vars(o.search), "run": None} for n, o in offers.items()}
 
     def cases(self, with_own: bool) -> list[dict[str, Any]]:
+        registry = _suite("sources.registry")
         with _importing(self._channel):
-            cases = _suite("own_cases").all_cases() if with_own else _suite("catalog").CASES
+            cases = registry.all_cases(registry.SOURCES if with_own else registry.BUILT_IN)
         fields = "id expression plain_id skip_reason default device executor process"
-        fields += " synchronizes lacks_route"
+        fields += " synchronizes lacks_route needs_trial"
         return [{name: getattr(case, name) for name in fields.split()} for case in cases.values()]
 
     def use_cases(self, own: dict[str, Any]) -> None:
-        os.environ["DISPATCHBENCH_OWN_CASES"] = json.dumps(own)
+        _suite("sources.registry").use(own)
 
-    def find_types(self, packages: list[str]) -> Any:
+    def search(self, source: str) -> Any:
         with _importing(self._channel):
-            return _suite("library_trial").discover(packages)
+            return _suite("sources.registry").offers()[source].search.run()
 
     def try_statement(self, case: str, limit_s: float) -> Any:
         with _importing(self._channel):
-            loop = _suite("statements").cold_loop(_case(case))
-        return _suite("statement_trial").try_out(_case(case), loop, limit_s)
+            loop = _case(case).cold_loop()
+        return _suite("cases.trial").try_out(_case(case), loop, limit_s)
 
     def prepare(self, case: str) -> None:
         with _importing(self._channel):
-            self._loops[case] = _suite("preparation").prepare(_case(case))
+            self._loops[case] = _case(case).prepare()
 
     def block(self, case: str, calls: int) -> Any:
         loop = self._loops[case]
@@ -224,28 +222,28 @@ class Requests:
         return self._loops[case].blocks(blocks + 1, calls, warm_up=0)[1:]
 
     def shuffle_heap(self, seed: int) -> None:
-        _suite("layout").shuffle_heap(seed)
+        _suite("timing.layout").shuffle_heap(seed)
 
     def can_fork(self) -> bool:
-        return bool(_suite("layout").can_fork())
+        return bool(_suite("timing.layout").can_fork())
 
     def new_layout(self, seed: int, fork: bool) -> None:
         """Change the memory layout. A fork takes over, and gets new physical pages as it writes."""
         if fork and (child := os.fork()):
             _send(self._channel, {"exit": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])})
             os._exit(0)
-        _suite("layout").reset_method_cache()
+        _suite("timing.layout").reset_method_cache()
         self.shuffle_heap(seed)
 
     def alternate(
         self, case: str, renew: bool, warm_up: int, pipes: dict[str, Any], slices: dict[str, Any]
     ) -> Any:
         """Return the result of ``alternation.take``, or "stopped" or "hung" for the other side."""
-        alternation, loop = _suite("alternation"), self._loops[case]
+        alternation, loop = _suite("timing.alternation"), self._loops[case]
         try:
             with alternation.connected(**pipes, heartbeat=_Heartbeat(self._channel).beat) as token:
                 if renew:
-                    _suite("preparation").renew_operands(_case(case), loop)
+                    _case(case).renew(loop)
                 loop.blocks(0, 0, warm_up)
                 return alternation.take(loop, token, **slices)
         except alternation.OtherSideStopped:
@@ -259,47 +257,48 @@ class Requests:
     def inspect(self, what: str, timeout_s: float, fork: bool, **arguments: Any) -> Any:
         """Call the method ``what`` of an ``Inspection``."""
         beat = _Heartbeat(self._channel).beat
-        inspection = _suite("inspection").Inspection(_case, beat, timeout_s, fork)
+        inspection = _suite("inspection.inspection").Inspection(_case, beat, timeout_s, fork)
         return getattr(inspection, what)(**arguments)
 
     def code_digest(self, case: str) -> Any:
         return self._loops[case].code_digest()
 
     def trace_calls(self, case: str) -> Any:
-        return _suite("call_trace").trace(self._loops[case])
+        return _suite("inspection.call_trace").functions_run(self._loops[case])
 
     def renew(self, case: str) -> None:
-        _suite("preparation").renew_operands(_case(case), self._loops[case])
+        _case(case).renew(self._loops[case])
 
     def measure_with(self, script: str, case: str) -> Any:
         """Call ``measure(loop)`` in an instrument's own script, with a prepared case's loop."""
         return runpy.run_path(script)["measure"](self._loops[case])
 
     def can_count(self) -> bool:
-        return bool(_suite("counting").has_hooks())
+        return bool(_suite("inspection.counting").has_hooks())
 
     def bytecodes(self, case: str) -> Any:
-        return _suite("counting").bytecodes(self._loops[case])
+        return _suite("inspection.counting").bytecodes(self._loops[case])
 
     def outer_call(self, case: str) -> Any:
-        return _suite("native_calls").outer_call(self._loops[case])
+        return _suite("inspection.native_calls").outer_call(self._loops[case])
 
     def locate_native_calls(self, cases: list[str], vgdb: str) -> Any:
         loops = {case: self._loops[case] for case in cases}
-        return _suite("counting").locate_native_calls(loops, vgdb)
+        return _suite("inspection.counting").locate_native_calls(loops, vgdb)
 
     def start_counting(self, cases: list[str], vgdb: str) -> None:
         loops = {case: self._loops[case] for case in cases}
-        self._counting = _suite("counting").Counting(loops, vgdb)
+        self._counting = _suite("inspection.counting").Counting(loops, vgdb)
 
     def count(self, case: str | None, calls: int, skip: int) -> None:
         self._counting.block(case, calls, skip)
 
     def calibrate(self, sweeps: int) -> Any:
-        return _suite("drift").calibrate(sweeps)
+        return _suite("timing.drift").calibrate(sweeps)
 
     def round(self, case: str, blocks: int) -> Any:
-        return vars(_suite("drift").measure_round(_case(case), self._loops[case], blocks))
+        reference = _case(case).reference
+        return vars(_suite("timing.drift").measure_round(reference, self._loops[case], blocks))
 
     def asv_benchmark(self, arguments: list[str]) -> tuple[str, int]:
         """Run a benchmark like asv's fork server, but in-process. Return its output and status."""
@@ -333,12 +332,8 @@ class Requests:
 
 
 def main() -> None:
-    channel = socket.socket(fileno=int(sys.argv[2]))
+    channel = socket.socket(fileno=int(sys.argv[1]))
     channel.set_inheritable(False)
     requests = Requests(channel)
     for line in channel.makefile("rb"):
         _send(channel, requests.answer(*json.loads(line)))
-
-
-if __name__ == "__main__":
-    main()

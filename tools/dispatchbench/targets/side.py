@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code
@@ -16,6 +18,7 @@ from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, Launcher
 from ..workers.worker import Worker
 from . import found_types, gpu, trial_import
 from .builds.finder import Found
+from .found_types import FoundType
 from .installation import Installation, build_id, locate
 from .native import native_changes
 from .overlay import create_overlay
@@ -176,16 +179,13 @@ def sized_alike(base: Side, head: Side) -> tuple[Side, Side]:
         for case in side.statements
         if (own_ns := side.cases[case].call_ns) and _MANY_TIMES * own_ns < (slower[case] or 0)
     }
-    by_name = {case.partition("/")[0]: call_ns for case, call_ns in slower.items()}
 
     def resized(side: Side) -> Side:
-        own = side.launcher.own_cases
-        given = [{**s, "call_ns": by_name.get(s["name"])} for s in own.get("statements", ())]
         cases = {
             i: replace(c, call_ns=slower.get(i), faster_side=faster.get(i))
             for i, c in side.cases.items()
         }
-        launcher = replace(side.launcher, own_cases={**own, "statements": given})
+        launcher = replace(side.launcher, own_cases={**side.launcher.own_cases, "call_ns": slower})
         return replace(side, launcher=launcher, cases=cases)
 
     return (resized(base), resized(head)) if slower else (base, head)
@@ -261,7 +261,8 @@ def _prepare(
         listing = trial_import.list_cases(worker, side.launcher, resolver, target)
     infos = {case["id"]: CaseInfo(**case) for case in listing.cases}
     waiting = (case.id for case in infos.values() if case.synchronizes and not case.skip_reason)
-    provenance = replace(side.provenance, types=listing.types, waits_for_gpu=tuple(waiting))
+    types = msgspec.convert(listing.found.get("found_types"), tuple[FoundType, ...] | None)
+    provenance = replace(side.provenance, types=types, waits_for_gpu=tuple(waiting))
     for case, trial in listing.statements.items():
         if isinstance(trial, str):
             infos[case] = replace(infos[case], skip_reason=trial)

@@ -16,9 +16,8 @@ from ..measured.launch import NOT_FROM_THE_COMMIT
 from ..workers.launcher import Launcher
 from ..workers.worker import Worker, WorkerError
 from .builds.finder import Found
-from .found_types import FoundType
 from .resolve import Resolver, Target
-from .statements import OPERAND, StatementTrial
+from .statements import StatementTrial
 
 
 @dataclass
@@ -27,7 +26,8 @@ class Listing:
     """Starts processes that have these cases."""
     cases: list[dict[str, Any]] = field(default_factory=list)
     cases_error: str | None = None
-    types: tuple[FoundType, ...] | None = None
+    found: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """By source, the rows that its search gave."""
     statements: dict[str, StatementTrial | str] = field(default_factory=dict)
     """By case id, each statement's trial or its error."""
 
@@ -68,51 +68,52 @@ def list_cases(worker: Worker, launcher: Launcher, resolver: Resolver, target: T
     folder = str(resolver.typed_in.absolute())
     statements = [{**asdict(each), "folder": folder} for each in resolver.statements]
     own: dict[str, Any] = {"statements": statements, "built_in": not resolver.package_was_found}
+    own["packages"] = [*launcher.pinned] or [resolver.package]
     listing = Listing(launcher)
     try:
-        listing.cases = worker.ask_in_fork("cases", with_own=False)
+        worker.ask("use_cases", own=own)
+        offers, listing.cases = worker.ask("offers"), worker.ask_in_fork("cases", with_own=False)
     except WorkerError as error:
         raise InputError(
             f"The suite does not load on {code(target.name)}: {code(error)}."
         ) from error
-    if resolver.package != "torch" and not (statements or resolver.cases_file):
-        listing.types = _find_types(worker, [*launcher.pinned] or [resolver.package], target)
-        own["types_file"] = _types_file([found for found in listing.types if not found.error])
-    if statements or resolver.cases_file or own.get("types_file"):
-        worker.ask("use_cases", own=own)
+    for source, search in offers.items():
+        if search:
+            listing.found[source] = rows = _search(worker, source, search, target)
+            own[search["setting"]] = _stored([row for row in rows if not row.get("error")])
+    if len(offers) > 1:
         try:
+            worker.ask("use_cases", own=own)
             listing.cases = worker.ask_in_fork("cases", with_own=True)
         except WorkerError as error:
             listing.cases_error = str(error)
-    by_name = {each["name"]: each for each in statements}
     for case in listing.cases:
-        name, operand, *_ = case["id"].split("/")
-        if operand == OPERAND and name in by_name and not case["skip_reason"]:
-            listing.statements[case["id"]] = trial = _try(worker, case["id"], resolver.timeout_s)
-            by_name[name]["call_ns"] = None if isinstance(trial, str) else trial.call_ns
-    if statements and worker.alive:
+        if case.pop("needs_trial") and not case["skip_reason"]:
+            listing.statements[case["id"]] = _try(worker, case["id"], resolver.timeout_s)
+    trials = listing.statements.items()
+    own["call_ns"] = {case: trial.call_ns for case, trial in trials if not isinstance(trial, str)}
+    if trials and worker.alive:
         worker.ask("use_cases", own=own)
     listing.launcher = replace(launcher, own_cases=own)
     return listing
 
 
-def _find_types(worker: Worker, packages: Sequence[str], target: Target) -> tuple[FoundType, ...]:
+def _search(worker: Worker, source: str, search: Any, target: Target) -> list[dict[str, Any]]:
     try:
-        rows = worker.ask_in_fork("find_types", packages=packages)
+        return list(worker.ask_in_fork("search", source=source))
     except WorkerError as error:
         raise InputError(
-            f"The search for tensor-like types failed at {code(target.name)}: {code(error)}. "
-            "Describe the types with `--cases FILE.py`, or give a `--stmt`."
+            f"The search for {search['subject']} failed at {code(target.name)}: {code(error)}. "
+            f"{search['remedy']}"
         ) from error
-    return msgspec.convert(rows, tuple[FoundType, ...])
 
 
-def _types_file(usable: Sequence[FoundType]) -> str | None:
-    """Store the types in the cache, because a command line cannot hold a large library's."""
-    if not usable:
+def _stored(rows: Sequence[object]) -> str | None:
+    """Store what a search found in the cache, because a command line cannot hold it all."""
+    if not rows:
         return None
-    text = json.dumps(list(map(asdict, usable)))
-    file = cache_dir() / "types" / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.json"
+    text = json.dumps(rows)
+    file = cache_dir() / "found" / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.json"
     write_text(file, text)
     return str(file)
 

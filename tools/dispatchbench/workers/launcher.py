@@ -10,7 +10,7 @@ from typing import Any
 
 from ..base.storage import cache_dir, package_dir
 
-MEASURED_DIR = Path(__file__).parent.with_name("measured")
+BOOTSTRAP = str(Path(__file__).parent.with_name("measured") / "bootstrap.py")
 # A first import of a CUDA build from a cold network disk can take minutes.
 DEFAULT_TIMEOUT_S = 300.0
 # Apart from imports, the longest wait for a working case's reply is while CUDA starts.
@@ -46,7 +46,7 @@ class Launcher:
     tracked: Mapping[str, str] = field(default_factory=dict)
     """The checkout's other top-level names, which a pinned package must not import, by kind."""
     own_cases: Mapping[str, Any] = field(default_factory=dict)
-    """The statements and the found types, in the form that the suite's ``own_cases`` reads."""
+    """The settings of the sources of cases. See ``measured/sources/source.py``."""
 
     def command(self, arguments: list[str]) -> list[str]:
         """Return the command line that runs a script. ``arguments`` starts with the script."""
@@ -56,7 +56,7 @@ class Launcher:
         # The two sides of a pair share their environment, so this cannot be a part of it.
         plan["own_cases"] = self.own_cases
         text = json.dumps({**plan, "bytecode": f"{bytecode_dir()}{os.sep}"}, default=str)
-        return [str(self.python), str(MEASURED_DIR / "launch.py"), text, *arguments]
+        return [str(self.python), BOOTSTRAP, "launch", text, *arguments]
 
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = {**inherited, **self.variables, "DISPATCHBENCH_PACKAGE": self.package}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ..base.errors import InputError
 from ..base.text import code
-from .launcher import MEASURED_DIR
+from .launcher import BOOTSTRAP
 
 # The supervisor's own waits add up to less than this, so a slower one is stuck.
 _EXIT_TIMEOUT_S = 10
@@ -61,7 +61,7 @@ class Supervisor:
                 descriptors.append(far)
                 files = {"channel": far, "folder": str(folder), "output": str(output)}
                 plans.append({"arguments": [*script, str(far)], "wrapper": wrapper, **files})
-            arguments = [str(MEASURED_DIR / "supervisor.py"), str(stop_fd), root, json.dumps(plans)]
+            arguments = [BOOTSTRAP, "supervisor", str(stop_fd), root, json.dumps(plans)]
             try:
                 with self.children[0].output.open("ab") as log:
                     self._process = subprocess.Popen(

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..base.storage import package_dir
-from .launcher import MEASURED_DIR, Launcher
+from .launcher import BOOTSTRAP, Launcher
 from .supervisor import Child, Supervisor
 
 _OUTPUT_TAIL_BYTES = 2000
@@ -127,8 +126,7 @@ def _supervisor(launchers: list[Launcher], hash_seed: int | None = None) -> Supe
     environ = launchers[0].environ(os.environ)
     if hash_seed is not None:
         environ["PYTHONHASHSEED"] = str(hash_seed)
-    script = [str(MEASURED_DIR / "worker.py"), str(package_dir("dispatchbench.suite"))]
-    scripts = [each.command(script)[1:] for each in launchers]
+    scripts = [each.command([BOOTSTRAP, "worker"])[1:] for each in launchers]
     return Supervisor(launchers[0].python, environ, scripts, launchers[0].wrapper)
 
 

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from benchmarks.loop import Loop
-from benchmarks.native_calls import outer_call
+from dispatchbench.measured.inspection.native_calls import outer_call
+from dispatchbench.measured.timing.loop import Loop
 
 
 @pytest.mark.parametrize(

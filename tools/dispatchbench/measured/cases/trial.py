@@ -1,4 +1,4 @@
-"""Trying a statement before any timing: whether it runs, how long it takes, and if that drifts."""
+"""Trying a case before any timing: whether it runs, how long it takes, and if that drifts."""
 
 import math
 import time
@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from . import drift
-from .forks import killed_after
-from .loop import Loop
-from .statements import StatementCase, locating_errors
+from ..forks import killed_after
+from ..timing import drift
+from ..timing.loop import Loop
+from .case import Case
 
 # A run makes about this many calls of a fast statement in one process.
 _AGING_CALLS, _AGING_S = 20_000, 0.15
@@ -23,12 +23,12 @@ _WARM_UP_CALLS, _SAMPLES, _SAMPLE_NS, _CLOCK_NS = 20, 5, 20_000, 50
 _RATIO_IF_RESIZED, _RATIO = 1.5, 2.5
 
 
-def try_out(case: StatementCase, loop: Loop, timeout_s: float) -> dict[str, Any]:
+def try_out(case: Case, loop: Loop, timeout_s: float) -> dict[str, Any]:
     """Return the time of a call, and what shows that it drifts, if it does."""
     names = loop.function.__globals__
-    with locating_errors(case), killed_after(timeout_s):
+    with case.locating_errors(), killed_after(timeout_s):
         loop.elapsed_ns(1)
-    with locating_errors(case), killed_after(timeout_s):
+    with case.locating_errors(), killed_after(timeout_s):
         sizes, call_ns, growth = _sizes(names), loop.elapsed_ns(1), None
         # TorchScript and other compilers optimize at one of the first few calls.
         for _ in range(_SETTLING_CALLS if call_ns < _SLOWEST_SETTLED_NS else 1):

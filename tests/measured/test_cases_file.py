@@ -2,12 +2,13 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
-from benchmarks import own_cases
-from benchmarks.preparation import prepare
+from dispatchbench.measured.errors import UserError
+from dispatchbench.measured.sources import cases_file, registry
 from validation.torch_repo import write
 from validation.workspace import PROJECT, Workspace
 
@@ -21,16 +22,13 @@ OWN = "add/meters/cpu"
 
 @pytest.fixture
 def load(monkeypatch, tmp_path):
-    """Load a cases file in this process, leaving its modules and its path as they were."""
-    monkeypatch.setattr("sys.path", list(own_cases.sys.path))
-    for name in ("dispatchbench.suite", "dispatchbench.suite.api"):
-        monkeypatch.setitem(own_cases.sys.modules, name, own_cases.ModuleType(name))
-    monkeypatch.setattr("dispatchbench.suite", None, raising=False)
+    """Load a cases file in this process, leaving its path as it was."""
+    monkeypatch.setattr("sys.path", list(sys.path))
 
     def cases(source):
         write(tmp_path / "cases.py", IMPORTS + source)
         monkeypatch.setenv("DISPATCHBENCH_CASES", str(tmp_path / "cases.py"))
-        return own_cases.all_cases()
+        return registry.all_cases()
 
     return cases
 
@@ -91,7 +89,7 @@ def test_run_and_record_on_an_installed_library(cli, monkeypatch):
     ],
 )
 def test_a_mistake_in_the_file_is_reported_with_its_line(load, source, complaint):
-    with pytest.raises(own_cases.CasesFileError, match=rf"cases\.py.*{re.escape(complaint)}"):
+    with pytest.raises(UserError, match=rf"cases\.py.*{re.escape(complaint)}"):
         load(source)
 
 
@@ -109,8 +107,8 @@ def test_a_mistake_in_the_file_is_reported_with_its_line(load, source, complaint
     ],
 )
 def test_a_case_that_fails_names_its_line(load, source, case, complaint):
-    with pytest.raises(own_cases.CasesFileError, match=re.escape(f"cases.py, {complaint}")):
-        prepare(load(source)[f"{case}/cpu"])
+    with pytest.raises(UserError, match=re.escape(f"cases.py, {complaint}")):
+        load(source)[f"{case}/cpu"].prepare()
 
 
 @pytest.mark.parametrize(
@@ -125,17 +123,17 @@ def test_a_case_that_fails_names_its_line(load, source, case, complaint):
 )
 def test_calls_that_are_random_give_no_tensor_or_use_the_files_names(load, call):
     cases = load(f"context, device, wrap = 1, 2, 3\nCALLS = [Call('x', {call})]")
-    assert prepare(cases["x/subclass/cpu"]).ns_per_call(10) > 0
+    assert cases["x/subclass/cpu"].prepare().ns_per_call(10) > 0
 
 
 def test_an_edit_to_a_helper_makes_another_version(load, tmp_path):
     digests = set()
     for text in ("", "# edited"):
         write(tmp_path / "metres_helper.py", text)
-        own_cases._with_file.cache_clear()
+        cases_file._cases.cache_clear()
         cases = load("import metres_helper\nCALLS = [Call('x', 'a + b')]")
         digests.add(cases["x/subclass/cpu"].source_digest)
-    del own_cases.sys.modules["metres_helper"]
+    del sys.modules["metres_helper"]
     assert len(digests) == 2
 
 
@@ -155,7 +153,7 @@ def test_a_mode_of_ones_own_is_an_operand(load):
         "        return func(*args, **(kwargs or {}))\n"
         "OPERANDS = [Operand('mode', context=Mode, calls=['max'])]"
     )
-    entered = {code.co_name for code in prepare(cases["max/mode/cpu"]).functions()}
+    entered = {code.co_name for code in cases["max/mode/cpu"].prepare().functions()}
     assert "__torch_function__" in entered
     assert cases["max/tensor/cpu"].default
 

@@ -1,17 +1,30 @@
 """A case: one call with one operand, device and executor."""
 
+import importlib
 import importlib.util
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import torch
 
+from ...suite.api import Call, Operand
+from ..timing.loop import Loop
 from . import devices, executors
-from .api import Call, Operand
+
+C = TypeVar("C", bound="Case")
 
 
 @dataclass(frozen=True)
-class Case:
+class Case(ABC):
+    """A subclass says how its loop is built."""
+
+    needs_trial: ClassVar[bool] = False
+    """Whether nothing is known of its time, so that ``try_out`` must run before any timing."""
+
     call: Call
     operand: Operand
     device: str
@@ -22,9 +35,32 @@ class Case:
     unsupported: str | None = None
     """The reason, if the case cannot run on any machine."""
     source_digest: str | None = None
-    """A hash of the cases file and its helper modules, or None for a built-in case."""
+    """A hash of the user's code that defines the case, or None for a built-in case."""
     size: int | None = None
     """The number of items, if the case belongs to a size sweep."""
+    call_ns: float | None = None
+    """The rough time of a call, once the case has been tried."""
+
+    @abstractmethod
+    def cold_loop(self) -> Loop:
+        """Return the loop of an eager case, without running its statement even once."""
+
+    @abstractmethod
+    def warm_loop(self) -> Loop:
+        """Return the loop, ready to be timed. An error in the case or in its proof propagates."""
+
+    @abstractmethod
+    def renew(self, loop: Loop) -> None:
+        """Give an eager case's loop new operands at new addresses, if the case can."""
+
+    @abstractmethod
+    def locating_errors(self) -> AbstractContextManager[None]:
+        """Add the user's own line to an error in the block, if there is one."""
+
+    def prepare(self) -> Loop:
+        # A library under test can change torch's dispatch just by being imported.
+        importlib.import_module(package_under_test())
+        return self.warm_loop()
 
     @property
     def id(self) -> str:
@@ -70,6 +106,17 @@ class Case:
         return hooks
 
     @property
+    def reference(self) -> str:
+        """Its reference workload, chosen from the catalog alone so that both sides choose alike."""
+        if self.hooks is None:
+            return "wide"
+        if not self.hooks:
+            return "narrow"
+        made = self.operand.returns or torch.Tensor
+        makes_a_subclass = made is not torch.Tensor and issubclass(made, torch.Tensor)
+        return "wide" if makes_a_subclass and self.call.reaches == "dispatcher" else "medium"
+
+    @property
     def skip_reason(self) -> str | None:
         """The reason, if the case cannot run on this machine. Reading this may initialize CUDA."""
         # The case is not run to find out, so a broken case fails instead of being skipped.
@@ -86,6 +133,15 @@ class Case:
         executor = [self.executor] * (self.executor != executors.EAGER)
         call = self.call.name if self.size is None else f"{self.call.name}={self.size}"
         return "/".join([call, operand, self.device, *executor])
+
+
+def by_id(cases: Iterable[C]) -> dict[str, C]:
+    """Index the cases by id, with the CPU cases first and otherwise in the given order."""
+    return {case.id: case for case in sorted(cases, key=lambda c: devices.DEVICES.index(c.device))}
+
+
+def package_under_test() -> str:
+    return os.environ.get("DISPATCHBENCH_PACKAGE") or "torch"
 
 
 def _why_missing(name: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ..tracer import entered_by, qualified_name
 from . import devices
 from .case import Case
 from .executors import EAGER
@@ -40,7 +41,10 @@ def prove(
 
 
 def prove_condition(case: Case, names: dict[str, Any], result: Any) -> None:
-    if case.call.holds and not eval(case.call.holds, {**names, "result": result}):
+    def work(call: Callable[[], object]) -> int:
+        return len(entered_by(call)[1])
+
+    if case.call.holds and not eval(case.call.holds, {"work": work, **names, "result": result}):
         raise RouteError(f"after a call of {case.id}, `{case.call.holds}` is false")
 
 
@@ -150,4 +154,4 @@ def _short_repr(result: Any) -> str:
 
 
 def _names(codes: list[CodeType]) -> str:
-    return " then ".join(getattr(code, "co_qualname", code.co_name) for code in codes) or "no hook"
+    return " then ".join(map(qualified_name, codes)) or "no hook"

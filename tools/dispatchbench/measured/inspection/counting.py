@@ -4,19 +4,19 @@ import gc
 import os
 import re
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import torch
 
-from .layout import reset_method_cache
-from .loop import Loop
+from ..timing.layout import reset_method_cache
+from ..timing.loop import Loop
+from ..tracer import qualified_name, trace
 from .native_calls import native_calls, outer_call
 
 # After this many calls, CPython has specialized what it can. Its later attempts repeat exactly.
@@ -121,34 +121,19 @@ def bytecodes(loop: Loop) -> tuple[list[tuple[tuple[str, ...], float]], bool]:
 
 
 def _traced_call(loop: Loop) -> Counter[tuple[str, ...]]:
-    counts = Counter[tuple[str, ...]]()
+    counts, stacks = Counter[tuple[str, ...]](), list[tuple[str, ...]]()
 
-    def below_loop(frame: FrameType | None) -> tuple[str, ...] | None:
-        names = []
-        while frame and frame.f_code is not loop.function.__code__:
-            names.append(_name(frame.f_code, str(frame.f_globals.get("__name__"))))
-            frame = frame.f_back
-        return tuple(reversed(names)) if frame else None
+    def on_event(frame: FrameType, event: str, _argument: object) -> None:
+        if event == "call":
+            name = _name(frame.f_code, str(frame.f_globals.get("__name__")))
+            # The loop's own stack is empty, and its bytecodes do not count.
+            stacks.append((*stacks[-1], name) if stacks else ())
+        elif event == "return":
+            stacks.pop()
+        elif event == "opcode" and stacks[-1]:
+            counts[stacks[-1]] += 1
 
-    def on_call(frame: FrameType, event: str, argument: object) -> Any:
-        if not (stack := below_loop(frame)):
-            return None
-
-        def on_opcode(frame: FrameType, event: str, argument: object) -> Any:
-            counts[stack] += event == "opcode"
-            return on_opcode
-
-        frame.f_trace, frame.f_trace_opcodes = on_opcode, True
-        return on_opcode
-
-    # Python 3.12 reports opcodes only if some frame asked for them before tracing started.
-    sys._getframe().f_trace_opcodes = True
-    previous = sys.gettrace()
-    sys.settrace(on_call)
-    try:
-        loop.between(int, 1, warm_up=0)
-    finally:
-        sys.settrace(previous)
+    trace(partial(loop.between, int, 1, 0), on_event, "opcodes", root=loop.function.__code__)
     return counts
 
 
@@ -157,4 +142,4 @@ def _name(code: CodeType, module: str) -> str:
     """Name a function as py-spy does, with its file's path starting at the top-level package."""
     file = PurePath(code.co_filename)
     depth = module.count(".") + 1 + (file.name == "__init__.py")
-    return f"{getattr(code, 'co_qualname', code.co_name)} ({'/'.join(file.parts[-depth:])})"
+    return f"{qualified_name(code)} ({'/'.join(file.parts[-depth:])})"

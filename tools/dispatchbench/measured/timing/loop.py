@@ -6,7 +6,6 @@ import ast
 import contextlib
 import hashlib
 import statistics
-import sys
 import textwrap
 import time
 from collections.abc import Callable, Mapping
@@ -14,6 +13,7 @@ from functools import partial
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from ..tracer import entered_by, trace
 from .collector import Collector
 
 Clock = Callable[[], int]
@@ -51,7 +51,7 @@ class Loop:
         variables: Mapping[str, Any],
         namespace: Mapping[str, Any] | None = None,
         around: Around = contextlib.nullcontext,
-        synchronise: Callable[[], None] | None = None,
+        synchronize: Callable[[], None] | None = None,
         clock: Clock = time.perf_counter_ns,
         cold: bool = False,
         rough_ns: float | None = None,
@@ -63,7 +63,7 @@ class Loop:
         self.function = self._compile(statement, namespace or {})
         self.bind(variables)
         self.around = around
-        self._synchronize = synchronise
+        self._synchronize = synchronize
         self._clock_ns = 0.0
         if not cold:
             self.warm_up()
@@ -147,21 +147,15 @@ class Loop:
         """Hash the bytecode that one call runs, and the path that the call takes through it."""
         digest = hashlib.sha256()
 
-        def on_event(frame: FrameType, event: str, _argument: object) -> Any:
+        def on_event(frame: FrameType, event: str, _argument: object) -> None:
             code = frame.f_code
             if event == "call":
                 constants = [c for c in code.co_consts if not isinstance(c, CodeType | frozenset)]
                 digest.update(code.co_code + ascii([code.co_names, constants]).encode())
             digest.update(b"%d," % frame.f_lasti)
-            return on_event
 
-        previous, call = sys.gettrace(), self._one_call()
         with self.around():
-            sys.settrace(on_event)
-            try:
-                call()
-            finally:
-                sys.settrace(previous)
+            trace(self._one_call(), on_event, "lines")
         return digest.hexdigest()
 
     def elapsed_ns(self, calls: int) -> float:
@@ -179,19 +173,3 @@ class Loop:
 
 def names_in(statement: str) -> set[str]:
     return {node.id for node in ast.walk(ast.parse(statement)) if isinstance(node, ast.Name)}
-
-
-def entered_by(call: Callable[[], Any]) -> tuple[Any, list[CodeType]]:
-    """Return the call's result, and the Python functions that it enters, in order."""
-    entered = []
-
-    def on_event(frame: FrameType, event: str, _argument: object) -> None:
-        if event == "call":
-            entered.append(frame.f_code)
-
-    previous = sys.getprofile()
-    sys.setprofile(on_event)
-    try:
-        return call(), entered
-    finally:
-        sys.setprofile(previous)

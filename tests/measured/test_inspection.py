@@ -12,9 +12,9 @@ import time
 import pytest
 import torch
 
-from benchmarks import memory
-from benchmarks.forks import Forks
-from benchmarks.loop import Loop
+from dispatchbench.measured.forks import Forks
+from dispatchbench.measured.inspection import memory
+from dispatchbench.measured.timing.loop import Loop
 
 
 class Node:

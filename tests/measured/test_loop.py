@@ -4,8 +4,8 @@ import contextlib
 
 import pytest
 
-from benchmarks import drift
-from benchmarks.loop import CUDA_CALLS_PER_BLOCK, Loop
+from dispatchbench.measured.timing import drift
+from dispatchbench.measured.timing.loop import CUDA_CALLS_PER_BLOCK, Loop
 
 
 class Machine:
@@ -38,7 +38,7 @@ def test_cuda_is_synchronised_outside_the_clock_and_before_the_queue_fills():
         events.append("|")
         return events.count("k") * 1000 + events.count("S") * 10**6
 
-    loop = Loop("a('k')", {"a": events.append}, synchronise=lambda: events.append("S"), clock=clock)
+    loop = Loop("a('k')", {"a": events.append}, synchronize=lambda: events.append("S"), clock=clock)
     events.clear()
     assert loop.ns_per_call(2 * CUDA_CALLS_PER_BLOCK + 5, warm_up=2) == 1000
     full = f"S|{'k' * CUDA_CALLS_PER_BLOCK}|"

@@ -3,8 +3,9 @@ import sys
 import pytest
 import torch
 
-from benchmarks import statement_trial
-from benchmarks.statements import StatementCase, StatementError, cold_loop, locating_errors
+from dispatchbench.measured.cases import trial as statement_trial
+from dispatchbench.measured.errors import UserError
+from dispatchbench.measured.sources.statements import StatementCase
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def loop_of(monkeypatch, tmp_path):
     def make(code, setup=""):
         given = {"name": "s", "code": code, "setup": setup, "device": None, "folder": str(tmp_path)}
         case = StatementCase.of(given)
-        return case, cold_loop(case)
+        return case, case.cold_loop()
 
     yield make
     torch.set_num_threads(threads)
@@ -60,10 +61,10 @@ def test_the_setup_reads_files_and_modules_where_it_was_typed(loop_of, tmp_path,
 def test_an_error_gives_the_user_s_own_line(loop_of, code, setup, message):
     def run():
         case, loop = loop_of(code, setup)
-        with locating_errors(case):
+        with case.locating_errors():
             loop.elapsed_ns(1)
 
-    with pytest.raises(StatementError, match=message):
+    with pytest.raises(UserError, match=message):
         run()
 
 

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from benchmarks import devices, preparation
-from benchmarks.api import changed
-from benchmarks.catalog import CASES
-from benchmarks.loop import CUDA_CALLS_PER_BLOCK
-from benchmarks.route import RouteError
 from dispatchbench.comparison.pipeline import untimed
+from dispatchbench.measured.cases import devices, operand_case
+from dispatchbench.measured.cases.route import RouteError
+from dispatchbench.measured.sources.catalog import CASES
+from dispatchbench.measured.timing.loop import CUDA_CALLS_PER_BLOCK
 from dispatchbench.report.summary import describe_build
+from dispatchbench.suite.api import changed
 from dispatchbench.targets import gpu
 from dispatchbench.targets.provenance import gpu_notices, pair_notices
 from dispatchbench.targets.side import CaseInfo, Side
@@ -31,7 +31,7 @@ WAITS_FOR_THE_GPU = {"aten::_local_scalar_dense", "aten::equal", "aten::nonzero"
 
 def operations(case):
     """The outermost ATen operations of one call, and all of them, on the CPU."""
-    loop = preparation.prepare(replace(case, device="cpu"))
+    loop = replace(case, device="cpu").prepare()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         loop.ns_per_call(1, warm_up=0)
     events = [event for event in profile.events() if event.name.startswith("aten::")]
@@ -52,8 +52,8 @@ def test_every_case_that_reads_from_the_gpu_is_labeled_and_none_fills_its_queue(
 @pytest.fixture
 def stand_in(monkeypatch):
     """CUDA cases get CPU tensors. The list holds torch's current mode for synchronizing calls."""
-    on_cpu, mode = preparation._scene, [0]
-    monkeypatch.setattr(preparation, "_scene", lambda case: on_cpu(replace(case, device="cpu")))
+    on_cpu, mode = operand_case._scene, [0]
+    monkeypatch.setattr(operand_case, "_scene", lambda case: on_cpu(replace(case, device="cpu")))
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: mode[0])
     monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", lambda new: mode.__setitem__(0, new))
@@ -71,7 +71,7 @@ def test_a_built_in_case_that_waits_for_the_gpu_must_be_labeled(stand_in, monkey
     monkeypatch.setattr(torch, "add", add)
     case = CASES["add/tensor/cuda"]
     with pytest.raises(RouteError, match="waits for the GPU"):
-        preparation.prepare(case)
+        case.prepare()
     assert stand_in == [0]
     labeled = replace(case, call=changed(case.call, synchronizes=True))
     for allowed in (
@@ -79,7 +79,7 @@ def test_a_built_in_case_that_waits_for_the_gpu_must_be_labeled(stand_in, monkey
         replace(case, source_digest="a cases file"),
         replace(case, device="cpu"),
     ):
-        assert preparation.prepare(allowed).ns_per_call(5) > 0
+        assert allowed.prepare().ns_per_call(5) > 0
 
 
 def test_a_cuda_case_is_warmed_and_synchronised_in_order(stand_in, monkeypatch):
@@ -88,7 +88,7 @@ def test_a_cuda_case_is_warmed_and_synchronised_in_order(stand_in, monkeypatch):
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: events.append("S"))
     monkeypatch.setattr(torch, "add", lambda a, b: events.append("k") or a + b)
 
-    loop = preparation.prepare(CASES["add/tensor/cuda"])
+    loop = CASES["add/tensor/cuda"].prepare()
     full = "k" * CUDA_CALLS_PER_BLOCK
     assert "".join(events) == f"kkkS{full}SSkkkkS"
     events.clear()

@@ -4,9 +4,6 @@ import statistics
 from dataclasses import dataclass
 from functools import cache
 
-import torch
-
-from .case import Case
 from .loop import Loop
 from .reference import WORK
 
@@ -24,26 +21,14 @@ class Round:
     """The call's time as a multiple of the reference workload's time."""
 
 
-def reference_name(case: Case) -> str:
-    """Choose the reference workload from the catalog alone, so that both sides choose alike."""
-    if case.hooks is None:
-        return "wide"
-    if not case.hooks:
-        return "narrow"
-    made = case.operand.returns or torch.Tensor
-    makes_a_subclass = made is not torch.Tensor and issubclass(made, torch.Tensor)
-    return "wide" if makes_a_subclass and case.call.reaches == "dispatcher" else "medium"
-
-
 @cache
 def reference_loop(name: str) -> Loop:
     return Loop("work()", {"work": WORK[name]})
 
 
-def measure_round(case: Case, loop: Loop, blocks: int) -> Round:
-    name = reference_name(case)
+def measure_round(reference: str, loop: Loop, blocks: int) -> Round:
     blocks = min(blocks, max(1, int(_LONGEST_ROUND_NS / (loop.rough_ns or 1))))
-    return Round(name, *interleave(loop, reference_loop(name), blocks))
+    return Round(reference, *interleave(loop, reference_loop(reference), blocks))
 
 
 def interleave(loop: Loop, reference: Loop, blocks: int) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from .loop import Loop
+from ..timing.loop import Loop
 
 # A call that keeps one pointer retains 8 bytes. Less is a table that happened to be resized.
 _FEWEST_BYTES = 4

@@ -8,16 +8,15 @@ import textwrap
 import pytest
 import torch
 
-from benchmarks.catalog import CASES
+from dispatchbench.measured.sources.catalog import CASES
 from validation.workspace import PROJECT
 
 PRELUDE = """
 from dataclasses import replace
 import pytest, torch
-from benchmarks import makers
-from benchmarks.catalog import CASES
-from benchmarks.executors import CompileError
-from benchmarks.preparation import prepare
+from dispatchbench.suite import makers
+from dispatchbench.measured.sources.catalog import CASES
+from dispatchbench.measured.cases.executors import CompileError
 """
 
 
@@ -39,16 +38,16 @@ def test_every_compiled_and_optional_case_runs_on_cuda(cli):
 def test_under_torch_compile_what_is_not_the_steady_state_fails():
     passes("""
         case = CASES["linear/tensor/cpu/compile"]
-        loop = prepare(case)
+        loop = case.prepare()
         assert loop.ns_per_call(10) > 0
         with torch.no_grad(), pytest.raises(CompileError, match="compiled again"):
             loop.ns_per_call(10)
 
         with torch.compiler.set_stance("force_eager"):
             with pytest.raises(CompileError, match="nothing was compiled"):
-                prepare(case)
+                case.prepare()
         with pytest.raises(torch._dynamo.exc.Unsupported):
-            prepare(CASES["add/wrapper/cpu/compile"])
+            CASES["add/wrapper/cpu/compile"].prepare()
     """)
 
 
@@ -57,30 +56,30 @@ def test_thunder_runs_leaves_torch_as_it_was_and_fails_on_a_recompile():
     passes("""
         before = set(vars(torch.Tensor)), dict(vars(torch.autograd.Function))
         case = CASES["add/subclass/cpu/thunder"]
-        loop = prepare(case)
+        loop = case.prepare()
         assert (set(vars(torch.Tensor)), dict(vars(torch.autograd.Function))) == before
         assert any("/thunder/" in code.co_filename for code in loop.functions())
         with torch.autocast("cpu"), pytest.raises(CompileError, match="compiled again"):
             loop.ns_per_call(10)
         with pytest.raises(ValueError, match="unexpected type"):
-            prepare(CASES["add/duck/cpu/thunder"])
+            CASES["add/duck/cpu/thunder"].prepare()
     """)
 
 
 @pytest.mark.slow
 def test_torchao_must_really_quantise_and_changes_no_setting():
     passes("""
-        prepare(CASES["linear/quantised/cpu"])
+        CASES["linear/quantised/cpu"].prepare()
         assert torch.get_float32_matmul_precision() == "highest"
         for call in ("add", "relu"):
             case = CASES[f"{call}/quantised/cpu"]
             with pytest.raises(NotImplementedError):
-                prepare(replace(case, call=replace(case.call, shape=(16, 16))))
+                replace(case, call=replace(case.call, shape=(16, 16))).prepare()
 
         import torchao.quantization
         torchao.quantization.quantize_ = lambda layer, config: None
         with pytest.raises(TypeError, match="left the weight unquantized"):
-            prepare(CASES["linear/quantised/cpu"])
+            CASES["linear/quantised/cpu"].prepare()
     """)
 
 

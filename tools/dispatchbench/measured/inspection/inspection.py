@@ -10,16 +10,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import FrameType
-from typing import Any
 
+from ..cases.case import Case
+from ..cases.executors import EAGER
+from ..forks import Forks, ImportWatch, Job, Outcome, in_fork, killed_after
+from ..timing.alternation import own_time
+from ..timing.layout import can_fork
+from ..timing.loop import Loop
+from ..tracer import trace
 from . import memory
-from .alternation import own_time
-from .case import Case
-from .executors import EAGER
-from .forks import Forks, ImportWatch, Job, Outcome, in_fork, killed_after
-from .layout import can_fork
-from .loop import Loop
-from .preparation import cold_loop, prepare
 
 # Enough calls are traced to see periodic work, but a slow call gets only a few.
 _TRACED_CALLS, _FEWEST_TRACED_CALLS, _TRACING_S = 60, 5, 0.002
@@ -74,7 +73,7 @@ class Inspection:
 
 
 def _loop(case: Case) -> Loop:
-    return cold_loop(case) if case.executor == EAGER else prepare(case)
+    return case.cold_loop() if case.executor == EAGER else case.prepare()
 
 
 def _measure(case: Case, last_batch: int | None, fresh: bool, watch: ImportWatch) -> Outcome:
@@ -93,30 +92,22 @@ def _trace(case: Case, files: Mapping[str, str], watch: ImportWatch) -> Outcome:
     """Return the lines that the case's calls run. Making its operands does not count."""
     lines: dict[str, set[int]] = defaultdict(set)
 
-    def on_call(frame: FrameType, event: str, argument: object) -> Any:
-        return on_line if frame.f_code.co_filename in files else None
-
-    def on_line(frame: FrameType, event: str, argument: object) -> Any:
+    def on_event(frame: FrameType, event: str, _argument: object) -> None:
         if event == "line":
             lines[files[frame.f_code.co_filename]].add(frame.f_lineno)
-        return on_line
 
-    raised, previous = "", sys.gettrace()
+    def calls() -> None:
+        deadline, fewest = time.monotonic() + _TRACING_S, loop.at_most(_FEWEST_TRACED_CALLS)
+        for done in range(1, _TRACED_CALLS + 1):
+            loop.elapsed_ns(1)
+            if done >= fewest and time.monotonic() > deadline:
+                break
+
+    raised = ""
     try:
         loop = _loop(case)
         with loop.around():
-            started = time.monotonic()
-            sys.settrace(on_call)
-            try:
-                for done in range(1, _TRACED_CALLS + 1):
-                    loop.elapsed_ns(1)
-                    if (
-                        done >= loop.at_most(_FEWEST_TRACED_CALLS)
-                        and time.monotonic() - started > _TRACING_S
-                    ):
-                        break
-            finally:
-                sys.settrace(previous)
+            trace(calls, on_event, "lines", files=files)
     except Exception as error:
         raised = f"{type(error).__name__}: {error}"
     return {"lines": {file: sorted(numbers) for file, numbers in lines.items()}, "raised": raised}

@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 
-from . import catalog, constructors, devices
-from .case import Case
-from .forks import Forks, ImportWatch, Outcome
-from .layout import can_fork
-from .library_cases import Row, cases_of, namespace
-from .preparation import try_calls
-from .type_search import Found, describe_error, find_types
+from ...suite import catalog
+from ..cases import devices
+from ..cases.case import Case, by_id
+from ..forks import Forks, ImportWatch, Outcome
+from ..timing.layout import can_fork
+from . import constructors
+from .classes import Found, describe_error, find_types
+from .rows import Row, cases_of, namespace
 
 _TIMEOUT_S = 60
 # A call that breaks its own operand does so within a few calls.
@@ -113,10 +114,10 @@ def _supported(row: Row, kind: type, shape: tuple[int, ...]) -> dict[str, Any]:
 
     calls, own = [c for c in catalog.GENERAL_CALLS if c not in left_out], not (is_usual or mode)
     cases, unsupported = list(cases_of(with_calls(calls, own, {}))), dict[str, str]()
-    for case in catalog.by_id(cases).values():
+    for case in by_id(cases).values():
         if not devices.why_absent(case.device) and _on_cpu(case) not in unsupported:
             try:
-                try_calls(case, _TRIED_CALLS)
+                case.try_calls(_TRIED_CALLS)
             except Exception as error:
                 unsupported[case.id] = describe_error(error)
     working = [case.call.name for case in cases if _on_cpu(case) == case.id not in unsupported]

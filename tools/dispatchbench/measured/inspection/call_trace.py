@@ -1,49 +1,35 @@
 """Which Python functions a case calls, how often, and which of their lines it runs."""
 
 import os
-import sys
 from collections import Counter, defaultdict
-from functools import cache
+from functools import cache, partial
 from types import CodeType, FrameType
 from typing import Any
 
-from .loop import Loop
+from ..timing.loop import Loop
+from ..tracer import qualified_name, trace
 
 # Work that recurs every N calls is counted in its true proportion if N divides this number.
 _TRACED_CALLS = 12
 
 
-def trace(loop: Loop) -> list[dict[str, Any]]:
+def functions_run(loop: Loop) -> list[dict[str, Any]]:
     """Describe each function. Those of one name in one file count as one, as in a profile."""
     calls, lines = Counter[CodeType](), defaultdict[CodeType, set[int]](set)
-    depth = 0
 
-    def on_call(frame: FrameType, event: str, argument: object) -> Any:
-        nonlocal depth
-        if not (depth or frame.f_code is loop.function.__code__):
-            return None
-        depth += 1
-        calls[frame.f_code] += 1
-        return on_line
-
-    def on_line(frame: FrameType, event: str, argument: object) -> Any:
-        nonlocal depth
-        depth -= event == "return"
-        if event == "line":
+    def on_event(frame: FrameType, event: str, _argument: object) -> None:
+        if event == "call":
+            calls[frame.f_code] += 1
+        elif event == "line":
             lines[frame.f_code].add(frame.f_lineno)
-        return on_line
 
-    times, previous = max(1, loop.at_most(_TRACED_CALLS)), sys.gettrace()
+    times = max(1, loop.at_most(_TRACED_CALLS))
     with loop.around():
-        sys.settrace(on_call)
-        try:
-            loop.elapsed_ns(times)
-        finally:
-            sys.settrace(previous)
+        trace(partial(loop.elapsed_ns, times), on_event, "lines", root=loop.function.__code__)
 
     functions: dict[str, dict[str, Any]] = {}
     for code, number in calls.items():
-        name = f"{getattr(code, 'co_qualname', code.co_name)} ({_short(code.co_filename)})"
+        name = f"{qualified_name(code)} ({_short(code.co_filename)})"
         new = {"name": name, "file": code.co_filename, "calls": 0, "lines": []}
         function = functions.setdefault(name, new)
         function["calls"] += 1 if code is loop.function.__code__ else number / times

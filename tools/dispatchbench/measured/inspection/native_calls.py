@@ -1,14 +1,15 @@
 """Finding where a call goes from Python into native code, which a native profile does not show."""
 
 import ctypes
-import sys
 import time
+from functools import partial
 from types import BuiltinFunctionType, FrameType
 from typing import NamedTuple
 
 import torch
 
-from .loop import Loop
+from ..timing.loop import Loop
+from ..tracer import qualified_name, trace
 
 _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
     ("PyCFunction_GetFunction", ctypes.pythonapi)
@@ -24,25 +25,15 @@ class NativeCall(NamedTuple):
 
 def native_calls(loop: Loop) -> list[NativeCall]:
     """Return the built-in functions that one call uses. Operators and properties are not seen."""
-    calls = []
+    calls, root = [], loop.function.__code__
 
     def on_event(frame: FrameType, event: str, function: object) -> None:
-        if function is time.perf_counter_ns:  # The loop reads it, even around no calls.
-            return
-        outer: FrameType | None = frame
-        while outer and outer.f_code is not loop.function.__code__:
-            outer = outer.f_back
-        if outer and event == "c_call" and isinstance(function, BuiltinFunctionType):
-            code = frame.f_code
-            caller = None if outer is frame else getattr(code, "co_qualname", code.co_name)
+        is_call = event == "c_call" and function is not time.perf_counter_ns  # The loop's clock.
+        if is_call and isinstance(function, BuiltinFunctionType):
+            caller = None if frame.f_code is root else qualified_name(frame.f_code)
             calls.append(NativeCall(_name(function), caller, _address_of(function)))
 
-    previous = sys.getprofile()
-    sys.setprofile(on_event)
-    try:
-        loop.between(int, 1, warm_up=0)
-    finally:
-        sys.setprofile(previous)
+    trace(partial(loop.between, int, 1, 0), on_event, "calls", root)
     return list(dict.fromkeys(calls))
 
 

@@ -1,11 +1,11 @@
-"""Turning a case into a loop: creating its operands, compiling it and proving its route."""
+"""A case whose operands we create, and whose route we prove before it is timed."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from types import CodeType
@@ -13,12 +13,13 @@ from typing import Any
 
 import torch
 
-from . import devices, executors, route, statements
+from ...suite import catalog
+from ...suite.api import Call, Operand
+from ..errors import located
+from ..timing.loop import Around, Loop, names_in
+from ..tracer import entered_by
+from . import devices, executors, route
 from .case import Case
-from .catalog import OPERANDS
-from .loop import Around, Loop, entered_by, names_in
-from .own_cases import locating_errors
-from .statements import StatementCase
 
 # Calls take turns among this many equal operands, so that a cache of the last call gains nothing.
 _OPERAND_SETS = 4
@@ -50,51 +51,54 @@ class _Scene:
         return eval(self.result, names), entered
 
 
-def prepare(case: Case) -> Loop:
-    """Return the case's loop. An error in the case or in its route proof propagates."""
-    # A library under test can change torch's dispatch just by being imported.
-    importlib.import_module(os.environ.get("DISPATCHBENCH_PACKAGE") or "torch")
-    if isinstance(case, StatementCase):
-        loop = statements.cold_loop(case)
-        with statements.locating_errors(case):
-            loop.warm_up()
+@dataclass(frozen=True)
+class OperandCase(Case):
+    def cold_loop(self) -> Loop:
+        with (around := _around(self))():
+            scene, *others = (_scene(self) for _ in range(_OPERAND_SETS))
+        loop = _loop(self, scene, around, cold=True)
+        loop.bind(scene.variables, *(other.variables for other in others))
         return loop
-    with locating_errors(case):
-        scene, around = _proven(case)
-        loop = _loop(case, scene, around)
-    # A compiled function would be compiled again for some kinds of new operand.
-    if case.executor == executors.EAGER:
-        renew_operands(case, loop)
-        loop.blocks(0, 0, warm_up=_OPERAND_SETS)
-    return loop
+
+    def warm_loop(self) -> Loop:
+        with self.locating_errors():
+            loop = _loop(self, *_proven(self))
+        # A compiled function would be compiled again for some kinds of new operand.
+        if self.executor == executors.EAGER:
+            self.renew(loop)
+            loop.blocks(0, 0, warm_up=_OPERAND_SETS)
+        return loop
+
+    def renew(self, loop: Loop) -> None:
+        torch.default_generator.manual_seed(0)
+        with self.locating_errors(), loop.around():
+            loop.bind(*(_scene(self).variables for _ in range(_OPERAND_SETS)))
+
+    @contextlib.contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            row = self.operand if self.call.name in catalog.CALLS else self.call
+            if self.source_digest is None or not os.path.isfile(row._file):
+                raise
+            raise located(error, row._file, row._line) from error
+
+    def try_calls(self, calls: int) -> None:
+        """Raise unless the case proves its route, and can then be called again."""
+        scene, around = _proven(self)
+        with around():
+            for _ in range(calls):
+                scene.run()
 
 
-def renew_operands(case: Case, loop: Loop) -> None:
-    """Give a prepared eager case new operands, at new memory addresses."""
-    if isinstance(case, StatementCase):
-        return
-    torch.default_generator.manual_seed(0)
-    with locating_errors(case), loop.around():
-        loop.bind(*(_scene(case).variables for _ in range(_OPERAND_SETS)))
-
-
-def cold_loop(case: Case) -> Loop:
-    """Return the loop of an eager case, without running its statement even once."""
-    if isinstance(case, StatementCase):
-        return statements.cold_loop(case)
-    with (around := _around(case))():
-        scene, *others = (_scene(case) for _ in range(_OPERAND_SETS))
-    loop = _loop(case, scene, around, cold=True)
-    loop.bind(scene.variables, *(other.variables for other in others))
-    return loop
-
-
-def try_calls(case: Case, calls: int) -> None:
-    """Raise unless the case proves its route, and can then be called again."""
-    scene, around = _proven(case)
-    with around():
-        for _ in range(calls):
-            scene.run()
+def on_each_device(
+    call: Call, operand: Operand, executor: str = executors.EAGER, **more: Any
+) -> Iterator[OperandCase]:
+    more["library"] = catalog.LIBRARIES.get(operand.name)
+    for device in devices.DEVICES:
+        reason = catalog.unsupported(call.name, operand.name, device, executor)
+        yield OperandCase(call, operand, device, executor, unsupported=reason, **more)
 
 
 def _loop(case: Case, scene: _Scene, around: Around, cold: bool = False) -> Loop:
@@ -109,7 +113,7 @@ def _around(case: Case) -> Around:
 
 
 def _proven(case: Case) -> tuple[_Scene, Around]:
-    expected, _ = _scene(replace(case, operand=OPERANDS["tensor"])).run()
+    expected, _ = _scene(replace(case, operand=catalog.OPERANDS["tensor"])).run()
 
     with (around := _around(case))():
         scene = _scene(case)

@@ -1,0 +1,1 @@
+"""A case, and how it becomes a loop whose route is proven."""

@@ -1,0 +1,1 @@
+"""What is found out about a case apart from its time."""
