@@ -198,17 +198,6 @@ def test_the_reference_work_knows_nothing_of_torch():
     assert subprocess.check_output([sys.executable, "-c", script], cwd=PROJECT) == b"False\n"
 
 
-def test_importing_the_suite_leaves_cuda_alone():
-    """asv forks after the import, and CUDA cannot be used in a fork once it has been touched."""
-    script = (
-        "import torch; touched = []\n"
-        "for name in ('is_available', 'device_count', '_lazy_init'):\n"
-        "    setattr(torch.cuda, name, lambda name=name: touched.append(name))\n"
-        "import benchmarks.normalised; print(touched)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=PROJECT) == b"[]\n"
-
-
 def test_the_plugin_and_the_suite_agree_on_names():
     tracks = {name: vars(f) for name, f in vars(normalised).items() if name.startswith("track_")}
     found = [

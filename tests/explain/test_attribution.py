@@ -6,7 +6,8 @@ import pytest
 from dispatchbench.changes.line_matching import MatchedFile
 from dispatchbench.explain.attribution import attribute, function_changes
 from dispatchbench.explain.sources import Location, Sources
-from dispatchbench.instruments.pyspy.both_sides import FunctionRun, Recording
+from dispatchbench.instruments.pyspy.both_sides import Recording
+from dispatchbench.measured.replies import FunctionRun
 from dispatchbench.profiles.model import Profile
 from dispatchbench.render.blocks import Table
 from dispatchbench.render.formats.markdown import to_markdown

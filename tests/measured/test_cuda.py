@@ -104,7 +104,7 @@ def described(monkeypatch, tmp_path, script):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     properties = SimpleNamespace(name="Stand-in", uuid="b")
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: properties)
-    return provenance("head", cuda="13.0", **devices.describe())
+    return provenance("head", cuda="13.0", **vars(devices.describe()))
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,9 @@ import time
 import pytest
 import torch
 
-from dispatchbench.measured.forks import Forks
+from dispatchbench.measured.forks import Died
 from dispatchbench.measured.inspection import memory
+from dispatchbench.measured.shared_imports import FreshForks
 from dispatchbench.measured.timing.loop import Loop
 
 
@@ -27,24 +28,24 @@ def measured(statement, **names):
 
 
 def test_a_leak_is_sized_and_a_cache_that_fills_up_is_no_leak():
-    assert 2000 <= measured("kept.append(bytes(2000))", kept=[])["retained_bytes"] < 2200
-    assert 4 <= measured("kept.append(None)", kept=[])["retained_bytes"] < 16
+    assert 2000 <= measured("kept.append(bytes(2000))", kept=[]).retained_bytes < 2200
+    assert 4 <= measured("kept.append(None)", kept=[]).retained_bytes < 16
     bounded = collections.deque(maxlen=1000)
-    assert measured("kept.append(bytes(2000))", kept=bounded)["retained_bytes"] == 0
+    assert measured("kept.append(bytes(2000))", kept=bounded).retained_bytes == 0
     cached = functools.lru_cache(1024)(lambda key: bytes(2000))
-    assert measured("f(next(keys))", f=cached, keys=itertools.count())["retained_bytes"] == 0
+    assert measured("f(next(keys))", f=cached, keys=itertools.count()).retained_bytes == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only glibc counts what C++ allocates")
 def test_a_tensors_storage_counts_although_python_did_not_allocate_it():
-    assert measured("kept.append(torch.empty(2500))", kept=[])["retained_bytes"] >= 10_000
+    assert measured("kept.append(torch.empty(2500))", kept=[]).retained_bytes >= 10_000
 
 
 def test_a_cycle_is_counted_and_named_and_is_no_leak():
     found = measured("Node()")
-    assert (found["cycle_objects"] >= 1, found["cycle_types"][0]) == (True, "Node")
-    assert found["retained_bytes"] == 0
-    assert measured("[[]]")["cycle_objects"] == 0
+    assert (found.cycle_objects >= 1, found.cycle_types[0]) == (True, "Node")
+    assert found.retained_bytes == 0
+    assert measured("[[]]").cycle_objects == 0
     assert gc.isenabled()
 
 
@@ -76,7 +77,7 @@ def test_each_job_is_fresh_shares_imports_and_fails_alone(tmp_path, monkeypatch)
     def uses_heavy(timing, watch):
         watch.timing = timing
         (users := importlib.import_module("heavy").users).append(1)
-        return {"users": len(users)}
+        return len(users)
 
     def uses_optional(watch):
         watch.timing = True
@@ -84,11 +85,12 @@ def test_each_job_is_fresh_shares_imports_and_fails_alone(tmp_path, monkeypatch)
         watch.timing = False
         with pytest.raises(ImportError):
             importlib.import_module("not_installed")
-        return {"users": 0}
+        return 0
 
     jobs = {name: functools.partial(uses_heavy, name == "call") for name in ("call", "setup")}
     jobs.update(optional=uses_optional, dies=lambda _: os._exit(9), hangs=lambda _: time.sleep(99))
-    outcomes = Forks(timeout_s=2).run(jobs)
-    assert [outcomes[name].get("users") for name in jobs] == [1, 1, 0, None, None]
-    assert [list(outcomes[name]["imports_ns"]) for name in list(jobs)[:3]] == [["heavy"], [], []]
-    assert (log.read_text(), outcomes["dies"]["died"], outcomes["hangs"]["died"]) == ("x", 9, -14)
+    outcomes = FreshForks(timeout_s=2).run(jobs)
+    assert [outcomes[name].result for name in jobs] == [1, 1, 0, Died(9), Died(-14)]
+    assert [list(outcomes[name].imports_ns) for name in list(jobs)[:3]] == [["heavy"], [], []]
+    assert [outcomes[name].result.timed_out for name in ("dies", "hangs")] == [False, True]
+    assert log.read_text() == "x"

@@ -86,4 +86,4 @@ def test_drift_needs_a_changed_time_unless_the_call_is_too_slow_to_repeat(
     monkeypatch.setattr(statement_trial, "_AGING_S", 60)
     monkeypatch.setattr(statement_trial.drift.reference_loop("medium"), "ns_per_call", lambda n: 1)
     trial = statement_trial.try_out(case, loop, 60)
-    assert (trial["drifts"], trial["resized"]) == (drifts, resized)
+    assert (trial.drifts, list(trial.resized)) == (drifts, resized)

@@ -4,8 +4,8 @@ import pytest
 
 from dispatchbench.comparison.metrics import registry
 from dispatchbench.comparison.metrics.inspection import Inspected, inspect
-from dispatchbench.instruments.cold_calls import Sample
 from dispatchbench.instruments.inspector import Samples
+from dispatchbench.measured.replies import Sample
 from dispatchbench.verdicts.memory_rule import without_false_gain
 from dispatchbench.verdicts.model import Reason
 from dispatchbench.verdicts.outcome import is_worse

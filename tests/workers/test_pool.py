@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from dispatchbench.measured import requests
 from dispatchbench.workers.launcher import Launcher
 from dispatchbench.workers.pool import WorkerPool
 from dispatchbench.workers.worker import Worker
@@ -28,7 +29,7 @@ def test_only_a_dead_worker_is_replaced_and_only_one_group_is_alive(start):
         pids[case] = worker.pid
         alive[case] = sum(map(psutil.pid_exists, set(pids.values())))
         if case in ("crash", "error"):
-            worker.ask("load", package=case)
+            worker.ask(requests.load(case))
 
     pool = WorkerPool({"error": "a", "crash": "a", "after": "a", "other": "b"}, start)
     pool.run_each(work)
@@ -45,7 +46,7 @@ def test_a_new_worker_prepares_the_cases_that_have_not_failed(start):
     def prepare(worker, case):
         prepared.append(case)
         if case == "crash":
-            worker.ask("load", package=case)
+            worker.ask(requests.load(case))
 
     with WorkerPool(dict.fromkeys(["first", "crash", "last"], "a"), start, prepare) as pool:
         assert pool.run("first", lambda worker, case: worker.alive) is True

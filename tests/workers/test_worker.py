@@ -11,12 +11,14 @@ from pathlib import Path
 import psutil
 import pytest
 
+from dispatchbench.measured import requests
 from dispatchbench.workers.launcher import Launcher
-from dispatchbench.workers.worker import Worker, WorkerError, WorkerHung, worker_pair
+from dispatchbench.workers.pair import worker_pair
+from dispatchbench.workers.worker import Worker, WorkerError, WorkerHung
 
 from ..processes import eventually, running
 
-PYTHON = Path(sys.executable)
+PYTHON, LOAD = Path(sys.executable), requests.load("torch")
 TELL = "raise RuntimeError(json.dumps([{name!r}, hash('x'), id(None), os.getpid(), os.getppid()]))"
 
 
@@ -30,7 +32,7 @@ def launcher(source, name="side", python=PYTHON):
 
 def told(worker):
     with pytest.raises(WorkerError) as raised:
-        worker.ask("load", package="torch")
+        worker.ask(LOAD)
     return json.loads(str(raised.value).removeprefix("RuntimeError: "))
 
 
@@ -39,8 +41,8 @@ def test_a_pair_shares_what_is_drawn_anew_for_each_pair_and_starts_in_either_ord
     base, head = (launcher(TELL.format(name=name), name) for name in ("base", "head"))
     rng, hashes, base_first = random.Random(1), set(), set()
     for _ in range(6):
-        with worker_pair(base, head, rng) as workers:
-            ours, theirs = map(told, workers)
+        with worker_pair(base, head, rng) as pair:
+            ours, theirs = map(told, pair.workers.values())
         assert (ours[0], theirs[0]) == ("base", "head")
         assert ours[1:3] == theirs[1:3]
         hashes.add(ours[1])
@@ -54,8 +56,8 @@ def test_two_interpreters_start_apart_with_one_hash_seed():
     other = PYTHON.with_name("python3" if PYTHON.name == "python" else "python")
     base = launcher(TELL.format(name="base"), "base")
     head = launcher(TELL.format(name="head"), "head", other)
-    with worker_pair(base, head, random.Random(1)) as workers:
-        ours, theirs = map(told, workers)
+    with worker_pair(base, head, random.Random(1)) as pair:
+        ours, theirs = map(told, pair.workers.values())
     assert (ours[0], theirs[0], ours[1]) == ("base", "head", theirs[1])
     assert ours[4] != theirs[4]
 
@@ -75,8 +77,25 @@ def test_a_death_is_reported_with_its_cause(source, cause):
     with Worker(launcher(source)) as worker:
         for _ in range(2):
             with pytest.raises(WorkerError, match=cause):
-                worker.ask("load", 60, package="torch")
+                worker.ask(LOAD, 60)
         assert not worker.alive
+
+
+@pytest.mark.parametrize(
+    ("source", "missing", "timed_out"),
+    [
+        ("import nowhere.inner", "nowhere", False),
+        ("raise ValueError(\"ModuleNotFoundError: No module named 'nowhere'\")", None, False),
+        ("os.kill(os.getpid(), 14)", None, True),
+        ("sys.exit('Alarm clock')", None, False),
+    ],
+)
+@pytest.mark.slow
+def test_the_kind_of_a_failure_does_not_depend_on_its_words(source, missing, timed_out):
+    with Worker(launcher(source)) as worker, pytest.raises(WorkerError) as caught:
+        worker.ask(LOAD)
+    error = caught.value
+    assert (error.raised and error.raised.missing_module, error.timed_out) == (missing, timed_out)
 
 
 @pytest.mark.slow
@@ -84,7 +103,7 @@ def test_a_worker_that_hangs_is_killed():
     with Worker(launcher("time.sleep(1000)")) as worker:
         process = psutil.Process(worker.pid)
         with pytest.raises(WorkerHung, match=r"no answer in 0\.2 s"):
-            worker.ask("load", timeout_s=0.2, package="torch")
+            worker.ask(LOAD, timeout_s=0.2)
         assert not worker.alive
         assert not process.is_running()
 
@@ -97,15 +116,15 @@ for number in range(12):
     __import__("importlib.util").util.find_spec(f"module{number}")
 raise RuntimeError("[]")"""
     with Worker(launcher(source)) as worker, pytest.raises(WorkerError, match="RuntimeError"):
-        worker.ask("load", timeout_s=3, package="torch")
+        worker.ask(LOAD, timeout_s=3)
 
 
 @pytest.mark.slow
 def test_a_stuck_worker_and_what_it_started_do_not_outlive_a_sigkill(tmp_path):
     side = launcher("subprocess.Popen(['sleep', '1000'])\nwhile True: pass")
     script = (
-        "from pathlib import *; from dispatchbench.process import *\n"
-        f"Worker({side!r}).ask('load', package='torch')"
+        "from pathlib import *; from dispatchbench.workers.worker import *\n"
+        f"Worker({side!r}).ask(requests.load('torch'))"
     )
     (tmp_path / "temporary").mkdir()
     environ = {**os.environ, "TMPDIR": str(tmp_path / "temporary")}

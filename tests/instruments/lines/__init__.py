@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from dispatchbench.comparison.metrics.cost import Cost
+from dispatchbench.measured import requests
 from dispatchbench.verdicts.model import CaseChange, Metric
 from dispatchbench.verdicts.statistics import Interval
 from dispatchbench.verdicts.verdict import Margin, judge
@@ -39,8 +40,8 @@ def count(side, cases):
     counts = {}
 
     def count_case(worker, case):
-        worker.ask("prepare", case=case)
-        counts[case] = worker.ask("measure_with", script=SCRIPT, case=case)
+        worker.ask(requests.prepare(case))
+        counts[case] = worker.ask(requests.measure_with(SCRIPT, case))
 
     pool = WorkerPool(side.process_groups(cases), lambda _: Worker(side.launcher))
     pool.run_each(count_case)

@@ -10,12 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from dispatchbench.instruments.timing.pair import Pair, Sizes
+from dispatchbench.instruments.timing.repeat import Sizes, alternate
+from dispatchbench.measured import requests
 from dispatchbench.measured.timing import alternation, layout
 from dispatchbench.measured.timing.collector import Collector
 from dispatchbench.measured.timing.loop import Loop
 from dispatchbench.workers.launcher import Launcher
-from dispatchbench.workers.worker import WorkerError, worker_pair
+from dispatchbench.workers.pair import worker_pair
+from dispatchbench.workers.worker import WorkerError
 
 CASES = """
 import os, threading, time
@@ -84,22 +86,21 @@ def test_time_that_the_call_itself_waits_is_in_the_total():
 @pytest.mark.slow
 def test_a_fault_in_a_forks_turn_names_its_own_side_alone(launcher, fault, error, cause):
     case, sizes = f"{fault}/tensor/cpu", Sizes(rounds=4, blocks=1, calls=1, warm_up=0)
-    with worker_pair(launcher, launcher, random.Random(0)) as workers:
-        pair = Pair(dict(zip(("base", "head"), workers, strict=True)), random.Random(0))
+    with worker_pair(launcher, launcher, random.Random(0)) as pair:
         pair.load("torch")
-        pair.ask_both("prepare", 60, case=case)
-        assert len(pair.alternate(case, sizes, True, 30).base_ns) == 4
-        before = pair.ask_both("pid", 30)
-        pair.ask_both("new_layout", 30, seed=1, fork=True)
-        assert set(before.values()).isdisjoint(pair.ask_both("pid", 30).values())
+        pair.ask_both(requests.prepare(case), 60)
+        assert len(alternate(pair, case, sizes, True, 30).base_ns) == 4
+        before = pair.ask_both(requests.pid(), 30)
+        pair.ask_both(requests.new_layout(seed=1, fork=True), 30)
+        assert set(before.values()).isdisjoint(pair.ask_both(requests.pid(), 30).values())
 
         faulty = next(s for s, worker in pair.workers.items() if worker.output.name == "output-0")
         with pytest.raises(error, match=f"^on {faulty}: [^;]*{cause}[^;]*$"):
-            pair.alternate(case, sizes, True, 2)
+            alternate(pair, case, sizes, True, 2)
         assert pair.alive == (fault == "raises")
         if pair.alive:
-            pair.ask_both("prepare", 60, case="add/tensor/cpu")
-            assert len(pair.alternate("add/tensor/cpu", sizes, True, 30).head_ns) == 4
+            pair.ask_both(requests.prepare("add/tensor/cpu"), 60)
+            assert len(alternate(pair, "add/tensor/cpu", sizes, True, 30).head_ns) == 4
 
 
 @linux_only

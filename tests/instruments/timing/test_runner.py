@@ -1,12 +1,14 @@
 """The schedule and the turns, run on fake workers and a fake clock."""
 
 import contextlib
+import inspect
 import os
 import random
 import sys
 import tempfile
 import time
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,15 +16,18 @@ import pytest
 from dispatchbench.comparison.metrics.rerun import settle_flags
 from dispatchbench.instruments.timing.pair_measurement import Plan
 from dispatchbench.instruments.timing.runner import PairRunner, choose_cores
+from dispatchbench.measured.replies import Round, Slices, Survey
 from dispatchbench.targets.side import CaseInfo
 from dispatchbench.verdicts.model import CaseChange, Reason
 from dispatchbench.verdicts.schedule import Limits, Schedule
 from dispatchbench.verdicts.time_rule import Rule
 from dispatchbench.verdicts.verdict import DEFAULT_MARGIN
+from dispatchbench.workers.pair import Pair
 from dispatchbench.workers.worker import WorkerError, WorkerHung
 
 START_S, TIMEOUT_S = 4, 30
 NO_LIMITS = Limits()
+signature = cache(inspect.signature)
 
 
 def info(case):
@@ -51,7 +56,7 @@ class Machine:
         self.most_alive = max(self.most_alive, self.alive)
         try:
             with tempfile.TemporaryDirectory() as folder:
-                yield FakeWorker(self, "base", folder), FakeWorker(self, "head", folder)
+                yield Pair({side: FakeWorker(self, side, folder) for side in ("base", "head")}, rng)
         finally:
             self.alive -= 2
 
@@ -75,29 +80,29 @@ class FakeWorker:
         self.output = Path(folder, side)
         self.factor = 1 + machine.rng.gauss(0, machine.bias)
 
-    def send(self, request, **arguments):
-        self.request, self.arguments = request, arguments
-        self.forks += arguments.get("fork", False)
-        self.machine.log.append((request, self.side, arguments.get("case")))
+    def send(self, request):
+        call = signature(request.handler).bind(None, *request.arguments, **request.keywords)
+        self.request, self.arguments = request.handler.__name__, call.arguments
+        self.forks += self.arguments.get("fork", False)
+        self.machine.log.append((self.request, self.side, self.arguments.get("case")))
 
-    def receive(self, timeout_s):
+    def receive(self, request, timeout_s):
         machine, case = self.machine, self.arguments.get("case", self.request)
         if not self.alive:
             raise WorkerError("killed")
         machine.timeouts[self.request, case] = timeout_s
         if self.request == "alternate":
-            rounds = range(len(self.arguments["slices"]["mine"]) // 2)
+            rounds = range(len(self.arguments["mine"]) // 2)
             # Both sides meet one speed in a round.
             speeds = random.Random(len(machine.log)).choices([1, 1.6], k=len(rounds))
             noises = (1 + machine.rng.paretovariate(3) / 200 for _ in rounds)
             times = [self.ns(case) * a * b for a, b in zip(speeds, noises, strict=True)]
-            return [[ns] for ns in times], sum(times)
+            return Slices([[ns] for ns in times], sum(times))
+        reference = Round("wide", 4000, 0.5) if self.arguments.get("blocks") else None
         return {
             "time_blocks": [self.ns(case)],
             "can_fork": not machine.threads,
-            "round": {"reference": "wide", "ratio": 0.5},
-            "loop_share": 0.0,
-            "code_digest": case.startswith("same") or self.side,
+            "survey": Survey(reference, 0.0, case.startswith("same") or self.side),
         }.get(self.request)
 
     def ns(self, case):
@@ -375,18 +380,19 @@ def test_one_pair_at_a_time_uses_the_gpu_while_the_other_cores_time_cpu_cases():
 
     @contextlib.contextmanager
     def watched(rng):
-        with start_pair(rng) as (base, head):
+        with start_pair(rng) as pair:
+            head = pair.workers["head"]
             send = head.send
 
-            def noting(request, **arguments):
-                if "case" in arguments:
-                    (on_gpu if "cuda" in arguments["case"] else on_cpu).add(head)
+            def noting(request):
+                send(request)
+                if case := head.arguments.get("case"):
+                    (on_gpu if "cuda" in case else on_cpu).add(head)
                     counts.append((len(on_gpu), len(on_cpu)))
                     time.sleep(0.001)  # This lets the other threads run.
-                send(request, **arguments)
 
             head.send = noting
-            yield base, head
+            yield pair
             time.sleep(0.01)  # A context outlives the timing, until its process has ended.
             on_gpu.discard(head), on_cpu.discard(head)
 

@@ -16,6 +16,7 @@ from asv import util
 from asv.runner import Spawner
 
 from ..base.case_id import benchmark_of, case_of
+from ..measured import requests
 from ..targets import gpu
 from ..targets.side import Side
 from ..workers.pool import WorkerPool
@@ -62,7 +63,7 @@ class _WorkerSpawner(Spawner):
 
         def run_in(worker: Worker, case: str) -> Any:
             try:
-                return worker.ask("asv_benchmark", more["timeout"], arguments=arguments)
+                return worker.ask(requests.asv_benchmark(arguments), more["timeout"])
             except WorkerHung:
                 return "", util.TIMEOUT_RETCODE
             except WorkerError as error:

@@ -13,6 +13,7 @@ from ..base.errors import CaseError, Exit, InputError
 from ..base.storage import check_writable
 from ..base.text import code, count, some
 from ..instruments.pyspy import recorder
+from ..measured import requests
 from ..profiles.readers import folded
 from ..render.progress import progress
 from ..store import recording
@@ -66,13 +67,13 @@ def execute(args: Namespace) -> Exit:
     rate_hz = args.rate or (recorder.NATIVE_RATE_HZ if args.native else recorder.RATE_HZ)
     with Worker(side.launcher) as worker:
         try:
-            worker.ask("prepare", case=case.id)
-            measured = worker.ask("round", case=case.id, blocks=_TIMED_BLOCKS)
+            worker.ask(requests.prepare(case.id))
+            measured = worker.ask(requests.survey(case.id, _TIMED_BLOCKS)).round
             profile = recorder.record(worker, case.id, seconds, rate_hz, args.native)
         except WorkerError as error:
             raise CaseError(f"{code(case.id)} failed: {code(error)}.") from error
 
-    timing = recording.Timing(case=case.id, provenance=side.provenance, **measured)
+    timing = recording.Timing(case=case.id, provenance=side.provenance, **vars(measured))
     recording.save(args.output, folded.dumps(profile), timing)
     progress(
         f"Wrote {count(int(profile.total), 'sample')} to {code(args.output)}. "

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..base.text import function_and_place
 from ..changes.line_matching import MatchedFile, text_at
-from ..instruments.pyspy.both_sides import FunctionRun
+from ..measured.replies import FunctionRun
 from ..profiles.frames import LineChange
 from ..profiles.matching import stable_name
 

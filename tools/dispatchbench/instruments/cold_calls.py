@@ -1,23 +1,9 @@
 """The instrument for what a hot loop hides: a case's first call, and the memory that it leaves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
-import msgspec
-
+from ..measured.replies import Sample
 from .inspector import Inspector, Samples
-
-
-@dataclass(frozen=True)
-class Sample:
-    retained_bytes: int
-    cycle_objects: float
-    cycle_types: tuple[str, ...]
-    last_batch: int
-    """The number of calls in the last batch for which memory was watched."""
-    first_call_ns: float | None = None
-    """The time without ``imports_ns``."""
-    imports_ns: dict[str, float] = field(default_factory=dict)
 
 
 def sample(
@@ -28,8 +14,4 @@ def sample(
         case: max((each.last_batch for each in (*own.base, *own.head)), default=None)
         for case, own in earlier.items()
     }
-    found = {}
-    for case, new in inspector.measure(batches).items():
-        base, head = (msgspec.convert(side, list[Sample]) for side in (new.base, new.head))
-        found[case] = Samples(base, head, new.errors)
-    return found
+    return inspector.measure(batches)

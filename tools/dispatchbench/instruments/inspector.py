@@ -5,18 +5,21 @@ from __future__ import annotations
 import contextlib
 import os
 import random
-import signal
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from ..changes.coverage import LinesRun
+from ..measured import requests
+from ..measured.replies import Inspected, Sample
+from ..measured.session import Request
 from ..targets.side import Side
 from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, TIMEOUT_S
-from ..workers.worker import Worker, WorkerError, describe_exit, worker_pair
-from .timing.pair import Errors, Pair, errors_of
+from ..workers.pair import Errors, Pair, errors_of, worker_pair
+from ..workers.pool import LiveWorkers
+from ..workers.worker import Worker, WorkerError, describe_exit
 
 S = TypeVar("S")
 
@@ -48,7 +51,7 @@ class Traced:
     """The sides on which the case raised or died."""
 
 
-class Inspector(contextlib.ExitStack):
+class Inspector(LiveWorkers[Pair]):
     """Its processes end with the ``with`` block."""
 
     def __init__(
@@ -61,10 +64,9 @@ class Inspector(contextlib.ExitStack):
         """``take_worker`` may supply a process that has already imported a side."""
         super().__init__()
         self.sides, self._conditions = {"base": base, "head": head}, conditions
-        self._pair: Pair | None = None
         taken = {name: worker for name, side in self.sides.items() if (worker := take_worker(side))}
         if len(taken) == len(self.sides) and not conditions.variables:
-            self._pair = self._pinned(taken)
+            self.hold(None, contextlib.nullcontext(self._pinned(Pair(taken, random.Random()))))
 
     def trace(self, cases: Sequence[str], files: Collection[str]) -> dict[str, Traced]:
         """Return the lines that each case runs in ``files``, which are paths in the repository."""
@@ -76,54 +78,55 @@ class Inspector(contextlib.ExitStack):
 
         paths = {name: side.loaded_paths(files) for name, side in self.sides.items()}
         for batch in _batches(cases if files else (), group):
-            arguments = {name: {"cases": batch, "files": paths[name]} for name in paths}
+            limits = self._limits(batch)
+            asked = {name: requests.trace_lines(batch, paths[name], *limits) for name in paths}
             # Timing starts processes of its own, and says why if those fail too.
             with contextlib.suppress(WorkerError):
-                for case, sides in self._ask("trace", arguments, batch).items():
-                    lines = sides["base"].get("lines", {}), sides["head"].get("lines", {})
+                for case, sides in self._ask(asked, batch).items():
+                    lines = sides["base"].lines, sides["head"].lines
                     traced[case] = Traced(lines, _errors(sides))
         return traced
 
-    def measure(self, cases: Mapping[str, int | None]) -> dict[str, Samples[Mapping[str, Any]]]:
+    def measure(self, cases: Mapping[str, int | None]) -> dict[str, Samples[Sample]]:
         """Sample each case's first call and memory once. ``cases`` has each one's last batch."""
-        infos, found = self.sides["head"].cases, dict[str, Samples[Mapping[str, Any]]]()
+        infos, found = self.sides["head"].cases, dict[str, Samples[Sample]]()
         for batch in _batches(cases, lambda case: (infos[case].process, infos[case].device)):
-            arguments = {name: {"cases": {c: cases[c] for c in batch}} for name in self.sides}
+            request = requests.cold_calls({c: cases[c] for c in batch}, *self._limits(batch))
             try:
-                for case, sides in self._ask("measure", arguments, batch).items():
-                    base, head = ([each] * ("retained_bytes" in each) for each in sides.values())
+                for case, sides in self._ask(dict.fromkeys(self.sides, request), batch).items():
+                    base, head = ([each.sample] if each.sample else [] for each in sides.values())
                     found[case] = Samples(base, head, _errors(sides))
             except WorkerError as error:
                 found |= dict.fromkeys(batch, Samples(errors=errors_of(error)))
         return found
 
+    def _limits(self, batch: Sequence[str]) -> tuple[float, bool]:
+        """Return each case's timeout, and whether the worker may fork."""
+        info = self.sides["head"].cases[batch[0]]
+        return info.preparing_s(self._conditions.timeout_s), self._conditions.fork
+
     def _ask(
-        self, what: str, arguments: Mapping[str, Mapping[str, object]], batch: Sequence[str]
-    ) -> dict[str, dict[str, Mapping[str, Any]]]:
+        self, asked: Mapping[str, Request[dict[str, Inspected]]], batch: Sequence[str]
+    ) -> dict[str, dict[str, Inspected]]:
         """Return each case's outcome by side. It is empty if the fork for the whole batch died."""
-        timeout_s = self.sides["head"].cases[batch[0]].preparing_s(self._conditions.timeout_s)
-        common = {"what": what, "timeout_s": timeout_s, "fork": self._conditions.fork}
-        requests = {name: {**common, **own} for name, own in arguments.items()}
         # A worker limits each case's time itself.
-        replies = self._live_pair().ask(requests, "inspect", timeout_s + DEFAULT_TIMEOUT_S)
-        return {case: {name: replies[name].get(case, {}) for name in self.sides} for case in batch}
+        timeout_s = self._limits(batch)[0] + DEFAULT_TIMEOUT_S
+        replies = self.only(None, self._started).ask(asked, timeout_s)
+        return {c: {name: replies[name].get(c, Inspected()) for name in self.sides} for c in batch}
 
-    def _live_pair(self) -> Pair:
-        if self._pair is None or not self._pair.alive:
-            self.close()
-            variables = {**self._conditions.variables, **FOR_INSPECTION}
-            base, head = (replace(s.launcher, variables=variables) for s in self.sides.values())
-            workers = self.enter_context(worker_pair(base, head, random.Random()))
-            pair = self._pinned(workers._asdict())
-            pair.load(head.package)
-            self._pair = pair
-        return self._pair
+    @contextlib.contextmanager
+    def _started(self) -> Iterator[Pair]:
+        variables = {**self._conditions.variables, **FOR_INSPECTION}
+        base, head = (replace(s.launcher, variables=variables) for s in self.sides.values())
+        with worker_pair(base, head, random.Random()) as pair:
+            self._pinned(pair).load(head.package)
+            yield pair
 
-    def _pinned(self, workers: Mapping[str, Worker]) -> Pair:
+    def _pinned(self, pair: Pair) -> Pair:
         if sys.platform == "linux" and (cores := self._conditions.cores):
-            for worker in workers.values():
+            for worker in pair.workers.values():
                 os.sched_setaffinity(worker.pid, cores)
-        return Pair(workers, random.Random())
+        return pair
 
 
 def _batches(cases: Iterable[str], group: Callable[[str], Hashable]) -> Iterable[list[str]]:
@@ -133,12 +136,11 @@ def _batches(cases: Iterable[str], group: Callable[[str], Hashable]) -> Iterable
     return batches.values()
 
 
-def _errors(sides: Mapping[str, Mapping[str, Any]]) -> Errors:
+def _errors(sides: Mapping[str, Inspected]) -> Errors:
     errors = {}
     for name, outcome in sides.items():
-        if "died" in outcome:
-            hung = outcome["died"] == -signal.SIGALRM
-            errors[name] = "it timed out" if hung else describe_exit(outcome["died"])
-        elif outcome.get("raised"):
-            errors[name] = outcome["raised"]
+        if died := outcome.died:
+            errors[name] = "it timed out" if died.timed_out else describe_exit(died.status)
+        elif outcome.raised:
+            errors[name] = outcome.raised
     return errors

@@ -1,10 +1,39 @@
 """Errors in the measured process, and how the user is told of them."""
 
 import traceback
+from dataclasses import dataclass
 
 
 class UserError(Exception):
     """A mistake in the user's code. Its message is complete without the name of its class."""
+
+
+class ForeignImport(UserError):
+    """This is not an ``ImportError``, which the code under test might catch."""
+
+    def __init__(self, module: str, place: str) -> None:
+        super().__init__(self.text(module, place))
+        self.module, self.place = module, place
+
+    @staticmethod
+    def text(module: str, place: str) -> str:
+        return f"{module} is a module of the repository, but would be imported from {place}"
+
+
+@dataclass(frozen=True)
+class Raised:
+    """An exception, in a form that another process can receive."""
+
+    message: str
+    missing_module: str | None = None
+    foreign_import: tuple[str, str] | None = None
+    """A module of the repository, and the place outside the commit where it was found."""
+
+    @classmethod
+    def of(cls, error: Exception) -> "Raised":
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        foreign = (error.module, error.place) if isinstance(error, ForeignImport) else None
+        return cls(describe(error), missing, foreign)
 
 
 def describe(error: BaseException) -> str:

@@ -19,13 +19,7 @@ from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder, Sou
 from types import FrameType
 from typing import Any
 
-from .errors import UserError
-
-NOT_FROM_THE_COMMIT = "is a module of the repository, but would be imported from"
-
-
-class ForeignImport(UserError):
-    """This is not an ``ImportError``, which the code under test might catch."""
+from .errors import ForeignImport
 
 
 class _PinnedFinder:
@@ -64,7 +58,7 @@ class _PinnedFinder:
             # An installed package may only share its name with a script, or a folder of scripts.
             is_copy = kind == self._tracked[name] and (kind != "folder" or self._overlaps(place))
             if is_copy or os.path.dirname(place) in self._roots:
-                raise ForeignImport(f"{name} {NOT_FROM_THE_COMMIT} {place}")
+                raise ForeignImport(name, place)
 
     def _overlaps(self, folder: str) -> bool:
         """Check whether a namespace package has an entry that the checkout's folder has too."""

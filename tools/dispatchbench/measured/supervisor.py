@@ -15,9 +15,13 @@ import contextlib
 import json
 import os
 import runpy
+import shutil
 import signal
 import sys
+import threading
 from typing import Any
+
+from .forks import Fork
 
 # A killed process exits at once, unless a profiler is attached to it.
 _REAP_TIMEOUT_S = 2
@@ -39,30 +43,19 @@ def _run_child(child: dict[str, Any], others: list[int]) -> None:
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 
-def _report_exit(pid: int, channel: int) -> None:
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    with contextlib.suppress(OSError):
-        # The process may have died in the middle of a line.
-        os.write(channel, b"\n" + json.dumps({"exit": status}).encode() + b"\n")
-
-
-def _supervise(channels: dict[int, int], stop_fd: int, folder: str) -> None:
-    # These are imported after forking, so that the children do not inherit them.
-    import shutil
-    import threading
-
+def _supervise(channels: dict[Fork, int], stop_fd: int, folder: str) -> None:
     try:
         waiters = {
-            pid: threading.Thread(target=_report_exit, args=(pid, channel))
-            for pid, channel in channels.items()
+            fork: threading.Thread(target=fork.report_exit, args=[channel])
+            for fork, channel in channels.items()
         }
         for waiter in waiters.values():
             waiter.start()
         os.read(stop_fd, 1)
-        for pid, waiter in waiters.items():
+        for fork, waiter in waiters.items():
             if waiter.is_alive():
                 with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+                    os.kill(fork.pid, signal.SIGKILL)
         for waiter in waiters.values():
             waiter.join(_REAP_TIMEOUT_S)
         shutil.rmtree(folder, ignore_errors=True)
@@ -78,8 +71,8 @@ def main() -> None:
     descriptors = {stop_fd, *(child["channel"] for child in children)}
     channels = {}
     for child in children:
-        if pid := os.fork():
-            channels[pid] = child["channel"]
+        if fork := Fork.start():
+            channels[fork] = child["channel"]
         else:
             _run_child(child, sorted(descriptors - {child["channel"]}))
             return

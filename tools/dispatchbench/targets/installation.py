@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..base.errors import InputError
 from ..base.text import code
+from ..measured import requests
 from ..workers.launcher import Launcher
 from ..workers.worker import Worker, WorkerError
 
@@ -94,20 +95,14 @@ def _is_in_a_checkout(package_folder: Path) -> bool:
 def locate(python: Path, package: str) -> Installation:
     with Worker(Launcher(python)) as worker:
         try:
-            found = worker.ask("locate", package=package)
+            found = worker.ask(requests.locate(package))
         except WorkerError as error:
             raise InputError(
                 f"{code(python)} does not work as a Python 3.10+ interpreter: {code(error)}."
             ) from error
-    folders, shadowed = (tuple(map(Path, found[key])) for key in ("folders", "shadowed"))
-    built_in = Path(found["built_in"]) if found["built_in"] else None
-    return Installation(package, found["version"], folders, built_in, shadowed)
-
-
-def python_build(python: Path) -> str:
-    """Return the ``sys.version`` of an interpreter that ``locate`` has already checked."""
-    with Worker(Launcher(python)) as worker:
-        return str(worker.ask("python_build"))
+    folders, shadowed = (tuple(map(Path, each)) for each in (found.folders, found.shadowed))
+    built_in = Path(found.built_in) if found.built_in else None
+    return Installation(package, found.version, folders, built_in, shadowed)
 
 
 def build_id(python: Path, package: str, of_package: str | None = None) -> str:

@@ -14,7 +14,10 @@ from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code
 from ..base.threads import in_background
+from ..measured import requests
+from ..measured.replies import ListedCase, StatementTrial
 from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, Launcher
+from ..workers.pool import LiveWorkers
 from ..workers.worker import Worker
 from . import found_types, gpu, trial_import
 from .builds.finder import Found
@@ -25,7 +28,7 @@ from .overlay import create_overlay
 from .packages import library_packages, top_level_names
 from .provenance import Provenance
 from .resolve import Resolver, Target
-from .statements import StatementTrial, drift_notice
+from .statements import drift_notice
 
 # Blocks that suit the slower side would have too few calls for a side this many times as fast.
 _MANY_TIMES = 10
@@ -33,24 +36,11 @@ _SOLE_CONTEXT = threading.Lock()
 
 
 @dataclass(frozen=True)
-class CaseInfo:
-    id: str
-    expression: str
-    plain_id: str
-    skip_reason: str | None
-    default: bool = True
-    device: str = "cpu"
-    executor: str = "eager"
-    process: str = "eager"
-    """Cases may share a process only if they have the same value here."""
+class CaseInfo(ListedCase):
     call_ns: float | None = None
-    """The rough time of a call. Only the user's statements have one."""
+    """The rough time of a call. Only a case that needs a trial has one."""
     faster_side: tuple[str, float] | None = None
     """In a pair, the side on which a statement is many times as fast, and its time there."""
-    synchronizes: bool = False
-    """Whether each call waits for the GPU."""
-    lacks_route: bool = False
-    """Whether it is skipped because a function that it calls does not exist here."""
 
     @property
     def needs_cases_file(self) -> bool:
@@ -101,14 +91,13 @@ class Side:
         return dict(sorted(groups.items(), key=lambda item: item[1]))
 
 
-class Preparer(contextlib.ExitStack):
+class Preparer:
     """Prepares each target once. Closing it ends any process that ``pair`` has left running."""
 
     def __init__(self, resolver: Resolver) -> None:
-        super().__init__()
         self.resolver = resolver
         self._sides: dict[tuple[str, str], Side] = {}
-        self._idle: list[tuple[Side, Worker]] = []
+        self._idle = LiveWorkers[Worker]()
 
     def side(self, target: Target) -> Side:
         return _with_all_cases(self._side(target))
@@ -120,11 +109,11 @@ class Preparer(contextlib.ExitStack):
             idle = self._idle
             with contextlib.ExitStack() as stack:
                 side, worker = _prepare(self.resolver, target, stack)
-                is_usable = keep_worker and worker.alive and worker.ask("is_untouched")
+                is_usable = keep_worker and worker.alive and worker.ask(requests.is_untouched())
                 # After an interrupt, this thread may outlive the `close` that was meant to end it.
                 if is_usable and idle is self._idle:
-                    self._idle.append((side, worker))
-                    self.enter_context(stack.pop_all())
+                    idle.hold(key, worker)
+                    stack.pop_all()
             self._sides[key] = side
         self.resolver.check_not_rebuilt(side.provenance)
         for overlay in side.launcher.pinned.values():
@@ -142,14 +131,11 @@ class Preparer(contextlib.ExitStack):
 
     def take_worker(self, side: Side) -> Worker | None:
         """Hand over the process of the side's trial import, which has imported and run nothing."""
-        own = (each for each in self._idle if each[0].provenance is side.provenance)
-        if taken := next(own, None):
-            self._idle.remove(taken)
-        return taken[1] if taken else None
+        return self._idle.lend((side.provenance.id, side.provenance.name))
 
     def close(self) -> None:
-        self._idle = []
-        super().close()
+        idle, self._idle = self._idle, LiveWorkers[Worker]()
+        idle.close()
 
     def _in_parallel(self, targets: tuple[Target, ...], keep_workers: bool = False) -> list[Side]:
         self.resolver.build_missing(*targets)
@@ -259,7 +245,7 @@ def _prepare(
     # Listing tries out statements and a library's types, on the GPU too.
     with contextlib.nullcontext() if gpu.has_room_for(side.provenance, 2) else _SOLE_CONTEXT:
         listing = trial_import.list_cases(worker, side.launcher, resolver, target)
-    infos = {case["id"]: CaseInfo(**case) for case in listing.cases}
+    infos = {case.id: CaseInfo(**vars(case)) for case in listing.cases}
     waiting = (case.id for case in infos.values() if case.synchronizes and not case.skip_reason)
     types = msgspec.convert(listing.found.get("found_types"), tuple[FoundType, ...] | None)
     provenance = replace(side.provenance, types=types, waits_for_gpu=tuple(waiting))

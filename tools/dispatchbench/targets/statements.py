@@ -13,6 +13,7 @@ from ..base.case_id import CaseId
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code, some
+from ..measured.replies import StatementTrial
 
 OPERAND = "stmt"
 _MOST_NAME_CHARACTERS = 24
@@ -25,18 +26,6 @@ class Statement:
     code: str
     setup: str
     device: str | None = None
-
-
-@dataclass(frozen=True)
-class StatementTrial:
-    """What running a statement before any timing showed."""
-
-    call_ns: float
-    drifts: bool
-    growth: float | None
-    """The factor by which many calls changed its time, or None if it is too slow to repeat."""
-    resized: tuple[str, ...]
-    """The variables whose size the calls changed."""
 
 
 def parse(

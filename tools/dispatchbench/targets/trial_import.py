@@ -2,31 +2,30 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from ..base.errors import InputError
 from ..base.storage import cache_dir, write_text
 from ..base.text import code, some
-from ..measured.launch import NOT_FROM_THE_COMMIT
+from ..measured import requests
+from ..measured.errors import ForeignImport
+from ..measured.replies import ListedCase, Search, StatementTrial
 from ..workers.launcher import Launcher
 from ..workers.worker import Worker, WorkerError
 from .builds.finder import Found
 from .resolve import Resolver, Target
-from .statements import StatementTrial
 
 
 @dataclass
 class Listing:
     launcher: Launcher
     """Starts processes that have these cases."""
-    cases: list[dict[str, Any]] = field(default_factory=list)
+    cases: list[ListedCase] = field(default_factory=list)
     cases_error: str | None = None
-    found: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    found: dict[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
     """By source, the rows that its search gave."""
     statements: dict[str, StatementTrial | str] = field(default_factory=dict)
     """By case id, each statement's trial or its error."""
@@ -42,26 +41,25 @@ def load(
     """Import the package, and return the fields of ``Provenance`` that only the process knows."""
     package = resolver.package
     try:
-        loaded: dict[str, Any] = worker.ask("load", package=package, siblings=[*launcher.pinned])
+        imported = worker.ask(requests.try_import(package, [*launcher.pinned]))
     except WorkerError as error:
         unbuilt = found and found.binaries and found.binaries.origin == "none"
         if unbuilt and not _missing_dependency(error, launcher):
             cause = f"{code(package)} fails to import at {code(target.name)}: {code(error)}."
             resolver.builds.require_own([resolver.revision(target)], cause)
         raise _import_error(target, launcher, found, error) from error
-    files = loaded.pop("files")
+    versions = imported.versions
     if found:
-        _check_imports(target, files, launcher.pinned[package], package)
-        resolver.builds.check_loaded(target.name, found, worker.ask("libraries"))
+        _check_imports(target, imported.files, launcher.pinned[package], package)
+        resolver.builds.check_loaded(target.name, found, imported.libraries)
     try:
-        worker.ask("import_catalog")
-        build_flags, devices = worker.ask("build_flags"), worker.ask_in_fork("devices")
+        build_flags, gpu = worker.ask(requests.describe_build())
     except WorkerError as error:
         raise InputError(
             f"The suite does not load on {code(target.name)}, which has torch "
-            f"{code(loaded['torch'])} on Python {loaded['python']}: {code(error)}."
+            f"{code(versions.torch)} on Python {versions.python}: {code(error)}."
         ) from error
-    return {**loaded, **devices, "build_flags": build_flags}
+    return {**vars(versions), **vars(gpu), "build_flags": build_flags}
 
 
 def list_cases(worker: Worker, launcher: Launcher, resolver: Resolver, target: Target) -> Listing:
@@ -71,8 +69,8 @@ def list_cases(worker: Worker, launcher: Launcher, resolver: Resolver, target: T
     own["packages"] = [*launcher.pinned] or [resolver.package]
     listing = Listing(launcher)
     try:
-        worker.ask("use_cases", own=own)
-        offers, listing.cases = worker.ask("offers"), worker.ask_in_fork("cases", with_own=False)
+        offers = worker.ask(requests.use_settings(own))
+        listing.cases = worker.ask(requests.list_cases(only_built_in=True))
     except WorkerError as error:
         raise InputError(
             f"The suite does not load on {code(target.name)}: {code(error)}."
@@ -80,31 +78,33 @@ def list_cases(worker: Worker, launcher: Launcher, resolver: Resolver, target: T
     for source, search in offers.items():
         if search:
             listing.found[source] = rows = _search(worker, source, search, target)
-            own[search["setting"]] = _stored([row for row in rows if not row.get("error")])
+            own[search.setting] = _stored([row for row in rows if not row.get("error")])
     if len(offers) > 1:
         try:
-            worker.ask("use_cases", own=own)
-            listing.cases = worker.ask_in_fork("cases", with_own=True)
+            worker.ask(requests.use_settings(own))
+            listing.cases = worker.ask(requests.list_cases(only_built_in=False))
         except WorkerError as error:
             listing.cases_error = str(error)
     for case in listing.cases:
-        if case.pop("needs_trial") and not case["skip_reason"]:
-            listing.statements[case["id"]] = _try(worker, case["id"], resolver.timeout_s)
+        if case.needs_trial and not case.skip_reason:
+            listing.statements[case.id] = _try(worker, case.id, resolver.timeout_s)
     trials = listing.statements.items()
     own["call_ns"] = {case: trial.call_ns for case, trial in trials if not isinstance(trial, str)}
     if trials and worker.alive:
-        worker.ask("use_cases", own=own)
+        worker.ask(requests.use_settings(own))
     listing.launcher = replace(launcher, own_cases=own)
     return listing
 
 
-def _search(worker: Worker, source: str, search: Any, target: Target) -> list[dict[str, Any]]:
+def _search(
+    worker: Worker, source: str, search: Search, target: Target
+) -> Sequence[Mapping[str, Any]]:
     try:
-        return list(worker.ask_in_fork("search", source=source))
+        return worker.ask(requests.search(source))
     except WorkerError as error:
         raise InputError(
-            f"The search for {search['subject']} failed at {code(target.name)}: {code(error)}. "
-            f"{search['remedy']}"
+            f"The search for {search.subject} failed at {code(target.name)}: {code(error)}. "
+            f"{search.remedy}"
         ) from error
 
 
@@ -120,15 +120,14 @@ def _stored(rows: Sequence[object]) -> str | None:
 
 def _try(worker: Worker, case: str, timeout_s: float) -> StatementTrial | str:
     try:
-        trial = worker.ask_in_fork("try_statement", case=case, limit_s=timeout_s)
+        return worker.ask(requests.try_case(case, timeout_s))
     except WorkerError as error:
         hung = f"a call took over {timeout_s:g} s, which is the limit that --timeout sets"
-        return hung if "Alarm clock" in str(error) else str(error)
-    return msgspec.convert(trial, StatementTrial)
+        return hung if error.timed_out else str(error)
 
 
 def _missing_dependency(cause: WorkerError, launcher: Launcher) -> str | None:
-    module = str(cause).partition("ModuleNotFoundError: No module named '")[2].partition("'")[0]
+    module = (cause.raised and cause.raised.missing_module) or ""
     is_own = module.partition(".")[0] in (launcher.package, *launcher.pinned, *launcher.tracked)
     return None if is_own else module
 
@@ -145,12 +144,11 @@ def _import_error(
         )
     if found is None:
         return InputError(f"{what} fails to import in {code(target.python)}: {code(cause)}.")
-    module, foreign, place = str(cause).partition(f" {NOT_FROM_THE_COMMIT} ")
-    if foreign:
+    if foreign := cause.raised and cause.raised.foreign_import:
         return InputError(
-            f"Cannot measure {code(target.name)}: {code(module)}{foreign}{code(place)}. Move it "
-            "into a top-level package with an `__init__.py`. Only those are taken from the commit, "
-            "except for tests, benchmarks, examples and docs."
+            f"Cannot measure {code(target.name)}: {ForeignImport.text(*map(code, foreign))}. "
+            "Move it into a top-level package with an `__init__.py`. Only those are taken from the "
+            "commit, except for tests, benchmarks, examples and docs."
         )
     advice = "the installed binaries are incompatible with it: install a build of its base"
     if found.binaries and found.binaries.snapshot:

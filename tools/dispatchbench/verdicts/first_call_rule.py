@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..instruments.cold_calls import Sample
+from ..measured.replies import Sample
 from .model import Metric
 from .verdict import Verdict
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..instruments.cold_calls import Sample
+from ..measured.replies import Sample
 from .model import MEMORY, CaseChange, Metric, Reason
 from .verdict import Verdict
 

@@ -1,17 +1,47 @@
-"""Running many cases in few workers, so that one case's failure costs no other case its result."""
+"""Holding workers and pairs, so that one case's failure costs no other case its result."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
-from .worker import Worker, WorkerError, WorkerPair
+from .pair import Pair
+from .worker import Worker, WorkerError
 
-W = TypeVar("W", Worker, WorkerPair)
+W = TypeVar("W", Worker, Pair)
 T = TypeVar("T")
 
 
-class WorkerPool(contextlib.ExitStack, Generic[W]):
-    """Holds one worker for each group of cases, and replaces a worker that has died.
+class LiveWorkers(contextlib.ExitStack, Generic[W]):
+    """Holds one worker or pair for each group, until it is closed. It can then be used again."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: dict[Hashable, W] = {}
+
+    def hold(self, group: Hashable, started: AbstractContextManager[W]) -> W:
+        held = self._held[group] = self.enter_context(started)
+        self.callback(self._held.pop, group, None)
+        return held
+
+    def live(self, group: Hashable) -> W | None:
+        held = self._held.get(group)
+        return held if held and held.alive else None
+
+    def only(self, group: Hashable, start: Callable[[], AbstractContextManager[W]]) -> W:
+        """Return the group's live worker. Before starting one, end all the others."""
+        if held := self.live(group):
+            return held
+        self.close()
+        return self.hold(group, start())
+
+    def lend(self, group: Hashable) -> W | None:
+        """Give the group's worker to one user. It still ends when this is closed."""
+        return self._held.pop(group, None)
+
+
+class WorkerPool(LiveWorkers[W]):
+    """Runs cases in their groups' workers, and replaces a worker that has died.
 
     ``groups`` maps each case to its group, and ``start`` starts a group's worker. Each new worker
     is first given to ``prepare`` once for every unfinished case of its group.
@@ -20,24 +50,23 @@ class WorkerPool(contextlib.ExitStack, Generic[W]):
     def __init__(
         self,
         groups: Mapping[str, str],
-        start: Callable[[str], contextlib.AbstractContextManager[W]],
+        start: Callable[[str], AbstractContextManager[W]],
         prepare: Callable[[W, str], object] | None = None,
         failures: dict[str, str] | None = None,
     ) -> None:
         super().__init__()
         self.failures = {} if failures is None else failures
         self._groups = dict(groups)
-        self._start: Callable[[str], contextlib.AbstractContextManager[W]] = start
+        self._start: Callable[[str], AbstractContextManager[W]] = start
         self._prepare: Callable[[W, str], object] | None = prepare
-        self._workers: dict[str, W] = {}
 
     def run(self, case: str, work: Callable[[W, str], T]) -> T | None:
         """Call ``work`` with a live worker. Return None if the case fails, or failed earlier."""
         group = self._groups[case]
         while case not in self.failures:
-            if group in self._workers and self._workers[group].alive:
+            if worker := self.live(group):
                 with self._recording_failure(case):
-                    return work(self._workers[group], case)
+                    return work(worker, case)
             else:
                 self._replace(group)
         return None
@@ -46,7 +75,7 @@ class WorkerPool(contextlib.ExitStack, Generic[W]):
         """Run every case once, in order, with only one group's worker alive at a time."""
         with self:
             for case, group in list(self._groups.items()):
-                if group not in self._workers:
+                if group not in self._held:
                     self.close()
                 self.run(case, work)
                 del self._groups[case]
@@ -55,8 +84,7 @@ class WorkerPool(contextlib.ExitStack, Generic[W]):
         return [c for c, own in self._groups.items() if own == group and c not in self.failures]
 
     def _replace(self, group: str) -> None:
-        worker = self._workers[group] = self.enter_context(self._start(group))
-        self.callback(self._workers.pop, group, None)
+        worker = self.hold(group, self._start(group))
         for case in self.unfinished(group):
             if self._prepare and worker.alive:
                 with self._recording_failure(case):

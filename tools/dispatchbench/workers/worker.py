@@ -5,20 +5,34 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import random
 import signal
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any, TypeVar, get_type_hints
 
+import msgspec
+
+from ..measured import requests
+from ..measured.errors import Raised
+from ..measured.forks import Died
+from ..measured.session import Request
 from .launcher import BOOTSTRAP, Launcher
 from .supervisor import Child, Supervisor
 
+T = TypeVar("T")
+
 _OUTPUT_TAIL_BYTES = 2000
+_hints = cache(get_type_hints)
 
 
 class WorkerError(Exception):
     """A request raised, or its process died or hung. The message is the cause."""
+
+    def __init__(self, message: str, outcome: Raised | Died | None = None) -> None:
+        super().__init__(message)
+        self.raised = outcome if isinstance(outcome, Raised) else None
+        self.timed_out = isinstance(outcome, Died) and outcome.timed_out
+        """Whether the work overran a limit that the request itself sets."""
 
 
 class WorkerHung(WorkerError):
@@ -26,11 +40,11 @@ class WorkerHung(WorkerError):
 
 
 class Worker:
-    """A measured process that lives for one ``with`` block. See ``measured/worker.py``."""
+    """A measured process that lives for one ``with`` block. See ``measured/requests.py``."""
 
     def __init__(self, launcher: Launcher, child: Child | None = None) -> None:
         """Start a process, unless ``child`` is one that has already been started."""
-        self._child = child or _supervisor([launcher]).children[0]
+        self._child = child or start_together([launcher])[0]
         self.output = self._child.output
         """The file in ``scratch`` that receives the worker's stdout and stderr."""
         self.scratch = self.output.parent
@@ -48,7 +62,7 @@ class Worker:
 
     @cached_property
     def pid(self) -> int:
-        return int(self.ask("pid"))
+        return self.ask(requests.pid())
 
     @property
     def alive(self) -> bool:
@@ -65,32 +79,31 @@ class Worker:
         self._exit_cause = f"no answer in {timeout_s:g} s"
         return WorkerHung(self._exit_cause)
 
-    def ask(self, request: str, timeout_s: float | None = None, **arguments: object) -> Any:
-        self.send(request, **arguments)
-        return self.receive(timeout_s)
+    def ask(self, request: Request[T], timeout_s: float | None = None) -> T:
+        self.send(request)
+        return self.receive(request, timeout_s)
 
-    def ask_in_fork(self, request: str, **arguments: object) -> Any:
-        """Leave the process as it is, if it can fork. The fork's death is then only an error."""
-        reply = self.ask("in_fork", name=request, arguments=arguments)
-        if "result" in reply:
-            return reply["result"]
-        died = [describe_exit(reply["died"]), *self._last_output_line()] if "died" in reply else []
-        raise WorkerError(": ".join(died) or reply["error"])
-
-    def send(self, request: str, **arguments: object) -> None:
+    def send(self, request: Request[Any]) -> None:
+        line = json.dumps([request.handler.__name__, request.arguments, request.keywords])
         # If the process has died, `receive` reports the cause.
         with contextlib.suppress(ConnectionError):
-            self._child.channel.sendall(json.dumps([request, arguments]).encode() + b"\n")
+            self._child.channel.sendall(f"{line}\n".encode())
 
-    def receive(self, timeout_s: float | None = None) -> Any:
-        if self._exit_cause is None:
-            reply = self._next_reply(timeout_s or self._timeout_s)
-            if "result" in reply:
-                return reply["result"]
-            if "error" in reply:
-                raise WorkerError(reply["error"])
-            self._exit_cause = ": ".join([describe_exit(reply["exit"]), *self._last_output_line()])
-        raise WorkerError(self._exit_cause)
+    def receive(self, request: Request[T], timeout_s: float | None = None) -> T:
+        """Return the next reply, which must be the one to ``request``."""
+        if self._exit_cause is not None:
+            raise WorkerError(self._exit_cause)
+        reply = self._next_reply(timeout_s or self._timeout_s)
+        if "result" in reply:
+            result: T = msgspec.convert(reply["result"], _hints(request.handler)["return"])
+            return result
+        if "raised" in reply:
+            raised = msgspec.convert(reply["raised"], Raised)
+            raise WorkerError(raised.message, raised)
+        died = Died(reply["exit"] if "exit" in reply else reply["died"])
+        cause = ": ".join([describe_exit(died.status), *self._last_output_line()])
+        self._exit_cause = cause if "exit" in reply else None
+        raise WorkerError(cause, died)
 
     def _next_reply(self, timeout_s: float) -> dict[str, Any]:
         self._child.channel.settimeout(timeout_s)
@@ -113,37 +126,13 @@ class Worker:
         return []
 
 
-class WorkerPair(NamedTuple):
-    base: Worker
-    head: Worker
-
-    @property
-    def alive(self) -> bool:
-        return self.base.alive and self.head.alive
-
-
-def _supervisor(launchers: list[Launcher], hash_seed: int | None = None) -> Supervisor:
+def start_together(launchers: Sequence[Launcher], hash_seed: int | None = None) -> list[Child]:
+    """Fork a worker for each launcher from one process, which has the first one's environment."""
     environ = launchers[0].environ(os.environ)
     if hash_seed is not None:
         environ["PYTHONHASHSEED"] = str(hash_seed)
     scripts = [each.command([BOOTSTRAP, "worker"])[1:] for each in launchers]
-    return Supervisor(launchers[0].python, environ, scripts, launchers[0].wrapper)
-
-
-@contextlib.contextmanager
-def worker_pair(base: Launcher, head: Launcher, rng: random.Random) -> Iterator[WorkerPair]:
-    """Start a fresh worker for each side, in random order and as alike as possible."""
-    # Each pair gets a new hash seed and layout, so that no one layout biases a result.
-    hash_seed, step = rng.randrange(1, 2**32), rng.choice([1, -1])
-    launchers = [base, head][::step]
-    groups = [launchers] if base.python == head.python else [[each] for each in launchers]
-    with contextlib.ExitStack() as stack:
-        workers = [
-            stack.enter_context(Worker(launcher, child))
-            for group in groups
-            for launcher, child in zip(group, _supervisor(group, hash_seed).children, strict=True)
-        ][::step]
-        yield WorkerPair(*workers)
+    return Supervisor(launchers[0].python, environ, scripts, launchers[0].wrapper).children
 
 
 def describe_exit(status: int) -> str:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
 from ...instruments.inspector import Inspector, S, Samples
-from ...instruments.timing.pair import Errors
 from ...verdicts.model import Metric
+from ...workers.pair import Errors
 
 # A finding must show in this many samples of each side, taken at different moments.
 _SAMPLES_FOR_A_FINDING = 3

@@ -13,7 +13,6 @@ from ...base.notices import Notice
 from ...base.text import by_side, code, count, some
 from ...instruments.inspector import Conditions
 from ...instruments.timing import calibration, sweep
-from ...instruments.timing.pair import Errors
 from ...instruments.timing.pair_measurement import Plan
 from ...instruments.timing.runner import DEFAULT_CORES, PairRunner, choose_cores
 from ...instruments.timing.trials import Trial
@@ -26,7 +25,7 @@ from ...verdicts.schedule import Limits, Schedule
 from ...verdicts.statistics import middle_mean
 from ...verdicts.time_rule import Rule
 from ...verdicts.verdict import DEFAULT_MARGIN, PAIRED_ALPHA
-from ...workers.worker import worker_pair
+from ...workers.pair import Errors, worker_pair
 from ..job import Job
 from ..model import Comparison, Pairing
 from ..options import Options

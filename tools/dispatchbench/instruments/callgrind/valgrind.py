@@ -15,6 +15,7 @@ from functools import partial
 from ...base.errors import RemediableError
 from ...base.text import code, count
 from ...base.threads import in_background
+from ...measured import requests
 from ...profiles.causes import Entries
 from ...profiles.model import Profile
 from ...render.progress import Watch
@@ -151,13 +152,13 @@ class Counter:
     def _dry_run(self, worker: Worker, case: str) -> None:
         """Run a case without valgrind. That finds most failures early, and caches the bytecode."""
         timeout_s = self._side.cases[case].preparing_s(self._timeout_s)
-        worker.ask("prepare", timeout_s, case=case)
-        stacks, varies = worker.ask("bytecodes", timeout_s, case=case)
-        self._traces[case] = Trace(Profile.of((tuple(s), number) for s, number in stacks), varies)
+        worker.ask(requests.prepare(case), timeout_s)
+        stacks, varies = worker.ask(requests.bytecodes(case), timeout_s)
+        self._traces[case] = Trace(Profile.of(stacks), varies)
 
     def _prepare(self, worker: Worker, case: str) -> None:
         self.state = "preparing the cases under valgrind"
-        worker.ask("prepare", self._allowed_s(case), case=case)
+        worker.ask(requests.prepare(case), self._allowed_s(case))
 
     def _allowed_s(self, case: str | None) -> float:
         info = self._side.cases.get(case or "")
@@ -176,9 +177,7 @@ class Counter:
             is_slow = (self._side.cases[case].call_ns or 0) > _SLOW_CALL_NS
             self._calls = 1 if is_slow else self._most_calls
             with self._failing_the_run(under_valgrind=True):
-                if self._find_entries:
-                    self._locate_entries(worker, cases)
-                worker.ask("start_counting", cases=cases, vgdb=self._valgrind.vgdb)
+                self._start_counting(worker, cases)
                 self._empty_block = self._block(worker, None)
         self.state = f"{len(self.counts)} of {count(len(self._cases), 'case')} counted"
         blocks = self._blocks_of[case]
@@ -191,8 +190,10 @@ class Counter:
         self.counts[case] = replace(counted, entries=self._entries.get(case, counted.entries))
         return True
 
-    def _locate_entries(self, worker: Worker, cases: list[str]) -> None:
-        located = worker.ask("locate_native_calls", cases=cases, vgdb=self._valgrind.vgdb)
+    def _start_counting(self, worker: Worker, cases: list[str]) -> None:
+        located = worker.ask(
+            requests.start_counting(cases, self._valgrind.vgdb, self._find_entries)
+        )
         for case, (outer, calls) in located.items():
             self._entries[case] = attribution.entries(
                 outer or self._side.cases[case].expression, calls
@@ -207,7 +208,7 @@ class Counter:
 
     def _block(self, worker: Worker, case: str | None, skip: int = 0) -> Profile:
         self._blocks_left -= 1
-        worker.ask("count", self._allowed_s(case), case=case, calls=self._calls, skip=skip)
+        worker.ask(requests.count(case, self._calls, skip), self._allowed_s(case))
         dumps = sorted(worker.scratch.glob(f"{_DUMP}.*"), key=lambda dump: int(dump.suffix[1:]))
         try:
             text = dumps[-1].read_text(encoding="utf-8", errors="replace")
@@ -226,7 +227,7 @@ class Counter:
         self.state = "checking that the cases run"
         with self._started(self._timeout_s) as worker:
             with self._failing_the_run(under_valgrind=False):
-                can_count = worker.ask("can_count")
+                can_count = worker.ask(requests.can_count())
             if not can_count:
                 raise RemediableError(
                     f"The torch of {code(self._side.provenance.name)} was built without valgrind's "
@@ -253,7 +254,7 @@ class Counter:
             if self._stopped:
                 raise _Stopped
             with self._failing_the_run(under_valgrind=bool(wrapper)):
-                worker.ask("load", DEFAULT_TIMEOUT_S, package=launcher.package)
+                worker.ask(requests.load(launcher.package), DEFAULT_TIMEOUT_S)
             yield worker
 
     @contextlib.contextmanager

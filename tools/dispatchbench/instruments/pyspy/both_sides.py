@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-import msgspec
-
 from ...base.text import function_and_place
+from ...measured import requests
+from ...measured.replies import FunctionRun
 from ...profiles.model import Profile
 from ...targets.side import Side
-from ...workers.pool import WorkerPool
-from ...workers.worker import Worker, WorkerError, worker_pair
-from ..timing.pair import Pair
+from ...workers.pair import Pair, worker_pair
+from ...workers.pool import LiveWorkers, WorkerPool
+from ...workers.worker import Worker, WorkerError
 from . import recorder
 
 # The machine's speed changes a profile's shares, so the sides take short turns.
@@ -24,18 +24,6 @@ _NATIVE_SECONDS = 5
 _CALLS_IN_A_TURN = 2
 
 SIDES = ("base", "head")
-
-
-@dataclass(frozen=True)
-class FunctionRun:
-    """A Python function that a case calls on one side."""
-
-    name: str
-    """Its name in a profile, without a line number."""
-    file: str
-    calls: float
-    """How often one call of the case calls it."""
-    lines: tuple[int, ...]
 
 
 @dataclass
@@ -51,23 +39,21 @@ class Recording:
         return min(map(len, self.profiles))
 
 
-class Profiler(contextlib.ExitStack):
+class Profiler(LiveWorkers[Pair]):
     """Any method may raise ``WorkerError``. The next call then starts new processes."""
 
     def __init__(self, base: Side, head: Side, native: bool = False, fork: bool = True) -> None:
         super().__init__()
         self.native, self.has_sampled = native, False
         self._base, self._head, self._fork = base, head, fork
-        self._pair: Pair | None = None
-        self._group, self._prepared = "", set[str]()
+        self._prepared = set[str]()
 
     def trace(self, case: str) -> Recording:
         info = self._head.cases[case]
         timeout_s = info.preparing_s(self._head.launcher.timeout_s)
         with self._prepared_for(case) as pair:
-            traced = pair.ask_both("trace_calls", timeout_s, case=case)
-            outer = pair.workers["head"].ask("outer_call", timeout_s, case=case)
-        base, head = (msgspec.convert(traced[side], list[FunctionRun]) for side in SIDES)
+            traced = pair.ask_both(requests.trace_calls(case), timeout_s)
+        (base, _), (head, outer) = traced["base"], traced["head"]
         return Recording(outer or info.expression, (base, head))
 
     def take_turn(self, case: str, into: Recording) -> None:
@@ -77,9 +63,8 @@ class Profiler(contextlib.ExitStack):
             self.close()  # Only a new import loads the libraries at new addresses.
         with self._prepared_for(case) as pair:
             if (info.device, info.executor) == ("cpu", "eager"):
-                fork = self._fork and all(pair.ask_both("can_fork", timeout_s).values())
-                pair.ask_both("new_layout", timeout_s, seed=random.getrandbits(32), fork=fork)
-                pair.ask_both("renew", timeout_s, case=case)
+                fork = self._fork and pair.can_fork(timeout_s)
+                pair.ask_both(requests.new_layout(random.getrandbits(32), fork, case), timeout_s)
             turn_s = max(_TURN_S, _CALLS_IN_A_TURN * (info.call_ns or 0) / 1e9)
             # The sides go one at a time, because two profilers would compete for the cores.
             order = random.sample(SIDES, 2)
@@ -104,24 +89,22 @@ class Profiler(contextlib.ExitStack):
     def _prepared_for(self, case: str) -> Iterator[Pair]:
         info = self._head.cases[case]
         try:
-            if self._pair is None or self._group != info.process:
-                self.close()
-                rng, launchers = random.Random(), (self._base.launcher, self._head.launcher)
-                pair = Pair(self.enter_context(worker_pair(*launchers, rng))._asdict(), rng)
-                pair.load(self._head.launcher.package)
-                self._pair, self._group, self._prepared = pair, info.process, set()
+            pair = self.only(info.process, self._started)
             if case not in self._prepared:
                 timeout_s = info.preparing_s(self._head.launcher.timeout_s)
-                self._pair.ask_both("prepare", timeout_s, case=case)
+                pair.ask_both(requests.prepare(case), timeout_s)
                 self._prepared.add(case)
-            yield self._pair
+            yield pair
         except WorkerError:
             self.close()  # A worker may have an unread reply, so it cannot be reused.
             raise
 
-    def close(self) -> None:
-        self._pair = None
-        super().close()
+    @contextlib.contextmanager
+    def _started(self) -> Iterator[Pair]:
+        self._prepared.clear()
+        with worker_pair(self._base.launcher, self._head.launcher, random.Random()) as pair:
+            pair.load(self._head.launcher.package)
+            yield pair
 
 
 def functions_entered(side: Side, cases: Sequence[str]) -> dict[str, list[tuple[str, str]]]:
@@ -129,9 +112,9 @@ def functions_entered(side: Side, cases: Sequence[str]) -> dict[str, list[tuple[
     entered = {}
 
     def trace(worker: Worker, case: str) -> None:
-        worker.ask("prepare", side.cases[case].preparing_s(side.launcher.timeout_s), case=case)
-        functions = worker.ask("trace_calls", case=case)
-        entered[case] = [(function_and_place(f["name"])[0], f["file"]) for f in functions]
+        worker.ask(requests.prepare(case), side.cases[case].preparing_s(side.launcher.timeout_s))
+        functions, _ = worker.ask(requests.trace_calls(case))
+        entered[case] = [(function_and_place(f.name)[0], f.file) for f in functions]
 
     WorkerPool(side.process_groups(cases), lambda _: Worker(side.launcher)).run_each(trace)
     return entered

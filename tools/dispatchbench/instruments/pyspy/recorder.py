@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ...base.errors import RemediableError
 from ...base.text import code
+from ...measured import requests
 from ...profiles.model import Profile
 from ...profiles.reading import read
 from ...workers.worker import Worker
@@ -48,22 +49,21 @@ def record(
 
     py-spy takes whole seconds, and longer if it falls behind, so it is stopped after ``most_s``.
     """
-    worker.ask("allow_profiler", parent=os.getpid())
-    pid = worker.ask("pid")  # A fork may have taken over since the last recording.
+    spin, stop = requests.spin(case, os.getpid()), requests.pid()
     with tempfile.TemporaryDirectory(dir=worker.scratch, ignore_cleanup_errors=True) as folder:
         output = Path(folder, "raw")
         # Never --nonblocking: it reads half-changed stacks, and has blamed the wrong frame.
-        command = [*_py_spy(), "record", "--format", "raw", "--pid", str(pid), "--idle"]
+        command = [*_py_spy(), "record", "--format", "raw", "--idle"]
         command += ["--duration", str(seconds), "--rate", str(rate_hz), "--output", str(output)]
         command += ["--native"] * native
         limit_s = min(most_s, seconds * _MOST_SLOWDOWN)
-        worker.ask("spin", case=case)
+        pid = worker.ask(spin)  # A fork may have taken over since the last recording.
         try:
-            stderr = _run(command, limit_s, _pin_worker(pid))
+            stderr = _run([*command, "--pid", str(pid)], limit_s, _pin_worker(pid))
         finally:
-            worker.send("stop")
-        worker.receive()
-        worker.receive()
+            worker.send(stop)
+        worker.receive(spin)
+        worker.receive(stop)
         # py-spy's exit status is ignored, because it can fail after writing a complete file.
         if not output.exists() or not output.stat().st_size:
             cause = f"py-spy could not profile the process: {code(stderr)}."

@@ -4,12 +4,12 @@ import hashlib
 import platform
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from ...base.errors import DamagedFileError, InputError
 from ...base.json_files import Positive, dump_json, field_of, load_json
 from ...base.storage import cache_dir, write_text
 from ...base.text import code
+from ...measured import requests
 from ...workers.launcher import Launcher
 from ...workers.worker import Worker, WorkerError
 
@@ -53,9 +53,9 @@ def _cached_dir(launcher: Launcher) -> Path:
     return cache_dir() / "calibrations" / key.hexdigest()[:12]
 
 
-def _measure(launcher: Launcher) -> Any:
+def _measure(launcher: Launcher) -> dict[str, float]:
     with Worker(launcher) as worker:
         try:
-            return worker.ask("calibrate", sweeps=_SWEEPS)
+            return worker.ask(requests.calibrate(_SWEEPS))
         except WorkerError as error:
             raise InputError(f"Cannot time the reference workloads: {code(error)}.") from error

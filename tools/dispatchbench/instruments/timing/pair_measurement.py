@@ -11,9 +11,12 @@ from dataclasses import dataclass
 from statistics import stdev
 from typing import Any
 
+from ...measured import requests
+from ...measured.replies import Survey
 from ...targets.side import CaseInfo
+from ...workers.pair import Errors, Pair, errors_of
 from ...workers.worker import WorkerError
-from .pair import Errors, Pair, RepeatTimes, Sizes, errors_of
+from .repeat import RepeatTimes, Sizes, alternate
 from .trials import typical_log
 
 # The machine's speed changes within a fraction of a millisecond. For the same total time, time
@@ -112,7 +115,7 @@ class PairMeasurement:
 
     def _prepare(self, case: CaseInfo) -> None:
         timeout_s = self._plan.timeout_s
-        self._pair.ask_both("prepare", case.preparing_s(timeout_s), case=case.id)
+        self._pair.ask_both(requests.prepare(case.id), case.preparing_s(timeout_s))
         fast = case.faster_side
         longer = fast and (fast[0], round(_BLOCK_NS / max(fast[1], 1)))
         if (slower_ns := case.call_ns or 0) >= _LONG_CALL_NS:
@@ -121,7 +124,7 @@ class PairMeasurement:
                 rounds, blocks=1, calls=1, warm_up=0, refill=False, longer_blocks=longer
             )
             return
-        times_ns = self._pair.ask_both("time_blocks", timeout_s, case=case.id, calls=3, blocks=3)
+        times_ns = self._pair.ask_both(requests.time_blocks(case.id, calls=3, blocks=3), timeout_s)
         slower_ns = max(1.0, *map(min, times_ns.values()))
         block_ns, blocks, rounds = _BLOCK_NS, 1, _ROUNDS
         if case.device == "cuda":
@@ -139,10 +142,10 @@ class PairMeasurement:
         for number, case in enumerate(case for case in cases if pair.alive):
             with self._recording_failure(case):
                 if number == 0 and self._renew:
-                    fork = may_fork and all(pair.ask_both("can_fork", timeout_s).values())
+                    fork = may_fork and pair.can_fork(timeout_s)
                     self._forks += fork
-                    pair.ask_both("new_layout", timeout_s, seed=pair.rng.getrandbits(32), fork=fork)
-                times = pair.alternate(case.id, self._sizes[case.id], self._renew, timeout_s)
+                    pair.ask_both(requests.new_layout(pair.rng.getrandbits(32), fork), timeout_s)
+                times = alternate(pair, case.id, self._sizes[case.id], self._renew, timeout_s)
                 self._repeats[case.id].append(times)
 
     def _needs_repeat(self, case: CaseInfo) -> bool:
@@ -158,33 +161,30 @@ class PairMeasurement:
 
     def _trial_fields(self, case: CaseInfo) -> dict[str, Any]:
         plan, repeats = self._plan, self._repeats[case.id]
+        sizes = self._sizes[case.id]
+        comparable = plan.same_binaries and plan.same_python and case.executor == "eager"
+        comparable &= (case.call_ns or 0) < _LONG_CALL_NS
+
+        def survey(side: str, blocks: int, calls: int) -> Survey:
+            request = requests.survey(case.id, blocks, calls, digest=comparable)
+            return self._pair.ask({side: request}, plan.timeout_s)[side]
+
+        base = survey("base", _REFERENCE_BLOCKS, sizes.for_side("base")[0])
         # On the same Python, the reference workload takes the same time on both sides.
-        sides = ["base"] if plan.same_python else ["base", "head"]
-        arguments = {"case": case.id, "blocks": _REFERENCE_BLOCKS}
-        rounds = {s: self._pair.ask({s: arguments}, "round", plan.timeout_s)[s] for s in sides}
-        calls = self._sizes[case.id].calls
-        of_loop = self._pair.ask(
-            {"base": {"case": case.id, "calls": self._sizes[case.id].for_side("base")[0]}},
-            "loop_share",
-            plan.timeout_s,
-        )
-        same_code = plan.same_binaries and plan.same_python and case.executor == "eager"
-        same_code &= (case.call_ns or 0) < _LONG_CALL_NS
-        if same_code:
-            digests = self._pair.ask_both("code_digest", plan.timeout_s, case=case.id)
-            same_code = digests["base"] == digests["head"]
+        head = survey("head", 0 if plan.same_python else _REFERENCE_BLOCKS, 0)
+        assert base.round is not None
         return {
             "case": case.id,
-            "calls": calls,
-            "loop_share": of_loop["base"],
+            "calls": sizes.calls,
+            "loop_share": base.loop_share,
             "order": "".join(repeat.order for repeat in repeats),
             "base_ns": [blocks for repeat in repeats for blocks in repeat.base_ns],
             "head_ns": [blocks for repeat in repeats for blocks in repeat.head_ns],
             "totals_ns": [repeat.totals_ns for repeat in repeats],
             "forks": min(self._forks, len(repeats)),
-            "same_code": same_code,
-            "reference": rounds["base"]["reference"],
-            "reference_ns": plan.reference_ns[rounds["base"]["reference"]],
-            "base_ratio": rounds["base"]["ratio"],
-            "head_ratio": rounds["head"]["ratio"] if "head" in rounds else None,
+            "same_code": comparable and base.code_digest == head.code_digest,
+            "reference": base.round.reference,
+            "reference_ns": plan.reference_ns[base.round.reference],
+            "base_ratio": base.round.ratio,
+            "head_ratio": head.round and head.round.ratio,
         }

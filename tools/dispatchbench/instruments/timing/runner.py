@@ -13,8 +13,8 @@ from typing import Protocol
 
 from ...base.threads import in_background
 from ...targets.side import CaseInfo
-from ...workers.worker import WorkerError, WorkerPair
-from .pair import Errors, Pair
+from ...workers.pair import Errors, Pair
+from ...workers.worker import WorkerError
 from .pair_measurement import PairMeasurement, Plan
 from .trials import Trial
 
@@ -22,7 +22,7 @@ from .trials import Trial
 DEFAULT_CORES = 4
 _WATCH_S = 0.1
 
-StartPair = Callable[[random.Random], AbstractContextManager[WorkerPair]]
+StartPair = Callable[[random.Random], AbstractContextManager[Pair]]
 
 
 class Demand(Protocol):
@@ -115,8 +115,8 @@ class PairRunner:
             seed = random.Random(f"{self.seed}/{number}").getrandbits(32)
             rng = random.Random(seed)
             # A context ends only with its process, so the GPU is released after the pair.
-            with ExitStack() as after_pair, self.start_pair(rng) as (base, head):
-                self._running[number] = pair = Pair({"base": base, "head": head}, rng)
+            with ExitStack() as after_pair, self.start_pair(rng) as pair:
+                self._running[number] = pair
                 try:
                     self._time(pair, partial(Trial, pair=number, core=core, seed=seed), after_pair)
                 finally:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ...base.text import count
+from ...measured import requests
 from ...workers.launcher import Launcher
 from ...workers.pool import WorkerPool
 from ...workers.worker import Worker
@@ -48,10 +49,10 @@ def sweep(
     sweeps, timeout_s = Sweeps(), launcher.timeout_s + calls * _SLOWEST_CALL_S
 
     def prepare(worker: Worker, case: str) -> None:
-        worker.ask("prepare", case=case)
+        worker.ask(requests.prepare(case))
 
     def time_block(worker: Worker, case: str) -> None:
-        time_ns = worker.ask("block", timeout_s, case=case, calls=calls)
+        time_ns = worker.ask(requests.block(case, calls), timeout_s)
         sweeps.times_ns.setdefault(case, []).append(time_ns)
 
     groups = dict(random.sample(list(processes.items()), len(processes)))

@@ -6,9 +6,10 @@ import os
 import subprocess
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
+
+from ..replies import Gpu
 
 DEVICES = ("cpu", "cuda")
 _COLUMNS = ("uuid", "driver_version", "compute_mode", "memory.free")
@@ -48,26 +49,21 @@ def noting_waits() -> Iterator[list[str]]:
     waits += (str(each.message) for each in caught if _WAIT_WARNING in str(each.message))
 
 
-def describe() -> dict[str, Any]:
+def describe() -> Gpu:
     """Describe the GPU that the CUDA cases run on, and the settings that affect their times.
 
     This creates no context, so both sides can ask at once on a GPU that allows only one.
     """
     blocking = os.environ.get("CUDA_LAUNCH_BLOCKING", "").strip() not in ("", "0")
     if why_absent("cuda"):
-        return {"gpu": None, "gpu_driver": None, "cuda_launch_blocking": blocking}
+        return Gpu(blocking)
     # torch numbers only the visible devices, and nvidia-smi all of them, so they match by UUID.
     gpu, rows = torch.cuda.get_device_properties(0), _query()
     own = next((row for row in rows if row["uuid"].endswith(str(gpu.uuid))), {})
     free_mib, exclusive = own.get("memory.free", ""), own.get("compute_mode") == "Exclusive_Process"
     fitting = int(free_mib) // _CONTEXT_MIB if free_mib.isdigit() else None
-    return {
-        "gpu": gpu.name,
-        "gpu_driver": rows[0]["driver_version"] if rows else None,
-        "gpu_exclusive": exclusive,
-        "gpu_contexts": 1 if exclusive else fitting,
-        "cuda_launch_blocking": blocking,
-    }
+    driver = rows[0]["driver_version"] if rows else None
+    return Gpu(blocking, gpu.name, driver, exclusive, 1 if exclusive else fitting)
 
 
 def _query() -> list[dict[str, str]]:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ..forks import killed_after
+from ..replies import StatementTrial
 from ..timing import drift
 from ..timing.loop import Loop
 from .case import Case
@@ -23,7 +24,7 @@ _WARM_UP_CALLS, _SAMPLES, _SAMPLE_NS, _CLOCK_NS = 20, 5, 20_000, 50
 _RATIO_IF_RESIZED, _RATIO = 1.5, 2.5
 
 
-def try_out(case: Case, loop: Loop, timeout_s: float) -> dict[str, Any]:
+def try_out(case: Case, loop: Loop, timeout_s: float) -> StatementTrial:
     """Return the time of a call, and what shows that it drifts, if it does."""
     names = loop.function.__globals__
     with case.locating_errors(), killed_after(timeout_s):
@@ -40,7 +41,7 @@ def try_out(case: Case, loop: Loop, timeout_s: float) -> dict[str, Any]:
         drifts = bool(resized)
     else:
         drifts = max(growth, 1 / growth) >= (_RATIO_IF_RESIZED if resized else _RATIO)
-    return {"call_ns": call_ns, "drifts": drifts, "growth": growth, "resized": resized}
+    return StatementTrial(call_ns, drifts, growth, tuple(resized))
 
 
 def _age(loop: Loop) -> tuple[float, float]:

@@ -4,8 +4,8 @@ import os
 from collections import Counter, defaultdict
 from functools import cache, partial
 from types import CodeType, FrameType
-from typing import Any
 
+from ..replies import FunctionRun
 from ..timing.loop import Loop
 from ..tracer import qualified_name, trace
 
@@ -13,7 +13,7 @@ from ..tracer import qualified_name, trace
 _TRACED_CALLS = 12
 
 
-def functions_run(loop: Loop) -> list[dict[str, Any]]:
+def functions_run(loop: Loop) -> list[FunctionRun]:
     """Describe each function. Those of one name in one file count as one, as in a profile."""
     calls, lines = Counter[CodeType](), defaultdict[CodeType, set[int]](set)
 
@@ -27,13 +27,13 @@ def functions_run(loop: Loop) -> list[dict[str, Any]]:
     with loop.around():
         trace(partial(loop.elapsed_ns, times), on_event, "lines", root=loop.function.__code__)
 
-    functions: dict[str, dict[str, Any]] = {}
+    functions: dict[str, FunctionRun] = {}
     for code, number in calls.items():
         name = f"{qualified_name(code)} ({_short(code.co_filename)})"
-        new = {"name": name, "file": code.co_filename, "calls": 0, "lines": []}
-        function = functions.setdefault(name, new)
-        function["calls"] += 1 if code is loop.function.__code__ else number / times
-        function["lines"] = sorted({*function["lines"], *lines[code]})
+        old = functions.get(name) or FunctionRun(name, code.co_filename, 0, ())
+        made = 1 if code is loop.function.__code__ else number / times
+        run = tuple(sorted({*old.lines, *lines[code]}))
+        functions[name] = FunctionRun(name, old.file, old.calls + made, run)
     return list(functions.values())
 
 

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType
-from typing import Any
 
 import torch
 
@@ -81,7 +80,9 @@ def _unspecialized(code: CodeType) -> CodeType:
     return code.replace(co_consts=tuple(constants))
 
 
-def locate_native_calls(loops: Mapping[str, Loop], vgdb: str) -> dict[str, Any]:
+def locate_native_calls(
+    loops: Mapping[str, Loop], vgdb: str
+) -> dict[str, tuple[str | None, list[tuple[str, str | None, str]]]]:
     """Return each loop's outer call, and the name, caller and location of each built-in."""
     calls = {name: native_calls(loop) for name, loop in loops.items()}
     addresses = sorted({call.address for found in calls.values() for call in found})

@@ -7,15 +7,18 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import FrameType
 
 from ..cases.case import Case
 from ..cases.executors import EAGER
-from ..forks import Forks, ImportWatch, Job, Outcome, in_fork, killed_after
+from ..errors import describe
+from ..forks import Died, can_fork, in_fork, killed_after
+from ..replies import Inspected
+from ..shared_imports import FreshForks, ImportWatch, Outcome
+from ..sources.registry import find
 from ..timing.alternation import own_time
-from ..timing.layout import can_fork
 from ..timing.loop import Loop
 from ..tracer import trace
 from . import memory
@@ -27,68 +30,77 @@ _MOST_TRACED_APART = 20
 # This allows for starting CUDA or a compiler.
 _STARTING_TIMEOUT_S = 300
 
+_Job = Callable[[Case, ImportWatch | None], Inspected]
+"""It has a watch only if it runs in a fresh fork of its own."""
+
 
 @dataclass(frozen=True)
 class Inspection:
-    """Each method takes cases of one device and executor, and returns an outcome for each."""
+    """Each method takes cases of one device and executor. If they all die, it returns none."""
 
-    find: Callable[[str], Case]
     beat: Callable[[], None]
     timeout_s: float
     fork: bool
 
-    def trace(self, cases: Sequence[str], files: Mapping[str, str]) -> dict[str, Outcome]:
-        """``files`` maps the path of each file to trace to the name that an outcome gives it."""
+    def trace(self, cases: Sequence[str], files: Mapping[str, str]) -> dict[str, Inspected]:
+        """``files`` maps the path of each file to trace to the name that a result gives it."""
+        job = partial(_trace, files)
+        together = len(cases) > _MOST_TRACED_APART and self._run(cases, job, apart=False)
+        return together or self._run(cases, job, apart=True)
 
-        def job(case: Case, fresh: bool) -> Job:
-            return partial(_trace, case, files)
-
-        outcomes = self._run(cases, job, apart=len(cases) <= _MOST_TRACED_APART)
-        try_apart = "died" in outcomes and len(cases) > _MOST_TRACED_APART
-        return self._run(cases, job, apart=True) if try_apart else outcomes
-
-    def measure(self, cases: Mapping[str, int | None]) -> dict[str, Outcome]:
+    def measure(self, cases: Mapping[str, int | None]) -> dict[str, Inspected]:
         """``cases`` maps each id to its ``last_batch`` for memory."""
-        return self._run(cases, lambda c, fresh: partial(_measure, c, cases[c.id], fresh), True)
+        return self._run(cases, partial(_measure, cases), apart=True)
 
-    def _run(self, ids: Iterable[str], job: Callable[[Case, bool], Job], apart: bool) -> Outcome:
-        def run(forked: bool, *_: object) -> dict[str, Outcome]:
-            cases = list(map(self.find, ids))
+    def _run(self, ids: Iterable[str], job: _Job, apart: bool) -> dict[str, Inspected]:
+        def run(forked: bool, *_: object) -> dict[str, Inspected]:
+            cases = list(map(find, ids))
             gc.freeze()
             # Emptying this cache in each fork would copy thousands of pages.
             sys._clear_type_cache()
             # A CUDA context does not survive a fork, and a compiler would start anew in each.
             plain = all((case.device, case.executor) == ("cpu", EAGER) for case in cases)
             if apart and forked and plain and can_fork():
-                return Forks(self.timeout_s).run({case.id: job(case, True) for case in cases})
-            outcomes = {}
+                outcomes = FreshForks(self.timeout_s).run({c.id: partial(job, c) for c in cases})
+                return {case: _with_imports(each) for case, each in outcomes.items()}
+            results = {}
             timeout_s = self.timeout_s if plain else max(self.timeout_s, _STARTING_TIMEOUT_S)
             for case in cases:
                 with killed_after(timeout_s):
-                    outcomes[case.id] = job(case, False)(ImportWatch(frozenset(), None))
+                    results[case.id] = job(case, None)
                 self.beat()
-            return outcomes
+            return results
 
-        return in_fork(partial(run, True), self.beat) if self.fork and can_fork() else run(False)
+        found = in_fork(partial(run, True), self.beat) if self.fork and can_fork() else run(False)
+        return {} if isinstance(found, Died) else found
+
+
+def _with_imports(outcome: Outcome[Inspected]) -> Inspected:
+    if isinstance(found := outcome.result, Died):
+        return Inspected(died=found)
+    sample = found.sample and replace(found.sample, imports_ns=outcome.imports_ns)
+    return replace(found, sample=sample)
 
 
 def _loop(case: Case) -> Loop:
     return case.cold_loop() if case.executor == EAGER else case.prepare()
 
 
-def _measure(case: Case, last_batch: int | None, fresh: bool, watch: ImportWatch) -> Outcome:
+def _measure(batches: Mapping[str, int | None], case: Case, watch: ImportWatch | None) -> Inspected:
     try:
-        loop = _loop(case)
+        loop, first_call_ns = _loop(case), None
         with loop.around():
-            watch.timing = True
-            first_call = {"first_call_ns": own_time(partial(loop.elapsed_ns, 1))} if fresh else {}
-            watch.timing = False
-        return {**first_call, **memory.measure(loop, last_batch)}
+            if watch:
+                watch.timing = True
+                first_call_ns = own_time(partial(loop.elapsed_ns, 1))
+                watch.timing = False
+        sample = memory.measure(loop, batches[case.id])
+        return Inspected(sample=replace(sample, first_call_ns=first_call_ns))
     except Exception as error:
-        return {"raised": f"{type(error).__name__}: {error}"}
+        return Inspected(raised=describe(error))
 
 
-def _trace(case: Case, files: Mapping[str, str], watch: ImportWatch) -> Outcome:
+def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspected:
     """Return the lines that the case's calls run. Making its operands does not count."""
     lines: dict[str, set[int]] = defaultdict(set)
 
@@ -103,11 +115,11 @@ def _trace(case: Case, files: Mapping[str, str], watch: ImportWatch) -> Outcome:
             if done >= fewest and time.monotonic() > deadline:
                 break
 
-    raised = ""
+    raised = None
     try:
         loop = _loop(case)
         with loop.around():
             trace(calls, on_event, "lines", files=files)
     except Exception as error:
-        raised = f"{type(error).__name__}: {error}"
-    return {"lines": {file: sorted(numbers) for file, numbers in lines.items()}, "raised": raised}
+        raised = describe(error)
+    return Inspected({file: sorted(numbers) for file, numbers in lines.items()}, raised=raised)

@@ -6,8 +6,8 @@ import sys
 import tracemalloc
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
+from ..replies import Sample
 from ..timing.loop import Loop
 
 # A call that keeps one pointer retains 8 bytes. Less is a table that happened to be resized.
@@ -49,7 +49,7 @@ def _byte_counter() -> Callable[[], int]:
     return lambda: tracemalloc.get_traced_memory()[0]
 
 
-def measure(loop: Loop, last_batch: int | None = None) -> dict[str, Any]:
+def measure(loop: Loop, last_batch: int | None = None) -> Sample:
     """Return the bytes that a call retains, and the objects that it leaves in cycles.
 
     ``last_batch`` fixes how long memory is watched, so that two sides can be watched equally long.
@@ -65,7 +65,7 @@ def measure(loop: Loop, last_batch: int | None = None) -> dict[str, Any]:
             gc.enable()
 
 
-def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) -> dict[str, Any]:
+def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) -> Sample:
     def settled_bytes() -> int:
         # The method cache keeps up to 4,096 names alive.
         sys._clear_type_cache()
@@ -94,15 +94,15 @@ def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) 
         if done or (batches > 1 and growth > _MOST_GROWTH_BYTES):
             break
         before, calls = after, 2 * calls
-    return {
-        "retained_bytes": max(round(growth / calls), 0) if grows or last_batch else 0,
-        "cycle_objects": round(garbage / calls, 1),
-        "cycle_types": _garbage_types(loop, min(calls, _WARM_UP_CALLS)) if garbage else [],
-        "last_batch": calls,
-    }
+    return Sample(
+        retained_bytes=max(round(growth / calls), 0) if grows or last_batch else 0,
+        cycle_objects=round(garbage / calls, 1),
+        cycle_types=_garbage_types(loop, min(calls, _WARM_UP_CALLS)) if garbage else (),
+        last_batch=calls,
+    )
 
 
-def _garbage_types(loop: Loop, calls: int) -> list[str]:
+def _garbage_types(loop: Loop, calls: int) -> tuple[str, ...]:
     loop.elapsed_ns(calls)
     flags = gc.get_debug()
     gc.set_debug(gc.DEBUG_SAVEALL)
@@ -112,4 +112,4 @@ def _garbage_types(loop: Loop, calls: int) -> list[str]:
     gc.garbage.clear()
     # A class says more about the cycle than its objects' dictionaries do.
     ranked = sorted(types, key=lambda t: (t.__module__ == "builtins", -types[t], t.__qualname__))
-    return [kind.__qualname__ for kind in ranked[:_MOST_TYPES]]
+    return tuple(kind.__qualname__ for kind in ranked[:_MOST_TYPES])

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from ..cases.case import Case, package_under_test
+from ..replies import Search
 from ..type_search.rows import cases_of
 from ..type_search.support import discover
-from .source import Offer, Search, Settings
+from .source import Offer, Settings
 
 # A library with more cases than this gets a default set of one call for each of its first types.
 # The diff adds every other case that runs a changed line.
@@ -23,9 +24,12 @@ def offer(settings: Settings) -> Offer | None:
     if not is_library or settings["cases_file"] or settings.get("statements"):
         return None
     remedy = "Describe the types with `--cases FILE.py`, or give a `--stmt`."
-    find = partial(discover, settings["packages"])
-    search = Search(find, "types_file", "tensor-like types", remedy)
-    return Offer(partial(_cases, settings.get(search.setting)), not settings["built_in"], search)
+    return Offer(
+        partial(_cases, settings.get("types_file")),
+        replaces_defaults=not settings["built_in"],
+        search=Search("types_file", "tensor-like types", remedy),
+        find=partial(discover, settings["packages"]),
+    )
 
 
 def _cases(file: str | None) -> Sequence[Case]:

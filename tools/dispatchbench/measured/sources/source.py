@@ -9,23 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..cases.case import Case
+from ..replies import Search
 
 Settings = Mapping[str, Any]
 """What the user asked for. ``list_cases``, in ``targets/trial_import.py``, writes it."""
-Row = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Search:
-    """Work that is too slow or too risky for every process. Each side does it once, in a fork."""
-
-    run: Callable[[], Sequence[Row]]
-    """Returns JSON objects. One that has an "error" is only reported."""
-    setting: str
-    """The setting that then names a JSON file with the other rows, if there are any."""
-    subject: str
-    remedy: str
-    """What is searched for, and a sentence on what the user can do if the search fails."""
 
 
 @dataclass(frozen=True)
@@ -35,3 +22,5 @@ class Offer:
     replaces_defaults: bool = False
     """Whether its cases, if there are any, take the earlier sources' out of the default set."""
     search: Search | None = None
+    find: Callable[[], Sequence[Mapping[str, Any]]] = list
+    """Does the ``search``. It returns JSON objects, and one with an "error" is only reported."""

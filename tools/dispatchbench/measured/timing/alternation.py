@@ -11,18 +11,16 @@ import select
 import time
 from collections.abc import Callable, Iterator
 
+from ..replies import OtherSide
 from .collector import Collector
 from .loop import Loop
 
 _POLL_S = 0.5
 
 
-class OtherSideStopped(Exception):
-    """The other side raised or died, and reports the cause itself."""
-
-
-class OtherSideHung(Exception):
-    """The other side has kept the token for longer than the timeout."""
+class TokenLost(Exception):
+    def __init__(self, cause: OtherSide) -> None:
+        self.cause = cause
 
 
 class Token:
@@ -38,16 +36,16 @@ class Token:
         try:
             os.write(self._outbox, b".")
         except BrokenPipeError:
-            raise OtherSideStopped from None
+            raise TokenLost(OtherSide.STOPPED) from None
 
     def wait(self) -> None:
         waited_s = 0.0
         while not self._poll.poll(1000 * _POLL_S):
             self._heartbeat()
             if (waited_s := waited_s + _POLL_S) >= self._timeout_s:
-                raise OtherSideHung
+                raise TokenLost(OtherSide.HUNG)
         if not os.read(self._inbox, 1):
-            raise OtherSideStopped
+            raise TokenLost(OtherSide.STOPPED)
         self._heartbeat()
 
 

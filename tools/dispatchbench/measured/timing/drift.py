@@ -1,9 +1,9 @@
 """Timing one round of a case against a reference workload, to cancel drift in machine speed."""
 
 import statistics
-from dataclasses import dataclass
 from functools import cache
 
+from ..replies import Round
 from .loop import Loop
 from .reference import WORK
 
@@ -11,14 +11,6 @@ from .reference import WORK
 _BLOCK_NS = 250_000
 # A slow statement gets fewer blocks.
 _LONGEST_ROUND_NS = 1_000_000_000
-
-
-@dataclass(frozen=True)
-class Round:
-    reference: str
-    raw_ns: float
-    ratio: float
-    """The call's time as a multiple of the reference workload's time."""
 
 
 @cache

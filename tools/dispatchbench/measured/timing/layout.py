@@ -6,7 +6,6 @@ which slots a name takes in CPython's method cache. That changes a call's time b
 """
 
 import ctypes
-import os
 import random
 import sys
 
@@ -36,8 +35,3 @@ def reset_method_cache() -> None:
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(object))
     # The cache keeps short-lived names alive. If it were full, calls would free some by chance.
     sys._clear_type_cache()
-
-
-def can_fork() -> bool:
-    # A fork loses all other threads, such as CUDA's. Only Linux lists every thread.
-    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1

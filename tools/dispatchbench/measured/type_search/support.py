@@ -12,8 +12,8 @@ import torch
 from ...suite import catalog
 from ..cases import devices
 from ..cases.case import Case, by_id
-from ..forks import Forks, ImportWatch, Outcome
-from ..timing.layout import can_fork
+from ..forks import Died, can_fork
+from ..shared_imports import FreshForks
 from . import constructors
 from .classes import Found, describe_error, find_types
 from .rows import Row, cases_of, namespace
@@ -40,17 +40,16 @@ def discover(packages: Sequence[str]) -> list[Row]:
             jobs[name] = partial(_describe, found, rows[name])
     # A guessed constructor may crash, or leave a mode on.
     if can_fork():
-        outcomes = Forks(_TIMEOUT_S).run(jobs)
+        found_out = {name: each.result for name, each in FreshForks(_TIMEOUT_S).run(jobs).items()}
     else:
-        outcomes = {name: job(ImportWatch(frozenset(), None)) for name, job in jobs.items()}
+        found_out = {name: job() for name, job in jobs.items()}
     crashed = {"error": "the process crashed or hung while constructing or using it"}
-    return [
-        {**row, **outcomes[name].get("row", crashed)} if name in jobs else row
-        for name, row in rows.items()
-    ]
+    for name, result in found_out.items():
+        rows[name] = {**rows[name], **(crashed if isinstance(result, Died) else result)}
+    return list(rows.values())
 
 
-def _describe(found: Found, row: Row, watch: ImportWatch) -> Outcome:
+def _describe(found: Found, row: Row, *_: object) -> Row:
     """Choose the first constructor whose instance supports any call."""
     assert found.kind is not None
     errors, only_constructed = [], None
@@ -62,11 +61,11 @@ def _describe(found: Found, row: Row, watch: ImportWatch) -> Outcome:
             continue
         tried = _supported({**row, "constructor": constructor}, found.kind, shape)
         if len(tried["calls"]) > ("construct" in tried["calls"]):
-            return {"row": tried}
+            return tried
         only_constructed = only_constructed or tried
     if only_constructed and (only_constructed["calls"] or only_constructed["construct"]):
-        return {"row": only_constructed}
-    return {"row": {"error": next(iter(errors), "it supports none of the built-in calls")}}
+        return only_constructed
+    return {"error": next(iter(errors), "it supports none of the built-in calls")}
 
 
 def _reference(found: Found) -> str:

@@ -1,0 +1,338 @@
+"""Every request that a worker answers.
+
+``worker.ask(requests.prepare(case))`` runs ``prepare`` in the worker, and returns its result. The
+controlling process imports this module too, so whatever needs torch is imported inside a request.
+"""
+
+import contextlib
+import ctypes
+import importlib
+import io
+import os
+import runpy
+import select
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from . import environment, forks
+from .replies import (
+    FunctionRun,
+    Gpu,
+    Imported,
+    Inspected,
+    ListedCase,
+    Location,
+    OtherSide,
+    Search,
+    Slices,
+    StatementTrial,
+    Survey,
+)
+from .session import Heartbeat, Session, request
+from .timing import layout
+
+if TYPE_CHECKING:
+    from .cases.case import Case
+
+_PR_SET_PTRACER = 0x59616D61
+# Blocks this long keep the time between them under 1% of a profile.
+_SPIN_BLOCK_NS = 20_000_000
+# After other cases have run, this many calls bring even a short block to its steady time.
+_SWEEP_WARM_UP_CALLS = 30
+
+
+def _case(case_id: str) -> "Case":
+    from .sources import registry
+
+    return registry.find(case_id)
+
+
+# Starting a side
+
+
+@request
+def pid(session: Session) -> int:
+    return os.getpid()
+
+
+@request
+def locate(session: Session, package: str) -> Location:
+    """Find the package's folders and version without importing it."""
+    return environment.locate(package)
+
+
+@request
+def load(session: Session, package: str, heap_seed: int | None = None) -> None:
+    """Import torch and the package. A shuffle before that puts their objects at new addresses."""
+    if heap_seed is not None:
+        layout.shuffle_heap(heap_seed)
+    _import(session, package)
+
+
+@request
+def try_import(session: Session, package: str, siblings: Sequence[str]) -> Imported:
+    _import(session, package)
+    return environment.imported([package, *siblings])
+
+
+def _import(session: Session, package: str) -> None:
+    with session.importing():
+        importlib.import_module("torch")
+        importlib.import_module(package)
+
+
+@request
+def describe_build(session: Session) -> tuple[dict[str, str], Gpu]:
+    """Import the suite, and return torch's build flags and its GPU."""
+    with session.importing():
+        from .cases import devices
+        from .sources import registry
+
+        registry.offers()
+    return environment.build_flags(), session.in_fork(devices.describe)
+
+
+# Finding its cases. These run the user's code only in forks.
+
+
+@request
+def use_settings(session: Session, settings: Mapping[str, Any]) -> dict[str, Search | None]:
+    """Give the sources their settings. Return those that have an offer, each with its search."""
+    from .sources import registry
+
+    registry.use(settings)
+    return {source: offer.search for source, offer in registry.offers().items()}
+
+
+@request
+def search(session: Session, source: str) -> Sequence[Mapping[str, Any]]:
+    from .sources import registry
+
+    return session.in_fork(session.importing()(registry.offers()[source].find))
+
+
+@request
+def list_cases(session: Session, only_built_in: bool) -> list[ListedCase]:
+    from .sources import registry
+
+    def listed() -> list[ListedCase]:
+        with session.importing():
+            cases = registry.all_cases(registry.BUILT_IN if only_built_in else registry.SOURCES)
+        names = [each.name for each in fields(ListedCase)]
+        return [ListedCase(*(getattr(case, name) for name in names)) for case in cases.values()]
+
+    return session.in_fork(listed)
+
+
+@request
+def try_case(session: Session, case: str, timeout_s: float) -> StatementTrial:
+    from .cases import trial
+
+    def tried() -> StatementTrial:
+        with session.importing():
+            loop = _case(case).cold_loop()
+        return trial.try_out(_case(case), loop, timeout_s)
+
+    return session.in_fork(tried)
+
+
+@request
+def is_untouched(session: Session) -> bool:
+    return not session.touched
+
+
+# Timing
+
+
+@request
+def prepare(session: Session, case: str) -> None:
+    """Build the case's loop, which the requests below need unless they say otherwise."""
+    with session.importing():
+        session.loops[case] = _case(case).prepare()
+
+
+@request
+def block(session: Session, case: str, calls: int) -> float:
+    """Return the ns per call in one block, after other cases have run."""
+    loop = session.loops[case]
+    fitting = max(1, loop.at_most(calls)) if _case(case).call.rough_ns else calls
+    return loop.ns_per_call(fitting, _SWEEP_WARM_UP_CALLS)
+
+
+@request
+def time_blocks(session: Session, case: str, calls: int, blocks: int) -> list[float]:
+    """Return the ns per call in each block. An extra first block refills the caches."""
+    return session.loops[case].blocks(blocks + 1, calls, warm_up=0)[1:]
+
+
+@request
+def can_fork(session: Session) -> bool:
+    return forks.can_fork()
+
+
+@request
+def new_layout(session: Session, seed: int, fork: bool, renew: str | None = None) -> None:
+    """Change the memory layout. A fork takes over, and gets new physical pages as it writes."""
+    if fork and (successor := forks.Fork.start()):
+        successor.report_exit(session.channel.fileno())
+        os._exit(0)
+    layout.reset_method_cache()
+    layout.shuffle_heap(seed)
+    if renew:
+        _case(renew).renew(session.loops[renew])
+
+
+@request
+def alternate(
+    session: Session,
+    case: str,
+    *,
+    renew: bool,
+    warm_up: int,
+    pipes: tuple[str, str],
+    timeout_s: float,
+    mine: list[bool],
+    calls: int,
+    blocks: int,
+    refill: bool,
+) -> Slices | OtherSide:
+    """Take turns with the other side. ``pipes`` are this side's inbox and the other's."""
+    from .timing import alternation
+
+    loop = session.loops[case]
+    try:
+        with alternation.connected(*pipes, timeout_s, Heartbeat(session.channel).beat) as token:
+            if renew:
+                _case(case).renew(loop)
+            loop.blocks(0, 0, warm_up)
+            return Slices(*alternation.take(loop, token, mine, calls, blocks, refill))
+    except alternation.TokenLost as lost:
+        return lost.cause
+
+
+@request
+def survey(
+    session: Session, case: str, blocks: int, calls: int = 0, digest: bool = False
+) -> Survey:
+    """Time ``blocks`` against the reference, and find the loop's share in a block of ``calls``."""
+    from .timing import drift
+
+    loop = session.loops[case]
+    return Survey(
+        drift.measure_round(_case(case).reference, loop, blocks) if blocks else None,
+        loop.own_share(calls) if calls else None,
+        loop.code_digest() if digest else None,
+    )
+
+
+@request
+def calibrate(session: Session, sweeps: int) -> dict[str, float]:
+    from .timing import drift
+
+    return drift.calibrate(sweeps)
+
+
+@request
+def asv_benchmark(session: Session, arguments: list[str]) -> tuple[str, int]:
+    """Run a benchmark like asv's fork server, but in-process. Return its output and status."""
+    output, status = io.StringIO(), 0
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        try:
+            with session.importing():
+                importlib.import_module("asv_runner.run")._run(arguments)
+        except Exception:
+            traceback.print_exc()
+            status = 1
+    return output.getvalue(), status
+
+
+# Inspecting and profiling
+
+
+@request
+def trace_lines(
+    session: Session, cases: list[str], files: dict[str, str], timeout_s: float, fork: bool
+) -> dict[str, Inspected]:
+    """The cases need not be prepared. See ``Inspection.trace``."""
+    from .inspection.inspection import Inspection
+
+    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).trace(cases, files)
+
+
+@request
+def cold_calls(
+    session: Session, cases: dict[str, int | None], timeout_s: float, fork: bool
+) -> dict[str, Inspected]:
+    """The cases must not have been prepared. See ``Inspection.measure``."""
+    from .inspection.inspection import Inspection
+
+    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).measure(cases)
+
+
+@request
+def trace_calls(session: Session, case: str) -> tuple[list[FunctionRun], str | None]:
+    """Return the Python functions that the case runs, and the one built-in that it calls itself."""
+    from .inspection import call_trace, native_calls
+
+    loop = session.loops[case]
+    return call_trace.functions_run(loop), native_calls.outer_call(loop)
+
+
+@request
+def spin(session: Session, case: str, profiler_parent: int) -> int:
+    """Run the hot loop until the next request arrives. Reply with the pid at the start and end."""
+    if sys.platform == "linux":
+        # Let the children of that process, such as py-spy, attach. Yama allows only ancestors.
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (profiler_parent, 0, 0, 0)))
+    loop = session.loops[case]
+    calls = loop.calls_in(_SPIN_BLOCK_NS)
+    # The next request is sent only after this reply, so no read buffer hides it from `select`.
+    session.send(result=os.getpid())
+    while not select.select([session.channel], [], [], 0)[0]:
+        loop.ns_per_call(calls)
+    return os.getpid()
+
+
+@request
+def measure_with(session: Session, script: str, case: str) -> Any:
+    """Call ``measure(loop)`` in an instrument's own script."""
+    return runpy.run_path(script)["measure"](session.loops[case])
+
+
+# Counting instructions
+
+
+@request
+def can_count(session: Session) -> bool:
+    from .inspection import counting
+
+    return counting.has_hooks()
+
+
+@request
+def bytecodes(session: Session, case: str) -> tuple[list[tuple[tuple[str, ...], float]], bool]:
+    from .inspection import counting
+
+    return counting.bytecodes(session.loops[case])
+
+
+@request
+def start_counting(
+    session: Session, cases: list[str], vgdb: str, locate: bool
+) -> dict[str, tuple[str | None, list[tuple[str, str | None, str]]]]:
+    """Turn valgrind's instrumentation on. With ``locate``, return the cases' native calls."""
+    from .inspection import counting
+
+    loops = {case: session.loops[case] for case in cases}
+    located = counting.locate_native_calls(loops, vgdb) if locate else {}
+    session.counting = counting.Counting(loops, vgdb)
+    return located
+
+
+@request
+def count(session: Session, case: str | None, calls: int, skip: int) -> None:
+    assert session.counting is not None
+    session.counting.block(case, calls, skip)

@@ -1,0 +1,103 @@
+"""What a worker keeps between requests, and how a request is declared."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import json
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from . import forks
+from .errors import Raised
+
+if TYPE_CHECKING:
+    from .inspection.counting import Counting
+    from .timing.loop import Loop
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Request(Generic[T]):
+    """A call of a worker's function that returns a ``T``. The arguments are JSON values."""
+
+    handler: Callable[..., T]
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+def request(handler: Callable[Concatenate[Session, P], T]) -> Callable[P, Request[T]]:
+    """Declare a request. Calling the decorated function then makes one, for a worker to answer."""
+    return functools.wraps(handler)(lambda *args, **keywords: Request(handler, args, keywords))
+
+
+class ForkFailed(Exception):
+    def __init__(self, outcome: Raised | forks.Died) -> None:
+        self.outcome = outcome
+
+
+class Heartbeat:
+    """An import hook that finds nothing, but sends a blank line twice a second at most.
+
+    A case's first call can compile thousands of modules, which must not be mistaken for a hang.
+    """
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel, self._last = channel, time.monotonic()
+
+    def find_spec(self, *arguments: object) -> None:
+        self.beat()
+
+    def beat(self) -> None:
+        if time.monotonic() - self._last > 0.5:
+            self._last = time.monotonic()
+            self._channel.sendall(b"\n")
+
+
+@dataclass
+class Session:
+    channel: socket.socket
+    loops: dict[str, Loop] = field(default_factory=dict)
+    """The prepared cases' loops, by id."""
+    counting: Counting | None = None
+    touched: bool = False
+    """Whether work that was meant for a fork had to run in this process."""
+
+    def send(self, **reply: object) -> None:
+        self.channel.sendall(json.dumps(reply, default=vars).encode() + b"\n")
+
+    @contextlib.contextmanager
+    def importing(self) -> Iterator[None]:
+        # Garbage collection takes a fifth of the time of importing torch.
+        gc.disable()
+        heartbeat: Any = Heartbeat(self.channel)
+        sys.meta_path.insert(0, heartbeat)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(heartbeat)
+            gc.freeze()
+            gc.enable()
+
+    def in_fork(self, work: Callable[[], T]) -> T:
+        """Leave the process as it is, if it can fork. The fork's death is then only an error."""
+        if not forks.can_fork():
+            self.touched = True
+            return work()
+
+        def attempt(_: object) -> T | Raised:
+            try:
+                return work()
+            except Exception as error:
+                return Raised.of(error)
+
+        if isinstance(outcome := forks.in_fork(attempt), Raised | forks.Died):
+            raise ForkFailed(outcome)
+        return outcome
