@@ -1,5 +1,4 @@
 import meters
-
 from dispatchbench.suite.api import Call, Operand
 
 OPERANDS = [

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from dispatchbench.comparison.pipeline import untimed
 from dispatchbench.measured.cases import devices, operand_case
 from dispatchbench.measured.cases.route import RouteError
 from dispatchbench.measured.sources.catalog import CASES
@@ -17,8 +16,9 @@ from dispatchbench.measured.timing.loop import CUDA_CALLS_PER_BLOCK
 from dispatchbench.report.summary import describe_build
 from dispatchbench.suite.api import changed
 from dispatchbench.targets import gpu
-from dispatchbench.targets.provenance import gpu_notices, pair_notices
+from dispatchbench.targets.provenance import gpu_notices, pair_notices, side_notices
 from dispatchbench.targets.side import CaseInfo, Side
+from dispatchbench.verdicts.untimed import untimed
 
 from ..builders import provenance
 
@@ -127,7 +127,7 @@ def test_cuda_cases_are_skipped_with_one_warning_where_a_pair_does_not_fit(
     assert (on_cpu, gpu.no_pair_notices([own, own], ids[:1])) == (None, [])
     assert gpu.has_room_for(own, 1)
     if reason:
-        assert [(c.verdict, reason in c.reason) for c in on_gpu] == [("skipped", True)] * 2
+        assert [(c.verdict, reason in c.why) for c in on_gpu] == [("skipped", True)] * 2
         assert [reason in notice.message for notice in notices] == [True]
     else:
         assert (on_gpu, notices) == ([None, None], [])
@@ -157,14 +157,21 @@ def test_the_gpu_and_its_driver_are_recorded(monkeypatch, tmp_path, script, driv
     ("setting", "device", "warned"),
     [("1", "cuda", True), ("0", "cuda", False), ("1", "cpu", False)],
 )
-@pytest.mark.slow
-def test_launch_blocking_is_warned_of_for_cuda_cases(cli, monkeypatch, setting, device, warned):
+def test_launch_blocking_is_warned_of_for_cuda_cases(monkeypatch, setting, device, warned):
     monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", setting)
-    status, out, _ = cli("run", "--quick", "-b", "^dim/tensor", "--device", device, "--format=json")
+    side = provenance("head", **vars(devices.describe()))
+    notices = side_notices(side, [f"dim/tensor/{device}"])
+    assert [notice.code for notice in notices] == ["cuda-launch-blocking"] * warned
+
+
+@pytest.mark.slow
+def test_the_warning_of_launch_blocking_reaches_a_run(cli, monkeypatch):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
+    status, out, _ = cli("run", "--quick", "-b", "^dim/tensor", "--device=cuda", "--format=json")
     document = json.loads(out)
     (case,) = document["cases"]
-    assert (case["id"], status) == (f"dim/tensor/{device}", 2 if case["status"] == "skipped" else 0)
-    assert [each["code"] for each in document["warnings"]] == ["cuda-launch-blocking"] * warned
+    assert (case["id"], status) == ("dim/tensor/cuda", 2 if case["status"] == "skipped" else 0)
+    assert [each["code"] for each in document["warnings"]] == ["cuda-launch-blocking"]
 
 
 @pytest.mark.gpu

@@ -1,4 +1,4 @@
-"""The compiled and the optional cases. Each test has a process of its own, as those cases do."""
+"""The compiled and the optional cases. Each test has a fork of its own, as those cases do."""
 
 import json
 import subprocess
@@ -9,21 +9,39 @@ import pytest
 import torch
 
 from dispatchbench.measured.sources.catalog import CASES
-from validation.workspace import PROJECT
 
-PRELUDE = """
+SERVER = """
+import json, sys, traceback
 from dataclasses import replace
-import pytest, torch
-from dispatchbench.suite import makers
-from dispatchbench.measured.sources.catalog import CASES
+import pytest, torch, torch._dynamo
 from dispatchbench.measured.cases.executors import CompileError
+from dispatchbench.measured.forks import in_fork
+from dispatchbench.measured.sources.catalog import CASES
+
+def run(_):
+    try:
+        exec(json.loads(line), globals())
+    except BaseException:
+        return traceback.format_exc()
+
+replies, sys.stdout = sys.stdout, sys.stderr
+for line in sys.stdin:
+    print(json.dumps(in_fork(run), default=repr), file=replies, flush=True)
 """
 
 
-def passes(script):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
-    done = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
+@pytest.fixture(scope="module")
+def passes():
+    """Run scripts in forks of one process, because importing the compiler takes seconds."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", SERVER], **pipes) as server:
+
+        def run(script):
+            print(json.dumps(textwrap.dedent(script)), file=server.stdin, flush=True)
+            error = json.loads(server.stdout.readline())
+            assert error is None, error
+
+        yield run
 
 
 # `make smoke` runs each of these cases once on the CPU.
@@ -35,7 +53,7 @@ def test_every_compiled_and_optional_case_runs_on_cuda(cli):
 
 
 @pytest.mark.slow
-def test_under_torch_compile_what_is_not_the_steady_state_fails():
+def test_under_torch_compile_what_is_not_the_steady_state_fails(passes):
     passes("""
         case = CASES["linear/tensor/cpu/compile"]
         loop = case.prepare()
@@ -52,7 +70,7 @@ def test_under_torch_compile_what_is_not_the_steady_state_fails():
 
 
 @pytest.mark.slow
-def test_thunder_runs_leaves_torch_as_it_was_and_fails_on_a_recompile():
+def test_thunder_runs_leaves_torch_as_it_was_and_fails_on_a_recompile(passes):
     passes("""
         before = set(vars(torch.Tensor)), dict(vars(torch.autograd.Function))
         case = CASES["add/subclass/cpu/thunder"]
@@ -67,7 +85,7 @@ def test_thunder_runs_leaves_torch_as_it_was_and_fails_on_a_recompile():
 
 
 @pytest.mark.slow
-def test_torchao_must_really_quantise_and_changes_no_setting():
+def test_torchao_must_really_quantise_and_changes_no_setting(passes):
     passes("""
         CASES["linear/quantised/cpu"].prepare()
         assert torch.get_float32_matmul_precision() == "highest"

@@ -23,6 +23,14 @@ class Node:
         self.me = self
 
 
+@pytest.fixture(autouse=True)
+def _frozen_heap():
+    """As in a worker, a collection does not visit the objects of torch's import."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 def measured(statement, **names):
     return memory.measure(Loop(statement, {}, {"torch": torch, "Node": Node, **names}))
 

@@ -76,31 +76,28 @@ def test_time_that_the_call_itself_waits_is_in_the_total():
 
 @linux_only
 @pytest.mark.parametrize(
-    ("fault", "error", "cause"),
-    [
-        ("raises", WorkerError, "ZeroDivisionError"),
-        ("dies", WorkerError, "signal 6"),
-        ("hangs", WorkerError, "no answer in 2 s"),
-    ],
+    "causes", [{"raises": "ZeroDivisionError", "dies": "signal 6"}, {"hangs": "no answer in 2 s"}]
 )
 @pytest.mark.slow
-def test_a_fault_in_a_forks_turn_names_its_own_side_alone(launcher, fault, error, cause):
-    case, sizes = f"{fault}/tensor/cpu", Sizes(rounds=4, blocks=1, calls=1, warm_up=0)
+def test_a_fault_in_a_forks_turn_names_its_own_side_alone(launcher, causes):
+    sizes = Sizes(rounds=4, blocks=1, calls=1, warm_up=0)
     with worker_pair(launcher, launcher, random.Random(0)) as pair:
         pair.load("torch")
-        pair.ask_both(requests.prepare(case), 60)
-        assert len(alternate(pair, case, sizes, True, 30).base_ns) == 4
+        for case in (f"{fault}/tensor/cpu" for fault in causes):
+            pair.ask_both(requests.prepare(case), 60)
+            assert len(alternate(pair, case, sizes, True, 30).base_ns) == 4
         before = pair.ask_both(requests.pid(), 30)
         pair.ask_both(requests.new_layout(seed=1, fork=True), 30)
         assert set(before.values()).isdisjoint(pair.ask_both(requests.pid(), 30).values())
 
         faulty = next(s for s, worker in pair.workers.items() if worker.output.name == "output-0")
-        with pytest.raises(error, match=f"^on {faulty}: [^;]*{cause}[^;]*$"):
-            alternate(pair, case, sizes, True, 2)
-        assert pair.alive == (fault == "raises")
-        if pair.alive:
-            pair.ask_both(requests.prepare("add/tensor/cpu"), 60)
-            assert len(alternate(pair, "add/tensor/cpu", sizes, True, 30).head_ns) == 4
+        for fault, cause in causes.items():
+            with pytest.raises(WorkerError, match=f"^on {faulty}: [^;]*{cause}[^;]*$"):
+                alternate(pair, f"{fault}/tensor/cpu", sizes, True, 2 if fault == "hangs" else 30)
+            assert pair.alive == (fault == "raises")
+            if pair.alive:
+                pair.ask_both(requests.prepare("add/tensor/cpu"), 60)
+                assert len(alternate(pair, "add/tensor/cpu", sizes, True, 30).head_ns) == 4
 
 
 @linux_only

@@ -14,7 +14,7 @@ from .parsing import frame_name
 _LOCATION = re.compile(r"Text segment of (.*)\n.*at 0x[0-9A-F]+: (.*) \(")
 
 
-def entries(outer: str, calls: Sequence[Sequence[str]]) -> Entries:
+def entries(outer: str, calls: Sequence[tuple[str, str | None, str]]) -> Entries:
     """Decode each built-in function's name, its Python caller, and valgrind's location of it."""
     found: dict[str, set[PythonCall]] = defaultdict(set)
     for name, caller, location in calls:
