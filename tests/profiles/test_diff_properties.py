@@ -105,7 +105,7 @@ def test_any_bytes_give_a_result_or_a_clean_error(content, as_record):
 
 @given(profiles)
 def test_writing_and_reading_loses_nothing(profile):
-    assert folded.parse(folded.dumps(profile).splitlines(), "f").profile == profile
+    assert folded.read(folded.dumps(profile).splitlines(), "f", str).profile == profile
 
 
 @given(profiles, profiles, st.integers(1, 40))

@@ -62,6 +62,17 @@ def test_however_it_was_saved_it_reads_the_same(content):
     assert (result.profile.stacks, result.notices) == (STACKS, ())
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_however_json_was_saved_it_reads_the_same(encoding):
+    text = speedscope([[0]]).replace("main", "caf\xe9").replace(", ", ",\r\n")
+    assert reading(text.encode(encoding)).profile.stacks == {("caf\xe9 (a.py:1)",): 1}
+
+
+def test_a_stray_byte_does_not_spoil_json():
+    content = speedscope([[0]], note="main").replace("main", "caf\xe9").encode("latin-1")
+    assert reading(content).profile.stacks == {("caf\ufffd (a.py:1)",): 1}
+
+
 def test_a_stray_byte_stays_in_its_name():
     assert reading(b"a\xff 1\na\xfe 2\n").profile.stacks == {("a\\xff",): 1, ("a\\xfe",): 2}
 

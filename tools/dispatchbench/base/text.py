@@ -1,6 +1,5 @@
 """Building messages, and quoting users' text (frame names, refs, paths) so it is safe to show."""
 
-import contextlib
 import io
 import re
 import sys
@@ -11,9 +10,6 @@ def printable(text: str) -> str:
     """Escape control characters, which would act on a terminal and break XML."""
     if text.isprintable():
         return text
-    with contextlib.suppress(UnicodeError):
-        # In an ASCII locale, each byte of an accented name has become a surrogate.
-        text = text.encode(errors="surrogateescape").decode()
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -2,8 +2,9 @@
 
 import codecs
 import contextlib
+import io
+import shutil
 from collections.abc import Iterator
-from typing import TextIO
 
 import msgspec
 
@@ -12,11 +13,12 @@ from ..base.text import code
 from . import limits
 
 
-def content(text: TextIO, source: str) -> bytes:
+def content(text: io.TextIOWrapper, source: str) -> bytes:
     """Return the file as UTF-8. A string of it could take four times as much memory."""
-    data = (
-        text.buffer.read() if codecs.lookup(text.encoding).name == "utf-8" else text.read().encode()
-    )
+    # JSON has no escape for an undecodable byte.
+    text.reconfigure(errors="replace")
+    shutil.copyfileobj(text, codecs.getwriter("utf-8")(encoded := io.BytesIO()))
+    data = encoded.getvalue()
     if data.count(b"{") > limits.JSON_OBJECTS:
         raise limits.exceeded(source, f"has more than {limits.JSON_OBJECTS:,} objects")
     return data
@@ -30,7 +32,7 @@ def decoding(source: str, kind: str) -> Iterator[None]:
         raise limits.exceeded(source, "nests its JSON more deeply than any profile does") from None
     except msgspec.ValidationError as error:
         raise InputError(f"{code(source)} is a damaged {kind}: {code(error)}.") from error
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except msgspec.DecodeError as error:
         raise InputError(f"{code(source)} is damaged JSON: {code(error)}.") from error
     except (KeyError, ValueError, OverflowError) as error:
         cause = f"missing key or frame {error}" if isinstance(error, KeyError) else error

@@ -5,7 +5,6 @@ from ..base.text import code
 
 MIB = 2**20
 BYTES = 1024 * MIB
-JSON_BYTES = BYTES
 # A JSON file is held in memory, and each object takes about 100 bytes more.
 JSON_OBJECTS = 20_000_000
 # Events that nest deeply give stacks that are far larger than their file.
@@ -13,7 +12,7 @@ FRAMES = 50_000_000
 LINES = 20_000_000
 # py-spy writes up to 4,096 Python frames plus C++ frames, with names of up to 2,300 characters.
 DEPTH = 32_768
-LINE_BYTES = 32 * MIB
+LINE_CHARACTERS = 32 * MIB
 
 
 def exceeded(source: str, what: str) -> InputError:

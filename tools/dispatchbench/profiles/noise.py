@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
+from ..base.student import t_quantile
+
 # The chance that sampling alone makes any frame of a profile stand out.
 _ALPHA = 0.05
-# Student's t at 97.5% for 1 to 3 degrees of freedom. For more, a series is accurate to 0.3%.
-_T_QUANTILES = (12.706, 4.303, 3.182)
 
 
 @dataclass(frozen=True)
@@ -61,20 +61,15 @@ def spread_error(base: Sequence[float], head: Sequence[float]) -> float | None:
         return None
     if len(spreads) == 1:
         variance, freedom = spreads[0]
-        return _t_quantile(freedom) * math.sqrt(variance * (1 / len(base) + 1 / len(head)))
+        error = math.sqrt(variance * (1 / len(base) + 1 / len(head)))
+        return t_quantile(_ALPHA / 2, freedom) * error
     shares = [(variance / (freedom + 1), freedom) for variance, freedom in spreads]
     if not (total := sum(share for share, _ in shares)):
         return 0.0
     welch = 1 / sum((share / total) ** 2 / freedom for share, freedom in shares)
-    return _t_quantile(int(welch + 1e-9)) * math.sqrt(total)
+    return t_quantile(_ALPHA / 2, int(welch + 1e-9)) * math.sqrt(total)
 
 
 def _variance(values: Sequence[float]) -> float:
     mean = math.fsum(values) / len(values)
     return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
-
-
-def _t_quantile(freedom: int) -> float:
-    if freedom <= len(_T_QUANTILES):
-        return _T_QUANTILES[freedom - 1]
-    return 1.96 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3

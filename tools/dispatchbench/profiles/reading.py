@@ -1,4 +1,4 @@
-"""Opening a profile file: pipes, gzip, text encodings, size limits and format detection."""
+"""Opening a profile file: pipes, gzip, size limits and format detection."""
 
 import contextlib
 import gzip
@@ -9,7 +9,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 from ..base.discovery import modules_in
 from ..base.errors import InputError
@@ -28,13 +28,12 @@ def read(source: str, rename: Callable[[str], str] = str) -> Reading:
     """Read a profile. Frames are renamed during parsing, so the raw names never fill memory."""
     try:
         with _opened(source) as stream:
-            encoding, reader = _identify(source, stream.read(_START_BYTES))
-            # This pass is much faster than parsing, so a gzip bomb is refused quickly.
-            stream.seek(0)
-            _check_limits(source, stream, reader.LINE_BY_LINE)
-            stream.seek(0)
-            with io.TextIOWrapper(stream, encoding, "backslashreplace") as text:
-                reading: Reading = reader.read(text, source, rename)
+            start = stream.read(_START_BYTES)
+            with io.TextIOWrapper(stream, json.detect_encoding(start), "backslashreplace") as text:
+                reader = _reader_for(source, start, _rewound(text).read(_START_BYTES))
+                # This pass is much faster than parsing, so a gzip bomb is refused quickly.
+                _check_limits(source, _rewound(text), reader.LINE_BY_LINE)
+                reading: Reading = reader.read(_rewound(text), source, rename)
                 return reading
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{code(source)} is a damaged gzip file: {code(error)}.") from error
@@ -63,36 +62,35 @@ def _opened(source: str) -> Iterator[Any]:
         yield stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")) if gzipped else stream
 
 
-def _identify(source: str, start: bytes) -> tuple[str, ModuleType]:
-    """Return the file's encoding, and the reader for its format."""
-    encoding = json.detect_encoding(start)
-    text = start.decode(encoding, "replace")
+def _rewound(text: TextIO) -> TextIO:
+    text.seek(0)
+    return text
+
+
+def _reader_for(source: str, start: bytes, text: str) -> ModuleType:
     reader = max(modules_in(readers).values(), key=lambda each: each.confidence(text))
     if reader.confidence(text):
-        return encoding, reader
+        return reader
     if description := what_it_is(start, text):
         raise InputError(f"{code(source)} {description}")
-    return encoding, folded
+    return folded
 
 
-def _check_limits(source: str, stream: IO[bytes], line_by_line: bool) -> None:
-    limit = limits.BYTES
-    size = lines = line_bytes = 0
-    while chunk := stream.read(limits.MIB):
-        size += len(chunk)
-        if size > limit:
-            raise limits.exceeded(source, f"holds more than {limit // limits.MIB:,} MiB of text")
+def _check_limits(source: str, text: TextIO, line_by_line: bool) -> None:
+    lines = line_length = 0
+    while chunk := text.read(limits.MIB):
+        if text.buffer.tell() > limits.BYTES:
+            size = f"{limits.BYTES // limits.MIB:,} MiB"
+            raise limits.exceeded(source, f"holds more than {size} of text")
         if not line_by_line:
             continue
-        end = b"\n" if b"\n" in chunk else b"\r"
-        first = chunk.find(end)
-        line_bytes += len(chunk) if first < 0 else first
-        if line_bytes > limits.LINE_BYTES:
-            length = f"{limits.LINE_BYTES // limits.MIB} MiB"
+        first = chunk.find("\n")
+        line_length += len(chunk) if first < 0 else first
+        if line_length > limits.LINE_CHARACTERS:
+            length = f"{limits.LINE_CHARACTERS // limits.MIB} MiB"
             raise limits.exceeded(source, f"has a line (line {lines + 1}) longer than {length}")
         if first >= 0:
-            line_bytes = len(chunk) - chunk.rfind(end) - 1
-        # Where lines are long, this is several times as fast as `count`.
-        lines += len(chunk) - len(chunk.replace(end, b""))
+            line_length = len(chunk) - chunk.rfind("\n") - 1
+        lines += chunk.count("\n")
         if lines > limits.LINES:
             raise limits.exceeded(source, f"has more than {limits.LINES:,} lines")

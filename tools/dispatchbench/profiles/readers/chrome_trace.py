@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TextIO
+from io import TextIOWrapper
 
 import msgspec
 
@@ -51,7 +51,7 @@ def confidence(start: str) -> float:
     return 0.9 if _KEYS.match(start) else 0
 
 
-def read(text: TextIO, source: str, rename: Callable[[str], str]) -> Reading:
+def read(text: TextIOWrapper, source: str, rename: Callable[[str], str]) -> Reading:
     return parse(json_profiles.content(text, source), source, rename)
 
 

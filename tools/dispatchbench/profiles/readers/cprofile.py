@@ -16,7 +16,7 @@ from ..variants import defined_at
 
 LINE_BY_LINE = False
 # A dictionary whose first key is a tuple of three. Either byte may have its high bit set.
-_START = re.compile("[{\ufffd][)\ufffd]\x03")
+_START = re.compile(r"(\{|\\xfb)(\)|\\xa9)\x03")
 _REFERENCED, _DEEPEST = 0x80, 6
 _END = object()
 

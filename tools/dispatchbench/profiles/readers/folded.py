@@ -54,7 +54,7 @@ def confidence(start: str) -> float:
     return 0
 
 
-def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str) -> Reading:
+def read(lines: Iterable[str], source: str, rename: Callable[[str], str]) -> Reading:
     """Parse folded stacks. An unreadable line is skipped, and reported by its number."""
     splitter, unread, commented = Splitter(rename), _Lines(), _Lines()
     # Unlike floats, fractions give the same sum in any order.
@@ -119,9 +119,6 @@ def parse(lines: Iterable[str], source: str, rename: Callable[[str], str] = str)
     if from_austin == records:
         return Reading(source, profile, *_austin_samples(austin, records, profile.total), notices)
     return Reading(source, profile, profile.total if integral else None, "samples", notices)
-
-
-read = parse
 
 
 def dumps(profile: Profile) -> str:

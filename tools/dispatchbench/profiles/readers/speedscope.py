@@ -4,8 +4,8 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from io import TextIOWrapper
 from itertools import zip_longest
-from typing import TextIO
 
 import msgspec
 
@@ -59,13 +59,9 @@ def confidence(start: str) -> float:
     return 0.5 if _JSON.match(start) else 0
 
 
-def read(text: TextIO, source: str, rename: Callable[[str], str]) -> Reading:
-    return parse(json_profiles.content(text, source), source, rename)
-
-
-def parse(text: str | bytes, source: str, rename: Callable[[str], str]) -> Reading:
+def read(text: TextIOWrapper, source: str, rename: Callable[[str], str]) -> Reading:
     """Parse a speedscope file, adding up its threads as py-spy's raw output does."""
-    data = text.encode() if isinstance(text, str) else text
+    data = json_profiles.content(text, source)
     with json_profiles.decoding(source, "speedscope file"):
         file = msgspec.json.decode(data, type=_File) if re.match(rb"\s*\{", data) else _File()
         if file.shared and file.profiles is not None:

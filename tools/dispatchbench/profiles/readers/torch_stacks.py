@@ -40,7 +40,7 @@ def read(text: TextIO, source: str, rename: Callable[[str], str]) -> Reading:
                 return rename(found.expand(spaced))
         return rename(name)
 
-    reading = folded.parse(text, source, frame)
+    reading = folded.read(text, source, frame)
     message = (
         "`export_stacks` records only the callers of each event, so a function's own time is "
         "listed under its caller."
