@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..profiles import noise
-from ..profiles.frames import FrameChange, frame_changes, is_finding, self_weights
+from ..profiles.frames import FrameChange, frame_changes, is_finding
 from ..profiles.model import Profile
 from ..verdicts.statistics import shift_interval
 
@@ -24,8 +24,8 @@ def explain(
     base: Sequence[Profile], head: Sequence[Profile], base_ns: float, head_ns: float
 ) -> tuple[FrameChange, ...]:
     """Return each frame's change, scaled to the given ns because sampling slows a process."""
-    before = [self_weights(profile.scaled_to(base_ns)) for profile in base]
-    after = [self_weights(profile.scaled_to(head_ns)) for profile in head]
+    before = [profile.scaled_to(base_ns).self_weights for profile in base]
+    after = [profile.scaled_to(head_ns).self_weights for profile in head]
     changes = frame_changes(pooled(base, base_ns), pooled(head, head_ns))
     # Among hundreds of C++ frames with a few samples each, some differ in every process by chance.
     errors = noise.standard_errors(len(changes))

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 from ..targets.git.checkout import Checkout
 
-_SHORT = 8
-
 
 @dataclass(frozen=True)
 class Commit:
@@ -19,7 +17,7 @@ class Commit:
 
     @property
     def label(self) -> str:
-        return self.hash[:_SHORT] + (f" ({self.tag})" if self.tag else "")
+        return self.hash[:8] + (f" ({self.tag})" if self.tag else "")
 
 
 def in_order(dates_ms: Mapping[str, float], checkout: Checkout | None) -> list[Commit]:

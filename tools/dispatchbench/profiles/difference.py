@@ -13,7 +13,7 @@ from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code
 from . import noise
-from .frames import FrameChange, frame_changes, is_finding, self_weights
+from .frames import FrameChange, frame_changes, is_finding
 from .model import Profile, Reading, Stack
 from .units import in_one_unit
 
@@ -161,7 +161,7 @@ def difference(
     split = len(base)
     sides = [_mean(runs[:split]), _mean(runs[split:])]
     inclusive = [
-        self_weights(r.inclusive.times(total / r.profile.total) if scale.totals else r.inclusive)
+        (r.inclusive.times(total / r.profile.total) if scale.totals else r.inclusive).self_weights
         if r.inclusive
         else run.inclusive_weights
         for r, run, total in zip(readings, runs, totals, strict=True)
@@ -246,7 +246,7 @@ def _errors(
     if sampling is None and len(runs) == 2:
         return lambda frame: None
     allowed = noise.standard_errors(len(frames))
-    weights_of = {"self": list(map(self_weights, runs)), "inclusive": inclusive}
+    weights_of = {"self": [run.self_weights for run in runs], "inclusive": inclusive}
 
     # Most frames have one of a few small weights.
     @cache

@@ -94,7 +94,7 @@ class FrameChange:
 
 def is_finding(
     change: float,
-    error: float = 0,
+    error: float,
     threshold: float = 0,
     interval: tuple[float, float] | None = None,
 ) -> bool:
@@ -112,10 +112,6 @@ def presence(base: float, head: float) -> str | None:
     return "new" if not base else None if head else "removed"
 
 
-def self_weights(profile: Profile) -> dict[str, float]:
-    return dict(profile.self_weights)
-
-
 def frame_changes(
     base: Profile, head: Profile, inclusive: Sequence[dict[str, float]] = ()
 ) -> list[FrameChange]:
@@ -124,7 +120,8 @@ def frame_changes(
     ``inclusive`` has the base's and the head's inclusive weights, if the stacks do not give them.
     """
     columns = [
-        *map(self_weights, (base, head)),
+        base.self_weights,
+        head.self_weights,
         *(inclusive or (base.inclusive_weights, head.inclusive_weights)),
     ]
     frames = []

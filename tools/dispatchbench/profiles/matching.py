@@ -69,9 +69,3 @@ def _in_py_spys_spelling(frame: str) -> str:
 
 def is_absolute(path: str) -> bool:
     return path.startswith("/") or path[1:3] == ":/"
-
-
-def is_frame_of(frame: str, function: str, file: str) -> bool:
-    """Return whether a stable name refers to this Python function. ``file`` is a full path."""
-    name, location = function_and_place(frame)
-    return name == function and f"/{file}".endswith(f"/{location}")

@@ -50,7 +50,6 @@ _REPORTS = (
 )
 # Any table's last column could pass for a count.
 _ROW = re.compile(r"[^;]*\S(\s{2,}|\t|\s*[,|]\s*)[-+]?[\d.]+\w{0,2}%?[\s,|]+[^;]*?[\d.]+\s*")
-_FEWEST_ROWS = 2
 
 
 def what_it_is(start: bytes, text: str) -> str | None:
@@ -65,6 +64,6 @@ def what_it_is(start: bytes, text: str) -> str | None:
             return f"seems to be {kind}. {remedy}"
     lines = [line for line in text.splitlines()[:20] if line.strip() and not line.startswith("#")]
     rows = sum(bool(len(line) < 500 and _ROW.fullmatch(line)) for line in lines)
-    if rows >= max(_FEWEST_ROWS, len(lines) / 2) and ";" not in text:
+    if rows > 1 and rows >= len(lines) / 2 and ";" not in text:
         return f"seems to be a table of numbers, which has no stacks. {_FOLDED}"
     return None

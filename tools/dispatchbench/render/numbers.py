@@ -11,10 +11,6 @@ def signed(value: float | None) -> str:
     return UNKNOWN if value is None else f"{round(value):+,}"
 
 
-def interval(low: float | None, high: float | None) -> str:
-    return UNKNOWN if low is None or high is None else f"{signed(low)} to {signed(high)}"
-
-
 def percent(change: float | None, base: float | None) -> str:
     return UNKNOWN if change is None or not base else f"{change / base:+.1%}"
 

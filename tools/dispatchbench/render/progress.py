@@ -15,7 +15,7 @@ Watch = Callable[[float, str], None]
 
 
 @contextlib.contextmanager
-def watching(announcement: str = "Measuring") -> Iterator[Watch]:
+def watching(announcement: str) -> Iterator[Watch]:
     """Yield a ``watch(share_done, state)`` function, whose first call prints ``announcement``."""
     last_line, bar = 0.0, None
 

@@ -50,8 +50,8 @@ def initial(
     repo: Path,
     package: str,
     cases: Path | None,
-    package_was_found: bool = False,
-    statements: Sequence[Statement] = (),
+    package_was_found: bool,
+    statements: Sequence[Statement],
 ) -> dict[str, Any]:
     """Return the content of a new configuration file, with paths relative to ``folder``."""
 
@@ -138,24 +138,14 @@ def settings_around() -> Settings:
 
 
 def settings(conf: object, folder: Path) -> Settings:
-    given = (getattr(conf, _SECTION, {}).get(name, []) for name in ("stmt", "setup"))
+    section = getattr(conf, _SECTION, {})
+    package, cases = (
+        None if os.environ.get(f"DISPATCHBENCH_{name.upper()}") else section.get(name)
+        for name in ("package", "cases")
+    )
+    given = (section.get(name, []) for name in ("stmt", "setup"))
     codes, setups = ([each] if isinstance(each, str) else each for each in given)
-    return Settings(*library(conf, folder), codes, setups)
-
-
-def library_around() -> tuple[str | None, Path | None]:
-    return settings_around()[:2]
-
-
-def library(conf: object, folder: Path) -> tuple[str | None, Path | None]:
-    """Return the configured package and cases file, or None where the environment overrides one."""
-    cases = chosen(conf, "cases")
-    return chosen(conf, "package"), folder / cases if cases else None
-
-
-def chosen(conf: object, setting: str) -> str | None:
-    overridden = os.environ.get(f"DISPATCHBENCH_{setting.upper()}")
-    return None if overridden else getattr(conf, _SECTION, {}).get(setting)
+    return Settings(package, folder / cases if cases else None, codes, setups)
 
 
 def is_from_init(conf: object) -> bool:

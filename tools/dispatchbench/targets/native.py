@@ -79,11 +79,10 @@ def settings_files(files: Tree) -> Tree:
     return {path: e for path, e in files.items() if basename(path) in build_settings.REDUCERS}
 
 
-def native_sources(tree: Tree, package: str, checkout: Checkout | None) -> Sources:
-    """Return a tree's native sources. Without a checkout to read, all of each file counts."""
+def native_sources(tree: Tree, package: str, checkout: Checkout) -> Sources:
     files = native_files(tree, package)
     sources = {path: entry.object_id for path, entry in files.items()}
-    for path, content in checkout.contents(settings_files(files)) if checkout else ():
+    for path, content in checkout.contents(settings_files(files)):
         kept = build_settings.significant(basename(path), content)
         sources[path] = hashlib.sha1(kept).hexdigest()
         if kept == build_settings.NOTHING:
@@ -95,9 +94,7 @@ def differing(first: Sources, second: Sources, also: Iterable[str] = ()) -> list
     return sorted({*also, *(path for path, _ in first.items() ^ second.items())})
 
 
-def native_changes(
-    first: Tree, second: Tree, package: str, checkout: Checkout | None = None
-) -> list[str]:
+def native_changes(first: Tree, second: Tree, package: str, checkout: Checkout) -> list[str]:
     """List the native sources that were added, removed or changed between two trees."""
     return differing(*(native_sources(tree, package, checkout) for tree in (first, second)))
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, Literal
-
-import msgspec
+from typing import Literal
 
 from ..base.case_id import CaseId, on_cuda
 from ..base.notices import Notice
@@ -87,10 +85,6 @@ class Provenance:
     def lasting_name(self) -> str:
         """Return a name that stays valid: the hash for a commit, because branches move."""
         return self.id[:12] if self.kind == "commit" else self.name
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Provenance:
-        return msgspec.convert(fields, cls)
 
 
 def same_binaries(base: Provenance, head: Provenance) -> bool:

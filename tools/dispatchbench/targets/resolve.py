@@ -194,6 +194,7 @@ class Resolver:
         return tree, prefix
 
     def revision(self, target: Target) -> Revision:
+        assert self.checkout is not None
         if target.id not in self._revisions:
             if len(self._revisions) > _KEPT_REVISIONS:
                 self._revisions.clear()

@@ -46,7 +46,7 @@ class Script:
     launcher: Launcher | None = None
     """Makes the script import its packages from a commit or from `WORKTREE`."""
 
-    def scan(self, benchmark: bool, torch_patterns: bool, share: bool = False) -> Outcome:
+    def scan(self, benchmark: bool, torch_patterns: bool, share: bool) -> Outcome:
         """Run the script under the scan, with all its output sent to stderr."""
         options = {"scan": True, "benchmark": benchmark, "torch_patterns": torch_patterns}
         options["share"] = share

@@ -21,8 +21,9 @@ def render(blocks: Sequence[Block], data: dict[str, Any]) -> str:
     return to_markdown(blocks)
 
 
-def to_markdown(blocks: Sequence[Block], limit: int = COMMENT_LIMIT - _ROOM_TO_ADD) -> str:
-    """Render the blocks. To fit ``limit``, omit the last table rows, which matter least."""
+def to_markdown(blocks: Sequence[Block]) -> str:
+    """Render the blocks. To fit a comment, omit the last table rows, which matter least."""
+    limit = COMMENT_LIMIT - _ROOM_TO_ADD
     if _size(complete := _joined(blocks)) <= limit:
         return complete
     blocks = _without_longest(blocks, limit)

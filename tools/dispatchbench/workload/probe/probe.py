@@ -18,7 +18,7 @@ _INTERRUPTED = "it was interrupted"
 
 
 class Probe:
-    def __init__(self, benchmark: bool, with_torch_patterns: bool, share: bool = False) -> None:
+    def __init__(self, benchmark: bool, with_torch_patterns: bool, share: bool) -> None:
         """With ``share``, a benchmark also times every handler, for the share of dispatch."""
         self._samples, self._share = Samples(share) if benchmark else None, share
         self._windows = Windows(with_torch_patterns)

@@ -57,7 +57,7 @@ class Sample:
 
 
 class Samples:
-    def __init__(self, keep_specimens: bool = False) -> None:
+    def __init__(self, keep_specimens: bool) -> None:
         self._keep_specimens = keep_specimens
         self.by_handler: dict[Handler, Sample] = defaultdict(Sample)
         # A separate generator leaves the workload's random state untouched.
