@@ -3,21 +3,23 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test check fast fast-with-programs lint programs unit smoke demo validate routes gpu-check install
+.PHONY: test check fast lint lint-and-smoke bytecode programs unit smoke demo validate routes \
+    gpu-check install
 
-# Nothing in the first step depends on a timing, so its parts can share the cores.
+# Tests often wait for a process or a timeout, so a third job keeps both cores busy.
 test: $(INSTALLED)
-	$(MAKE) --jobs 3 --output-sync --no-print-directory smoke lint fast-with-programs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+	$(MAKE) --jobs 2 --no-print-directory unit lint-and-smoke
 
-fast-with-programs: programs
-	$(MAKE) --no-print-directory fast
+# The output comes in one piece, so that pytest can show its progress meanwhile.
+lint-and-smoke:
+	@output=$$($(MAKE) --no-print-directory lint smoke 2>&1); status=$$?; \
+	    printf '\n%s\n' "$$output"; exit $$status
 
 # The quick part of `test`, to run while editing.
 check: $(INSTALLED)
 	$(MAKE) --jobs 2 --output-sync --no-print-directory lint fast
 
-fast: $(INSTALLED)
+fast: bytecode
 	$(BIN)/pytest --quiet --numprocesses 2 -m "not slow"
 
 install: $(INSTALLED)
@@ -25,9 +27,11 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --requirement requirements-dev.txt --editable .
-	@# Where PYTHONDONTWRITEBYTECODE is set, every command that a test starts would compile these.
-	$(BIN)/python -m compileall -q tools benchmarks
 	touch $@
+
+# Where PYTHONDONTWRITEBYTECODE is set, every command that a test starts would compile these.
+bytecode: $(INSTALLED)
+	$(BIN)/python -m compileall -q tools benchmarks validation
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -47,8 +51,8 @@ programs:
 	@command -v valgrind >/dev/null || $(call apt,valgrind)
 	@command -v jq >/dev/null || $(call apt,jq)
 
-unit: $(INSTALLED) programs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+unit: bytecode programs
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # Every case once, on the installed torch. It fails on a broken case and never on a timing.
 smoke: $(INSTALLED)
