@@ -39,6 +39,17 @@ with torch.profiler.profile(with_stack=True, experimental_config=verbose) as pro
 profiler.export_stacks("stacks")
 profiler.export_chrome_trace("trace.json.gz")
 """
+# The jobs share one import of torch, and of the compiler, which its profiler imports at the start.
+EACH_IN_A_FORK = """\
+import os, sys, torch._inductor.config
+for folder in sys.argv[1:]:
+    if not os.fork():
+        os.chdir(folder)
+        sys.path[0] = folder
+        exec(compile(open("job.py").read(), os.path.abspath("job.py"), "exec"), {})
+        os._exit(0)
+    assert os.wait()[1] == 0
+"""
 ATTACHABLE = """\
 import ctypes, sys
 if sys.platform == "linux":
@@ -59,11 +70,11 @@ def tool(name):
     return shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
 
 
-def folders(text, name="job.py"):
+def folders(text, name="job.py", under=Path()):
     for side, shift, size in (("base", 0, 100_000), ("head", 3, 3_000_000)):
-        Path(side).mkdir()
-        Path(side, name).write_text("\n" * shift + text.replace("{size}", str(size)).format())
-        yield Path(side).absolute()
+        (folder := under / side).mkdir(parents=True)
+        (folder / name).write_text("\n" * shift + text.replace("{size}", str(size)).format())
+        yield folder.absolute()
 
 
 def unmatched(frames, file):
@@ -89,9 +100,19 @@ def check(diff):
     return run
 
 
-def test_torch_profiler(check, diff):
-    for folder in folders(SCRIPT + TORCH):
-        subprocess.run([sys.executable, "job.py"], cwd=folder, check=True)
+@pytest.fixture(scope="module")
+def recorded_by_torch(tmp_path_factory):
+    """In `loop`, the slow code is in `wrap` itself. In `call`, it is in a function of its own."""
+    top, jobs = tmp_path_factory.mktemp("torch"), []
+    calling = SCRIPT.replace("def wrap():", "def wrap(): loop()\ndef loop():")
+    for name, script in (("loop", SCRIPT), ("call", calling)):
+        jobs += folders(script + TORCH, under=top / name)
+    subprocess.run([sys.executable, "-c", EACH_IN_A_FORK, *jobs], check=True)
+    return top
+
+
+def test_torch_profiler(recorded_by_torch, check, diff, monkeypatch):
+    monkeypatch.chdir(recorded_by_torch / "loop")
     assert "aten::add" in check("trace.json.gz", "microseconds")
     # This format has only the callers of each event, so the loop's time lies with `wrap`'s.
     document, frames = diff("base/stacks", "head/stacks")
@@ -100,10 +121,10 @@ def test_torch_profiler(check, diff):
     assert unmatched(frames, "stacks") == []
 
 
-def test_torch_profilers_stacks_name_the_function_whose_calls_cost_more(check):
-    script = SCRIPT.replace("def wrap():", "def wrap(): loop()\ndef loop():")
-    for folder in folders(script + TORCH):
-        subprocess.run([sys.executable, "job.py"], cwd=folder, check=True)
+def test_torch_profilers_stacks_name_the_function_whose_calls_cost_more(
+    recorded_by_torch, check, monkeypatch
+):
+    monkeypatch.chdir(recorded_by_torch / "call")
     check("stacks", "microseconds")
 
 
