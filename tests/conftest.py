@@ -23,6 +23,8 @@ settings.load_profile("seeded")
 # The tests start hundreds of processes, in each of which NumPy's idle threads would spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+pytest_plugins = ["tests.stubs"]
+
 RELEASE = Path(__file__).with_name("released") / "a37eac1"
 HOOK = ("_tensor.py", "Tensor.__torch_function__")
 # What relu does first, by its operand's type.
@@ -47,7 +49,7 @@ def pytest_collection_modifyitems(items):
     """
     groups = defaultdict(list)
     for item in items:
-        if {"pytorch", "browser"} & set(item.fixturenames):
+        if {"pytorch", "browser", "stub_site"} & set(item.fixturenames):
             item.add_marker("slow")
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.module.__name__))

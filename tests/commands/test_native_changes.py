@@ -1,9 +1,12 @@
-"""A change in C, from one checkout to its summary, through real asv, valgrind and py-spy."""
+"""A change in C, from one checkout to its summary, through real asv, valgrind and py-spy.
+
+The sampled run is on the real torch, and the others are on the stub.
+"""
 
 import json
+import os
 import re
 import shutil
-import sysconfig
 
 import pytest
 
@@ -11,7 +14,7 @@ from validation import native_repo
 from validation.workspace import Workspace
 
 from ..reports import codes, method, report
-from ..targets.builds.library import build
+from ..targets.builds.library import COMPILE, build
 
 pytestmark = pytest.mark.slow
 needs_valgrind = pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is missing")
@@ -20,15 +23,17 @@ HOOK = method("Metres.__torch_function__")
 
 
 @pytest.fixture
-def repo(tmp_path):
-    return native_repo.make(tmp_path / "lib")
+def repo(native_library, tmp_path):
+    return shutil.copytree(native_library, tmp_path / "lib")
 
 
 @pytest.fixture
-def user(repo, tmp_path, cache):
-    workspace = Workspace(tmp_path / "home", repo, cache)
+def user(repo, tmp_path, stub_site, stub_cache):
+    workspace = Workspace(tmp_path / "home", repo, stub_cache)
     workspace.environ.update(
-        DISPATCHBENCH_PACKAGE="fastunits", DISPATCHBENCH_CASES=str(repo / "cases.py")
+        PYTHONPATH=str(stub_site),
+        DISPATCHBENCH_PACKAGE="fastunits",
+        DISPATCHBENCH_CASES=str(repo / "cases.py"),
     )
     return workspace
 
@@ -55,7 +60,7 @@ def test_asv_continuous_names_the_function_its_caller_and_the_python_call(repo, 
 
 @needs_valgrind
 def test_counts_of_stripped_builds_blame_the_python_call_and_say_how_to_get_symbols(user):
-    stripped = f"{native_repo.BUILD} && strip fastunits/*.so"
+    stripped = f"{COMPILE} && strip fastunits/*.so"
     flags = ("--build", stripped, "--instrument=instructions", "-b", CASE)
     done = user.run("dispatchbench", "compare", "base", "slow-c", *flags)
     assert done.returncode == 1, done.stderr
@@ -68,19 +73,23 @@ def test_counts_show_which_changed_native_files_ran(repo, user):
     source = repo / native_repo.SOURCE
     source.write_text(source.read_text().replace("last_row += operand", "last_row ^= operand"))
     (repo / "csrc" / "unused.h").write_text("int unused;")
-    flags = ("--build", f"CFLAGS=-g {native_repo.BUILD}", "--instrument=instructions", "-b", CASE)
+    flags = ("--build", f"{COMPILE} -g", "--instrument=instructions", "-b", CASE)
     done = user.run("dispatchbench", "compare", "base", "WORKTREE", *flags, "--format=json")
     ran = {each["file"]: each["cases"] for each in json.loads(done.stdout)["changed_files"]}
     assert ran == {native_repo.SOURCE: [CASE], "csrc/unused.h": []}
 
 
-def test_without_valgrind_the_native_code_is_sampled(user, tmp_path):
-    user.environ["DISPATCHBENCH_BUILD"] = native_repo.BUILD
+@pytest.mark.long
+def test_without_valgrind_the_native_code_is_sampled(repo, cli, tmp_path, monkeypatch):
+    # The change is most of the head's time, so short recordings show it.
+    monkeypatch.setattr("dispatchbench.instruments.pyspy.both_sides._NATIVE_SECONDS", 1)
+    monkeypatch.setenv("DISPATCHBENCH_BUILD", native_repo.BUILD)
     (programs := tmp_path / "programs").mkdir()
     (programs / "valgrind").symlink_to(shutil.which("false"))
-    user.environ["PATH"] = f"{sysconfig.get_path('scripts')}:{programs}:{user.environ['PATH']}"
-    done = user.run("dispatchbench", "compare", "base", "slow-c-huge", "-b", CASE, "--format=json")
-    (case,) = json.loads(done.stdout)["cases"]
+    monkeypatch.setenv("PATH", str(programs), prepend=os.pathsep)
+    flags = ("--repo", repo, "--package=fastunits", "--cases", repo / "cases.py", "-b", CASE)
+    _, out, _ = cli("compare", "base", "slow-c-huge", *flags, "--format=json")
+    (case,) = json.loads(out)["cases"]
     cause = case["explanation"]["causes"][0]
     assert (case["verdict"], case["explanation"]["unit"]) == ("slower", "ns")
     assert (cause["name"].split()[0], cause["callers"][0].split()[0]) == ("look_up_unit", "check")
@@ -96,7 +105,7 @@ def test_asv_run_gives_each_commit_its_own_binaries_under_one_environment_name(r
     assert (refused.returncode, "dispatchbench snapshot" in refused.stdout) == (2, True)
     assert run("base").returncode == 0
     build(repo, "noop-c")
-    user.environ["DISPATCHBENCH_BUILD"] = native_repo.BUILD
+    user.environ["DISPATCHBENCH_BUILD"] = COMPILE
     assert run("slow-c-huge").returncode == 0
     _, document, _ = report(user, "base", "slow-c-huge")
     origins = [document[side]["binaries"]["origin"] for side in ("base", "head")]

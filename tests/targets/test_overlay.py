@@ -38,7 +38,8 @@ BUILT = {
 
 
 @pytest.fixture
-def repo(tmp_path):
+def repo(tmp_path, stub_cache, monkeypatch):
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", str(stub_cache))
     repo = tmp_path / "repo"
     for name, text in SOURCES.items():
         write(repo / "torch" / name, text)

@@ -21,14 +21,20 @@ from validation.workspace import PROJECT, Workspace
 
 from ..checkouts import environment
 from ..reports import CASE, codes
-from .builds.library import build, resolver, rows
+from .builds.library import COMPILE, build, resolver, rows
 
 BRIEFLY = ("-b", CASE, "--max-time=1", "--no-profile", "--format=json")
 
 
 @pytest.fixture
-def run(tmp_path, cache):
-    workspace = Workspace(tmp_path / "home", None, cache)
+def run(tmp_path, stub_site, stub_cache, monkeypatch):
+    """Run the command with a given Python. The checkouts that are made get the stub's binaries."""
+    monkeypatch.setattr(
+        checkout_shapes,
+        "package_dir",
+        lambda name: stub_site / name if name == "torch" else package_dir(name),
+    )
+    workspace = Workspace(tmp_path / "home", None, stub_cache)
     return lambda python, cwd, *words: workspace.run(python, "-m", "dispatchbench", *words, cwd=cwd)
 
 
@@ -41,8 +47,8 @@ def origins(document):
     return [document[side]["binaries"]["origin"] for side in ("base", "head")]
 
 
-def test_torch_in_scikit_build_cores_editable_install(pytorch, tmp_path, run):
-    checkout, python = checkout_shapes.scikit_build(pytorch, tmp_path)
+def test_torch_in_scikit_build_cores_editable_install(stub_checkout, tmp_path, run):
+    checkout, python = checkout_shapes.scikit_build(stub_checkout, tmp_path)
     assert run(python, checkout, "snapshot").returncode == 0
     write(checkout / NATIVE["native"], "edited")
     # A leftover is no rebuild, however new it is.
@@ -56,13 +62,12 @@ def test_torch_in_scikit_build_cores_editable_install(pytorch, tmp_path, run):
     assert run(python, checkout, "snapshot", "--remove", "all").returncode == 0
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("cmake"), reason="CMake is not installed")
-def test_a_library_that_scikit_build_core_really_built(tmp_path, run):
+def test_a_library_that_scikit_build_core_really_built(stub_site, tmp_path, run):
     repo = native_repo.make(tmp_path / "lib", native_repo.SCIKIT_BUILD)
     build(repo, "slow-c-huge")
     git(repo, "checkout", "-q", "main")
-    python = environment(tmp_path / "env") / "bin" / "python"
+    python = environment(tmp_path / "env", stub_site) / "bin" / "python"
     site = next(tmp_path.glob("env/lib/python*/site-packages"))
     for editable in package_dir("pip").parent.glob("__editable__*dispatchbench*"):
         if editable.suffix == ".pth":
@@ -82,22 +87,22 @@ CHECKS_THE_BUILD = "import fastunits\nassert fastunits.check(()) == 20, 'this is
 
 
 def test_a_nightly_checkout_runs_on_the_binaries_of_the_commit_that_they_name(
-    pytorch, tmp_path, run
+    stub_checkout, stub_site, tmp_path, run
 ):
-    checkout, python = checkout_shapes.nightly(pytorch, tmp_path, built_from="native")
+    checkout, python = checkout_shapes.nightly(stub_checkout, tmp_path, built_from="native")
     # The binaries are newer than every source, but were not built from these sources.
     document = compared(run(python, checkout, "compare", "base", "noop", *BRIEFLY))
     assert (origins(document), codes(document)) == (["borrowed"] * 2, ["stale-binaries"])
     assert document["head"]["native_mismatch"] == [NATIVE["native"]]
     assert "no snapshot of `base`." in run(python, checkout, "compare", "base", "native").stderr
 
-    (next(python.parents[1].glob("lib/*/site-packages")) / "torch").symlink_to(package_dir("torch"))
+    (next(python.parents[1].glob("lib/*/site-packages")) / "torch").symlink_to(stub_site / "torch")
     document = compared(run(python, checkout, "compare", "base", "noop", *BRIEFLY))
     assert "shadowed-checkout" in codes(document)
 
 
-def test_a_source_build_that_pip_does_not_know_is_no_nightly(pytorch, tmp_path, run):
-    checkout, python = checkout_shapes.nightly(pytorch, tmp_path, built_from="base")
+def test_a_source_build_that_pip_does_not_know_is_no_nightly(stub_checkout, tmp_path, run):
+    checkout, python = checkout_shapes.nightly(stub_checkout, tmp_path, built_from="base")
     version = checkout / "torch" / "version.py"
     write(version, f"{version.read_text()}__version__ = '2.14.0a0+git1a2b3c4'\n")
     write(checkout / NATIVE["native"], "edited")
@@ -116,8 +121,10 @@ def test_installing_dispatchbench_brings_no_torch():
 
 
 @pytest.mark.parametrize(("without", "fetches"), [("blob:none", 1), ("tree:0", 3)])
-def test_a_partial_clone_fetches_in_batches(pytorch, tmp_path, capsys, without, fetches):
-    clone = checkout_shapes.partial_clone(pytorch, tmp_path / "clone", without)
+def test_a_partial_clone_fetches_in_batches(
+    stub_checkout, stub_torch, tmp_path, capsys, without, fetches
+):
+    clone = checkout_shapes.partial_clone(stub_checkout, tmp_path / "clone", without)
     refs, found = git(clone, "for-each-ref"), Resolver(Checkout.open(clone), "torch")
     for target in found.comparable_pair("slow-relu", "broken"):
         overlay = create_overlay(
@@ -131,18 +138,18 @@ def test_a_partial_clone_fetches_in_batches(pytorch, tmp_path, capsys, without, 
 
 
 @pytest.mark.slow
-def test_a_partial_clone_can_be_built_and_says_when_its_remote_is_gone(tmp_path):
-    original = native_repo.make(tmp_path / "original")
+def test_a_partial_clone_can_be_built_and_says_when_its_remote_is_gone(native_library, tmp_path):
+    original = shutil.copytree(native_library, tmp_path / "original")
     clone = checkout_shapes.partial_clone(original, tmp_path / "clone")
-    assert rows(clone, "slow-c", command=native_repo.BUILD) == [("snapshot", 400)]
+    assert rows(clone, "slow-c", command=COMPILE) == [("snapshot", 400)]
     shutil.rmtree(original)
     with pytest.raises(InputError, match=r"partial clone that lacks 1 object.*`origin` failed"):
         resolver(clone).comparable_pair("base", "slow-flags")
 
 
 @pytest.mark.parametrize("remote", ["origin/main", "upstream/main", "origin/viable/strict"])
-def test_a_local_main_that_is_behind_is_not_the_base(pytorch, tmp_path, remote):
-    clone = checkout_shapes.behind_main(pytorch, tmp_path / "clone", "day6", remote)
+def test_a_local_main_that_is_behind_is_not_the_base(stub_checkout, tmp_path, remote):
+    clone = checkout_shapes.behind_main(stub_checkout, tmp_path / "clone", "day6", remote)
     write(clone / "torch" / "mine.py", "")
     found = Resolver(Checkout.open(clone), "torch")
     start = found.resolve("day6")
@@ -163,8 +170,10 @@ def test_a_local_main_that_is_behind_is_not_the_base(pytorch, tmp_path, remote):
     assert found.resolve_pair("main...work", None)[0] == found.resolve("base")
 
 
-def test_a_default_branch_that_is_not_main(pytorch, tmp_path, cli, monkeypatch):
-    monkeypatch.chdir(checkout_shapes.with_default_branch(pytorch, tmp_path / "clone", "stable"))
+def test_a_default_branch_that_is_not_main(stub_checkout, stub_torch, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(
+        checkout_shapes.with_default_branch(stub_checkout, tmp_path / "clone", "stable")
+    )
     assert "asv continuous stable...WORKTREE" in cli("init")[1]
     status, _, error = cli("compare", "main...WORKTREE")
     assert (status, "Its default branch is `stable`." in error) == (2, True)

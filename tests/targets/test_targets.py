@@ -3,12 +3,10 @@
 import os
 import venv
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from dispatchbench.base.errors import InputError
-from dispatchbench.base.storage import package_dir
 from dispatchbench.targets import side as sides
 from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.installation import Installation
@@ -21,8 +19,8 @@ from ..checkouts import clone, environment
 
 
 @pytest.fixture
-def resolver(pytorch):
-    return Resolver(Checkout.open(pytorch), "torch")
+def resolver(stub_checkout, stub_torch):
+    return Resolver(Checkout.open(stub_checkout), "torch")
 
 
 def test_three_dots_mean_the_merge_base(resolver):
@@ -63,8 +61,10 @@ def test_native_differences_are_refused_with_the_way_out(resolver, base, head, w
     assert all(word in str(refusal.value) for word in words)
 
 
-def test_worktree_changes_identity_with_its_edits_and_native_ones_are_refused(pytorch, tmp_path):
-    repo = clone(pytorch, tmp_path / "clone")
+def test_worktree_changes_identity_with_its_edits_and_native_ones_are_refused(
+    stub_checkout, stub_torch, tmp_path
+):
+    repo = clone(stub_checkout, tmp_path / "clone")
     resolver = Resolver(Checkout.open(repo / "torch"), "torch")
     clean = resolver.resolve("WORKTREE")
     write(repo / "notes.txt", "outside the package")
@@ -97,15 +97,18 @@ def test_what_the_binaries_are_made_from(path, package, native):
     assert is_native(path, package) is native
 
 
-def test_a_repository_without_the_package(pytorch):
-    resolver = Resolver(Checkout.open(pytorch), "torchao")
+def test_a_repository_without_the_package(stub_checkout):
+    resolver = Resolver(Checkout.open(stub_checkout), "torchao")
     with pytest.raises(InputError, match="has no package `torchao`"):
         resolver.tree(resolver.resolve("base"))
 
 
-def test_the_checkout_that_one_stands_in_is_used_only_if_it_has_the_package(pytorch):
-    assert Resolver.open(None, None, around=pytorch / "tools").checkout.root == pytorch.resolve()
-    assert Resolver.open(None, "torchao", around=pytorch).checkout is None
+def test_the_checkout_that_one_stands_in_is_used_only_if_it_has_the_package(stub_checkout):
+    assert (
+        Resolver.open(None, None, around=stub_checkout / "tools").checkout.root
+        == stub_checkout.resolve()
+    )
+    assert Resolver.open(None, "torchao", around=stub_checkout).checkout is None
 
 
 def test_a_mistyped_path_is_not_taken_for_the_installed_torch():
@@ -113,8 +116,8 @@ def test_a_mistyped_path_is_not_taken_for_the_installed_torch():
         Resolver(None, "torch").resolve("./no-such-env")
 
 
-def test_two_environments_of_one_build_are_refused(resolver, tmp_path):
-    pair = resolver.resolve_pair(*(str(environment(tmp_path / name)) for name in "ab"))
+def test_two_environments_of_one_build_are_refused(resolver, stub_site, tmp_path):
+    pair = resolver.resolve_pair(*(str(environment(tmp_path / name, stub_site)) for name in "ab"))
     with pytest.raises(InputError, match="they are the same build"):
         resolver.check_comparable(*pair)
 
@@ -138,8 +141,10 @@ def test_environments_that_cannot_run_torch(resolver, tmp_path):
             sides.prepare(resolver, resolver.resolve(name))
 
 
-def test_the_proof_catches_a_torch_that_was_imported_before_the_overlay(resolver, tmp_path):
-    env = environment(tmp_path / "env")
+def test_the_proof_catches_a_torch_that_was_imported_before_the_overlay(
+    resolver, stub_site, tmp_path
+):
+    env = environment(tmp_path / "env", stub_site)
     write(next(env.glob("lib/python*/site-packages")) / "eager.pth", "import torch\n")
     target = replace(resolver.resolve("base"), python=env / "bin" / "python")
     with pytest.raises(InputError, match=r"Cannot measure .* was imported from"):
@@ -147,14 +152,14 @@ def test_the_proof_catches_a_torch_that_was_imported_before_the_overlay(resolver
 
 
 def test_binaries_from_other_sources_warn_and_from_unknown_ones_get_a_note(
-    resolver, pytorch, tmp_path
+    resolver, stub_checkout, stub_torch, tmp_path
 ):
     side = sides.prepare(resolver, resolver.resolve("base")).provenance
     assert [(n.code, n.level) for n in side_notices(side)] == [("unknown-build-commit", "note")]
 
     # A tracked version.py takes the place of the wheel's, and so can name any build commit.
-    repo = clone(pytorch, tmp_path / "clone")
-    installed = Path(package_dir("torch"), "version.py").read_text()
+    repo = clone(stub_checkout, tmp_path / "clone")
+    installed = (stub_torch / "version.py").read_text()
     resolver = Resolver(Checkout.open(repo), "torch")
     for built_from, codes in (("noop", []), ("native", ["stale-binaries"])):
         named = git(repo, "rev-parse", built_from)
@@ -163,8 +168,9 @@ def test_binaries_from_other_sources_warn_and_from_unknown_ones_get_a_note(
         assert [notice.code for notice in side_notices(side)] == codes
 
 
-@pytest.mark.slow
-def test_a_library_need_not_be_installed_and_is_imported_where_the_timing_is(tmp_path, cli):
+def test_a_library_need_not_be_installed_and_is_imported_where_the_timing_is(
+    stub_torch, tmp_path, cli
+):
     breaks_relu = "import torch\ntorch.nn.functional.relu = None\n"
     write(tmp_path / "lib" / "src" / "mylib" / "__init__.py", breaks_relu)
     git(tmp_path / "lib", "init", "-q", "-b", "main")

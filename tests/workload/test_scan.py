@@ -14,7 +14,7 @@ HOT = """
 import sys, torch
 class Sub(torch.Tensor): pass
 x = torch.ones(2).as_subclass(Sub)
-for _ in range(150): x = x + 1
+for _ in range(150): x = x + x
 """
 
 
@@ -71,8 +71,7 @@ sys.exit(0)
         ("import os; os._exit(4)", "SystemExit: 4"),
     ],
 )
-@pytest.mark.slow
-def test_a_script_that_fails_gets_its_report_and_its_traceback(scan, ending, last):
+def test_a_script_that_fails_gets_its_report_and_its_traceback(scan, stub_torch, ending, last):
     status, out, err = scan(HOT + ending, "--format=markdown", name="a|b.py")
     assert status == 3
     assert "`Sub`, 150 calls" in out
@@ -98,9 +97,10 @@ def test_a_crash_is_named(scan):
     assert "killed by signal 6" in err
 
 
-@pytest.mark.slow
-def test_nothing_found_is_not_run_again(scan):
-    status, out, err = scan("import torch; print('ran', torch.ones(1) + 1)", "--benchmark")
+def test_nothing_found_is_not_run_again(scan, stub_torch):
+    status, out, err = scan(
+        "import torch; print('ran', torch.ones(1) + torch.ones(1))", "--benchmark"
+    )
     assert (status, err.count("ran")) == (0, 1)
     assert "nothing found" in out
 
@@ -116,8 +116,7 @@ def test_benchmark_says_first_that_it_runs_the_script_again(scan, tmp_path):
     assert "x as fast (" in out
 
 
-@pytest.mark.slow
-def test_a_stopped_scan_reports_what_it_saw(start):
+def test_a_stopped_scan_reports_what_it_saw(start, stub_torch):
     process = start(HOT + "import time; print('ready', flush=True); time.sleep(600)")
     assert process.stderr.readline() == "ready\n"
     process.send_signal(signal.SIGTERM)
@@ -166,7 +165,6 @@ def test_each_examples_fix_ends_its_pattern_and_keeps_its_result(name, pattern):
     assert results[0] == results[1]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "fork",
     [
@@ -175,7 +173,9 @@ def test_each_examples_fix_ends_its_pattern_and_keeps_its_result(name, pattern):
         "multiprocessing.get_context('fork').Process(target=linger).start()",
     ],
 )
-def test_a_child_that_outlives_the_script_does_not_hold_up_the_report(start, tmp_path, fork):
+def test_a_child_that_outlives_the_script_does_not_hold_up_the_report(
+    start, stub_torch, tmp_path, fork
+):
     source = f"""{HOT}
 import atexit, multiprocessing, os, time
 def linger():

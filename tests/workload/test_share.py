@@ -44,8 +44,9 @@ def test_a_benchmark_gives_the_share_of_a_handler_that_is_no_pattern_without_imp
     assert scan["dispatch"]["seconds"] > 0
 
 
-@pytest.mark.slow
-def test_a_target_supplies_the_package_even_in_its_own_checkout(cli, tmp_path, monkeypatch):
+def test_a_target_supplies_the_package_even_in_its_own_checkout(
+    cli, stub_torch, tmp_path, monkeypatch
+):
     monkeypatch.chdir(repo := library(tmp_path / "lib", "flat"))
     (repo / "helper.py").write_text("import inspect, meters")
     script = "from helper import *\nassert 'range(5000)' in inspect.getsource(meters)"

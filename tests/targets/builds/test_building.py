@@ -19,14 +19,14 @@ from validation.workspace import PROJECT
 
 from ...checkouts import snapshot as state_of
 from ...processes import eventually, running
-from .library import build, rows
+from .library import COMPILE, build, rows
 
 pytestmark = pytest.mark.slow
 
 
 def test_only_a_missing_side_is_built_once_and_the_checkout_is_left_alone(repo, tmp_path, capsys):
     build(repo)
-    before, command = state_of(repo), f"echo compiling; echo >> '{tmp_path}/builds'; {BUILD}"
+    before, command = state_of(repo), f"echo compiling; echo >> '{tmp_path}/builds'; {COMPILE}"
     for _ in range(2):
         assert rows(repo, "base", "slow-c", command=command) == [("current", 20), ("snapshot", 400)]
     assert ((tmp_path / "builds").read_text(), state_of(repo)) == ("\n", before)
@@ -48,7 +48,7 @@ def test_the_working_tree_is_built_with_its_edits_in_a_repository_that_has_the_t
     [
         "pip install --no-index --no-build-isolation .",
         "python -m pip install --no-index --no-build-isolation --editable .",
-        f"'{sys.executable}' -c 'import sys; assert \"scratch\" in sys.prefix' && {BUILD}",
+        f"'{sys.executable}' -c 'import sys; assert \"scratch\" in sys.prefix' && {COMPILE}",
     ],
 )
 def test_a_build_installs_into_a_scratch_environment(repo, command):
@@ -70,14 +70,14 @@ def test_a_submodule_is_built_at_each_sides_commit_and_with_its_edits(repo):
         commit(repo, f"uses-{number}")
     for edited in (3, 4):
         write(module / "rows.h", f"#define COUNT {edited}\n")
-        assert [n for _, n in rows(repo, "uses-1", "WORKTREE", command=BUILD)] == [1, edited]
+        assert [n for _, n in rows(repo, "uses-1", "WORKTREE", command=COMPILE)] == [1, edited]
 
 
 @pytest.mark.parametrize(
     ("ref", "command", "words"),
     [
         ("broken-c", BUILD, r"(?s)exited with status 1.*log is.*planted failure"),
-        ("slow-c", f"{BUILD} && exit 3", "exited with status 3"),
+        ("slow-c", f"{COMPILE} && exit 3", "exited with status 3"),
         ("slow-c", "no-such-compiler", "not found"),
         ("slow-c", "python setup.py -q build_ext", "left no binaries"),
     ],
@@ -93,7 +93,7 @@ def test_a_store_that_cannot_be_written_is_named(repo, tmp_path, monkeypatch):
     (tmp_path / "a-file").touch()
     monkeypatch.setenv("DISPATCHBENCH_SNAPSHOTS", str(tmp_path / "a-file"))
     with pytest.raises(InputError, match=r"Cannot build `base`.*DISPATCHBENCH_SNAPSHOTS"):
-        rows(repo, "base", command=BUILD)
+        rows(repo, "base", command=COMPILE)
 
 
 def _building(repo, command):
@@ -107,7 +107,7 @@ def _building(repo, command):
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_build_that_is_stopped_leaves_no_snapshot_and_can_be_repeated(repo, tmp_path, stop):
-    with _building(repo, f"{BUILD}; touch '{tmp_path}/built'; sleep 1000") as run:
+    with _building(repo, f"{COMPILE}; touch '{tmp_path}/built'; sleep 1000") as run:
         eventually((tmp_path / "built").exists)
         children = psutil.Process(run.pid).children(recursive=True)
         run.send_signal(stop)
@@ -116,12 +116,12 @@ def test_a_build_that_is_stopped_leaves_no_snapshot_and_can_be_repeated(repo, tm
         os.killpg(children[0].pid, signal.SIGKILL)
     eventually(lambda: not running(children))
     assert snapshots.stored() == []
-    assert rows(repo, "slow-c", command=BUILD) == [("snapshot", 400)]
+    assert rows(repo, "slow-c", command=COMPILE) == [("snapshot", 400)]
 
 
 def test_two_runs_at_once_build_a_side_once(repo, tmp_path):
     command = (
-        f"echo >> '{tmp_path}/builds'; until [ -e '{tmp_path}/go' ]; do sleep 0.1; done; {BUILD}"
+        f"echo >> '{tmp_path}/builds'; until [ -e '{tmp_path}/go' ]; do sleep 0.1; done; {COMPILE}"
     )
     with _building(repo, command) as first:
         eventually((tmp_path / "builds").exists)

@@ -15,12 +15,12 @@ from dispatchbench.targets.builds import snapshots
 from dispatchbench.targets.builds.store import store_dir
 from dispatchbench.targets.provenance import pair_notices, same_binaries
 from dispatchbench.targets.side import Preparer, prepare
-from validation.native_repo import BUILD, SOURCE
+from validation.native_repo import SOURCE
 from validation.torch_repo import commit, git, write
 from validation.workspace import Workspace
 
 from ...checkouts import snapshot as state_of
-from .library import build, resolver, rows
+from .library import COMPILE, MODULE, build, build_with_setuptools, resolver, rows
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +39,7 @@ def stored_binary():
 
 
 def test_build_snapshot_edit_rebuild_compare(repo, cli):
-    build(repo)
+    build_with_setuptools(repo)
     before = state_of(repo)
     assert cli("snapshot")[0] == 0
     assert state_of(repo) == before
@@ -47,7 +47,7 @@ def test_build_snapshot_edit_rebuild_compare(repo, cli):
     with pytest.raises(InputError, match=r"older than its native sources: `csrc/native\.c`"):
         rows(repo, "main", "WORKTREE")
     assert "`csrc/native.c` changed since" in cli("snapshot")[2]
-    build(repo)
+    build_with_setuptools(repo)
     assert rows(repo, "main", "WORKTREE") == [("snapshot", 20), ("current", 33)]
 
     # The snapshot of an uncommitted edit serves the commit that is made of it later.
@@ -79,15 +79,15 @@ def test_a_stale_build_is_refused_without_any_snapshot(repo, cli):
 
 @pytest.mark.parametrize("with_snapshot", [True, False])
 def test_new_flags_are_never_measured_on_the_old_binaries(repo, cli, with_snapshot):
-    build(repo)
-    os.utime(next(repo.glob("build/lib*/*/*.so")), (n := int(os.stat(SOURCE).st_mtime) + 1, n))
-    build(repo, force=False)
+    build_with_setuptools(repo)
+    os.utime(next(repo.glob("build/lib*/*/*.so")), (n := int(os.stat(MODULE).st_mtime) + 1, n))
+    build_with_setuptools(repo, force=False)
     if with_snapshot:
         cli("snapshot")
     git(repo, "checkout", "-q", "slow-flags")
     os.utime("setup.py", (n + 5, n + 5))
     # setuptools does not notice new flags, and only copies the old binary into place again.
-    build(repo, force=False)
+    build_with_setuptools(repo, force=False)
     with pytest.raises(InputError, match=r"(?s)`setup\.py` changed since.*--force"):
         rows(repo, "base", "slow-flags")
 
@@ -124,7 +124,7 @@ def test_a_commit_from_before_the_extension_gets_no_binaries(repo):
         )
 
 
-def test_settings_do_not_matter_while_an_optional_extension_is_not_built(repo):
+def test_settings_do_not_matter_while_an_optional_extension_is_not_built(repo, stub_torch):
     write(repo / "fastunits" / "__init__.py", "")
     commit(repo, "optional")
     edit(repo / "setup.py", "-O2", "-O0")
@@ -133,7 +133,7 @@ def test_settings_do_not_matter_while_an_optional_extension_is_not_built(repo):
     assert same_binaries(base.provenance, head.provenance)
 
 
-def test_a_rebuild_during_a_run_is_an_error(repo):
+def test_a_rebuild_during_a_run_is_an_error(repo, stub_torch):
     build(repo)
     preparer = Preparer(found := resolver(repo))
     preparer.side(target := found.resolve("base"))
@@ -170,7 +170,7 @@ def test_the_steps_in_the_refusal_work_as_printed(repo, tmp_path, dirty):
     with pytest.raises(InputError, match="no snapshot of `main`") as refusal:
         rows(repo, "main", "WORKTREE")
     steps = "\n".join(re.findall(r"(?m)^    (.*)", str(refusal.value)))
-    script = steps.replace("# Build as you usually do.", f"{BUILD} --force")
+    script = steps.replace("# Build as you usually do.", COMPILE)
     workspace = Workspace(tmp_path / "home", None)
     workspace.environ["DISPATCHBENCH_SNAPSHOTS"] = str(store_dir())
     identity = "git config user.name a; git config user.email a@example.invalid\n"
@@ -179,13 +179,13 @@ def test_the_steps_in_the_refusal_work_as_printed(repo, tmp_path, dirty):
     assert [n for _, n in rows(repo, "main", "WORKTREE")] == [20, 77 if dirty else 400]
 
 
-def test_a_library_that_was_never_built_gets_the_steps(repo):
+def test_a_library_that_was_never_built_gets_the_steps(repo, stub_torch):
     found = resolver(repo)
     with pytest.raises(InputError, match=r"(?s)fails to import.*Nothing is built.*--build"):
         prepare(found, found.resolve("noop"))
 
 
-def test_borrowed_binaries_are_named_and_asv_run_never_borrows_a_local_build(repo):
+def test_borrowed_binaries_are_named_and_asv_run_never_borrows_a_local_build(repo, stub_torch):
     build(repo, "slow-c")
     found = resolver(repo)
     sides = Preparer(found).sides(*found.comparable_pair("base", "noop"))
@@ -217,12 +217,13 @@ def test_unchanged_files_are_shared_listed_and_removed(repo, cli):
     assert listed(cli) == []
 
 
-def test_a_second_snapshot_of_the_same_sources_replaces_the_first(repo, cli, monkeypatch):
-    for flags in ("", "-DUNUSED -fno-inline -g3"):
-        monkeypatch.setenv("CFLAGS", flags)
-        build(repo)
+def test_a_second_snapshot_of_the_same_sources_replaces_the_first(repo, cli):
+    built = []
+    for flags in ([], ["-fno-inline", "-g3"]):
+        build(repo, flags=flags)
         cli("snapshot")
-    assert stored_binary().read_bytes() == next(repo.glob("fastunits/*.so")).read_bytes()
+        built.append((repo / MODULE).read_bytes())
+    assert built[0] != built[1] == stored_binary().read_bytes()
 
 
 def _flip_a_bit(file):
@@ -251,7 +252,7 @@ def test_a_damaged_snapshot_is_refused_and_can_be_made_again(repo, cli, damage):
         with pytest.raises(InputError, match=r"is damaged.*--remove"):
             rows(repo, *names)
     assert cli("snapshot", "--list")[0] == 0
-    assert rows(repo, "base", "slow-c", command=BUILD) == [("snapshot", 20), ("current", 400)]
+    assert rows(repo, "base", "slow-c", command=COMPILE) == [("snapshot", 20), ("current", 400)]
 
 
 @pytest.mark.parametrize(
@@ -288,13 +289,13 @@ def test_runs_share_the_store_and_none_removes_what_another_uses(repo, cli):
     assert snapshots.stored()[0].damaged_files() == []
 
 
-def test_a_snapshot_that_loads_the_current_build_is_refused(repo, cli, monkeypatch):
+def test_a_snapshot_that_loads_the_current_build_is_refused(repo, cli, stub_torch):
     helper = repo / "fastunits" / "libhelper.so"
     subprocess.run(["cc", "-shared", "-xc", os.devnull, "-o", helper], check=True)
-    monkeypatch.setenv("LDFLAGS", f"-Wl,--no-as-needed '{helper}'")
-    build(repo)
+    linked = "-Wl,--no-as-needed", str(helper)
+    build(repo, flags=linked)
     cli("snapshot")
-    build(repo, "slow-c")
+    build(repo, "slow-c", linked)
     found = resolver(repo)
     with pytest.raises(InputError, match=r"loads `libhelper\.so` from the current build"):
         prepare(found, found.resolve("base"))

@@ -1,0 +1,5 @@
+from . import functional
+
+__all__ = ["functional"]
+
+Module = Linear = Parameter = object

@@ -1,0 +1,2 @@
+def relu(input):
+    return type(input)([max(value, 0.0) for value in input.values])
