@@ -25,7 +25,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 pytest_plugins = ["tests.stubs"]
 
-RELEASE = Path(__file__).with_name("released") / "a37eac1"
+RELEASED = Path(__file__).with_name("released")
 HOOK = ("_tensor.py", "Tensor.__torch_function__")
 # What relu does first, by its operand's type.
 FAULTS = (
@@ -121,9 +121,9 @@ def cli(capsys):
 
 
 @pytest.fixture
-def stored(tmp_path):
-    """An unpacked copy of the files that the release stored."""
-    folder = shutil.copytree(RELEASE, tmp_path / "stored")
+def stored(request, tmp_path):
+    """An unpacked copy of the files that a release stored. An indirect parameter names it."""
+    folder = shutil.copytree(RELEASED / getattr(request, "param", "a37eac1"), tmp_path / "stored")
     for packed in folder.rglob("*.gz"):
         packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
         packed.unlink()

@@ -1,6 +1,10 @@
 """What a release stored still opens whole, and what it offered is still there."""
 
+import gzip
 import json
+import shutil
+import sysconfig
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -9,16 +13,33 @@ from dispatchbench.cli import make_parser
 from dispatchbench.instruments.timing import calibration, trials
 from dispatchbench.store import recording
 from dispatchbench.verdicts.estimates import estimate_of
+from dispatchbench.verdicts.time_rule import final_interval
+from validation.torch_repo import commit, git
 from validation.workspace import Workspace
 
-from .conftest import RELEASE
+from .conftest import RELEASED
 from .released.interface import commands, fields, leaves
 
 CASE = "add/metres/cpu"
+RELEASES = FIRST, SECOND = "a37eac1", "2a68e6f"
+# Each saved run, with the status that its release gave it, and whether it has a profile.
+RUNS = [
+    (FIRST, "compare-time", 1, True),
+    (FIRST, "compare-instructions", 1, True),
+    (SECOND, "compare-time", 3, True),
+    (SECOND, "compare-statement", 1, False),
+    (SECOND, "compare-leak", 1, False),
+    (SECOND, "compare-instructions", 1, True),
+    (SECOND, "compare-builds", 1, True),
+]
+OWN = ("--repo=.", "--package=metres")
+each_release = pytest.mark.parametrize("stored", RELEASES, indirect=True)
+second_release = pytest.mark.parametrize("stored", [SECOND], indirect=True)
 
 
 def read(path):
-    return json.loads(path.read_text())
+    packed = Path(f"{path}.gz")
+    return json.loads(gzip.decompress(packed.read_bytes()) if packed.exists() else path.read_text())
 
 
 def assert_holds(new, old, but=()):
@@ -28,42 +49,78 @@ def assert_holds(new, old, but=()):
     for path, value in then.items():
         if value in ([], {}):
             assert now[path] == value, path
-        else:
+        elif now[path] != value:
             assert now[path] == pytest.approx(value), path
 
 
-@pytest.mark.parametrize("run", ["compare-time", "compare-instructions"])
-def test_a_saved_comparison_opens_whole(cli, stored, run):
-    saved = read(stored / run / "report.json")
-    status, out, _ = cli("report", stored / run / "report.json", "--format=json")
-    assert status == 1
-    assert_holds(json.loads(out), saved)
-    case = next(case for case in saved["cases"] if case["id"] == CASE)
-    summary = cli("report", stored / run / "report.json")[1]
+def as_json(cli, *command):
+    return json.loads(cli(*command, "--format=json")[1])
+
+
+@pytest.mark.parametrize(("stored", "run", "status", "profiled"), RUNS, indirect=["stored"])
+def test_a_saved_comparison_opens_whole(cli, stored, run, status, profiled):
+    file = stored / run / "report.json"
+    saved = read(file)
+    assert_holds(as_json(cli, "report", file), saved)
+    now, summary, _ = cli("report", file)
+    assert now == status
+    case = next(case for case in saved["cases"] if "frames" in case or not profiled)
     assert f"{round(case['delta_' + saved['unit']]):+,}" in summary
-    assert case["frames"][0]["name"].partition("(")[0].strip() in summary
+    if profiled:
+        assert case["frames"][0]["name"].partition("(")[0].strip() in summary
 
 
-def test_saved_samples_open_whole_and_give_the_saved_change(stored):
-    file = stored / "compare-time" / "samples.json"
-    loaded = trials.load(file)
-    assert_holds({"schema": 1, "trials": list(map(vars, loaded))}, read(file))
-    case = read(file.with_name("report.json"))["cases"][0]
-    changes = sorted(estimate_of(trial).typical for trial in loaded)
-    assert changes[0] * case["base_ns"] == pytest.approx(case["low_ns"])
-    assert changes[-1] * case["base_ns"] == pytest.approx(case["high_ns"])
+@second_release
+def test_saved_comparisons_give_the_same_summaries(cli, stored):
+    for run in (run for release, run, *_ in RUNS if release == SECOND):
+        summary = cli("report", stored / run / "report.json")[1]
+        assert summary == (stored / run / "summary.md").read_text()
 
 
-def test_asvs_results_give_the_same_report_and_history(cli, stored, checkout):
-    status, out, _ = cli("report", "base", "slow", "--repo=.", "--package=metres", "--format=json")
-    assert status == 1
+def saved_case_and_estimates(run):
+    loaded = trials.load(run / "samples.json")
+    assert_holds({"schema": 1, "trials": list(map(vars, loaded))}, read(run / "samples.json"))
+    return read(run / "report.json")["cases"][0], list(map(estimate_of, loaded))
+
+
+def test_saved_samples_open_whole_and_give_the_saved_range(stored):
+    case, estimates = saved_case_and_estimates(stored / "compare-time")
+    changes = [estimate.typical * case["base_ns"] for estimate in estimates]
+    assert (min(changes), max(changes)) == pytest.approx((case["low_ns"], case["high_ns"]))
+
+
+@second_release
+def test_saved_samples_open_whole_and_give_the_saved_interval(stored):
+    case, estimates = saved_case_and_estimates(stored / "compare-statement")
+    interval = final_interval(estimates)
+    assert (interval.low, interval.high) == pytest.approx((case["low_ns"], case["high_ns"]))
+
+
+@pytest.mark.parametrize(("stored", "status"), [(FIRST, 1), (SECOND, 3)], indirect=["stored"])
+def test_asvs_results_give_the_same_report_and_history(cli, stored, checkout, status):
+    now, out, _ = cli("report", "base", "slow", *OWN, "--format=json")
+    assert now == status
     assert_holds(json.loads(out), read(stored / "printed" / "report.json"))
-    out = cli("history", "--repo=.", "--format=json")[1]
-    assert_holds(json.loads(out), read(stored / "printed" / "history.json"))
+    assert_holds(as_json(cli, "history", "--repo=."), read(stored / "printed" / "history.json"))
+
+
+@second_release
+def test_asvs_verdicts_give_the_same_summaries_in_either_direction(cli, stored, checkout):
+    printed = stored / "printed"
+    assert_holds(as_json(cli, "report", "slow", "base", *OWN), read(printed / "reversed.json"))
+    for name, sides in (("report.md", ("base", "slow")), ("reversed.md", ("slow", "base"))):
+        assert cli("report", *sides, *OWN)[:2] == (3, (printed / name).read_text())
+    (file,) = stored.glob("results/box/*.comparison")
+    assert_holds(as_json(cli, "report", file), read(file))
 
 
 @pytest.mark.slow
-def test_asv_adds_to_stored_results_with_the_stored_configuration(checkout, tmp_path, cache):
+@pytest.mark.parametrize(
+    ("stored", "status", "rounds"), [(FIRST, 1, 12), (SECOND, 3, 8)], indirect=["stored"]
+)
+def test_asv_adds_to_stored_results_with_the_stored_configuration(
+    cli, stored, checkout, tmp_path, cache, status, rounds
+):
     workspace = Workspace(tmp_path / "home", None, cache)
     workspace.environ["XDG_DATA_HOME"] = str(tmp_path / "data")
     (machine,) = tmp_path.glob("data/**/results/box")
@@ -74,53 +131,100 @@ def test_asv_adds_to_stored_results_with_the_stored_configuration(checkout, tmp_
     workspace.run("asv", "continuous", "base", "slow", *flags, cwd=checkout, check=True)
     assert read(machine / "reference.calibration")["reference_ns"] == before
     workspace.run("asv", "publish", cwd=checkout, check=True)
-    done = workspace.run("dispatchbench", "report", "base", "slow", "--format=json", cwd=checkout)
-    assert (done.returncode, json.loads(done.stdout)["cases"][0]["head_rounds"]) == (1, 12)
+    now, out, _ = cli("report", "base", "slow", "--format=json")
+    (case,) = (case for case in json.loads(out)["cases"] if case["id"] == CASE)
+    assert (now, case["head_rounds"]) == (status, rounds)
 
 
+@each_release
 def test_a_recording_keeps_its_time_and_gives_the_same_diff(cli, stored):
     files = [stored / "recording" / f"{side}.folded" for side in ("base", "head")]
     assert recording.load(files[0]).case == CASE
-    out = cli("diff", *files, "--format=json")[1]
-    assert_holds(json.loads(out), read(stored / "printed" / "diff.json"), but=["message", "remedy"])
+    old = read(stored / "printed" / "diff.json")
+    assert_holds(as_json(cli, "diff", *files), old, but=["message", "remedy"])
 
 
-def test_saved_profiles_open(cli, stored):
-    for file in stored.glob("compare-time/*/*.folded"):
-        samples = sum(int(line.rpartition(" ")[2]) for line in file.read_text().splitlines())
-        assert json.loads(cli("diff", file, file, "--format=json")[1])["base_total"] == samples
+def test_saved_profiles_without_times_open(cli, stored):
+    files = list(stored.glob("compare-time/*/*.folded"))
+    samples = [sum(int(line.split()[-1]) for line in f.read_text().splitlines()) for f in files]
+    assert len(files) == 8
+    assert [as_json(cli, "diff", file, file)["base_total"] for file in files] == samples
+
+
+@second_release
+def test_saved_profiles_keep_their_times_and_give_the_same_diff(cli, stored):
+    base, head = (sorted(stored.glob(f"compare-time/*/{s}-*.folded")) for s in ("base", "head"))
+    new = as_json(cli, "diff", "--base", *base, "--head", *head)
+    old = read(stored / "printed" / "diff-profiles.json")
+    assert_holds(new, old, but=["low", "high", "inclusive_low", "inclusive_high"])
+    # The release approximated Student's t to 0.3%.
+    for low, high in (("low", "high"), ("inclusive_low", "inclusive_high")):
+        now, then = ([f[high] - f[low] for f in each["frames"]] for each in (new, old))
+        assert now == pytest.approx(then, rel=0.003)
+
+
+@second_release
+def test_a_snapshot_is_listed(cli, stored, monkeypatch):
+    monkeypatch.setenv("DISPATCHBENCH_SNAPSHOTS", str(stored / "snapshots"))
+    assert_holds(as_json(cli, "snapshot", "--list"), read(stored / "printed" / "snapshots.json"))
 
 
 @pytest.mark.slow
-def test_a_scan_has_the_same_fields_and_counts(cli, stored):
+@second_release
+def test_a_snapshot_is_found_by_its_sources_and_used(cli, stored, monkeypatch):
+    (snapshot,) = read(stored / "printed" / "snapshots.json")["snapshots"]
+    if snapshot["runs_on"] != f"{sysconfig.get_config_var('SOABI')}, torch {version('torch')}":
+        pytest.skip(f"the snapshot serves only {snapshot['runs_on']}")
+    monkeypatch.setenv("DISPATCHBENCH_SNAPSHOTS", str(stored / "snapshots"))
+    repo = shutil.copytree(stored / "native-library", Path("tables"))
+    git(repo, "init", "-q", "-b", "main")
+    commit(repo, "base")
+    flags = ("--repo", repo, "--package=tables", "--target=base", "--quick")
+    done = as_json(cli, "run", *flags, "--stmt", "assert tables.BUILT == '20 rows'")
+    binaries = done["target"]["binaries"]
+    assert (binaries["origin"], binaries["snapshot"]) == ("snapshot", snapshot["id"])
+    assert done["cases"][0]["status"] == "ok"
+
+
+@pytest.mark.slow
+def test_a_scan_has_the_same_fields_and_counts(cli):
     """No command reads a scan, so what must last is its form."""
-    old = read(stored / "printed" / "scan.json")
-    flags = ("--benchmark", "--reruns=1", "--format=json")
-    new = json.loads(cli("scan", *flags, stored / "library" / "train.py")[1])
-    assert fields(old) <= fields(new)
-    assert (new["entries"], new["patterns"][0]["id"]) == (old["entries"], "inherited-hook")
+    new = as_json(
+        cli, "scan", "--benchmark", "--reruns=1", RELEASED / FIRST / "library" / "train.py"
+    )
+    for release in RELEASES:
+        old = read(RELEASED / release / "printed" / "scan.json")
+        assert fields(old) <= fields(new)
+        assert (new["entries"], new["patterns"][0]["id"]) == (old["entries"], "inherited-hook")
 
 
 @pytest.mark.slow
-def test_run_and_list_have_the_same_fields(cli, stored):
+def test_run_and_list_have_the_same_fields(cli):
     cli("run", "-b", "^add/subclass/", "--quick", "--out", "run")
-    assert fields(read(stored / "run" / "run.json")) <= fields(read(Path("run/run.json")))
-    listed = json.loads(cli("list", "-b", "^add/subclass/", "--format=json")[1])
-    assert_holds(listed, read(stored / "printed" / "list.json"), but=["skip_reason"])
+    listed = as_json(cli, "list", "-b", "^add/subclass/")
+    for old in (RELEASED / release for release in RELEASES):
+        assert fields(read(old / "run" / "run.json")) <= fields(read(Path("run/run.json")))
+        assert_holds(listed, read(old / "printed" / "list.json"), but=["skip_reason"])
 
 
 @pytest.mark.slow
-def test_a_new_comparison_has_the_same_fields(cli, stored, checkout):
-    cli("compare", "base", "slow", "-b", "^add/metres/", "--max-time=1", "--out", "../new")
-    for name in ("report.json", "samples.json"):
-        old, new = (read(run / name) for run in (stored / "compare-time", Path("../new")))
-        # test_compare.py has a profiled case. Which flags torch names depends on its build.
-        assert {p for p in fields(old) if not {"frames", "build_flags"} & set(p)} <= fields(new)
+@second_release
+def test_a_new_comparison_has_the_same_fields(cli, checkout):
+    """It takes its statement from the stored configuration."""
+    cli("compare", "base", "slow", "--quick", "--no-profile", "--out", "../new")
+    for run in (RELEASED / FIRST / "compare-time", RELEASED / SECOND / "compare-statement"):
+        for name in ("report.json", "samples.json"):
+            old, new = fields(read(run / name)), fields(read(Path("../new", name)))
+            # test_compare.py has a profiled case. Which flags torch names depends on its build.
+            assert {path for path in old if not {"frames", "build_flags"} & set(path)} <= new
+    old = read(RELEASED / SECOND / "compare-statement" / "report.json")
+    assert read(Path("../new/report.json"))["cases"][0]["id"] == old["cases"][0]["id"]
 
 
-def test_every_command_takes_every_flag_as_it_did():
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_command_takes_every_flag_as_it_did(release):
     now = commands(make_parser())
-    for flag, old in read(RELEASE / "flags.json").items():
+    for flag, old in read(RELEASED / release / "flags.json").items():
         assert set(old.pop("choices")) <= set(now[flag].pop("choices")), flag
         if (old["values"], now[flag]["values"]) == ("None", "?"):
             old["values"] = "?"  # An argument may become optional.
