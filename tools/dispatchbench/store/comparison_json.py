@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -193,7 +193,7 @@ def _case_from_json(case: _Case, index: int) -> CaseChange:
     metrics = {}
     for name, form in {**_some_of(case, (*_FORMS,)), **(case.metrics or {})}.items():
         if form:
-            base, head, verdict, *details = vars(form).values()
+            base, head, verdict, *details = astuple(form)
             metrics[name] = Metric(verdict, base, head, details=details[0] if details else ())
     cost = Metric(reason=_REASONS.get(case.reason_code or ""), **_some_of(case, _OF_THE_COST))
     return CaseChange(case.id, cost, metrics, **_some_of(case, _OF_THE_CAUSE))
