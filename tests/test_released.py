@@ -13,7 +13,8 @@ from dispatchbench.cli import make_parser
 from dispatchbench.instruments.timing import calibration, trials
 from dispatchbench.store import recording
 from dispatchbench.verdicts.estimates import estimate_of
-from dispatchbench.verdicts.time_rule import final_interval
+from dispatchbench.verdicts.time_rule import Rule
+from dispatchbench.verdicts.verdict import DEFAULT_MARGIN
 from validation.torch_repo import commit, git
 from validation.workspace import Workspace
 
@@ -90,10 +91,12 @@ def test_saved_samples_open_whole_and_give_the_saved_range(stored):
 
 
 @second_release
-def test_saved_samples_open_whole_and_give_the_saved_interval(stored):
+def test_saved_samples_open_whole_and_give_the_saved_verdict(stored):
     case, estimates = saved_case_and_estimates(stored / "compare-statement")
-    interval = final_interval(estimates)
-    assert (interval.low, interval.high) == pytest.approx((case["low_ns"], case["high_ns"]))
+    change = Rule(1, DEFAULT_MARGIN).change(estimates)
+    assert change.verdict == case["verdict"]
+    for name in ("base", "head", "delta", "low", "high"):
+        assert getattr(change, name) == pytest.approx(case[f"{name}_ns"]), name
 
 
 @pytest.mark.parametrize(("stored", "status"), [(FIRST, 1), (SECOND, 3)], indirect=["stored"])
