@@ -15,7 +15,6 @@ from dispatchbench.targets import asv_config
 from validation import torch_repo
 from validation.browser import CHROMIUM
 from validation.torch_repo import Change, commit, git, write
-from validation.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -27,12 +26,6 @@ pytest_plugins = ["tests.stubs"]
 
 RELEASED = Path(__file__).with_name("released")
 HOOK = ("_tensor.py", "Tensor.__torch_function__")
-# What relu does first, by its operand's type.
-FAULTS = (
-    "import os, time; {'Subclass': os.abort, 'Duck': lambda: time.sleep(1e6), "
-    "'Wrapper': lambda: 1 / 0}"
-    ".get(type(input).__name__, lambda: os.write(1, b'{\"exit\": 1}\\n'))()"
-)
 
 
 def pytest_configure(config):
@@ -91,22 +84,14 @@ def _apart_from_the_user(monkeypatch, tmp_path, cache):
 
 @pytest.fixture(scope="session")
 def pytorch(tmp_path_factory):
-    """The stand-in checkout. Tests must leave it as they found it."""
+    """A checkout of real torch's Python files. Tests must leave it as they found it."""
     repo = tmp_path_factory.mktemp("checkout") / "py torch"
-    extra = {
-        # Several times the call's own cost: these tests ask what is found, not how finely.
-        "slow-hook-huge": Change(*HOOK, "for _ in range(5000): pass"),
-        "crash": Change("nn/functional.py", "relu", "import os; os.abort()"),
-        "faults": Change("nn/functional.py", "relu", FAULTS),
-        "no-import": Change(*HOOK, "not python at all"),
-    }
-    torch_repo.make(repo, extra)
+    torch_repo.make_base(repo)
+    for tag in ("noop", "slow-hook-tiny"):
+        torch_repo.add_change(repo, tag, torch_repo.CHANGES[tag])
+    # Several times the call's own cost: these tests ask what is found, not how finely.
+    torch_repo.add_change(repo, "slow-hook-huge", Change(*HOOK, "for _ in range(5000): pass"))
     return repo
-
-
-@pytest.fixture
-def workspace(tmp_path, pytorch, cache):
-    return Workspace(tmp_path / "work", pytorch, cache)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Fixtures for tests that are about git, files or processes, and not about torch's own code.
 
-The stub in `stub_torch/` loads the whole suite, and runs `add` on plain tensors and on subclasses.
+The stub in `stub_torch/` loads the whole suite, and runs `add`, `dim`, `relu` and little else.
 It imports in milliseconds, where torch takes seconds, and half a minute under valgrind.
 """
 
@@ -17,16 +17,24 @@ import pytest
 from dispatchbench.targets.installation import locate
 from validation import native_repo, torch_repo
 from validation.torch_repo import Change, write
+from validation.workspace import Workspace
+
+from .conftest import HOOK
 
 SOURCES = Path(__file__).with_name("stub_torch")
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+# What relu does first, by its operand's type.
+_FAULTS = (
+    "import os, time; {'Subclass': os.abort, 'Duck': lambda: time.sleep(1e6), "
+    "'Wrapper': lambda: 1 / 0}"
+    ".get(type(input).__name__, lambda: os.write(1, b'{\"exit\": 1}\\n'))()"
+)
 _CHANGES = {
-    "faults": Change(
-        "nn/functional.py",
-        "relu",
-        "import os; {'Subclass': os.abort, 'Wrapper': lambda: 1 / 0}"
-        ".get(type(input).__name__, int)()",
-    ),
+    # Many times the call's own cost: the tests ask what is found, not how finely.
+    "slow-hook-huge": Change(*HOOK, "for _ in range(5000): pass"),
+    "no-import": Change(*HOOK, "not python at all"),
+    "crash": Change("nn/functional.py", "relu", "import os; os.abort()"),
+    "faults": Change("nn/functional.py", "relu", _FAULTS),
     "hangs-in-valgrind": Change(
         "_tensor.py",
         "add",
@@ -81,6 +89,23 @@ def stub_checkout(stub_site, tmp_path_factory):
         patch.setattr(torch_repo, "package_dir", stub_site.joinpath)
         torch_repo.make(repo, _CHANGES)
     return repo
+
+
+@pytest.fixture(scope="session")
+def on_stub(stub_site, stub_cache):
+    """Make a workspace whose installed torch is the stub."""
+
+    def make(folder, repo=None):
+        workspace = Workspace(folder, repo, stub_cache)
+        workspace.environ["PYTHONPATH"] = str(stub_site)
+        return workspace
+
+    return make
+
+
+@pytest.fixture
+def workspace(on_stub, stub_checkout, tmp_path):
+    return on_stub(tmp_path / "work", stub_checkout)
 
 
 @pytest.fixture(scope="session")

@@ -25,7 +25,7 @@ print(json.dumps([case.id, case.verdict, result.status, result.to_markdown(), re
 """
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_it_imports_no_torch_and_sets_no_signal_handler(tmp_path):
     command = [sys.executable, "-c", CALLER, library(tmp_path / "lib")]
     *case, markdown, document = json.loads(subprocess.check_output(command))
@@ -34,7 +34,7 @@ def test_it_imports_no_torch_and_sets_no_signal_handler(tmp_path):
     assert document == json.loads((tmp_path / "saved" / "report.json").read_text())
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_it_shows_as_a_table_and_leaves_nothing_running(tmp_path, page):
     repo, handler = library(tmp_path / "lib"), signal.getsignal(signal.SIGTERM)
     children, statement = set(psutil.Process().children()), "'<img src=x onerror=alert(1)>' * 2"

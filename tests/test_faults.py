@@ -42,6 +42,7 @@ def no_room():
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     tmp_path, cache, closed_pipe
@@ -72,13 +73,13 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     assert r"caf\udcc3\udca9" in done.stdout
 
 
-@pytest.mark.slow
-def test_a_cache_with_accents_serves_asv_in_an_ascii_locale(tmp_path, cache):
+@pytest.mark.usefixtures("stub_torch")
+def test_a_cache_with_accents_serves_asv_in_an_ascii_locale(tmp_path, stub_cache):
     home = tmp_path / ACCENTED
     repo, workspace = library(home / "lib"), Workspace(home, None)
     (home / "cache").mkdir()
-    (home / "cache" / "bytecode").symlink_to(cache / "bytecode")
-    (cache / "bytecode").mkdir(parents=True, exist_ok=True)
+    (home / "cache" / "bytecode").symlink_to(stub_cache / "bytecode")
+    (stub_cache / "bytecode").mkdir(exist_ok=True)
     workspace.environ.update(ASCII_ONLY)
     workspace.run("dispatchbench", "init", *OWN[:4], cwd=repo, check=True)
     workspace.run("asv", "continuous", "main", "WORKTREE", *OWN[4:], cwd=repo, check=True)
@@ -129,13 +130,13 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(monkeypatch):
     assert (os.listdir(), kept.read_text()) == (["kept.json"], "old")
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_damaged_cache_entries_are_made_again(tmp_path):
     repo, workspace = library(tmp_path / "lib"), Workspace(tmp_path / "home", None)
     command = ("dispatchbench", "compare", "main", "WORKTREE", *OWN, "--max-time=0.1")
     workspace.run(*command, cwd=repo, check=True)
     cache = workspace.folder / "cache"
-    names = ("_tensor.*.pyc", "overrides.*.pyc", "socket.*.pyc", "*.calibration")
+    names = ("_tensor.*.pyc", "functional.*.pyc", "socket.*.pyc", "*.calibration")
     sound = {file: file.read_bytes() for name in names for file in cache.rglob(name)}
     for number, (file, data) in enumerate(sound.items()):
         half = len(data) // 2
@@ -145,7 +146,6 @@ def test_damaged_cache_entries_are_made_again(tmp_path):
     assert not any(file.read_bytes().endswith(bytes(50)) for file in sound)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("program", ["dispatchbench compare", "asv continuous"])
 def test_a_lost_terminal_keeps_what_was_measured(workspace, program):
     longer = ["--margin=0.001", "--max-time=600"] if "compare" in program else ["-a", "rounds=500"]
@@ -166,7 +166,6 @@ def test_a_lost_terminal_keeps_what_was_measured(workspace, program):
     assert (document["partial"], document["cases"][0]["head_rounds"] > 0) == (True, True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "module"),
     [

@@ -2,12 +2,21 @@
 
 import pytest
 
-from validation import gpu_check
+from validation import gpu_check, torch_repo
+from validation.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 
 
-def test_every_step_passes_on_the_cpu(capsys):
+@pytest.mark.long
+def test_every_step_passes_on_the_cpu(capsys, monkeypatch, cache, on_stub, stub_site):
+    """Every case runs on real torch, and the four comparisons run on the stub."""
+
+    def workspace(folder, repo, own_cache):
+        return on_stub(folder, repo) if repo else Workspace(folder, repo, cache)
+
+    monkeypatch.setattr(gpu_check, "Workspace", workspace)
+    monkeypatch.setattr(torch_repo, "package_dir", stub_site.joinpath)
     status = gpu_check.main(["--device=cpu"], limit_s=3600)
     out, err = capsys.readouterr()
     assert (status, out.count("| met |")) == (0, 5), out + err
@@ -15,7 +24,8 @@ def test_every_step_passes_on_the_cpu(capsys):
     assert out.count("dim/subclass/cpu slower") == 2
 
 
-def test_without_a_gpu_it_says_so_and_fails(capsys, monkeypatch):
+def test_without_a_gpu_it_says_so_and_fails(capsys, monkeypatch, cache):
+    monkeypatch.setattr(gpu_check, "Workspace", lambda *given: Workspace(*given[:2], cache))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert gpu_check.main([]) == 2
     out, err = capsys.readouterr()

@@ -9,7 +9,7 @@ import pytest
 from dispatchbench import __version__
 from dispatchbench.cli import _COMMANDS, make_parser
 from validation import torch_repo
-from validation.workspace import PROJECT, Workspace
+from validation.workspace import PROJECT
 
 from .checkouts import clone, snapshot
 from .conftest import HOOK
@@ -63,11 +63,17 @@ def test_the_manuals_links_lead_somewhere(page):
 def test_the_readme_lists_every_page_and_only_real_make_targets():
     assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in README] == []
     targets = re.findall(r"^(\w+):", (PROJECT / "Makefile").read_text(), re.MULTILINE)
-    assert {words[1] for words in commands(README) if words[0] == "make"} <= set(targets)
+    named = {words[1] for words in commands(README) if words[0] == "make"}
+    assert {"test"} <= named <= set(targets)
 
 
-def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorch, tmp_path, cache):
-    repo, workspace = clone(pytorch, tmp_path / "clone"), Workspace(tmp_path / "home", None, cache)
+@pytest.mark.long
+def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(
+    stub_checkout, on_stub, tmp_path
+):
+    repo, workspace = clone(stub_checkout, tmp_path / "clone"), on_stub(tmp_path / "home")
+    torch_repo.git(repo, "merge", "-q", "--ff-only", "day8")
+    guilty = torch_repo.git(repo, "rev-parse", "day5")[:12]
     torch_repo.plant(repo, torch_repo.Change(*HOOK, "for _ in range(5000): pass"))
     script = workspace.folder / "train.py"
     script.write_text("print('trained')")
@@ -84,16 +90,19 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
             0,
             "ones",
         ),
-        # tests/bisection/ searches for real. Here, `main` has only one commit.
-        "dispatchbench bisect 'main~8' main -b add/subclass/cpu": ([], 2, ""),
+        "dispatchbench bisect 'main~8' main -b add/subclass/cpu": (
+            [],
+            0,
+            f"became slower at `{guilty}`",
+        ),
         # The stand-in has never been built. tests/targets/ keeps real builds.
         "dispatchbench snapshot": (["--list"], 0, "no snapshots"),
         "dispatchbench compare main...WORKTREE": (["-b", CASE, "--max-time=1"], 0, CASE),
-        # test_instructions.py counts for real, which takes a minute.
+        # test_instructions.py counts for real.
         "dispatchbench compare main...WORKTREE --instrument instructions": (
             ["-b", "add/subclass/cuda"],
             2,
-            "counted on the CPU only" if shutil.which("valgrind") else "",
+            "counted on the CPU only" if shutil.which("valgrind") else "needs `valgrind`",
         ),
         "asv run --quick --dry-run": (["-b", CASE], 0, CASE),
         "dispatchbench scan --benchmark train.py": ([], 0, "nothing found"),
@@ -103,7 +112,8 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(pytorc
     for command, (flags, status, words) in expected.items():
         typed = [script if word == script.name else word for word in shlex.split(command)]
         done = workspace.run(*typed, *flags, cwd=repo)
-        assert (done.returncode, words in done.stdout) == (status, True), done
+        shown = done.stdout or done.stderr
+        assert (done.returncode, words in shown) == (status, True), done
     after = snapshot(repo)
     assert after.pop(repo / "asv.conf.json")
     assert after == before

@@ -72,9 +72,8 @@ def test_a_forks_code_never_runs_with_the_right_to_write():
         assert not any("${{" in step.get("run", "") for step in steps(file).values())
 
 
-@pytest.mark.slow
-def test_the_compare_step_uses_the_merge_base_and_writes_the_job_summary(tmp_path, cache):
-    repo, workspace = library(tmp_path / "lib"), Workspace(tmp_path / "runner", None, cache)
+def test_the_compare_step_uses_the_merge_base_and_writes_the_job_summary(tmp_path, on_stub):
+    repo, workspace = library(tmp_path / "lib"), on_stub(tmp_path / "runner")
     git(repo, "checkout", "-q", "--detach")
     source = repo / "src" / "meters" / "__init__.py"
     source.write_text(source.read_text().replace("range(5000)", "None"))
@@ -95,12 +94,10 @@ def test_the_compare_step_uses_the_merge_base_and_writes_the_job_summary(tmp_pat
     assert re.search(r"on head: .*TypeError.*add/meters/cpu", page.read_text())
 
 
-@pytest.mark.slow
-def test_the_compare_step_builds_a_native_change_or_says_that_it_was_not_measured(tmp_path, cache):
-    repo, workspace = (
-        native_repo.make(tmp_path / "lib"),
-        Workspace(tmp_path / "runner", None, cache),
-    )
+def test_the_compare_step_builds_a_native_change_or_says_that_it_was_not_measured(
+    tmp_path, on_stub
+):
+    repo, workspace = native_repo.make(tmp_path / "lib"), on_stub(tmp_path / "runner")
     flags = "--package fastunits --cases cases.py -b add/metres/cpu --max-time 1 --no-profile"
     page, out = tmp_path / "page.md", workspace.folder / "dispatchbench"
 

@@ -1,16 +1,15 @@
-"""The literal commands, through real asv, real torch and real py-spy, with no terminal."""
+"""The literal commands, through real asv on the stub torch, with no terminal."""
 
 import json
 import pstats
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 
 import pytest
 
-from dispatchbench.targets.resolve import Resolver
-from dispatchbench.targets.side import prepare
 from validation import torch_repo
 from validation.workspace import PROJECT, flagged
 
@@ -135,13 +134,32 @@ def test_an_interrupted_run_keeps_what_it_measured_and_is_not_called_unchanged(w
     assert cases["dim/tensor/cpu"]["head_rounds"] >= 1
 
 
-def test_worktree_measures_uncommitted_edits_from_inside_the_checkout(workspace, pytorch, tmp_path):
-    repo = clone(pytorch, tmp_path / "clone")
+def test_a_run_that_is_killed_while_it_profiles_has_stored_its_timings(workspace):
+    started = workspace.folder / "profiling"
+    profiler = ["sh", "-c", 'touch "$0"; sleep 1000', str(started)]
+    environ = {**workspace.environ, "DISPATCHBENCH_PY_SPY": shlex.join(profiler)}
+    command = ["asv", "continuous", "base", HEAD, "-b", f"^{CASE}$"]
+    with subprocess.Popen(command, env=environ, cwd=workspace.folder) as process:
+        try:
+            eventually(lambda: started.exists() or process.poll() is not None)
+        finally:
+            process.kill()
+    assert process.returncode == -signal.SIGKILL
+    status, document, cases = report(workspace, "base", HEAD)
+    assert (status, cases[CASE]["verdict"], "frames" in cases[CASE]) == (1, "slower", False)
+    assert document["pairing"]["pairs"] >= cases[CASE]["head_rounds"] >= 4
+
+
+def test_worktree_measures_uncommitted_edits_from_inside_the_checkout(
+    workspace, stub_checkout, tmp_path
+):
+    repo = clone(stub_checkout, tmp_path / "clone")
     torch_repo.plant(repo, torch_repo.Change(*HOOK, "raise KeyError('uncommitted')"))
     workspace.environ.update(DISPATCHBENCH_REPO=".", PWD=str(repo))
     config = ("--config", workspace.folder / "asv.conf.json")
     before = snapshot(repo)
-    workspace.run("asv", "continuous", "main...WORKTREE", "--quick", "-b", CASE, *config, cwd=repo)
+    flags = ("--quick", "-b", CASE, *config)
+    assert workspace.run("asv", "continuous", "main...WORKTREE", *flags, cwd=repo).returncode == 2
     done = workspace.run("dispatchbench", "report", "main...WORKTREE", *config, cwd=repo)
     assert (done.returncode, "on head: KeyError: 'uncommitted'" in done.stdout) == (3, True)
     assert done.stdout.count("--config path/to/asv.conf.json") == 2
@@ -152,10 +170,10 @@ def test_worktree_measures_uncommitted_edits_from_inside_the_checkout(workspace,
     assert (done.returncode, "changed since it was measured" in done.stderr) == (2, True)
 
 
-def test_two_environments_run_their_own_torch_and_python_in_pairs(workspace, pytorch, tmp_path):
-    resolver = Resolver.open(pytorch, None, around=tmp_path)
-    slow = prepare(resolver, resolver.resolve(HEAD)).launcher.pinned["torch"]
-    pair = (environment(tmp_path / "old"), environment(tmp_path / "new", slow))
+def test_two_environments_run_their_own_torch_and_python_in_pairs(workspace, stub_site, tmp_path):
+    slow = shutil.copytree(stub_site, tmp_path / "slow")
+    torch_repo.plant(slow, torch_repo.Change(*HOOK, "for _ in range(5000): pass"))
+    pair = (environment(tmp_path / "old", stub_site), environment(tmp_path / "new", slow))
     another_build = "import sys; sys.version = sys.version.replace('[', '[another ')\n"
     torch_repo.write(next(pair[1].glob("lib/python*/site-packages")) / "build.pth", another_build)
     pair = (pair[0], pair[1] / "bin" / "python")
@@ -182,8 +200,10 @@ def test_check(workspace):
     assert "No problems found" in workspace.run("asv", "check", check=True).stdout
 
 
-def test_find_and_a_run_that_passes_over_a_commit_that_cannot_import(workspace, pytorch, tmp_path):
-    repo = clone(pytorch, tmp_path / "clone")
+def test_find_and_a_run_that_passes_over_a_commit_that_cannot_import(
+    workspace, stub_checkout, tmp_path
+):
+    repo = clone(stub_checkout, tmp_path / "clone")
     for tag, source in (("a", "no-import"), ("b", "noop"), ("c", "noop")):
         torch_repo.git(repo, "checkout", source, "--", "torch/_tensor.py")
         torch_repo.write(repo / tag, "")

@@ -1,20 +1,25 @@
-"""A size sweep, through real asv."""
+"""A size sweep, through real asv on the stub torch."""
 
 import json
 
-from validation import reach, torch_repo
-from validation.workspace import Workspace, flagged
+from validation import torch_repo
+from validation.workspace import flagged
 
 from ..checkouts import clone
 from ..reports import report
 
 SIZES = (4, 16, 64)
+QUADRATIC = torch_repo.Change(
+    "_tensor.py", "broadcast_tensors", "[a is b for a in tensors for b in tensors]"
+)
 
 
-def test_asv_stores_a_sweep_as_parameters_and_reports_a_quadratic_cost(pytorch, tmp_path, cache):
-    repo = clone(pytorch, tmp_path / "checkout")
-    torch_repo.add_change(repo, "quadratic", reach.GROWTH["quadratic"])
-    user, sweep = Workspace(tmp_path / "user", repo, cache), "size:python_arguments/immediate/cpu"
+def test_asv_stores_a_sweep_as_parameters_and_reports_a_quadratic_cost(
+    stub_checkout, on_stub, tmp_path
+):
+    repo = clone(stub_checkout, tmp_path / "checkout")
+    torch_repo.add_change(repo, "quadratic", QUADRATIC)
+    user, sweep = on_stub(tmp_path / "user", repo), "size:python_arguments/immediate/cpu"
     user.environ["DISPATCHBENCH_PROFILE"] = "0"
     ids = [sweep.replace("/", f"={size}/", 1) for size in SIZES]
 

@@ -1,22 +1,30 @@
 import json
+import os
 
 import pytest
 
-from dispatchbench.bisection.bisector import Bisector
 from dispatchbench.targets.git.checkout import Checkout
 from validation.torch_repo import commit, git, write
 
 from ..checkouts import snapshot
 
 STATEMENT = ("--stmt", "lib.work()", "--margin=20%")
+# Importing this is like pressing Ctrl-C, if the command's pid is given.
+INTERRUPTING = """
+import os, signal, time
+if pid := os.environ.get("INTERRUPTED_PID"):
+    os.kill(int(pid), signal.SIGINT)
+    time.sleep(1000)
+"""
 
 
-def library(folder, *sizes):
+def library(folder, *sizes, interrupting=None):
     """One commit, tagged `c0` and so on, for each size of the work. None does not import."""
     folder.mkdir()
     git(folder, "init", "-q", "-b", "main")
     for number, size in enumerate(sizes):
         body = f"def work():\n    return sum(range({size}))" if size else "raise OSError('broken')"
+        body += INTERRUPTING * (number == interrupting)
         write(folder / "lib" / "__init__.py", f"import torch\n# {number}\n{body}\n")
         commit(folder, f"c{number}")
     return folder
@@ -28,18 +36,13 @@ def bisect(cli, repo, good, bad):
     return status, json.loads(out), err
 
 
-@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.usefixtures("stub_torch")
 def test_it_steps_over_a_broken_commit_and_goes_on_after_an_interrupt(cli, tmp_path, monkeypatch):
-    repo = library(tmp_path / "lib", 900, 900, None, 900, 100)
-    before, measure = snapshot(repo), Bisector._measure
-
-    def interrupt_at_c3(self, sides, *more):
-        if sides[1].provenance.id == git(repo, "rev-parse", "c3"):
-            raise KeyboardInterrupt
-        return measure(self, sides, *more)
-
+    repo = library(tmp_path / "lib", 900, 900, None, 900, 100, interrupting=3)
+    before = snapshot(repo)
     with monkeypatch.context() as patch:
-        patch.setattr(Bisector, "_measure", interrupt_at_c3)
+        patch.setenv("INTERRUPTED_PID", str(os.getpid()))
         status, found, _ = bisect(cli, repo, "c0", "c4")
     assert (status, found["commit"]) == (130, None)
     assert found["candidates"] == git(repo, "rev-parse", "c2", "c3", "c4").split()
@@ -52,7 +55,7 @@ def test_it_steps_over_a_broken_commit_and_goes_on_after_an_interrupt(cli, tmp_p
     assert snapshot(repo) == before
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_a_change_next_to_a_broken_commit_gives_both_as_candidates(cli, tmp_path):
     repo = library(tmp_path / "lib", 100, None, 900)
     status, found, _ = bisect(cli, repo, "c0", "c2")
@@ -62,7 +65,7 @@ def test_a_change_next_to_a_broken_commit_gives_both_as_candidates(cli, tmp_path
     assert "broken" in found["steps"][0]["skipped"]
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_a_second_commit_that_moved_the_case_is_named_too(cli, tmp_path):
     repo = library(tmp_path / "lib", 9000, 900, 300)
     status, found, _ = bisect(cli, repo, "c0", "c2")
@@ -70,7 +73,7 @@ def test_a_second_commit_that_moved_the_case_is_named_too(cli, tmp_path):
     assert (status, named) == (0, git(repo, "rev-parse", "c1", "c2").split())
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_no_commit_is_named_if_nothing_moved(cli, tmp_path):
     status, found, _ = bisect(cli, library(tmp_path / "lib", 100, 100, 100), "c0", "c2")
     assert (status, found["commit"], found["warnings"][0]["code"]) == (4, None, "no-change")

@@ -1,4 +1,4 @@
-"""``run``, ``list`` and ``record``, on real torch and real py-spy."""
+"""``run``, ``list`` and ``record``, with real py-spy, on real torch or the stub."""
 
 import json
 import shlex
@@ -58,7 +58,7 @@ def test_a_setting_that_means_nothing_is_refused(cli, monkeypatch, name, value):
 
 
 @pytest.mark.parametrize(("nreps", "nrepreps"), [(1, 1), (300, 4)])
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_run_takes_any_counts_and_finds_the_plain_tensor_itself(cli, nreps, nrepreps):
     flags = ("-n", nreps, "-m", nrepreps, "--format=json", "--out", "kept")
     status, out, _ = cli("run", "-b", "^add/subclass/cpu", *flags)
@@ -87,9 +87,10 @@ def test_run_refuses_counts_that_mean_nothing(cli, flag, capsys):
     ("target", "failed", "cause"),
     [("broken", "add/subclass/cpu", "planted failure"), ("crash", "relu/tensor/cpu", "signal 6")],
 )
-def test_run_reports_a_failure_and_goes_on(cli, pytorch, target, failed, cause):
+@pytest.mark.usefixtures("stub_torch")
+def test_run_reports_a_failure_and_goes_on(cli, stub_checkout, target, failed, cause):
     cases = ("-b", "^add/(tensor|subclass)/cpu", "-b", "relu/tensor/cpu")
-    status, out, _ = cli("run", "--quick", "--repo", pytorch, "--target", target, *cases)
+    status, out, _ = cli("run", "--quick", "--repo", stub_checkout, "--target", target, *cases)
     timed, _, failures = out.partition("failed because")
     assert status == 3
     assert (timed.count("/cpu"), failed in timed) == (2, False)
@@ -112,7 +113,7 @@ def test_run_reports_a_failure_and_goes_on(cli, pytorch, target, failed, cause):
         (["report", "a", "b", "--results", "."], "no results for `a`"),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_bad_input_gets_one_message(cli, arguments, cause):
     status, out, err = cli(*arguments)
     assert (status, out, err.count("\n")) == (2, "", 1)
@@ -138,7 +139,7 @@ def test_record_keeps_only_the_hot_loop_and_diff_matches_across_shifted_lines(cl
     assert min(hook["base_self"], hook["head_self"]) > 0
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_record_that_cannot_attach_gives_the_remedy_and_keeps_the_old_file(cli, monkeypatch):
     monkeypatch.setenv("DISPATCHBENCH_PY_SPY", shlex.join(["sh", "-c", "echo denied >&2", "-"]))
     Path("old").write_text("kept")
@@ -148,8 +149,9 @@ def test_record_that_cannot_attach_gives_the_remedy_and_keeps_the_old_file(cli, 
     assert "SYS_PTRACE" in err or "sudo" in err
 
 
-def test_a_case_that_kills_its_process_does_not_cost_the_others_their_profiles(pytorch):
-    resolver = Resolver.open(pytorch, None, around=Path())
+@pytest.mark.usefixtures("stub_torch")
+def test_a_case_that_kills_its_process_does_not_cost_the_others_their_profiles(stub_checkout):
+    resolver = Resolver.open(stub_checkout, None, around=Path())
     base, head = (prepare(resolver, resolver.resolve(ref)) for ref in ("base", "crash"))
     with both_sides.Profiler(base, head) as profiler:
         with pytest.raises(WorkerError, match="signal 6"):

@@ -1,4 +1,4 @@
-"""From a real change to its function, its line and its saved profiles, with real py-spy."""
+"""From a change to its function, its line and its saved profiles, with py-spy on the stub torch."""
 
 import json
 import os
@@ -8,12 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from validation.workspace import Workspace
-
 from ..checkouts import library
 from ..reports import method
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.usefixtures("stub_torch")
 HOOK = method("Meters.__torch_function__ (meters/__init__.py)")
 PLANT = "for _ in range(5000): pass"
 
@@ -27,7 +25,7 @@ def repo(tmp_path, monkeypatch):
 def test_a_speedup_is_explained_once_to_the_line_and_diff_agrees(cli, repo, tmp_path):
     out = tmp_path / "out"
     status, shown, _ = cli(
-        "compare", "WORKTREE", "main", "-b", "^(add|dim|eq)/Meters/cpu", "--out", out
+        "compare", "WORKTREE", "main", "-b", "^(add|dim|relu)/Meters/cpu", "--out", out
     )
     report = json.loads((out / "report.json").read_text())
     (case,) = (case for case in report["cases"] if "frames" in case)
@@ -67,8 +65,8 @@ def test_without_py_spy_there_are_call_counts_and_changed_lines(cli, repo, monke
     assert "| added | `for _ in range(50): helper()` |" in shown
 
 
-def test_asv_explains_too_and_a_terminal_is_told_where_the_markdown_is(repo, tmp_path, cache):
-    user = Workspace(tmp_path / "home", None, cache)
+def test_asv_explains_too_and_a_terminal_is_told_where_the_markdown_is(repo, tmp_path, on_stub):
+    user = on_stub(tmp_path / "home")
     user.environ.update(TERM="xterm", COLUMNS="100", NO_COLOR="")
     user.run("dispatchbench", "init", cwd=repo)
     near, far = pty.openpty()

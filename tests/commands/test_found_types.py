@@ -10,7 +10,7 @@ from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.packages import library_in
 from dispatchbench.targets.resolve import Resolver
 from validation.torch_repo import commit, git, write
-from validation.workspace import PROJECT, Workspace
+from validation.workspace import PROJECT
 
 from ..checkouts import library, snapshot
 
@@ -145,7 +145,7 @@ def test_a_type_that_the_head_breaks_fails_and_those_not_made_are_listed(
     assert "needs a license" in top
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_a_missing_dependency_is_named(cli, tmp_path, monkeypatch):
     files = {"lib/__init__.py": "import torch, absent_helper.part"}
     monkeypatch.chdir(repository(tmp_path / "repo", files))
@@ -153,7 +153,7 @@ def test_a_missing_dependency_is_named(cli, tmp_path, monkeypatch):
     assert (status, "needs the module `absent_helper`" in err) == (2, True)
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_naming_the_package_keeps_torch_s_default_cases(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(library(tmp_path / "lib"))
     found, named = (cli("list", "--target=main", *flag)[1] for flag in ([], ["--package=meters"]))
@@ -161,9 +161,8 @@ def test_naming_the_package_keeps_torch_s_default_cases(cli, tmp_path, monkeypat
     assert ("add/Meters/cpu" in named, "add/subclass/cpu" in named) == (True, True)
 
 
-@pytest.mark.slow
-def test_asv_needs_only_init(tmp_path, cache):
-    repo, user = library(tmp_path / "lib"), Workspace(tmp_path / "home", None, cache)
+def test_asv_needs_only_init(tmp_path, on_stub):
+    repo, user = library(tmp_path / "lib"), on_stub(tmp_path / "home")
     assert "meters.Meters(plain)" in user.run("dispatchbench", "init", cwd=repo).stdout
     done = user.run("asv", "continuous", "main", "WORKTREE", "-b", "^add/Meters/cpu", cwd=repo)
     assert (done.returncode, "| `add/Meters/cpu` | slower |" in done.stdout) == (1, True)
@@ -171,8 +170,8 @@ def test_asv_needs_only_init(tmp_path, cache):
     assert "| `add/Meters/cpu` | slower |" in again.stdout
 
     source, anchor = repo / "src/meters/__init__.py", "        for _ in range(5000): pass"
-    source.write_text(source.read_text().replace(anchor, "        assert func is not torch.cat"))
-    flags = ["--quick", "-b", "^(cat|dim)/Meters/cpu"]
+    source.write_text(source.read_text().replace(anchor, "        assert func.__name__ != 'add'"))
+    flags = ["--quick", "-b", "^(add|dim)/Meters/cpu"]
     assert user.run("asv", "continuous", "main", "WORKTREE", *flags, cwd=repo).returncode == 2
     assert user.run("dispatchbench", "report", "main", "WORKTREE", cwd=repo).returncode == 3
     done = user.run("asv", "run", "WORKTREE", *flags[:2], "^dim/Meters/cpu", cwd=repo)

@@ -10,11 +10,11 @@ from validation.torch_repo import commit, git, write
 from validation.workspace import Workspace
 
 from ..checkouts import clone
-from ..reports import report
+from ..reports import by_id, report
 
 pytestmark = pytest.mark.slow
 ADD = "add/metres/cpu"
-BRIEFLY = ("--max-time=0.1", "--no-profile")
+BRIEFLY = ("--max-time=0.1", "--no-profile", "--cores=1")
 
 
 @pytest.fixture
@@ -22,13 +22,22 @@ def repo(tmp_path):
     return library_repo.make(tmp_path / "lib")
 
 
-@pytest.fixture
-def user(repo, tmp_path, cache):
-    workspace = Workspace(tmp_path / "home", repo, cache)
+def with_cases(workspace, repo):
     workspace.environ.update(
         DISPATCHBENCH_PACKAGE="units", DISPATCHBENCH_CASES=str(repo / "cases.py")
     )
     return workspace
+
+
+@pytest.fixture
+def user(repo, tmp_path, on_stub):
+    return with_cases(on_stub(tmp_path / "home", repo), repo)
+
+
+@pytest.fixture
+def torch_user(repo, tmp_path, cache):
+    """Only real tensors hold memory in C++."""
+    return with_cases(Workspace(tmp_path / "home", repo, cache), repo)
 
 
 def edit(file, old, new):
@@ -40,10 +49,11 @@ def compare(user, head, *flags):
     done = user.run("dispatchbench", "compare", "base", head, "--format=json", *BRIEFLY, *flags)
     assert done.stdout, done.stderr
     document = json.loads(done.stdout)
-    return done.returncode, document, {case["id"]: case for case in document["cases"]}
+    return done.returncode, document, by_id(document)
 
 
-def test_a_leak_a_new_import_and_code_that_never_ran_reach_asv_and_report(repo, user):
+def test_a_leak_a_new_import_and_code_that_never_ran_reach_asv_and_report(repo, torch_user):
+    user = torch_user
     git(repo, "checkout", "-q", "--detach", "base")
     git(repo, "cherry-pick", "leak", "new-import", "never-run")
     git(repo, "tag", "all")
@@ -61,8 +71,8 @@ def test_a_leak_a_new_import_and_code_that_never_ran_reach_asv_and_report(repo, 
     assert (status, cases[ADD]["first_call"]["verdict"]) == (0, "faster")
 
 
-def test_a_new_cycle_is_named(user):
-    status, _, cases = compare(user, "cycle", "-b", ADD)
+def test_a_new_cycle_is_named(torch_user):
+    status, _, cases = compare(torch_user, "cycle", "-b", ADD)
     cycles = cases[ADD]["cycle_objects"]
     assert (status, cycles["base"], cycles["head"] >= 2, cycles["types"][0]) == (
         1,
@@ -87,7 +97,7 @@ def test_a_cache_of_the_last_call_never_hits(repo, user):
 
 
 def test_a_sibling_package_comes_from_each_side_even_if_it_is_installed(repo, user):
-    user.environ["PYTHONPATH"] = str(clone(repo, repo.with_name("installed")))
+    user.environ["PYTHONPATH"] += f":{clone(repo, repo.with_name('installed'))}"
     edit(repo / SIBLING, "len(args)", "1 / 0")
     write(repo / "units" / "tests" / "test_new.py", "def test_it(): pass")
     write(repo / "units" / "table.json", "{}")
@@ -106,7 +116,7 @@ def test_a_module_of_the_repository_from_anywhere_else_is_an_error(repo, user):
         "import functools\ntry: import loose\nexcept ImportError: pass",
     )
     commit(repo, "loose")
-    user.environ["PYTHONPATH"] = str(repo)
+    user.environ["PYTHONPATH"] += f":{repo}"
     done = user.run("dispatchbench", "compare", "base", "loose", "-b", ADD)
     assert (done.returncode, done.stdout) == (2, "")
     assert "Cannot measure `loose`: `loose` is a module of the repository" in done.stderr

@@ -33,7 +33,7 @@ def test_it_writes_one_file_at_the_top_with_no_path_of_this_machine(cli, repo, t
     assert f"asv continuous --config {file} " in out
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_the_other_commands_take_the_library_from_it_even_in_a_subfolder(cli, repo):
     cli("init", *OWN, "--cases", "../cases.py")
     status, out, _ = cli("list", "--target", "main", "-b", "in_feet/meters/cpu")

@@ -7,7 +7,6 @@ from markdown_it import MarkdownIt
 
 from dispatchbench.targets import statements
 from dispatchbench.verdicts.verdict import DEFAULT_MARGIN
-from validation.workspace import Workspace
 
 from ..checkouts import library
 
@@ -43,7 +42,6 @@ def test_the_default_margin_follows_a_call_s_size():
     assert shares == pytest.approx([0.1, 0.02, 0.05, 0.1])
 
 
-@pytest.mark.slow
 def test_a_statement_is_timed_traced_and_profiled_and_stays_text(cli, pytorch, tmp_path):
     flags = ["--repo", pytorch, *SUBCLASS, "--stmt", AWKWARD, "--quick", "--out", "out"]
     status, out, _ = cli("compare", "base", "slow-hook-huge", *flags)
@@ -61,9 +59,9 @@ def test_a_statement_is_timed_traced_and_profiled_and_stays_text(cli, pytorch, t
     assert cli("report", "out/report.json")[1] == out
 
 
-@pytest.mark.slow
-def test_a_failure_is_a_result_on_the_head_alone_and_otherwise_bad_input(cli, pytorch):
-    flags = ["--repo", pytorch, *SUBCLASS, "--stmt", "x + x", "--format=json"]
+@pytest.mark.usefixtures("stub_torch")
+def test_a_failure_is_a_result_on_the_head_alone_and_otherwise_bad_input(cli, stub_checkout):
+    flags = ["--repo", stub_checkout, *SUBCLASS, "--stmt", "x + x", "--format=json"]
     status, out, _ = cli("compare", "base", "broken", *flags)
     (case,) = json.loads(out)["cases"]
     assert (status, case["verdict"]) == (3, "failed")
@@ -72,14 +70,14 @@ def test_a_failure_is_a_result_on_the_head_alone_and_otherwise_bad_input(cli, py
     assert (status, out, "line 3 of the setup (y = missing)" in err) == (2, "", True)
 
 
-@pytest.mark.slow
-def test_a_statement_that_hangs_names_the_limit(cli, pytorch):
-    flags = ["--repo", pytorch, "--stmt", "while True: pass", "--timeout=1"]
+@pytest.mark.usefixtures("stub_torch")
+def test_a_statement_that_hangs_names_the_limit(cli, stub_checkout):
+    flags = ["--repo", stub_checkout, "--stmt", "while True: pass", "--timeout=1"]
     status, _, err = cli("compare", "base", "noop", *flags)
     assert (status, "a call took over 1 s" in err) == (2, True)
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_run_compares_each_spelling_with_the_first(cli):
     sums = [f"--stmt=sum(range({size}))" for size in (500, 50_000, 5)]
     status, out, _ = cli("run", *sums, "--format=json", "--quick")
@@ -88,7 +86,7 @@ def test_run_compares_each_spelling_with_the_first(cli):
     assert fewer["ratio"] < fewer["ratio_high"] < 1 < more["ratio_low"] < more["ratio"]
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_a_slow_statement_gets_few_calls_and_a_warning_if_it_grows(cli):
     flags = ["--setup=import time; log = []", "--stmt=time.sleep(0.03); log.append(1)", "--quick"]
     status, out, _ = cli("run", *flags, "--format=json")
@@ -97,13 +95,13 @@ def test_a_slow_statement_gets_few_calls_and_a_warning_if_it_grows(cli):
     assert [warning["code"] for warning in run["warnings"]] == ["drifting-statement"]
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_record_profiles_a_statement(cli, tmp_path):
     assert cli("record", *SUBCLASS, "--stmt=x + x", "-o", "x.folded", "--quick")[0] == 0
     assert "Tensor.__torch_function__" in (tmp_path / "x.folded").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_instructions_of_a_slow_statement_are_counted_per_call(cli):
     flags = ["--stmt=sum(range(200_000))", "--instrument=instructions", "--quick", "--format=json"]
     status, out, err = cli("run", *flags)
@@ -111,16 +109,15 @@ def test_instructions_of_a_slow_statement_are_counted_per_call(cli):
     assert 20 * 200_000 < json.loads(out)["cases"][0]["instructions"] < 600 * 200_000
 
 
-@pytest.mark.slow
-def test_asv_takes_statements_from_its_configuration(tmp_path, cache):
-    repo, user = library(tmp_path / "lib"), Workspace(tmp_path / "home", None, cache)
+def test_asv_takes_statements_from_its_configuration(tmp_path, on_stub):
+    repo, user = library(tmp_path / "lib"), on_stub(tmp_path / "home")
     flags = ["--setup=x = torch.ones(2).as_subclass(meters.Meters)", "--stmt=x + x"]
     assert user.run("dispatchbench", "init", *flags, cwd=repo).returncode == 0
     done = user.run("asv", "continuous", "main", "WORKTREE", cwd=repo)
     assert (done.returncode, "| `x + x` | slower |" in done.stdout) == (1, True), done.stdout
     again = user.run("dispatchbench", "report", "main", "WORKTREE", cwd=repo)
     assert "| `x + x` | slower |" in again.stdout
-    user.environ["PYTHONPATH"] = str(repo / "src")
+    user.environ["PYTHONPATH"] += f":{repo / 'src'}"
     for target in (["main^!"], ["--python=same"]):
         done = user.run("asv", "run", "--quick", *target, cwd=repo)
         assert (done.returncode, "/stmt/cpu" in done.stdout) == (0, True), done.stdout

@@ -2,23 +2,33 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import sys
 from types import ModuleType, SimpleNamespace
 
 from . import _C, nn, version
 from ._C import add
-from ._tensor import Tensor, allclose, tensor
+from ._tensor import Tensor, allclose, broadcast_tensors, tensor
 from .version import __version__
 
-__all__ = ["Tensor", "__version__", "add", "allclose", "nn", "tensor", "version"]
+__all__ = [
+    "Tensor",
+    "__version__",
+    "add",
+    "allclose",
+    "broadcast_tensors",
+    "nn",
+    "tensor",
+    "version",
+]
 
 # Like torch, this loads a library by its place in the package, so a wrong one breaks the import.
 ctypes.CDLL(os.path.join(os.path.dirname(__file__), "lib", "libtorch_global_deps.so"))
 
 
-def ones(length):
-    return Tensor([1.0] * length)
+def ones(size):
+    return Tensor([1.0] * (size if isinstance(size, int) else math.prod(size)))
 
 
 def _never_run(*arguments):
@@ -45,7 +55,8 @@ class _Mode:
 
 device, dtype = str, object
 _C._disabled_torch_function_impl = _never_run
-_C.DisableTorchFunctionSubclass = contextlib.nullcontext
+_C.DisableTorchFunction = _C.DisableTorchFunctionSubclass = contextlib.nullcontext
+set_num_threads = int
 default_generator = SimpleNamespace(manual_seed=int)
 
 _add_module("__config__", show=str)

@@ -4,7 +4,7 @@ import operator
 
 
 class Tensor:
-    dtype, device = "float", "cpu"
+    dtype, device, is_nested = "float", "cpu", False
     __torch_dispatch__ = None
 
     def __init__(self, values):
@@ -21,6 +21,9 @@ class Tensor:
     @property
     def shape(self):
         return (len(self.values),)
+
+    def dim(self):
+        return 1 if type(self) is Tensor else to_hook(Tensor.dim, self)
 
     def as_subclass(self, cls):
         return cls(self.values)
@@ -39,13 +42,25 @@ class Tensor:
 
 
 def _convert(result, cls):
-    return result.as_subclass(cls)
+    return result.as_subclass(cls) if isinstance(result, Tensor) else result
+
+
+def to_hook(func, *args):
+    kind = type(args[0])
+    hook = getattr(kind, "__torch_dispatch__", None) or kind.__torch_function__
+    return hook(func, (kind,), args)
 
 
 def add(a, b):
     if type(a) is not Tensor:
         return a.__torch_function__(add, (type(a),), (a, b))
     return Tensor(list(map(operator.add, a.values, b.values)))
+
+
+def broadcast_tensors(*tensors):
+    if any(type(each) is not Tensor for each in tensors):
+        return to_hook(broadcast_tensors, *tensors)
+    return tensors
 
 
 def tensor(values, device=None):

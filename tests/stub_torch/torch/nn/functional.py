@@ -1,2 +1,7 @@
+from .._tensor import Tensor, to_hook
+
+
 def relu(input):
-    return type(input)([max(value, 0.0) for value in input.values])
+    if type(input) is not Tensor:
+        return to_hook(relu, input)
+    return Tensor([max(value, 0.0) for value in input.values])
