@@ -115,7 +115,14 @@ def _monitor(vgdb: str, commands: list[str]) -> str:
 
 def bytecodes(loop: Loop) -> tuple[list[tuple[tuple[str, ...], float]], bool]:
     """Return the mean bytecodes per call in each Python stack, and whether the calls differ."""
-    calls = [_traced_call(loop) for _ in range(max(2, loop.at_most(_TRACED_CALLS)))]
+    # A collection would run callbacks and finalizers inside one call, which then seems to vary.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        calls = [_traced_call(loop) for _ in range(max(2, loop.at_most(_TRACED_CALLS)))]
+    finally:
+        if collecting:
+            gc.enable()
     totals = sum(calls, Counter[tuple[str, ...]]())
     means = [(stack, total / len(calls)) for stack, total in totals.items()]
     return means, any(call != calls[0] for call in calls)
