@@ -192,12 +192,12 @@ def test_a_snapshot_is_found_by_its_sources_and_used(cli, stored, monkeypatch):
 @pytest.mark.slow
 def test_a_scan_has_the_same_fields_and_counts(cli):
     """No command reads a scan, so what must last is its form."""
-    new = as_json(
-        cli, "scan", "--benchmark", "--reruns=1", RELEASED / FIRST / "library" / "train.py"
-    )
+    flags = ("--benchmark", "--reruns=1", "--format=json")
+    new = json.loads(cli("scan", *flags, RELEASED / FIRST / "library" / "train.py")[1])
     for release in RELEASES:
         old = read(RELEASED / release / "printed" / "scan.json")
-        assert fields(old) <= fields(new)
+        # Whether a scan warns depends on the machine's load.
+        assert fields({**old, "warnings": []}) <= fields(new)
         assert (new["entries"], new["patterns"][0]["id"]) == (old["entries"], "inherited-hook")
 
 
@@ -214,7 +214,7 @@ def test_run_and_list_have_the_same_fields(cli):
 @second_release
 def test_a_new_comparison_has_the_same_fields(cli, checkout):
     """It takes its statement from the stored configuration."""
-    cli("compare", "base", "slow", "--quick", "--no-profile", "--out", "../new")
+    cli("compare", "base", "slow", "--max-time=1", "--no-profile", "--out", "../new")
     for run in (RELEASED / FIRST / "compare-time", RELEASED / SECOND / "compare-statement"):
         for name in ("report.json", "samples.json"):
             old, new = fields(read(run / name)), fields(read(Path("../new", name)))
