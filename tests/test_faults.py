@@ -54,6 +54,8 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     (command,) = re.findall(r"^dispatchbench compare .*--cases.*", manual, re.MULTILINE)
     git(repo, "branch", "caf\xe9")
     words = command.replace("main...", "caf\xe9 ").split()
+    # The plain tensors' cases would need process pairs of their own.
+    words += ["-b", "/meters/cpu"]
     done = workspace.run(*words, "--quick", "--out", home / "out", cwd=repo, stdout=closed_pipe)
     assert (done.returncode, "Traceback" in done.stderr) == (141, False)
 

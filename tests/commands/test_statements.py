@@ -42,8 +42,9 @@ def test_the_default_margin_follows_a_call_s_size():
     assert shares == pytest.approx([0.1, 0.02, 0.05, 0.1])
 
 
-def test_a_statement_is_timed_traced_and_profiled_and_stays_text(cli, pytorch, tmp_path):
-    flags = ["--repo", pytorch, *SUBCLASS, "--stmt", AWKWARD, "--quick", "--out", "out"]
+@pytest.mark.usefixtures("stub_torch")
+def test_a_statement_is_timed_traced_and_profiled_and_stays_text(cli, stub_checkout, tmp_path):
+    flags = ["--repo", stub_checkout, *SUBCLASS, "--stmt", AWKWARD, "--quick", "--out", "out"]
     status, out, _ = cli("compare", "base", "slow-hook-huge", *flags)
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     (case,) = report["cases"]
@@ -95,8 +96,8 @@ def test_a_slow_statement_gets_few_calls_and_a_warning_if_it_grows(cli):
     assert [warning["code"] for warning in run["warnings"]] == ["drifting-statement"]
 
 
-@pytest.mark.usefixtures("stub_torch")
-def test_record_profiles_a_statement(cli, tmp_path):
+@pytest.mark.slow
+def test_record_profiles_a_statement_on_real_torch(cli, tmp_path):
     assert cli("record", *SUBCLASS, "--stmt=x + x", "-o", "x.folded", "--quick")[0] == 0
     assert "Tensor.__torch_function__" in (tmp_path / "x.folded").read_text()
 
