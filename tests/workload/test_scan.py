@@ -142,6 +142,15 @@ def test_bad_input_is_named(cli, arguments, cause):
     assert cause in err
 
 
+@pytest.fixture
+def one_thread():
+    """On a busy machine, torch's threads spend most of their time waiting for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.mark.parametrize(
     ("name", "pattern"),
     [
@@ -152,7 +161,7 @@ def test_bad_input_is_named(cli, arguments, cause):
     ],
 )
 @pytest.mark.slow
-def test_each_examples_fix_ends_its_pattern_and_keeps_its_result(name, pattern):
+def test_each_examples_fix_ends_its_pattern_and_keeps_its_result(name, pattern, one_thread):
     from dispatchbench import scan
 
     work, results, found = runpy.run_path(WORKLOADS / f"{name}.py")["work"], [], []
