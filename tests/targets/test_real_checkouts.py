@@ -4,7 +4,9 @@ import json
 import re
 import shutil
 import subprocess
+import sysconfig
 from importlib.metadata import requires
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -69,7 +71,7 @@ def test_a_library_that_scikit_build_core_really_built(stub_site, tmp_path, run)
     git(repo, "checkout", "-q", "main")
     python = environment(tmp_path / "env", stub_site) / "bin" / "python"
     site = next(tmp_path.glob("env/lib/python*/site-packages"))
-    for editable in package_dir("pip").parent.glob("__editable__*dispatchbench*"):
+    for editable in Path(sysconfig.get_path("purelib")).glob("__editable__*dispatchbench*"):
         if editable.suffix == ".pth":
             shutil.copy(editable, site / "z.pth")
     install = "python -m pip install --quiet --no-index --no-build-isolation --editable ."
