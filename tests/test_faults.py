@@ -72,7 +72,7 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     done = workspace.run("dispatchbench", "report", home / "out" / "report.json")
     assert done.returncode == 1
     assert method("Meters.__torch_function__") in done.stdout
-    assert r"caf\udcc3\udca9" in done.stdout
+    assert r"caf\xe9" in done.stdout
 
 
 @pytest.mark.usefixtures("stub_torch")

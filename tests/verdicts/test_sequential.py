@@ -10,7 +10,7 @@ from dispatchbench.base.student import t_quantile
 from dispatchbench.verdicts.bounds import center_bounds
 from dispatchbench.verdicts.estimates import Estimate
 from dispatchbench.verdicts.model import Reason
-from dispatchbench.verdicts.sequential import fewest_values, median_bounds
+from dispatchbench.verdicts.sequential import median_bounds
 from dispatchbench.verdicts.statistics import Interval
 from dispatchbench.verdicts.time_rule import Rule
 from dispatchbench.verdicts.verdict import Margin, judge
@@ -60,7 +60,8 @@ def test_bounds_cover_the_median_at_every_look(noise):
     too_high = too_low = 0
     for _ in range(runs):
         values = list(100 + noise(rng, 60))
-        looks = [median_bounds(values[:n], 0.05) for n in range(fewest_values(0.05), 61)]
+        looks = [median_bounds(values[:n], 0.05) for n in range(1, 61)]
+        looks = list(filter(None, looks))
         too_high += any(bounds.low > 100 for bounds in looks)
         too_low += any(bounds.high < 100 for bounds in looks)
     # 0.05, and two standard errors of the count.

@@ -8,7 +8,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -35,6 +34,8 @@ from .verdicts.model import FIRST_CALL, MEMORY, CaseChange
 from .verdicts.verdict import Verdict
 from .workers.launcher import TIMEOUT_S
 
+_SHOWN = (FIRST_CALL, *MEMORY)
+
 PathLike = str | os.PathLike[str]
 
 
@@ -57,9 +58,9 @@ class CaseResult:
     delta_ns: float | None = None
     low_ns: float | None = None
     high_ns: float | None = None
-    first_call: SimpleNamespace | None = None
-    retained_bytes: SimpleNamespace | None = None
-    cycle_objects: SimpleNamespace | None = None
+    first_call: Any = None
+    retained_bytes: Any = None
+    cycle_objects: Any = None
     """These three have the fields that the JSON gives them."""
 
 
@@ -184,7 +185,7 @@ def compare(
 def _case(case: CaseChange, document: dict[str, Any]) -> CaseResult:
     costs = {name: getattr(case.cost, name) for name in ("base", "head", "delta", "low", "high")}
     given = {name: document.get(name) for name in ("statement", *(f"{n}_ns" for n in costs))}
-    metrics = {n: SimpleNamespace(**document[n]) for n in (FIRST_CALL, *MEMORY) if n in document}
+    metrics = {n: f for n, f in comparison_json.metric_forms(case).items() if n in _SHOWN}
     fields: dict[str, Any] = {**costs, **given, **metrics}
     return CaseResult(case.id, case.verdict, case.cost.why, frames=case.frames, **fields)
 

@@ -1,15 +1,20 @@
 """Building messages, and quoting users' text (frame names, refs, paths) so it is safe to show."""
 
 import io
+import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+
+# In an ASCII locale, Python gives each byte of an accented argument or path as one of these.
+_RAW_BYTES = re.compile("[\udc80-\udcff]+")
 
 
 def printable(text: str) -> str:
     """Escape control characters, which would act on a terminal and break XML."""
     if text.isprintable():
         return text
+    text = _RAW_BYTES.sub(lambda run: os.fsencode(run[0]).decode(errors="backslashreplace"), text)
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

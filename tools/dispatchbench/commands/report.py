@@ -6,6 +6,7 @@ Examples:
 """
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 
 from ..base.errors import Exit, InputError
@@ -73,6 +74,7 @@ def _compare(args: Namespace) -> tuple[Comparison, Path | None]:
 
     profile = args.profile and unexplained(comparison.cases)
     out = new_run_dir(args.out) if args.out or profile else None
-    if profile:
-        comparison = explaining.of_stored(comparison, resolver, (base, head))
+    if out and profile:
+        save = partial(saved_run.save, out)
+        comparison = explaining.of_stored(comparison, resolver, (base, head), save)
     return comparison, out

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,24 +14,33 @@ from ..explain.case_selection import has_native_cause, unexplained
 from ..targets.provenance import same_binaries
 from ..targets.resolve import Resolver, Target
 from ..targets.side import Preparer, Side, sized_alike
+from ..verdicts.model import CaseChange, Reason
 from .model import Comparison
 from .options import Options
 
 _MOST_PROFILED = 4
+
+Save = Callable[[Comparison], Comparison]
+"""Stores a comparison, and returns it as stored. It is called again with each explanation."""
 
 
 def by_counts(comparison: Comparison) -> Comparison:
     """Explain the findings whose instructions were counted. This measures nothing more."""
     two_builds, cases = not same_binaries(comparison.base, comparison.head), []
     for case in comparison.cases:
-        if case.cost.is_finding and comparison.counting:
+        moved = case.cost.is_finding or case.cost.reason is Reason.NOT_FREED
+        if moved and comparison.counting:
             case = counts.explain_count(case, two_builds)
-        cases.append(counts.explain_time(case) if case.cost.is_finding else case)
+        cases.append(counts.explain_time(case) if moved else case)
     return replace(comparison, cases=tuple(cases))
 
 
 def by_sampling(
-    comparison: Comparison, sides: tuple[Side, Side], options: Options, required: Sequence[str] = ()
+    comparison: Comparison,
+    sides: tuple[Side, Side],
+    options: Options,
+    save: Save,
+    required: Sequence[str] = (),
 ) -> Comparison:
     """Profile the largest changes in time that counts have not explained, and ``required``."""
     findings, pairing = comparison.having("slower", "faster"), comparison.pairing
@@ -43,14 +52,21 @@ def by_sampling(
     kept = [each for each in comparison.notices if each.code not in profiling.NOTICE_CODES]
     forks = not pairing or (pairing.forks > 0 and all(n.code != "failed-in-fork" for n in kept))
     most = 1 if native or options.quick else _MOST_PROFILED
-    profiled = profiling.profile(cases, sides, most, native, forks, required)
-    return replace(
-        comparison,
-        cases=tuple(profiled.cases.get(case.id, case) for case in comparison.cases),
+    latest = replace(comparison, notices=tuple(kept))
+
+    def keep(done: CaseChange) -> None:
+        nonlocal latest
+        cases = tuple(done if case.id == done.id else case for case in latest.cases)
+        latest = save(replace(latest, cases=cases))
+
+    profiled = profiling.profile(cases, sides, most, native, forks, keep, required)
+    explained = replace(
+        latest,
         shared_frames=profiled.shared_frames,
-        notices=tuple(dict.fromkeys([*kept, *profiled.notices])),
+        notices=tuple(dict.fromkeys([*latest.notices, *profiled.notices])),
         pairing=pairing and replace(pairing, profiling_seconds=time.monotonic() - started),
     )
+    return save(explained)
 
 
 def _needs_native(comparison: Comparison) -> bool:
@@ -63,7 +79,7 @@ def _needs_native(comparison: Comparison) -> bool:
 
 
 def of_stored(
-    comparison: Comparison, resolver: Resolver, targets: tuple[Target, Target]
+    comparison: Comparison, resolver: Resolver, targets: tuple[Target, Target], save: Save
 ) -> Comparison:
     """Profile stored results: every slower case, and each distinct cause among the faster ones."""
     *set_up, report = comparison.commands
@@ -84,4 +100,4 @@ def of_stored(
         notice = Notice("no-profiles", message, "Run `asv continuous` again.")
         return replace(comparison, notices=(*comparison.notices, notice))
     slower = [case.id for case in cases if case.verdict == "slower"]
-    return by_sampling(comparison, (base, head), Options(), slower)
+    return by_sampling(comparison, (base, head), Options(), save, slower)

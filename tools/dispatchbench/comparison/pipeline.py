@@ -7,7 +7,7 @@ Measuring and judging alternate, because a case gets samples until it has a verd
 
 import contextlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..base.notices import Notice
@@ -24,15 +24,13 @@ from ..verdicts.memory_rule import without_false_gain
 from ..verdicts.model import CaseChange
 from . import explaining
 from .case_choice import Chosen, choose
+from .explaining import Save
 from .job import Job
 from .metrics import cold_calls, registry
 from .metrics.cost import Cost
 from .metrics.inspection import Inspection, inspect
 from .model import Comparison
 from .options import Options
-
-Save = Callable[[Comparison], Comparison]
-"""Stores a comparison in place of the one that it last stored, and returns it as stored."""
 
 
 def compare(
@@ -113,16 +111,19 @@ def _saved_and_explained(
     comparison: Comparison, job: Job, options: Options, save: Save
 ) -> Comparison:
     """Save before profiling, because that is slow and the run may be killed during it."""
+
+    def keep(newer: Comparison) -> Comparison:
+        nonlocal comparison
+        return (comparison := save(newer))
+
     try:
-        comparison = explaining.by_counts(comparison) if options.profile else comparison
-        comparison = save(comparison)
+        keep(explaining.by_counts(comparison) if options.profile else comparison)
         if not options.profile or comparison.partial:
             return comparison
         base, head = (_as_timed(side, options) for side in (job.base, job.head))
-        explained = explaining.by_sampling(comparison, (base, head), options)
+        return explaining.by_sampling(comparison, (base, head), options, keep)
     except KeyboardInterrupt:
         return save(comparison.interrupted())
-    return comparison if explained is comparison else save(explained)
 
 
 def _as_timed(side: Side, options: Options) -> Side:

@@ -1,7 +1,7 @@
 """Profiling changed cases with py-spy, so that each distinct cause is explained once."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..base.errors import InputError
@@ -32,8 +32,6 @@ _PROFILING_S = 40
 
 @dataclass(frozen=True)
 class Profiled:
-    cases: dict[str, CaseChange]
-    """The cases that were traced, and sampled if py-spy could attach."""
     shared_frames: tuple[SharedFrame, ...]
     notices: tuple[Notice, ...]
 
@@ -44,17 +42,22 @@ def profile(
     most: int,
     native: bool,
     forks: bool,
+    on_done: Callable[[CaseChange], None],
     required: Sequence[str] = (),
 ) -> Profiled:
-    """Profile the ``most`` largest changes, and find the other cases that share their causes."""
+    """Profile the ``most`` largest changes, and find the other cases that share their causes.
+
+    ``on_done`` gets each case once it was traced, and sampled if py-spy could attach.
+    """
     with Profiler(*sides, native, forks) as profiler:
-        return _Profiling(sides, profiler).run(cases, most, required)
+        return _Profiling(sides, profiler, on_done).run(cases, most, required)
 
 
 @dataclass
 class _Profiling:
     sides: tuple[Side, Side]
     profiler: Profiler
+    on_done: Callable[[CaseChange], None]
     _explained: dict[str, CaseChange] = field(default_factory=dict)
     _shared: list[SharedFrame] = field(default_factory=list)
     _calls: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -80,7 +83,7 @@ class _Profiling:
             names = some([self.sides[1].provenance.label(case.id) for case in left])
             message = f"Only the largest changes are profiled, so there is no profile of {names}."
             self._notices.append(Notice("not-profiled", message, "Select them with `-b`.", "note"))
-        return Profiled(self._explained, tuple(self._shared), tuple(self._notices))
+        return Profiled(tuple(self._shared), tuple(self._notices))
 
     def _without_same_cause(self, profiled: CaseChange, left: list[CaseChange]) -> list[CaseChange]:
         if (frame := case_selection.leading_frame(profiled)) not in self._calls[profiled.id]:
@@ -108,6 +111,7 @@ class _Profiling:
     def _explain(self, case: CaseChange) -> bool:
         label = code(self.sides[1].provenance.label(case.id))
         progress(f"Profiling {label}")
+        succeeded = True
         try:
             recording = self._trace(case.id)
             sources = self._sources(case, recording)
@@ -125,8 +129,10 @@ class _Profiling:
                 message = f"{label} could not be profiled: {code(error)}."
                 remedy = "Select it alone with `-b`, and try again."
                 self._notices.append(Notice("profile-failed", message, remedy))
-            return False
-        return True
+            succeeded = False
+        if case.id in self._explained:
+            self.on_done(self._explained[case.id])
+        return succeeded
 
     def _sources(self, case: CaseChange, recording: Recording) -> Sources:
         old, new = ({p: str(at) for p, at in side.launcher.pinned.items()} for side in self.sides)

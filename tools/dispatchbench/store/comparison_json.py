@@ -124,11 +124,16 @@ def to_json(comparison: Comparison) -> dict[str, Any]:
     return {**notices.to_json(comparison.notices), "unit": unit, **fields}
 
 
-def _case_to_json(case: CaseChange, comparison: Comparison) -> dict[str, Any]:
-    metrics = {
+def metric_forms(case: CaseChange) -> dict[str, Any]:
+    """Return each metric as a frozen record, with the fields that the JSON gives it."""
+    return {
         name: _FORMS.get(name, _Other)(each.base, each.head, each.verdict, each.details)
         for name, each in case.metrics.items()
     }
+
+
+def _case_to_json(case: CaseChange, comparison: Comparison) -> dict[str, Any]:
+    metrics = metric_forms(case)
     stored = _Case(
         case.id,
         reason=case.cost.why,

@@ -6,7 +6,6 @@ outliers, skew and a changing spread cannot invalidate it.
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,11 +23,6 @@ def median_bounds(values: Sequence[float], risk: float) -> Interval | None:
         return None
     ordered = sorted(values)
     return Interval(ordered[rank - 1], ordered[-rank])
-
-
-@cache
-def fewest_values(risk: float) -> int:
-    return next(n for n in count(1) if _rank(n, risk))
 
 
 @cache
