@@ -80,7 +80,7 @@ def test_a_new_cycle_is_named(torch_user):
         True,
         "Metres",
     )
-    assert cases[ADD]["retained_bytes"] == {"base": 0, "head": 0}
+    assert cases[ADD]["retained_bytes"] == {"base": 0, "head": 0, "verdict": "unchanged"}
 
 
 def test_a_cache_of_the_last_call_never_hits(repo, user):
