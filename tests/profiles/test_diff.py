@@ -250,7 +250,7 @@ def test_recorded_times_are_corrected_for_drift_and_only_trusted_for_their_own_f
 @pytest.mark.slow
 def test_the_controlling_process_does_not_import_torch():
     script = (
-        "import sys, dispatchbench.cli, dispatchbench.asv_plugin, dispatchbench.stored_comparison;"
+        "import sys, dispatchbench.cli, dispatchbench.asv_plugin, dispatchbench.api;"
         "dispatchbench.cli.make_parser(); print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"
