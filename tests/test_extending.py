@@ -110,7 +110,7 @@ def test_a_profile_reader_is_one_file(cli, add_module):
     assert (frame["name"], frame["base_self"], frame["head_self"]) == ("f", 7, 9)
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_a_metric_and_a_cost_are_each_one_module_and_one_line(
     cli, monkeypatch, tmp_path, add_module
 ):

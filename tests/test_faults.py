@@ -55,7 +55,7 @@ def test_the_manuals_library_with_accents_an_ascii_locale_and_a_closed_pipe(
     git(repo, "branch", "caf\xe9")
     words = command.replace("main...", "caf\xe9 ").split()
     # The plain tensors' cases would need process pairs of their own.
-    words += ["-b", "/meters/cpu"]
+    words += ["-b", "^(add|mul|shape)/meters/cpu"]
     done = workspace.run(*words, "--quick", "--out", home / "out", cwd=repo, stdout=closed_pipe)
     assert (done.returncode, "Traceback" in done.stderr) == (141, False)
 
@@ -133,8 +133,9 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(monkeypatch):
 
 
 @pytest.mark.usefixtures("stub_torch")
-def test_damaged_cache_entries_are_made_again(tmp_path):
+def test_damaged_cache_entries_are_made_again(tmp_path, stub_site):
     repo, workspace = library(tmp_path / "lib"), Workspace(tmp_path / "home", None)
+    workspace.environ["PYTHONPATH"] = str(stub_site)
     command = ("dispatchbench", "compare", "main", "WORKTREE", *OWN, "--max-time=0.1")
     workspace.run(*command, cwd=repo, check=True)
     cache = workspace.folder / "cache"

@@ -10,11 +10,12 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.long
 def test_every_step_passes_on_the_cpu(capsys, monkeypatch, cache, on_stub, stub_site):
-    """Every case runs on real torch, and the four comparisons run on the stub."""
+    """The comparisons run on the stub. `make smoke` runs the cases that this leaves out."""
 
     def workspace(folder, repo, own_cache):
         return on_stub(folder, repo) if repo else Workspace(folder, repo, cache)
 
+    monkeypatch.setattr(gpu_check, "_EVERY", ("-b", "^add/(tensor|subclass|wrapper)/cpu$"))
     monkeypatch.setattr(gpu_check, "Workspace", workspace)
     monkeypatch.setattr(torch_repo, "package_dir", stub_site.joinpath)
     status = gpu_check.main(["--device=cpu"], limit_s=3600)

@@ -25,6 +25,7 @@ from .figures import Figure, print_table
 from .workspace import Workspace
 
 _LIMIT_S = 590
+_EVERY = ("--all",)
 _HEADS = ("noop", "slow-hook")
 
 
@@ -54,7 +55,7 @@ class _Check:
         return reason
 
     def every_case(self) -> tuple[str, bool]:
-        status, run = self._json(self._outside, "run", "--all", "--quick", "--device", self.device)
+        status, run = self._json(self._outside, "run", *_EVERY, "--quick", "--device", self.device)
         for case in (case for case in run["cases"] if case["status"] == "failed"):
             print(f"{case['id']} failed: {case['reason']}", file=sys.stderr)
         counts = Counter(case["status"] for case in run["cases"])

@@ -1,7 +1,4 @@
-"""A change in C, from one checkout to its summary, through real asv, valgrind and py-spy.
-
-The sampled run is on the real torch, and the others are on the stub.
-"""
+"""A change in C, from one checkout to its summary, through real asv, valgrind and py-spy."""
 
 import json
 import os
@@ -80,6 +77,7 @@ def test_counts_show_which_changed_native_files_ran(repo, user):
 
 
 @pytest.mark.long
+@pytest.mark.usefixtures("stub_torch")
 def test_without_valgrind_the_native_code_is_sampled(repo, cli, tmp_path, monkeypatch):
     # The change is most of the head's time, so short recordings show it.
     monkeypatch.setattr("dispatchbench.instruments.pyspy.both_sides._NATIVE_SECONDS", 1)

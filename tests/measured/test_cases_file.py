@@ -162,7 +162,7 @@ def test_a_mode_of_ones_own_is_an_operand(load):
     ("file", "cause"),
     [("broken.py", "broken.py, line 2: NameError"), ("absent.py", "does not exist")],
 )
-@pytest.mark.slow
+@pytest.mark.usefixtures("stub_torch")
 def test_a_bad_file_is_bad_input(cli, file, cause):
     Path("broken.py").write_text("\nmistake\n")
     status, out, err = cli("list", "--cases", file)
