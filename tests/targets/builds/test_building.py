@@ -1,6 +1,5 @@
 """`--build`: real builds in a scratch copy."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -112,8 +111,6 @@ def test_a_build_that_is_stopped_leaves_no_snapshot_and_can_be_repeated(repo, tm
         children = psutil.Process(run.pid).children(recursive=True)
         run.send_signal(stop)
         run.communicate()
-    if stop == signal.SIGKILL:
-        os.killpg(children[0].pid, signal.SIGKILL)
     eventually(lambda: not running(children))
     assert snapshots.stored() == []
     assert rows(repo, "slow-c", command=COMPILE) == [("snapshot", 400)]

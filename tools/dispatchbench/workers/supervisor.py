@@ -38,7 +38,9 @@ class Supervisor:
         environ: Mapping[str, str],
         scripts: Sequence[Sequence[str]],
         wrapper: Sequence[str] = (),
+        inherited: Sequence[int] = (),
     ) -> None:
+        """The scripts, and whatever they start, keep the ``inherited`` descriptors open."""
         self.children: list[Child] = []
         with contextlib.ExitStack() as kept, contextlib.ExitStack() as passed_on:
 
@@ -50,7 +52,7 @@ class Supervisor:
                 tempfile.TemporaryDirectory(prefix="dispatchbench-", ignore_cleanup_errors=True)
             )
             self._stop_socket, stop_fd = connect()
-            descriptors, plans = [stop_fd], []
+            descriptors, plans = [stop_fd, *inherited], []
             for number, script in enumerate(scripts):
                 # The code under test may print anything, and may write to its working folder.
                 folder, output = Path(root, str(number)), Path(root, f"output-{number}")

@@ -1,12 +1,10 @@
 """Building a side with the user's command, in a scratch copy, and keeping the result."""
 
 import contextlib
-import os
+import json
 import re
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,6 +13,8 @@ from pathlib import Path
 from ...base.errors import InputError
 from ...base.text import code, printable
 from ...render.progress import watching
+from ...workers.launcher import BOOTSTRAP
+from ...workers.supervisor import Supervisor
 from ...workers.worker import describe_exit
 from ..git.checkout import Checkout, Tree
 from ..installation import Installation
@@ -75,28 +75,18 @@ def _run(
     command: str, name: str, source: Path, environ: Mapping[str, str], log: Path, lock: int
 ) -> int:
     announcement = f"Building {code(name)} in a scratch copy. The log is {code(log)}"
-    with log.open("wb") as output, watching(announcement) as watch:
-        process = subprocess.Popen(
-            command,
-            shell=True,
-            cwd=source,
-            env={**environ, "PWD": str(source)},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-            # If this process is killed, the build keeps the folder locked until it ends.
-            pass_fds=[lock],
-        )
-        try:
-            while True:
-                watch(*_progress(_tail(log)))
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    return process.wait(_WATCH_S)
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+    log.write_bytes(b"")
+    script = [BOOTSTRAP, "shell", command, str(source), str(log)]
+    # A compiler that has left the supervisor's process group keeps the folder locked until it ends.
+    supervisor = Supervisor(Path(sys.executable), environ, [script], inherited=[lock])
+    with supervisor, watching(announcement) as watch:
+        channel = supervisor.children[0].channel
+        channel.settimeout(_WATCH_S)
+        while True:
+            watch(*_progress(_tail(log)))
+            with contextlib.suppress(TimeoutError):
+                reply = channel.recv(_TAIL_BYTES)
+                return int(json.loads(reply)["exit"]) if reply else supervisor.wait()
 
 
 def _progress(lines: list[str]) -> tuple[float, str]:
