@@ -186,13 +186,14 @@ def test_two_environments_run_their_own_torch_and_python_in_pairs(workspace, stu
     assert (document["base"]["kind"], codes(document)) == ("environment", ["different-pythons"])
 
 
-def test_with_no_repository_it_measures_the_installed_torch_and_says_so(workspace):
+def test_with_no_repository_it_measures_the_installed_torch_but_compares_no_refs(workspace):
     workspace.environ["DISPATCHBENCH_REPO"] = ""
-    done = workspace.run("asv", "continuous", "main", "HEAD", "--quick", "-b", CASE, "-m", "box")
-    assert (done.returncode, done.stdout.count("No repository is named")) == (0, 2)
-    _, document, _ = report(workspace, "main", "HEAD")
-    assert (document["machine"], codes(document)[0]) == ("box", "no-repository")
-    assert (document["pairing"]["pairs"], document["pairing"]["cores"]) == (1, 1)
+    done = workspace.run("asv", "continuous", "main", "HEAD", "--quick", "-b", CASE)
+    assert (done.returncode, "needs a repository" in " ".join(done.stdout.split())) == (2, True)
+    done = workspace.run("asv", "run", "--quick", "-b", CASE, "-m", "box")
+    assert (done.returncode, "No repository is named" in done.stdout) == (0, True)
+    for command in (("asv", "compare"), ("dispatchbench", "report")):
+        assert workspace.run(*command, "HEAD", "HEAD").returncode == 2
     workspace.run("asv", "publish", check=True)
 
 

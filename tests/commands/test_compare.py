@@ -118,11 +118,12 @@ def test_the_profiler_does_not_outlive_a_sigkill(workspace):
 
 
 @pytest.mark.usefixtures("stub_torch")
-def test_without_pinning_or_a_repository_it_runs_and_says_so(cli, monkeypatch, tmp_path):
+def test_without_pinning_it_runs_and_says_so(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("dispatchbench.comparison.metrics.timing.choose_cores", lambda *_: [None])
-    status, out, log = cli("compare", "a", "b", "-b", "^add/tensor/cpu", "--max-time=0.1")
+    sides = sys.executable, sys.executable
+    status, out, log = cli("compare", *sides, "-b", "^add/tensor/cpu", "--max-time=0.1")
     assert status == 0
-    assert out.index("No repository is named") < out.index("cannot pin") < out.index("<details>")
+    assert out.index("is on both sides") < out.index("cannot pin") < out.index("<details>")
     assert "`add/tensor/cpu` has too few pairs for a confidence interval" in out
     assert f"Saved in {tmp_path / 'data'}" in log
 

@@ -49,6 +49,7 @@ def continuous(
     started = time.monotonic()
     typed = [args.branch] if args.base is None else [args.base, args.branch]
     pair = invocation.resolver.resolve_pair(typed[0], None if args.base is None else args.branch)
+    invocation.resolver.check_repository(*pair)
     args.base, args.branch = map(invocation.remember, pair)
     environments = list(get_environments(conf, args.env_spec))
     if not environments or not all(isinstance(e, OverlayEnvironment) for e in environments):

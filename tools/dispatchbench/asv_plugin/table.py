@@ -129,8 +129,11 @@ def compare(invocation: Invocation, conf: Any, args: Namespace, original: Callab
         log.warning(f"{error} The marks below are asv's own, not dispatchbench's verdicts.")
         return original()
     if best is None:
-        invocation.resolver.check_comparable(*pair)
+        # Without a repository, the names may still be the hashes of stored results.
+        if all(target.kind != "installed" for target in pair):
+            invocation.resolver.check_comparable(*pair)
         return original()  # asv reports missing results itself.
+    invocation.resolver.check_repository(*pair)
     base, head = best
     check_own_binaries(base, head, invocation.resolver.native_changes(*pair))
     comparison = compare_results(folder, base, head, (pair[0].name, pair[1].name))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
+from ..measured.file_watch import READ
 from ..targets.git.checkout import SUBMODULE, Checkout, Tree
 from ..targets.native import differing
 from ..targets.packages import library_packages
@@ -24,6 +26,7 @@ _STRING_OR_COMMENT = re.compile(
 _MOST_NATIVE_FILES_READ = 200
 
 Lines = frozenset[int]
+_IF_READ = Lines([READ]), Lines([READ])
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,20 @@ class ChangedCode:
     python: dict[str, list[ChangedFunction]]
     """The changed functions of each Python file, by its path in the repository."""
     others: dict[str, tuple[Lines, Lines]]
-    """Native sources and the packages' data files, with the changed lines of C and C++ files."""
+    """Native sources and data files, with the lines that show that a case ran the change."""
     native: frozenset[str]
+    unread: frozenset[str] = frozenset()
+    """The changed files that are no change unless the code reads them, such as a README."""
+
+    @property
+    def traced_files(self) -> list[str]:
+        return [*self.python, *(self.others.keys() - self.native), *self.unread]
+
+    def after_reading(self, files: Collection[str]) -> ChangedCode:
+        """Count each changed file that a side has read as a data file."""
+        read = self.unread.intersection(files)
+        others = dict(sorted({**self.others, **dict.fromkeys(read, _IF_READ)}.items()))
+        return replace(self, others=others, unread=self.unread - read)
 
 
 def changed_code(resolver: Resolver, base: Target, head: Target) -> ChangedCode | None:
@@ -43,7 +58,8 @@ def changed_code(resolver: Resolver, base: Target, head: Target) -> ChangedCode 
     native = resolver.native_changes(base, head)
     folders = tuple(f for tree in trees for f in library_packages(tree, resolver.package).values())
     before, after = ({path: entry.object_id for path, entry in tree.items()} for tree in trees)
-    inside = (path for path in differing(before, after) if path.startswith(folders))
+    changed = differing(before, after)
+    inside = [path for path in changed if path.startswith(folders)]
     paths = [path for path in inside if not _NOT_CODE.search(path) and path not in native]
     python = [path for path in paths if path.endswith(".py")]
     c_like = list(filter(_C_LIKE.search, native))[:_MOST_NATIVE_FILES_READ]
@@ -52,13 +68,14 @@ def changed_code(resolver: Resolver, base: Target, head: Target) -> ChangedCode 
     functions = {path: changed_functions(old[path], new[path]) for path in python}
     lines = {path: _changed_c_lines(old[path], new[path]) for path in c_like}
     others = {
-        path: lines.get(path, (Lines(), Lines()))
+        path: lines.get(path, (Lines(), Lines()) if path in native else _IF_READ)
         for path in sorted({*native, *paths} - {*python})
         if path not in lines or any(lines[path])
     }
-    return ChangedCode(
-        {p: found for p, found in functions.items() if found}, others, frozenset(native)
-    )
+    modules = (path for path in inside if path.endswith(".py"))
+    unread = frozenset(changed).difference(native, paths, modules)
+    edited = {path: found for path, found in functions.items() if found}
+    return ChangedCode(edited, others, frozenset(native), unread)
 
 
 def _contents(checkout: Checkout, tree: Tree, paths: list[str]) -> dict[str, bytes]:

@@ -69,6 +69,7 @@ def _compare(args: Namespace) -> tuple[Comparison, Path | None]:
         args.repo, args.package = Path(last.repo), args.package or last.package
         resolver = target_flags.resolver(args, configured=False)
     base, head = resolver.resolve_pair(args.base, args.head)
+    resolver.check_repository(base, head)
     changes = resolver.native_changes(base, head)
     comparison = compare_stored(results, base, head, args.machine, args.bench, args.config, changes)
 

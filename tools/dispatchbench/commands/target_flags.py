@@ -28,8 +28,8 @@ def add_repo(parser: ArgumentParser, fallback: str = "the current one") -> None:
 
 def add_package(parser: ArgumentParser) -> None:
     package = (
-        "import name of the package under test (default: $DISPATCHBENCH_PACKAGE, else the library "
-        "that the checkout holds, else torch)"
+        "import name of the package under test, such as qty or acme.qty (default: "
+        "$DISPATCHBENCH_PACKAGE, else the library that the checkout holds, else torch)"
     )
     parser.add_argument("--package", metavar="NAME", help=package)
 

@@ -40,7 +40,7 @@ def choose(
     others = candidates(code, [infos[case] for case in optional if not verdicts[case]])
 
     runnable = [case for case in given if not verdicts[case]]
-    traced = inspector.trace([*runnable, *others], code.python if code else ())
+    traced = inspector.trace([*runnable, *others], code.traced_files if code else ())
     broken = {case: traced[case].broken for case in others}
     added = added_cases(code, {case: traced[case].lines for case in others}, broken)
     added += [case for case in optional if (own := verdicts[case]) and own.verdict == "failed"]

@@ -54,6 +54,7 @@ def compare(
         with Inspector(base, head, cost.conditions, preparer.take_worker) as inspector:
             chosen = choose(inspector, code, choice, cost.why_unfit)
             inspected = inspect(inspector, chosen.measurable, registry.inspected())
+    code = code and code.after_reading(base.files_read() | head.files_read())
     job = Job(
         base,
         head,
@@ -87,6 +88,10 @@ def _completed(
         cases[case.id] = without_false_gain(replace(case, metrics={**case.metrics, **metrics}))
     traces = {case: lines for case, lines in chosen.traces.items() if cases[case].is_measured}
 
+    # Only instruction counts see native lines, and only the traces see which data files are read.
+    native = {each.file: each for each in measured.changed_files if each.native}
+    files = (native.get(each.file, each) for each in coverage.changed_files(job.code, traces))
+
     pair = measured.base, measured.head
     own = list(measured.notices)
     notices = (
@@ -103,6 +108,7 @@ def _completed(
         cases=tuple(cases[case] for case in chosen.cases),
         notices=notices,
         changes=coverage.changes(job.code, traces) if job.code else None,
+        changed_files=tuple(files),
         added_cases=tuple(chosen.added),
     )
 

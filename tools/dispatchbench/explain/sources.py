@@ -10,6 +10,7 @@ from ..changes.line_matching import MatchedFile, text_at
 from ..measured.replies import FunctionRun
 from ..profiles.frames import LineChange
 from ..profiles.matching import stable_name
+from ..targets.packages import package_path
 
 _LINE = re.compile(r":(\d+)\)$")
 
@@ -40,7 +41,7 @@ class Sources:
         roots: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {}),
         typed: Mapping[str, str] = {},
     ) -> None:
-        """``roots`` has each package's folder on each side, and ``typed`` the code with no file."""
+        """``roots`` has each side's import roots, and ``typed`` the code with no file."""
         self.base, self.head = ({stable_name(f.name): f for f in side} for side in functions)
         self._roots = roots
         self._files = {name: MatchedFile.same(text.split("\n")) for name, text in typed.items()}
@@ -82,7 +83,10 @@ class Sources:
 
 
 def _path(name: str, functions: Mapping[str, FunctionRun], roots: Mapping[str, str]) -> str | None:
-    if root := roots.get(name.partition("/")[0]):
-        return f"{root}/{name}"
+    for package, folder in roots.items():
+        # py-spy starts a path below the namespace, and the count of bytecodes above it.
+        for start in (f"{package_path(package)}/", f"{package.rpartition('.')[2]}/"):
+            if name.startswith(start):
+                return f"{folder}/{package_path(package)}/{name.removeprefix(start)}"
     own = (run.file for frame, run in functions.items() if function_and_place(frame)[1] == name)
     return next(own, None)

@@ -8,9 +8,10 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Container
+from collections.abc import Collection
 from urllib.parse import unquote
 
+from .pinning import is_within
 from .replies import Imported, Location, Versions
 
 
@@ -19,8 +20,9 @@ def locate(package: str) -> Location:
         # With this set, scikit-build-core's import hook builds a package when it is looked up.
         if hook := getattr(finder, "rebuild_flag", False) and getattr(finder, "wrapped", None):
             hook.rebuild_flag = False
-    spec = importlib.util.find_spec(package)
-    version = origin = None
+    spec = version = origin = None
+    with contextlib.suppress(ModuleNotFoundError):  # Its namespace is not installed either.
+        spec = importlib.util.find_spec(package)
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         distribution = importlib.metadata.distribution(package)
         version, origin = distribution.version, distribution.read_text("direct_url.json")
@@ -28,20 +30,20 @@ def locate(package: str) -> Location:
     if spec and spec.origin and folders:
         folders.insert(0, os.path.dirname(spec.origin))
     folders = list(dict.fromkeys(map(os.path.realpath, folders)))
-    on_path = (os.path.realpath(os.path.join(entry, package)) for entry in sys.path)
+    on_path = (os.path.realpath(os.path.join(entry, *package.split("."))) for entry in sys.path)
     scheme, _, path = json.loads(origin or "{}").get("url", "").partition("://")
     built_in = os.path.realpath(unquote(path)) if scheme == "file" else None
     shadowed = [folder for folder in on_path if folder not in folders and os.path.isdir(folder)]
     return Location(version, folders, built_in, shadowed)
 
 
-def imported(packages: Container[str]) -> Imported:
+def imported(packages: Collection[str]) -> Imported:
     import torch
 
     files = {
         name: vars(module).get("__file__")
         for name, module in list(sys.modules.items())
-        if name.partition(".")[0] in packages and hasattr(module, "__dict__")
+        if is_within(name, packages) and hasattr(module, "__dict__")
     }
     versions = Versions(
         platform.python_version(),

@@ -41,9 +41,11 @@ def not_seen(comparison: Comparison) -> Iterator[Block]:
             yield Paragraph(
                 f"{kind} files changed, and whether any case uses the change is unknown: {names}."
             )
-    if counted := [each.file for each in comparison.changed_files if each.cases]:
+    if counted := [each.file for each in comparison.changed_files if each.cases and each.native]:
         names = some(counted, _MOST_FILES)
         yield Paragraph(f"Instruction counts show that cases run changed native lines in {names}.")
+    if read := [each.file for each in comparison.changed_files if each.cases and not each.native]:
+        yield Paragraph(f"Cases read the changed data files {some(read, _MOST_FILES)}.")
     if comparison.changes is None:
         commits = comparison.base.repo and comparison.head.repo
         why = "These results do not record it" if commits else "The sides are not two commits"

@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from ..base.errors import InputError
@@ -20,6 +21,11 @@ _BINARY = re.compile(r"\.(so(\.\d+)*|dylib)$")
 
 def is_binary(name: str) -> bool:
     return bool(_BINARY.search(name))
+
+
+def bundled_libraries(package: str, folder: Path) -> Path:
+    """Return where auditwheel puts the libraries that it bundles with the package in ``folder``."""
+    return folder.parents[package.count(".")] / f"{package.replace('.', '_')}.libs"
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,11 @@ def _files_in(folder: Path) -> list[str]:
 
 
 def _is_in_a_checkout(package_folder: Path) -> bool:
-    return any((parent / ".git").exists() for parent in package_folder.parents[:2])
+    # An environment may be kept in a checkout.
+    parents = takewhile(
+        lambda folder: not folder.name.endswith("-packages"), package_folder.parents
+    )
+    return any((parent / ".git").exists() for parent in parents)
 
 
 @cache

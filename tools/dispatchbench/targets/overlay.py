@@ -1,6 +1,7 @@
-"""Creating overlays: a commit's files, plus symlinks to the installed package's build products."""
+"""Creating overlays: a commit's files at their own paths, plus symlinks to build products."""
 
 import contextlib
+import glob
 import hashlib
 import os
 import shutil
@@ -15,25 +16,21 @@ from ..base.errors import InputError
 from ..base.storage import cache_dir
 from ..base.text import code
 from ..workers.launcher import bytecode_dir
-from .git.checkout import SUBMODULE, SYMLINK, Checkout, Tree, blob_id
-from .installation import Installation
+from .git.checkout import EXECUTABLE, SUBMODULE, SYMLINK, Checkout, Tree, blob_id, made_entry
+from .installation import Installation, bundled_libraries
 from .native import is_native
-from .packages import possible_prefixes
+from .outside_files import outside_files
+from .packages import import_root
+from .versions import GENERATED, version_files
 
-# The build writes these files, and they are needed even if the repository does not ignore them.
-_GENERATED = {"version.py", "_version.py"}
 # The few sources that PyTorch tracks here are omitted, so that one symlink can cover the folder.
 _LIBRARIES = "torch/lib/"
 # One overlay of torch takes about 70 MB with its bytecode.
 _KEPT_OVERLAYS, _MOST_OVERLAYS = 10, 30
 _PARTIAL = "partial-"
+_NAME_LENGTH, _SHORTEST_NAME = 48, 16
 # A run touches its overlays in every round, so an overlay that is idle for this long is unused.
 _IN_USE_S = 3600
-
-
-def package_prefix(tree: Tree, package: str) -> str | None:
-    prefixes = possible_prefixes(package)
-    return next((prefix for prefix in prefixes if f"{prefix}__init__.py" in tree), None)
 
 
 def package_files(tree: Tree, prefix: str) -> Tree:
@@ -60,27 +57,34 @@ def create_overlay(
     installed: Installation,
     siblings: Sequence[tuple[str, Installation]] = (),
 ) -> Path:
-    """Create or reuse the overlay of ``tree``, and return the folder that holds the packages.
+    """Create or reuse the overlay of ``tree``, and return the folder that is its repository's top.
 
     ``siblings`` has the prefix and the installation of each of the repository's other packages.
     """
-    files: Tree = {}
+    packages = [(prefix, installed), *siblings]
+    files = outside_files(checkout, tree, [folder for folder, _ in packages])
     links: dict[str, Path] = {}
-    for folder, each in [(prefix, installed), *siblings]:
+    for folder, each in packages:
         own = package_files(tree, folder)
-        own_links = _links(_providers(checkout, own, folder, each))
-        files.update({f"{each.package}/{name}": entry for name, entry in own.items()})
-        links.update({f"{each.package}/{name}": source for name, source in own_links.items()})
-        # auditwheel puts a wheel's bundled libraries beside the package, not inside it.
-        besides = {source.parent.with_name(f"{each.package}.libs") for source in own_links.values()}
-        links.update({beside.name: beside for beside in sorted(besides) if beside.is_dir()})
+        providers = _providers(checkout, own, folder, each)
+        files.update({folder + name: entry for name, entry in own.items()})
+        links.update({folder + name: source for name, source in _links(providers).items()})
+        for provider in sorted(filter(None, set(providers.values()))):
+            if (beside := bundled_libraries(each.package, provider)).is_dir():
+                links[import_root(each.package, folder) + beside.name] = beside
+        if installed.package != "torch":
+            like = own["__init__.py"].object_id
+            stand_ins = version_files(checkout, folder, {*own, *filter(providers.get, providers)})
+            files.update({path: made_entry(text, like) for path, text in stand_ins.items()})
     recipe = [sorted((name, file.object_id) for name, file in files.items()), sorted(links.items())]
-    # All names are equally long, because a path's length shifts the heap and so affects timings.
-    key = hashlib.sha256(ascii([installed.package, recipe]).encode()).hexdigest()[:20]
-    overlay = cache_dir().resolve() / "overlays" / key
+    key = hashlib.sha256(ascii([installed.package, recipe]).encode()).hexdigest()
+    # A path's length shifts the heap and so affects timings. The package's path is therefore
+    # equally long in all overlays, even if a commit moves the package.
+    length = max(_NAME_LENGTH - len(import_root(installed.package, prefix)), _SHORTEST_NAME)
+    overlay = cache_dir().resolve() / "overlays" / key[:length]
     try:
         if not _intact(overlay, files, links):
-            _build(overlay, installed.package, checkout, files, links)
+            _build(overlay, prefix, checkout, files, links)
         overlay.touch()
         _prune(overlay.parent)
     except OSError as error:
@@ -103,7 +107,8 @@ def _providers(
     absent = installed.files.keys() - files.keys() - tracked
     sources = (name for name in files if not is_native(prefix + name, installed.package))
     suffixes = {os.path.splitext(name)[1] for name in sources} - {""}
-    source_like = {name for name in absent if os.path.splitext(name)[1] in suffixes} - _GENERATED
+    # Version files are needed even if the repository does not ignore them.
+    source_like = {name for name in absent if os.path.splitext(name)[1] in suffixes} - {*GENERATED}
     ignored = checkout.ignored([prefix + name for name in source_like])
     linked = absent - {name for name in source_like if prefix + name not in ignored}
     return {
@@ -148,7 +153,7 @@ def _intact(overlay: Path, files: Tree, links: dict[str, Path]) -> bool:
 
 
 def _build(
-    overlay: Path, package: str, checkout: Checkout, files: Tree, links: dict[str, Path]
+    overlay: Path, prefix: str, checkout: Checkout, files: Tree, links: dict[str, Path]
 ) -> None:
     """Build the overlay in a scratch folder first, so that a killed run leaves no partial one."""
     overlay.parent.mkdir(parents=True, exist_ok=True)
@@ -160,6 +165,8 @@ def _build(
                 symlinks[name] = Path(os.fsdecode(content))
             else:
                 _in_new_folder(file := new / name).write_bytes(content)
+                if files[name].mode == EXECUTABLE:
+                    file.chmod(0o755)
                 # Python reuses bytecode if the source's time matches, so derive it from the hash.
                 os.utime(file, (int(files[name].object_id[:8], 16) // 2,) * 2)
         # Symlinks are created last, so that no file is written through one.
@@ -174,16 +181,16 @@ def _build(
             except OSError:
                 if not _intact(overlay, files, links):
                     raise
-            _share_bytecode(overlay, package)
+            _share_bytecode(overlay, prefix)
 
 
-def _share_bytecode(overlay: Path, package: str) -> None:
+def _share_bytecode(overlay: Path, prefix: str) -> None:
     """Link the most complete overlay's bytecode, so that only changed files are compiled."""
     own = _bytecode(overlay)
     with contextlib.suppress(OSError):
-        others = own.parent.glob(f"*/{package}")
+        others = own.parent.glob(f"*/{glob.escape(prefix)}")
         if found := [(len(list(d.rglob("*.pyc"))), d.stat().st_mtime, d) for d in others]:
-            shutil.copytree(max(found)[2], own / package, copy_function=os.link)
+            shutil.copytree(max(found)[2], own / prefix, copy_function=os.link)
 
 
 def _bytecode(overlay: Path) -> Path:

@@ -21,14 +21,17 @@ from .git.checkout import SUBMODULE, Checkout, Entry, Tree
 from .git.fork_point import LaterFork, later_fork
 from .installation import build_id, locate
 from .native import differing, is_code, is_native, native_files, native_sources, settings_files
-from .overlay import package_files, package_prefix
-from .packages import library_in, library_packages, possible_prefixes
+from .outside_files import small_new_files
+from .overlay import package_files
+from .packages import library_in, library_packages, package_path, package_prefix, working_paths
 from .provenance import Kind, Provenance
 from .statements import Statement
+from .versions import project_files
 
 WORKTREE = "WORKTREE"
 # A tree of PyTorch takes about 10 MB, and `asv run` may be given thousands of commits.
 _KEPT_REVISIONS = 8
+_PROSE = (".md", ".rst")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,10 @@ class Target:
 
 
 class Resolver:
-    """Turns names into targets. Without a checkout, every ref means the installed package."""
+    """Turns names into targets. Without a checkout, a ref means the installed package.
+
+    Such a target can be measured alone, as in the smoke run, but it cannot be compared.
+    """
 
     def __init__(
         self,
@@ -84,8 +90,8 @@ class Resolver:
     @staticmethod
     def package_name(package: str | None) -> str:
         package = package or os.environ.get("DISPATCHBENCH_PACKAGE") or "torch"
-        if not package.isidentifier():
-            raise InputError(f"{code(package)} is not the import name of a top-level package.")
+        if not all(map(str.isidentifier, package.split("."))):
+            raise InputError(f"{code(package)} is not the import name of a package.")
         return package
 
     @classmethod
@@ -109,20 +115,21 @@ class Resolver:
             repo = Path(named)
         folders = (around.resolve(), *around.resolve().parents)
         root = next((folder for folder in folders if (folder / ".git").exists()), None)
-        inits = [root / p / "__init__.py" for p in possible_prefixes(package)] if root else []
         checkout = library = None
         if repo is not None:
             checkout = Checkout.open(_absolute_path(repo, typed_in))
             # A bare repository has no working files to search.
             with contextlib.suppress(InputError):
                 library = library_in(checkout) if find_library else None
-        elif root and any(map(Path.exists, inits)):
+        elif root and any((root / at / package / "__init__.py").exists() for at in ("", "src")):
             checkout = Checkout.open(root)
-        elif root and find_library:
+        elif root and (find_library or package != "torch"):
             # A repository that git refuses to open may have nothing to do with the command.
             with contextlib.suppress(InputError):
-                library = library_in(opened := Checkout.open(root))
-                checkout = opened if library else None
+                opened = Checkout.open(root)
+                library = library_in(opened) if find_library else None
+                if library or package_prefix(working_paths(opened), package):
+                    checkout = opened
         resolver = cls(checkout, library or package, typed_in, cases)
         resolver.package_was_found = library is not None
         return resolver
@@ -188,8 +195,9 @@ class Resolver:
         if prefix is None:
             raise InputError(
                 f"The repository {code(self.checkout.root)} has no package {code(self.package)} at "
-                f"{code(target.name)}: there is no {code(self.package + '/__init__.py')} in its "
-                "root or in `src/`. Check `DISPATCHBENCH_REPO` and `DISPATCHBENCH_PACKAGE`."
+                f"{code(target.name)}: {code(package_path(self.package) + '/__init__.py')} is "
+                "missing, or is inside another package. Check `--repo` and `--package`, or "
+                "`DISPATCHBENCH_REPO` and `DISPATCHBENCH_PACKAGE`."
             )
         return tree, prefix
 
@@ -223,8 +231,21 @@ class Resolver:
             return []
         return differing(self.revision(base).sources, self.revision(head).sources)
 
+    def check_repository(self, *targets: Target) -> None:
+        """Raise an error for a ref without a repository, which would run the installed package."""
+        if refs := [code(target.name) for target in targets if target.kind == "installed"]:
+            what = "PyTorch or a library that imports it"
+            what = what if self.package == "torch" else code(self.package)
+            raise InputError(
+                f"Cannot compare {' and '.join(refs)}: a ref needs a repository, and no git "
+                f"checkout of {what} was found. Run the command in one, or name it with `--repo "
+                "DIR` or `DISPATCHBENCH_REPO`. If its package is not found, name that with "
+                "`--package NAME` or `DISPATCHBENCH_PACKAGE`."
+            )
+
     def check_comparable(self, base: Target, head: Target) -> None:
         """Raise an error if a measurement would miss the difference between the two targets."""
+        self.check_repository(base, head)
         self._fetch([target for target in (base, head) if target.overlaid])
         changed = self.native_changes(base, head)
         # Settings cannot matter to a package that runs without its optional extension.
@@ -264,6 +285,7 @@ class Resolver:
         for tree, _ in map(self.tree, targets):
             for prefix in library_packages(tree, self.package).values():
                 needed += package_files(tree, prefix).values()
+                needed += project_files(tree, prefix).values()
             needed += settings_files(native_files(tree, self.package)).values()
         self.checkout.fetch_missing(entry.object_id for entry in needed if entry.edited is None)
 
@@ -279,26 +301,35 @@ class Resolver:
 
     def _working_revision(self) -> Revision | None:
         assert self.checkout is not None
-        inits = (self.checkout.root / p / "__init__.py" for p in possible_prefixes(self.package))
-        if not any(map(Path.exists, inits)) or not self.checkout.find_commit("HEAD"):
+        if self.checkout.is_bare() or not self.checkout.find_commit("HEAD"):
+            return None
+        if not package_prefix(working_paths(self.checkout), self.package):
             return None
         return self.revision(self._worktree(self.checkout))
 
     def _worktree(self, checkout: Checkout) -> Target:
         commit, changed = checkout.commit("HEAD"), sorted(checkout.changed_paths())
-        packages = library_packages([*checkout.tracked_now("."), *changed], self.package)
-        inside = (*possible_prefixes(self.package), *packages.values())
-        edited = [
-            path
-            for path in changed
-            if path.startswith(inside)
-            or is_native(path, self.package)
-            or (self.package != "torch" and (checkout.root / path / ".git").exists())
-        ]
-        tree = checkout.with_edits(commit, edited)
+        tracked = {*checkout.tracked_now("."), *checkout.tree(commit)}
+        now = [*working_paths(checkout), *changed]
+        layouts = (library_packages(paths, self.package) for paths in (tracked, now))
+        inside = tuple(folder for packages in layouts for folder in packages.values())
+        edited, incidental = [], []
+        for path in changed:
+            if path.startswith(inside) or is_native(path, self.package):
+                edited.append(path)
+            elif (checkout.root / path / ".git").exists():
+                edited += [path] * (self.package != "torch")
+            elif path in tracked and not path.endswith(_PROSE):
+                edited.append(path)
+            else:
+                incidental.append(path)
+        # Notes and saved summaries do not change the id, so `report` still finds the results.
+        others = small_new_files(checkout, set(incidental) - tracked)
+        tree = checkout.with_edits(commit, [*edited, *others, *tracked.intersection(incidental)])
         state = [(path, tree[path].object_id if path in tree else None) for path in edited]
         target = Target(WORKTREE, _synthetic_id(WORKTREE, commit, state), "worktree")
-        self._worktrees[target.id] = commit, tree
+        # A run keeps the files that it saw first, whatever is saved in the checkout meanwhile.
+        self._worktrees.setdefault(target.id, (commit, tree))
         return target
 
     def _environment(self, name: str, python: Path) -> Target:

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import uuid
 from collections.abc import Iterable, Mapping
 from concurrent import futures
 from dataclasses import dataclass, field, replace
@@ -15,8 +16,9 @@ from ..base.notices import Notice
 from ..base.text import code
 from ..base.threads import in_background
 from ..measured import requests
+from ..measured.file_watch import OWN_FOLDER
 from ..measured.replies import ListedCase, StatementTrial
-from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, Launcher
+from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, Launcher, Repository
 from ..workers.pool import LiveWorkers
 from ..workers.worker import Worker
 from . import found_types, gpu, trial_import
@@ -25,10 +27,11 @@ from .found_types import FoundType
 from .installation import Installation, build_id, locate
 from .native import native_changes
 from .overlay import create_overlay
-from .packages import library_packages, top_level_names
+from .packages import import_root, import_roots, library_packages, top_level_names
 from .provenance import Provenance
 from .resolve import Resolver, Target
 from .statements import drift_notice
+from .versions import distributions
 
 # Blocks that suit the slower side would have too few calls for a side this many times as fast.
 _MANY_TIMES = 10
@@ -57,8 +60,6 @@ class Side:
     launcher: Launcher
     provenance: Provenance
     cases: dict[str, CaseInfo]
-    prefixes: Mapping[str, str] = field(default_factory=dict)
-    """The folder in the repository of each package that the overlay holds."""
     cases_error: str | None = None
     """Why the cases file does not load here. ``cases`` then has only the built-in ones."""
     statements: Mapping[str, StatementTrial | str] = field(default_factory=dict)
@@ -78,12 +79,12 @@ class Side:
 
     def loaded_paths(self, files: Iterable[str]) -> dict[str, str]:
         """Map the path that each of the repository's files is imported from to its own path."""
-        return {
-            str(self.launcher.pinned[package] / package / file.removeprefix(prefix)): file
-            for file in files
-            for package, prefix in self.prefixes.items()
-            if file.startswith(prefix)
-        }
+        repository = self.launcher.repository
+        return {str(repository.overlay / file): file for file in files} if repository else {}
+
+    def files_read(self) -> set[str]:
+        """Return the repository's files that the trial import and the inspections have read."""
+        return self.launcher.repository.files_read() if self.launcher.repository else set()
 
     def process_groups(self, cases: Iterable[str]) -> dict[str, str]:
         """Map each case to the group that it may share a process with, sorted by group."""
@@ -116,8 +117,8 @@ class Preparer:
                     stack.pop_all()
             self._sides[key] = side
         self.resolver.check_not_rebuilt(side.provenance)
-        for overlay in side.launcher.pinned.values():
-            overlay.touch()
+        if side.launcher.repository:
+            side.launcher.repository.overlay.touch()
         return side
 
     def sides(self, *targets: Target) -> list[Side]:
@@ -189,15 +190,15 @@ def _with_all_cases(side: Side) -> Side:
     return side
 
 
-def _launcher(resolver: Resolver, target: Target) -> tuple[Launcher, dict[str, str]]:
-    """Create the target's overlay. Also return the folder in the repository of each package."""
+def launcher_of(resolver: Resolver, target: Target) -> Launcher:
+    """Create the target's overlay, if it needs one."""
     package, checkout = resolver.package, resolver.checkout
     if not locate(target.python, "torch").folders:
         raise InputError(f"torch is not installed for {code(target.python)}. Install it there.")
     found = resolver.binaries(target)
     launcher = Launcher(target.python, package=package, cases_file=resolver.cases_file)
     if not (checkout and found):
-        return launcher, {}
+        return launcher
     tree, prefix = resolver.tree(target)
     prefixes = library_packages(tree, package)
     siblings = [
@@ -206,9 +207,18 @@ def _launcher(resolver: Resolver, target: Target) -> tuple[Launcher, dict[str, s
         if name != package
     ]
     overlay = create_overlay(checkout, tree, prefix, found.installation, siblings)
-    tracked = top_level_names([*tree, *checkout.tracked_now(".")])
-    pinned = dict.fromkeys(prefixes, overlay)
-    return replace(launcher, pinned=pinned, checkout=checkout.root, tracked=tracked), prefixes
+    roots = import_roots(prefixes)
+    repository = Repository(
+        checkout.root,
+        overlay,
+        [checkout.root / root for root in roots],
+        top_level_names([*tree, *checkout.tracked_now(".")], roots),
+        {} if package == "torch" else distributions(checkout, tree, prefixes),
+        # Another run may use the same overlay, for other cases.
+        read_log=overlay / OWN_FOLDER / f"read-{uuid.uuid4().hex}",
+    )
+    pinned = {name: overlay / import_root(name, folder) for name, folder in prefixes.items()}
+    return replace(launcher, pinned=pinned, repository=repository)
 
 
 def _imported(
@@ -216,7 +226,7 @@ def _imported(
 ) -> tuple[Side, Worker]:
     """Return the side without its cases, and the process that has imported it."""
     package, checkout = resolver.package, resolver.checkout
-    (launcher, prefixes), found = _launcher(resolver, target), resolver.binaries(target)
+    launcher, found = launcher_of(resolver, target), resolver.binaries(target)
     worker = stack.enter_context(Worker(replace(launcher, variables=FOR_INSPECTION)))
     loaded = trial_import.load(worker, launcher, resolver, target, found)
     provenance = Provenance(
@@ -235,7 +245,7 @@ def _imported(
         statements=resolver.statements,
         **loaded,
     )
-    return Side(launcher, provenance, {}, prefixes), worker
+    return Side(launcher, provenance, {}), worker
 
 
 def _prepare(
@@ -254,7 +264,7 @@ def _prepare(
             infos[case] = replace(infos[case], skip_reason=trial)
         else:
             infos[case] = replace(infos[case], call_ns=trial.call_ns)
-    details = side.prefixes, listing.cases_error, listing.statements
+    details = listing.cases_error, listing.statements
     return Side(listing.launcher, provenance, infos, *details), worker
 
 

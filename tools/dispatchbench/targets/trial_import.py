@@ -12,10 +12,12 @@ from ..base.storage import cache_dir, write_text
 from ..base.text import code, some
 from ..measured import requests
 from ..measured.errors import ForeignImport
+from ..measured.pinning import is_within
 from ..measured.replies import ListedCase, Search, StatementTrial
 from ..workers.launcher import Launcher
 from ..workers.worker import Worker, WorkerError
 from .builds.finder import Found
+from .installation import is_binary
 from .resolve import Resolver, Target
 
 
@@ -49,8 +51,8 @@ def load(
             resolver.builds.require_own([resolver.revision(target)], cause)
         raise _import_error(target, launcher, found, error) from error
     versions = imported.versions
-    if found:
-        _check_imports(target, imported.files, launcher.pinned[package], package)
+    if found and launcher.repository:
+        _check_imports(target, imported.files, launcher.repository.overlay, package)
         resolver.builds.check_loaded(target.name, found, imported.libraries)
     try:
         build_flags, gpu = worker.ask(requests.describe_build())
@@ -128,8 +130,10 @@ def _try(worker: Worker, case: str, timeout_s: float) -> StatementTrial | str:
 
 def _missing_dependency(cause: WorkerError, launcher: Launcher) -> str | None:
     module = (cause.raised and cause.raised.missing_module) or ""
-    is_own = module.partition(".")[0] in (launcher.package, *launcher.pinned, *launcher.tracked)
-    return None if is_own else module
+    # What a namespace lacks belongs to another distribution.
+    namespaces = {name.partition(".")[0] for name in launcher.pinned if "." in name}
+    tracked = launcher.repository.tracked.keys() - namespaces if launcher.repository else ()
+    return None if is_within(module, [launcher.package, *launcher.pinned, *tracked]) else module
 
 
 def _import_error(
@@ -147,26 +151,26 @@ def _import_error(
     if foreign := cause.raised and cause.raised.foreign_import:
         return InputError(
             f"Cannot measure {code(target.name)}: {ForeignImport.text(*map(code, foreign))}. "
-            "Move it into a top-level package with an `__init__.py`. Only those are taken from the "
+            "Move it into a package with an `__init__.py`. Only those are imported from the "
             "commit, except for tests, benchmarks, examples and docs."
         )
+    failure = f"{what} fails to import at {code(target.name)}: {code(cause)}."
+    if package != "torch" and not any(map(is_binary, found.installation.files)):
+        return InputError(failure)
     advice = "the installed binaries are incompatible with it: install a build of its base"
     if found.binaries and found.binaries.snapshot:
         advice = (
             "its binaries need a file from outside the package, which the snapshot "
             f"{code(found.binaries.snapshot)} does not hold"
         )
-    return InputError(
-        f"{what} fails to import at {code(target.name)}: {code(cause)}. If the commit is not "
-        f"broken, {advice}."
-    )
+    return InputError(f"{failure} If the commit is not broken, {advice}.")
 
 
 def _check_imports(target: Target, files: dict[str, str], overlay: Path, package: str) -> None:
     """Check that the packages came from the overlay, whose content ``create_overlay`` verified."""
     outside = {name: file for name, file in files.items() if not Path(file).is_relative_to(overlay)}
     if outside or package not in files:
-        name = min(outside, default=package).partition(".")[0]
+        name = min(outside, default=package)
         places = some(sorted(outside.values())) or "somewhere unknown"
         raise InputError(
             f"Cannot measure {code(target.name)}: {code(name)} was imported "

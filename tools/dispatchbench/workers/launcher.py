@@ -4,11 +4,12 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..base.storage import cache_dir, package_dir
+from ..measured import file_watch
 
 BOOTSTRAP = str(Path(__file__).parent.with_name("measured") / "bootstrap.py")
 # A first import of a CUDA build from a cold network disk can take minutes.
@@ -21,6 +22,7 @@ FOR_INSPECTION = {
     # A process with a pool of threads cannot fork safely.
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
+    file_watch.VARIABLE: "1",
 }
 
 
@@ -29,12 +31,32 @@ def bytecode_dir() -> Path:
 
 
 @dataclass(frozen=True)
+class Repository:
+    """What a measured process must know of the repository that its packages come from."""
+
+    checkout: Path
+    overlay: Path
+    roots: Sequence[Path]
+    """The checkout's folders from which an editable install would import."""
+    tracked: Mapping[str, str]
+    """The top-level names in those folders, by kind. A pinned package must not import others."""
+    distributions: Mapping[str, str]
+    """The version of each of the repository's distributions, in case it is not installed."""
+    read_log: Path
+
+    def files_read(self) -> set[str]:
+        """Return the paths in the repository that processes with ``FOR_INSPECTION`` have read."""
+        logged = self.read_log.read_bytes() if self.read_log.exists() else b""
+        return set(os.fsdecode(logged).split("\0"))
+
+
+@dataclass(frozen=True)
 class Launcher:
     """An interpreter, and the packages that it must import from outside its own environment."""
 
     python: Path
     pinned: Mapping[str, Path] = field(default_factory=dict)
-    """Maps a package's name to the folder that contains it."""
+    """Maps a package's name to its import root."""
     package: str = "torch"
     timeout_s: float = DEFAULT_TIMEOUT_S
     """A worker counts as hung after this long without a reply. A request can override it."""
@@ -42,17 +64,15 @@ class Launcher:
     variables: Mapping[str, str] = field(default_factory=dict)
     wrapper: Sequence[str] = ()
     """A command, such as valgrind's, that the interpreter runs under."""
-    checkout: Path | None = None
-    tracked: Mapping[str, str] = field(default_factory=dict)
-    """The checkout's other top-level names, which a pinned package must not import, by kind."""
+    repository: Repository | None = None
     own_cases: Mapping[str, Any] = field(default_factory=dict)
     """The settings of the sources of cases. See ``measured/sources/source.py``."""
 
     def command(self, arguments: list[str]) -> list[str]:
         """Return the command line that runs a script. ``arguments`` starts with the script."""
         folders = {"asv_runner": package_dir("asv_runner").parent, **self.pinned}
-        plan: dict[str, Any] = {"folders": folders, "checkout": self.checkout}
-        plan["tracked"] = self.tracked
+        repository = self.repository and asdict(self.repository)
+        plan: dict[str, Any] = {"folders": folders, "repository": repository}
         # The two sides of a pair share their environment, so this cannot be a part of it.
         plan["own_cases"] = self.own_cases
         text = json.dumps({**plan, "bytecode": f"{bytecode_dir()}{os.sep}"}, default=str)
@@ -61,7 +81,7 @@ class Launcher:
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = {**inherited, **self.variables, "DISPATCHBENCH_PACKAGE": self.package}
         environ["DISPATCHBENCH_CASES"] = str(self.cases_file or "")
-        # Nothing may be written to the user's environment. `launch.py` has its own bytecode cache.
+        # Nothing may be written to the user's environment. `pinning.py` has a bytecode cache.
         environ["PYTHONDONTWRITEBYTECODE"] = "1"
         # PYTHONPATH was set for the current interpreter, so no other gets it. Relative entries are
         # dropped, because in a checkout they would shadow the installed torch.

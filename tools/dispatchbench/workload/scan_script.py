@@ -125,10 +125,9 @@ def main() -> None:
     # A lost terminal sends this to the script too. The controlling process interrupts it instead.
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, partial(_hang_up, os.getpid()))
-    if options["path"]:
-        # `launch.py` has removed both of these. The script's children get the target through one.
-        os.environ["PYTHONPATH"] = options["path"]
-        sys.path[:0] = _HERE, options["path"].split(os.pathsep)[0]
+    if options["launched"]:
+        # The launcher has removed the entry that Python adds for a script's folder.
+        sys.path.insert(0, _HERE)
     if os.path.realpath(sys.path[0]) == _HERE:
         sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
     run.run(sys.argv[0])

@@ -65,9 +65,8 @@ class Script:
     ) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="dispatchbench-") as folder:
             output = Path(folder, "outcome.json")
-            folders = map(str, {*self.launcher.pinned.values()}) if self.launcher else ()
-            path = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
-            plan = json.dumps({**options, "output": str(output), "path": self.launcher and path})
+            launched = self.launcher is not None
+            plan = json.dumps({**options, "output": str(output), "launched": launched})
             script = [str(Path(__file__).with_name("scan_script.py")), plan, *self.command]
             command = (
                 self.launcher.command(script) if self.launcher else [str(self.python), *script]

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from types import FrameType
 
+from .. import file_watch
 from ..cases.case import Case
 from ..cases.executors import EAGER
 from ..errors import describe
@@ -108,6 +109,10 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
         if event == "line":
             lines[files[frame.f_code.co_filename]].add(frame.f_lineno)
 
+    def on_read(file: str) -> None:
+        if file in files.values():
+            lines[file].add(file_watch.READ)
+
     def calls() -> None:
         deadline, fewest = time.monotonic() + _TRACING_S, loop.at_most(_FEWEST_TRACED_CALLS)
         for done in range(1, _TRACED_CALLS + 1):
@@ -118,7 +123,7 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
     raised = None
     try:
         loop = _loop(case)
-        with loop.around():
+        with loop.around(), file_watch.listening(on_read):
             trace(calls, on_event, "lines", files=files)
     except Exception as error:
         raised = describe(error)

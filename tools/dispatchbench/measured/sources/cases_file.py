@@ -15,6 +15,7 @@ from ...suite.api import Call, Operand, Row
 from ..cases.case import Case, package_under_test
 from ..cases.operand_case import on_each_device
 from ..errors import UserError, at_line, located
+from ..pinning import is_within
 from .catalog import CASES
 from .source import Offer, Settings
 
@@ -63,7 +64,7 @@ def _helper_sources(file: str) -> Iterator[bytes]:
         top, path = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
         beside = os.path.join(os.path.dirname(file), top)
         is_beside = isinstance(path, str) and path.startswith((f"{beside}.", f"{beside}/"))
-        if is_beside and top != package_under_test():
+        if is_beside and not is_within(name, [package_under_test()]):
             with open(str(path), "rb") as stream:
                 yield stream.read()
 

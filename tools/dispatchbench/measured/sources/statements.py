@@ -62,7 +62,7 @@ class StatementCase(Case):
         torch.default_generator.manual_seed(0)
 
         module = sys.modules[_MODULE] = ModuleType(_MODULE)
-        package, setup = package_under_test(), self.call.setup
+        package, setup = package_under_test().partition(".")[0], self.call.setup
         names = vars(module)
         names.update({"torch": torch, "F": torch.nn.functional, package: sys.modules[package]})
         # TorchScript reads the source of the functions that it compiles.

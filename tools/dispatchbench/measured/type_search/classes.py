@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import torch
 
+from ..pinning import is_within
+
 _HOOKS = ("__torch_function__", "__torch_dispatch__")
 _CLASS = re.compile(r"^class +(\w+) *(?:\[.*?\])?(?:\(([^:]*)\))? *:", re.MULTILINE)
 _SETS_HOOK = re.compile(r"def +__torch_(function|dispatch)__|__torch_(function|dispatch)__ *=[^=]")
@@ -45,7 +47,7 @@ def find_types(packages: Sequence[str]) -> list[Found]:
             found[each.module, each.name] = Found(*each[:2], None, describe_error(error))
     # This also finds a class that a decorator, or a base from another library, gave its hook.
     for module, loaded in list(sys.modules.items()):
-        if module.partition(".")[0] in packages and not _NOT_THE_LIBRARY.search(module):
+        if is_within(module, packages) and not _NOT_THE_LIBRARY.search(module):
             for name, value in list(getattr(loaded, "__dict__", {}).items()):
                 if _is_tensor_like(value) and (value.__module__, value.__name__) == (module, name):
                     found[module, name] = Found(module, name, value)
@@ -69,7 +71,7 @@ def _classes(package: str) -> Iterator[_Class]:
     spec = find_spec(package)
     for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
         for file in folder.rglob("*.py"):
-            parts = (package, *file.relative_to(folder).with_suffix("").parts)
+            parts = (*package.split("."), *file.relative_to(folder).with_suffix("").parts)
             module = ".".join(parts).removesuffix(".__init__")
             if not all(map(str.isidentifier, parts)) or _NOT_THE_LIBRARY.search(module):
                 continue

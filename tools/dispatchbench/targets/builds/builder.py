@@ -19,6 +19,7 @@ from ...workers.worker import describe_exit
 from ..git.checkout import Checkout, Tree
 from ..installation import Installation
 from ..overlay import build_products
+from ..packages import package_path
 from . import snapshots, store
 from .current import binaries_among
 from .scratch_copy import copy_tree, layered_environment
@@ -50,7 +51,7 @@ def build(checkout: Checkout, name: str, tree: Tree, prefix: str, wanted: Manife
         if status := _run(command, name, source, environ, log, lock):
             raise _failure(name, status, log)
 
-        folders = tuple(filter(Path.is_dir, (source / prefix, packages / package)))
+        folders = tuple(filter(Path.is_dir, (source / prefix, packages / package_path(package))))
         installation = Installation(package, None, folders)
         products = build_products(Checkout(source), tree, prefix, installation)
         if not binaries_among(products):

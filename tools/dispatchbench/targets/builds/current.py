@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -54,7 +54,10 @@ class CurrentBuild:
             return installed
         in_place = Installation(self.package, None, (folder,))
         old, new = (_built_ns(self._products_of(each)) for each in (installed, in_place))
-        return in_place if new > old else installed
+        if new > old:
+            return in_place
+        # A pure Python library may still need what was generated in place, such as its version.
+        return installed if old else replace(installed, folders=(*installed.folders, folder))
 
     @cached_property
     def products(self) -> dict[str, Path]:
@@ -136,7 +139,7 @@ class CurrentBuild:
 
     def _due_ns(self, path: str, built_ns: int) -> int:
         """Return the time after which a change of this file is not in the binaries."""
-        if self.package == "torch" or path not in _SETUPTOOLS_FILES:
+        if self.package == "torch" or os.path.basename(path) not in _SETUPTOOLS_FILES:
             return built_ns
         # setuptools ignores new flags, so rebuilding one extension says nothing about the others.
         modules = ({name: file} for name, file in self.products.items() if _EXTENSION.search(name))

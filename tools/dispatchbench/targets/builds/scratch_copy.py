@@ -1,6 +1,7 @@
 """A copy of a commit to build in, and a Python environment that the build can install into."""
 
 import os
+import re
 import shutil
 import site
 import sysconfig
@@ -78,7 +79,7 @@ def layered_environment(folder: Path, package: str, root: Path) -> tuple[dict[st
         lines.append(os.fsencode(directory))
         for file in sorted(directory.glob("*.pth")):
             # The package's own link would make the build import from the user's checkout.
-            if package not in file.name:
+            if package.replace(".", "_") not in re.sub("[-.]", "_", file.name):
                 lines += _search_paths(file, root)
     (packages / "dispatchbench.pth").write_bytes(b"\n".join(lines))
 

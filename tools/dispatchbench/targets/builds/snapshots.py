@@ -23,8 +23,9 @@ from ...base.errors import InputError
 from ...base.json_files import Positive, dump_json, load_json
 from ...base.storage import write_text
 from ...base.text import code, some
-from ..installation import Installation
+from ..installation import Installation, bundled_libraries
 from ..native import Sources, native_id
+from ..packages import package_path
 from . import store
 
 _MANIFEST = "manifest.json"
@@ -85,7 +86,8 @@ class Snapshot:
     @property
     def installation(self) -> Installation:
         assert self.manifest is not None
-        return Installation(self.manifest.package, None, (self.folder / self.manifest.package,))
+        package = self.manifest.package
+        return Installation(package, None, (self.folder / package_path(package),))
 
     def files(self) -> dict[str, Path]:
         found = (Path(parent, name) for parent, _, names in os.walk(self.folder) for name in names)
@@ -144,11 +146,11 @@ def keep(
 
     ``unchanged`` raises an error if the products have changed while they were being copied.
     """
-    files = {f"{manifest.package}/{name}": file for name, file in products.items() if file.exists()}
-    # auditwheel puts a wheel's bundled libraries beside the package, not inside it.
-    for folder in {file.parents[name.count("/") + 1] for name, file in products.items()}:
-        beside = folder.glob(f"{manifest.package}.libs/*")
-        files.update({file.relative_to(folder).as_posix(): file for file in beside})
+    own = package_path(manifest.package)
+    files = {f"{own}/{name}": file for name, file in products.items() if file.exists()}
+    for folder in {file.parents[name.count("/")] for name, file in products.items()}:
+        beside = bundled_libraries(manifest.package, folder)
+        files.update({f"{beside.name}/{file.name}": file for file in beside.glob("*")})
     waiting = "Waiting for another run to finish its snapshot"
     with store.writing("keep a snapshot"), store.scratch("snapshot", waiting) as (scratch, _):
         new = scratch / "new"

@@ -46,6 +46,11 @@ def blob_id(content: bytes, like: str) -> str:
     return hashlib.new(algorithm, b"blob %d\0" % len(content) + content).hexdigest()
 
 
+def made_entry(content: bytes, like: str) -> Entry:
+    """Return the entry of a file that is not in git."""
+    return Entry(_FILE, blob_id(content, like), content)
+
+
 @dataclass(frozen=True)
 class Checkout:
     root: Path
@@ -60,6 +65,9 @@ class Checkout:
         if found.returncode:
             raise InputError(f"Cannot use {code(folder)} as a git repository: {_cause(found)}.")
         return cls((here.root / os.fsdecode(found.stdout).strip()).resolve())
+
+    def is_bare(self) -> bool:
+        return self.output("rev-parse", "--is-bare-repository") == "true"
 
     def find_commit(self, ref: str) -> str | None:
         found = self._run("rev-parse", "--verify", "--quiet", "--end-of-options", ref + "^{commit}")
@@ -176,9 +184,9 @@ class Checkout:
     def tracked_now(self, folder: str) -> set[str]:
         return set(self._records("--literal-pathspecs", "ls-files", "-z", "--", folder))
 
-    def working_files(self, pattern: str) -> list[str]:
-        """List the files that match the pattern and are not ignored, whether tracked or not."""
-        return self._records("ls-files", "-z", "-co", "--exclude-standard", "--", pattern)
+    def working_files(self, *patterns: str) -> list[str]:
+        """List the files that match a pattern and are not ignored, whether tracked or not."""
+        return self._records("ls-files", "-z", "-co", "--exclude-standard", "--", *patterns)
 
     def files_matching(self, regex: str, *patterns: str) -> list[str]:
         flags = ("-lzE", "--untracked", "--no-color", "--no-recurse-submodules")
@@ -187,7 +195,7 @@ class Checkout:
 
     def ignored(self, paths: Collection[str]) -> set[str]:
         """Return the paths that git ignores, or that are inside a symlinked folder."""
-        if self._git("rev-parse", "--is-bare-repository").strip() == b"true":
+        if self.is_bare():
             return set()
         # `git check-ignore` fails on a path that goes through a symlink.
         folders = {self.root / os.path.dirname(path) for path in paths}
@@ -219,14 +227,22 @@ class Checkout:
             yield path, batch[start : start + int(size)]
             position = start + int(size) + 1
 
+    def sizes(self, object_ids: Iterable[str]) -> dict[str, int]:
+        """Return the size of each object that the repository has. Nothing is fetched."""
+        present = self._present(sorted(set(object_ids)))
+        listing = self.output("cat-file", "--batch-check", stdin=_lines(present))
+        return {line.split()[0]: int(line.split()[-1]) for line in listing.splitlines()}
+
+    def _present(self, object_ids: list[str]) -> list[str]:
+        listing = ("--objects", "--no-object-names", "--ignore-missing", "--missing=allow-any")
+        return self.output("rev-list", *listing, "--stdin", stdin=_lines(object_ids)).split()
+
     def fetch_missing(self, object_ids: Iterable[str]) -> None:
         """Fetch the objects that a partial clone lacks at once. git would fetch them one by one."""
         wanted = sorted(set(object_ids))
         if not wanted or not (remote := self.promisor()):
             return
-        listing = ("--objects", "--no-object-names", "--ignore-missing", "--missing=allow-any")
-        present = self._git("rev-list", *listing, "--stdin", stdin=_lines(wanted)).decode().split()
-        if not (missing := sorted(set(wanted) - set(present))):
+        if not (missing := sorted(set(wanted) - set(self._present(wanted)))):
             return
         progress(f"Fetching {count(len(missing), 'object')} that this partial clone lacks")
         command = ["-c", "fetch.negotiationAlgorithm=noop", "fetch", "--quiet", "--stdin"]

@@ -1,0 +1,56 @@
+"""Choosing which of a commit's files outside its packages an overlay starts with.
+
+Code may read any of them, by a path from `__file__`. Most libraries have so few that all are taken.
+The rest are only listed, and ``measured/file_watch.py`` writes each one that the code asks for.
+"""
+
+import contextlib
+import json
+from collections.abc import Collection, Iterable
+
+from ..measured.file_watch import DEFERRED
+from .git.checkout import SUBMODULE, Checkout, Tree, made_entry
+from .packages import folders_above
+
+# These add a few percent to the time and the space that PyTorch's 2,500 package files take.
+_MOST_FILES, _MOST_BYTES, _LARGEST_BYTES = 300, 4_000_000, 500_000
+
+
+def outside_files(checkout: Checkout, tree: Tree, prefixes: Collection[str]) -> Tree:
+    """Return the files to write now, the nearest to a package first, and the list of the others."""
+    above = {folder for prefix in prefixes for folder in folders_above(prefix)}
+    # With an `__init__.py` above a package, py-spy would name its files by the overlay's folder.
+    unwanted, inside = {f"{folder}__init__.py" for folder in above}, tuple(prefixes)
+    files = {
+        path: entry
+        for path, entry in tree.items()
+        if not path.startswith(inside) and entry.mode != SUBMODULE and path not in unwanted
+    }
+
+    def distance(path: str) -> tuple[int, bool, str]:
+        common = max(len(folder) for folder in above if path.startswith(folder))
+        return path.count("/", common), path.startswith("."), path
+
+    # Git has no copy of an uncommitted file, from which it could be written later.
+    taken = {path: entry for path, entry in files.items() if entry.edited is not None}
+    nearest = sorted(files.keys() - taken.keys(), key=distance)[:_MOST_FILES]
+    sizes, room = checkout.sizes(files[path].object_id for path in nearest), _MOST_BYTES
+    for path in nearest:
+        size = sizes.get(files[path].object_id)
+        if size is not None and size <= min(room, _LARGEST_BYTES):
+            taken[path], room = files[path], room - size
+    deferred = {path: entry[:2] for path, entry in files.items() if path not in taken}
+    like = next(iter(tree.values())).object_id
+    taken[DEFERRED] = made_entry(json.dumps(deferred).encode(), like)
+    return taken
+
+
+def small_new_files(checkout: Checkout, paths: Iterable[str]) -> list[str]:
+    """Choose the untracked files that `WORKTREE` gets. People keep checkpoints in checkouts too."""
+    taken, room = [], _MOST_BYTES
+    for path in sorted(paths, key=lambda path: (path.count("/"), path))[:_MOST_FILES]:
+        with contextlib.suppress(OSError):
+            if (size := (checkout.root / path).lstat().st_size) <= min(room, _LARGEST_BYTES):
+                taken.append(path)
+                room -= size
+    return taken
