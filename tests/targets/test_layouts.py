@@ -232,6 +232,17 @@ def test_a_changed_file_outside_the_package_is_a_change_only_if_it_is_read():
     assert (code.others, [*read.others]) == ({}, ["conf/deep/level.txt"])
 
 
+@pytest.mark.slow
+def test_a_package_may_import_a_module_from_a_folder_of_its_own_commit():
+    init = f"{INIT}{TOP}import sys\nsys.path.insert(0, str(TOP))\nfrom about import NAME\n"
+    files = {"qty/__init__.py": init, "about.py": "NAME = 'one'"}
+    launcher = side(repository(files, head=("about.py", "one", "two")), "head")
+    # The second import uses cached bytecode, and opens no source.
+    for inspecting in (False, True):
+        assert printed(launcher, "import qty; print(qty.NAME)", inspecting=inspecting) == ["two"]
+    assert "about.py" in launcher.repository.files_read()
+
+
 EDITABLE_HOOK = """
 import sys
 from importlib.util import spec_from_file_location
@@ -241,11 +252,13 @@ class Finder:
 sys.meta_path.insert(0, Finder())
 """
 CHILDREN = """
-import multiprocessing, subprocess, sys
+import multiprocessing, os, subprocess, sys
 from asv_runner.benchmarks.timeraw import _SeparateProcessTimer
 SHOW = "import qty, on_path, sitecustomize; print(qty.SIDE, sitecustomize.OWN, flush=True)"
 if __name__ == "__main__":
     subprocess.run([sys.executable, "-c", SHOW], check=True)
+    forwarding = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", SHOW], check=True, env=forwarding)
     child = multiprocessing.get_context("spawn").Process(target=exec, args=[SHOW])
     child.start()
     child.join()
@@ -266,7 +279,7 @@ def test_a_child_interpreter_imports_the_same_side_despite_an_editable_install(m
     monkeypatch.setenv("PYTHONPATH", os.path.abspath("extra"))
     # Only the controlling process's interpreter is given PYTHONPATH.
     monkeypatch.setattr(sys, "executable", python := str(env / "bin" / "python"))
-    assert printed(launcher, CHILDREN, python) == ["head", "kept"] * 2
+    assert printed(launcher, CHILDREN, python) == ["head", "kept"] * 3
 
 
 HOOK = f"""{INIT}{TOP}LEVEL = (TOP.parent.parent / "level.txt").read_text()

@@ -36,7 +36,7 @@ def pin(plan: Mapping[str, Any]) -> None:
     standard = (BuiltinImporter, FrozenImporter, PathFinder)
     rest: list[Any] = [f if f in standard else _FilteredFinder(f, folders) for f in sys.meta_path]
     repository = plan["repository"] or {}
-    first = _PinnedFinder(folders, repository.get("roots", []), repository.get("tracked", {}))
+    first = _PinnedFinder(folders, repository)
     sys.meta_path[:] = [first, *rest, _DeclaredMetadata(repository.get("distributions", {}))]
     if repository and os.environ.get(file_watch.VARIABLE):
         overlay, checkout, log = (repository[key] for key in ("overlay", "checkout", "read_log"))
@@ -50,6 +50,8 @@ def pass_on(plan: Mapping[str, Any]) -> None:
     os.environ[PLAN_VARIABLE] = json.dumps({**plan, "path": path})
     os.environ[PREFIX_VARIABLE] = os.path.realpath(sys.prefix)
     os.environ["PYTHONPATH"] = STARTUP_FOLDER
+    # Some programs, such as Inductor, give a child their `sys.path` as its PYTHONPATH.
+    sys.path.insert(0, STARTUP_FOLDER)
 
 
 def inherit() -> None:
@@ -65,8 +67,9 @@ def is_within(module: str, packages: Collection[str]) -> bool:
 class _PinnedFinder:
     """Serves the pinned packages, and keeps them from importing the repository's other modules."""
 
-    def __init__(self, folders: dict[str, str], roots: list[str], tracked: dict[str, str]) -> None:
-        self._folders, self._roots, self._tracked = folders, roots, tracked
+    def __init__(self, folders: dict[str, str], repository: Mapping[str, Any]) -> None:
+        self._folders, self._overlay = folders, repository.get("overlay")
+        self._roots, self._tracked = repository.get("roots", []), repository.get("tracked", {})
         self._namespaces: dict[str, list[str]] = {}
         for name, folder in folders.items():
             while "." in name:
@@ -115,6 +118,8 @@ class _PinnedFinder:
         folders = list(spec.submodule_search_locations or ())
         kind = "folder" if not spec.origin else "package" if folders else "module"
         for place in map(os.path.realpath, folders or filter(None, [spec.origin])):
+            if place.startswith(f"{self._overlay}/"):
+                return  # The package has put a folder of its own commit on `sys.path`.
             # An installed package may only share its name with a script, or a folder of scripts.
             is_copy = kind == self._tracked[name] and (kind != "folder" or self._overlaps(place))
             if is_copy or os.path.dirname(place) in self._roots:
