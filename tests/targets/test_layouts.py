@@ -132,7 +132,7 @@ def test_a_library_that_is_not_installed_can_read_its_version(line, files, versi
 
 
 @pytest.mark.slow
-def test_an_import_error_blames_no_binaries_if_there_are_none():
+def test_an_import_error_blames_no_binaries_if_there_are_none(stub_torch):
     resolver = found_in(repository({"qty/__init__.py": f"{INIT}1 / 0\n"}))
     with pytest.raises(InputError, match=r"fails to import at `base`: .*by zero`\.$"):
         prepare(resolver, resolver.resolve("base"))
@@ -293,7 +293,9 @@ def unit():
 
 
 @pytest.mark.slow
-def test_a_comparison_in_a_namespace_names_the_data_files_that_are_read(cli, monkeypatch):
+def test_a_comparison_in_a_namespace_names_the_data_files_that_are_read(
+    cli, monkeypatch, stub_torch
+):
     changed = ("level.txt", "unit.txt", "README.md")
     repo = repository({"src/acme/qty/__init__.py": HOOK, **dict.fromkeys(changed, "1")})
     for name in changed:

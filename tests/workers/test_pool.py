@@ -17,7 +17,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def start():
     for name, source in {"torch": "", "crash": "import os; os._exit(9)", "error": "1 / 0"}.items():
-        Path(f"{name}.py").write_text(source)
+        Path(name).mkdir()
+        Path(name, "__init__.py").write_text(source)
     folders = dict.fromkeys(["torch", "crash", "error"], Path.cwd())
     return lambda group: Worker(Launcher(Path(sys.executable), folders))
 
