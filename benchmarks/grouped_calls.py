@@ -21,6 +21,7 @@ _TREE = "tree = ((a, [b, 1]), {'alpha': 2})"
 _DTENSOR = "distributed, mesh = makers.distributed(), makers.mesh(device.type)"
 
 _FUNCTIONS = (
+    Call("autograd:record", "torch.add(a, b)", setup=_GRAD, holds=_IS_RECORDED, operands=_BOTH),
     Call(
         "function:forward",
         "Negate.apply(a)",

@@ -84,6 +84,7 @@ def test_a_cache_with_accents_serves_asv_in_an_ascii_locale(tmp_path, stub_cache
     (stub_cache / "bytecode").mkdir(exist_ok=True)
     workspace.environ.update(ASCII_ONLY)
     workspace.run("dispatchbench", "init", *OWN[:4], cwd=repo, check=True)
+    workspace.environ["DISPATCHBENCH_ALLOW_UNPROVEN"] = "1"
     workspace.run("asv", "continuous", "main", "WORKTREE", *OWN[4:], cwd=repo, check=True)
     done = workspace.run("dispatchbench", "report", "main", "WORKTREE", "--format=json", cwd=repo)
     assert [case["head_rounds"] for case in json.loads(done.stdout)["cases"]] == [1]
@@ -137,6 +138,7 @@ def test_damaged_cache_entries_are_made_again(tmp_path, stub_site):
     repo, workspace = library(tmp_path / "lib"), Workspace(tmp_path / "home", None)
     workspace.environ["PYTHONPATH"] = str(stub_site)
     command = ("dispatchbench", "compare", "main", "WORKTREE", *OWN, "--max-time=0.1")
+    command += ("--allow-unproven",)
     workspace.run(*command, cwd=repo, check=True)
     cache = workspace.folder / "cache"
     names = ("_tensor.*.pyc", "functional.*.pyc", "socket.*.pyc", "*.calibration")

@@ -82,11 +82,11 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(
     # Each with what shortens it, its status, and words of its output.
     expected = {
         "dispatchbench init": ([], 0, "asv continuous main...WORKTREE"),
-        # A quick run never fails on a timing, even this one.
-        "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 0, CASE),
-        "dispatchbench report main...WORKTREE --profile": ([], 0, "too few pairs"),
+        # A quick run has no verdict on a timing, even this one.
+        "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 4, CASE),
+        "dispatchbench report main...WORKTREE --profile": ([], 4, "too few pairs"),
         "dispatchbench compare main...WORKTREE --stmt 'torch.ones(2)'": (
-            ["--max-time=1"],
+            ["--max-time=1", "--allow-unproven"],
             0,
             "ones",
         ),
@@ -97,7 +97,11 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(
         ),
         # The stand-in has never been built. tests/targets/ keeps real builds.
         "dispatchbench snapshot": (["--list"], 0, "no snapshots"),
-        "dispatchbench compare main...WORKTREE": (["-b", CASE, "--max-time=1"], 0, CASE),
+        "dispatchbench compare main...WORKTREE": (
+            ["-b", CASE, "--max-time=1", "--allow-unproven"],
+            0,
+            CASE,
+        ),
         # test_instructions.py counts for real.
         "dispatchbench compare main...WORKTREE --instrument instructions": (
             ["-b", "add/subclass/cuda"],

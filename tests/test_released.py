@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import sysconfig
 from importlib.metadata import version
@@ -54,6 +55,12 @@ def assert_holds(new, old, but=()):
             assert now[path] == pytest.approx(value), path
 
 
+def without_outcome(summary):
+    """Up to 2a68e6f, a summary did not give the outcome."""
+    summary = re.sub(r"\*\*The change was not shown to be harmless.*\n\n", "", summary)
+    return re.sub("^### (Failed|Regressed|Unproven): ", "### ", summary)
+
+
 def as_json(cli, *command):
     return json.loads(cli(*command, "--format=json")[1])
 
@@ -75,7 +82,7 @@ def test_a_saved_comparison_opens_whole(cli, stored, run, status, profiled):
 def test_saved_comparisons_give_the_same_summaries(cli, stored):
     for run in (run for release, run, *_ in RUNS if release == SECOND):
         summary = cli("report", stored / run / "report.json")[1]
-        assert summary == (stored / run / "summary.md").read_text()
+        assert without_outcome(summary) == (stored / run / "summary.md").read_text()
 
 
 def saved_case_and_estimates(run):
@@ -111,8 +118,13 @@ def test_asvs_results_give_the_same_report_and_history(cli, stored, checkout, st
 def test_asvs_verdicts_give_the_same_summaries_in_either_direction(cli, stored, checkout):
     printed = stored / "printed"
     assert_holds(as_json(cli, "report", "slow", "base", *OWN), read(printed / "reversed.json"))
-    for name, sides in (("report.md", ("base", "slow")), ("reversed.md", ("slow", "base"))):
-        assert cli("report", *sides, *OWN)[:2] == (3, (printed / name).read_text())
+    # In reverse, the case that the head breaks is one that only the base cannot run.
+    for name, expected, *sides in (
+        ("report.md", 3, "base", "slow"),
+        ("reversed.md", 4, "slow", "base"),
+    ):
+        status, summary, _ = cli("report", *sides, *OWN)
+        assert (status, without_outcome(summary)) == (expected, (printed / name).read_text())
     (file,) = stored.glob("results/box/*.comparison")
     assert_holds(as_json(cli, "report", file), read(file))
 
@@ -130,6 +142,7 @@ def test_asv_adds_to_stored_results_with_the_stored_configuration(
     before = read(machine / "reference.calibration")["reference_ns"]
     assert calibration.load_or_measure(machine, None) == before
 
+    workspace.environ["DISPATCHBENCH_ALLOW_UNPROVEN"] = "1"
     flags = ("--quick", "-b", CASE, "-m", "box")
     workspace.run("asv", "continuous", "base", "slow", *flags, cwd=checkout, check=True)
     assert read(machine / "reference.calibration")["reference_ns"] == before

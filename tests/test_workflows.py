@@ -115,7 +115,9 @@ def test_the_compare_step_builds_a_native_change_or_says_that_it_was_not_measure
     assert (status, "was not measured" in text, "planted failure" in text) == (2, True, True)
     assert len(list(out.glob("build-logs/*"))) == 2
     status, text = comment_on("slow-c", native_repo.BUILD)
-    assert (status, text.count("its own binaries from snapshot")) == (0, 2)
+    # So short a run may have no verdict, and must then fail the job too.
+    assert (status, text.split()[1]) in ((4, "Unproven:"), (1, "Regressed:"))
+    assert text.count("its own binaries from snapshot") == 2
     assert (workspace.folder / "log").read_text().count("Building") == 1
 
 

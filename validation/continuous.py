@@ -60,7 +60,7 @@ def _timed(
         start = time.monotonic()
         done = workspace.run(*command)
         seconds = time.monotonic() - start
-    if done.returncode > 1:
+    if done.returncode not in (0, 1, 4):
         sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
     return seconds, done
 

@@ -36,7 +36,7 @@ def _compare(workspace: Workspace, head: str, *flags: str) -> tuple[dict[str, Ca
     start = time.monotonic()
     done = workspace.run(*command, "--format=json")
     seconds = time.monotonic() - start
-    if done.returncode > 1:
+    if done.returncode not in (0, 1, 4):
         sys.exit(f"compare base {head} failed:\n{done.stdout[:1000]}{done.stderr}")
     return {c.id: c for c in comparison_json.from_json(json.loads(done.stdout)).cases}, seconds
 

@@ -44,8 +44,9 @@ class _Run:
     @property
     def is_quiet(self) -> bool:
         measured = [case for case in self.cases.values() if case.verdict != "skipped"]
+        status = 4 if self.comparison.changes_not_run else 0
         return (
-            self.statuses == (0, 0)
+            self.statuses == (status, status)
             and not self.comparison.having("slower", "faster")
             and all(c.has("unchanged", name) for c in measured for name in (FIRST_CALL, *MEMORY))
         )

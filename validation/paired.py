@@ -73,7 +73,7 @@ def _compare(repo: Path, head: str, busy: bool, *flags: str, cold: bool = False)
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(0.25)
         seconds = time.monotonic() - start
-    if process.returncode not in (0, 1):
+    if process.returncode not in (0, 1, 4):
         sys.exit(f"compare base {head} failed:\n{(folder / 'log').read_text()}")
     comparison = comparison_json.load(folder / "out/report.json")
     run = Run(comparison, trials.load(folder / "out/samples.json"), seconds, most_workers)

@@ -76,6 +76,7 @@ jobs:
             cp -r "$DISPATCHBENCH_SNAPSHOTS/logs" "$out/build-logs"
           fi
           cat "$out/summary.md" >> "$GITHUB_STEP_SUMMARY"
+          # The status is 0 only if the outcome is clear, unless FLAGS has --allow-unproven.
           exit "$status"
       - name: Keep the binaries
         if: ${{ !cancelled() && env.BUILD != '' && steps.snapshots.outputs.cache-hit != 'true' }}

@@ -104,3 +104,10 @@ def test_the_line_of_commits_enters_a_merged_branch_only_to_reach_its_start(tmp_
     assert Checkout(repo).line_between(c0, merge) == [c1, merge]
     assert Checkout(repo).line_between(s1, merge) == [s2, merge]
     assert Checkout(repo).line_between(c1, s2) == []
+
+
+@pytest.mark.usefixtures("stub_torch")
+def test_the_commit_that_hangs_is_named(cli, tmp_path):
+    repo = library(tmp_path / "lib", 100, 100, 10**12, 10**12)
+    status, out, err = cli("bisect", "c0", "c3", "--repo", repo, *STATEMENT, "--timeout=1")
+    assert (status, git(repo, "rev-parse", "c2")[:8] in out.splitlines()[0]) == (0, True), out + err

@@ -37,14 +37,16 @@ def test_list_starts_each_line_with_an_id_and_gives_skips_their_reason(cli):
         (Choice(["^add/tensor/"], device="cuda"), "add/tensor/cuda"),
         (Choice(["^add/tensor/cpu"], True), "add/tensor/cpu add/tensor/cpu/compile"),
         (Choice(["^add/tensor/cpu", "^max/tensor/cpu"]), "add/tensor/cpu max/tensor/cpu"),
+        (Choice(["^(add|max)/tensor/cpu"]), "add/tensor/cpu max/tensor/cpu"),
+        (Choice(["compile"]), "add/tensor/cpu/compile"),
         (Choice(device="cpu"), "add/tensor/cpu"),
         (Choice(["track_max"]), "max/tensor/cpu"),
     ],
 )
-def test_a_filter_reaches_beyond_the_default_set_only_if_it_finds_nothing_there(choice, ids):
+def test_a_filter_chooses_every_case_that_it_matches_except_a_compiled_twin(choice, ids):
     default = ("add/tensor/cpu", "add/tensor/cuda")
     cases = {
-        i: CaseInfo(i, "", "", None, i in default, i.split("/")[2])
+        i: CaseInfo(i, "", "", None, i in default, *i.split("/")[2:])
         for i in (*default, "max/tensor/cpu", "add/tensor/cpu/compile")
     }
     assert choice.among(cases, or_after="track_") == ids.split()
@@ -110,7 +112,8 @@ def test_run_reports_a_failure_and_goes_on(cli, stub_checkout, target, failed, c
         (["record", "add/subclas/cpu", "-o", "f"], "Did you mean `add/subclass/cpu`"),
         (["record", "add/tensor/cpu", "-o", "."], "it is a folder"),
         (["report", "a", "b"], "in the folder of `asv.conf.json`"),
-        (["report", "a", "b", "--results", "."], "no results for `a`"),
+        (["report", "a", "b", "--results", "."], "a ref needs a repository"),
+        (["report", sys.executable, sys.executable, "--results", "."], "no results for"),
     ],
 )
 @pytest.mark.usefixtures("stub_torch")

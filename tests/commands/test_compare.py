@@ -122,7 +122,7 @@ def test_without_pinning_it_runs_and_says_so(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("dispatchbench.comparison.metrics.timing.choose_cores", lambda *_: [None])
     sides = sys.executable, sys.executable
     status, out, log = cli("compare", *sides, "-b", "^add/tensor/cpu", "--max-time=0.1")
-    assert status == 0
+    assert status == (0 if out.startswith("### Clear") else 4)
     assert out.index("is on both sides") < out.index("cannot pin") < out.index("<details>")
     assert "`add/tensor/cpu` has too few pairs for a confidence interval" in out
     assert f"Saved in {tmp_path / 'data'}" in log

@@ -2,16 +2,19 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from dispatchbench.targets.found_types import FoundType, constructed_differently
+from dispatchbench.targets.found_types import FoundType
 from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.packages import library_in
 from dispatchbench.targets.resolve import Resolver
+from dispatchbench.verdicts.untimed import untimed
 from validation.torch_repo import commit, git, write
 from validation.workspace import PROJECT
 
+from ..builders import provenance
 from ..checkouts import library, snapshot
 
 TYPES = {
@@ -100,10 +103,28 @@ def test_a_bare_repository_is_taken_for_pytorch(tmp_path):
     )
 
 
-def test_a_type_that_the_sides_construct_differently_is_not_compared():
-    old, new = ([FoundType("lib", "T", "T", constructor=f"T.{way}(plain)")] for way in "ab")
-    assert "T.a(plain) and T.b(plain)" in constructed_differently("add/T/cpu", old, new)
-    assert constructed_differently("add/T/cpu", old, old) is None
+@pytest.mark.parametrize(
+    ("head", "accepted", "verdict", "why"),
+    [
+        ("T(plain)", None, None, None),
+        ("T(plain, unit=None)", None, None, None),
+        ("T.wrap(plain)", None, "skipped", "T(plain) and T.wrap(plain)"),
+        ("", (), "skipped", "does not accept our guess, T(plain)"),
+        ("", ("T(plain)",), "failed", "it raised"),
+    ],
+)
+def test_a_changed_constructor_is_timed_if_it_can_be_and_our_guess_is_never_the_heads_failure(
+    head, accepted, verdict, why
+):
+    def side(constructor):
+        found = FoundType("lib", "T", "T", constructor=constructor, accepted=accepted)
+        cases = {"add/T/cpu": SimpleNamespace(skip_reason=None)} if constructor else {}
+        origin = provenance("side", types=(found,))
+        return SimpleNamespace(provenance=origin, cases=cases, why_missing=lambda _: "it raised")
+
+    cost = untimed(side("T(plain)"), side(head), "add/T/cpu")
+    assert (cost and cost.verdict) == verdict
+    assert cost is None or why in cost.why
 
 
 @pytest.mark.slow

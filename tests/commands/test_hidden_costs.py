@@ -60,15 +60,15 @@ def test_a_leak_a_new_import_and_code_that_never_ran_reach_asv_and_report(repo, 
     done = user.run("asv", "continuous", "base", "all", "-b", ADD, "-a", "rounds=1")
     shown = done.stdout.partition("###")[2].partition("<details>")[0]
     assert (done.returncode, "NOT SIGNIFICANTLY" in done.stdout) == (1, False), done.stdout
-    assert "1 slower first call; 1 case retaining more memory; 1 changed function not run" in shown
+    assert "1 slower first call; 1 case retaining more memory; 2 changed functions not run" in shown
     assert shown.index("`in_feet`") < shown.index("`sympy`")
 
     status, document, cases = report(user, "base", "all")
     covered = {change["function"]: change["cases"] for change in document["changes"]}
-    assert (status, covered) == (1, {"<module>": [ADD], "load_rules": [ADD], "in_feet": []})
+    assert (status, covered) == (1, {"<module>": [ADD], "load_rules": [], "in_feet": []})
     assert cases[ADD]["retained_bytes"]["base"] == 0 < 500 < cases[ADD]["retained_bytes"]["head"]
     status, _, cases = report(user, "all", "base")
-    assert (status, cases[ADD]["first_call"]["verdict"]) == (0, "faster")
+    assert (status, cases[ADD]["first_call"]["verdict"]) == (4, "faster")
 
 
 def test_a_new_cycle_is_named(torch_user):
@@ -132,12 +132,16 @@ def test_a_cases_file_that_only_the_head_breaks_fails_its_cases(repo, user):
     assert (backward.returncode, "does not load on `renamed`" in backward.stderr) == (2, True)
 
 
-def test_strict_fails_a_run_that_proves_nothing(user):
-    assert compare(user, "never-run", "-b", ADD, "--strict")[0] == 4
-    user.environ["DISPATCHBENCH_STRICT"] = "1"
-    done = user.run("asv", "continuous", "base", "never-run", "-b", ADD, "--quick")
-    assert (done.returncode, "SOME CHANGED CODE WAS NOT RUN." in done.stdout) == (4, True)
-    assert user.run("dispatchbench", "report", "base", "never-run").returncode == 0
+def test_a_run_that_proves_nothing_fails_unless_that_is_allowed(user):
+    assert compare(user, "never-run", "-b", ADD)[0] == 4
+    command = ("asv", "continuous", "base", "never-run", "-b", ADD, "--quick")
+    for variable, status in (("STRICT", 4), ("ALLOW_UNPROVEN", 0)):
+        user.environ[f"DISPATCHBENCH_{variable}"] = "1"
+        done = user.run(*command)
+        assert (done.returncode, "NOT SHOWN TO BE HARMLESS." in done.stdout) == (status, True)
+        assert "NOT SIGNIFICANTLY CHANGED" not in done.stdout
+        del user.environ[f"DISPATCHBENCH_{variable}"]
+    assert user.run("dispatchbench", "report", "base", "never-run").returncode == 4
 
 
 @pytest.mark.parametrize(
@@ -152,7 +156,8 @@ def test_strict_fails_a_run_that_proves_nothing(user):
 def test_measuring_nothing_is_no_success(user, command):
     user.environ["CUDA_VISIBLE_DEVICES"] = ""
     done = user.run(*command.split(), "-b", "add/metres/cuda")
-    assert (done.returncode, "Nothing was measured" in done.stdout + done.stderr) == (2, True)
+    printed = (done.stdout + done.stderr).lower()
+    assert (done.returncode, "nothing was measured" in printed) == (2, True)
 
 
 def test_the_diff_adds_the_cases_that_run_it_or_that_it_breaks(pytorch, tmp_path, cache):

@@ -51,7 +51,8 @@ def case(run):
 
 def test_both_cases_are_slower_and_share_one_explanation(run):
     assert run.status == 1
-    assert run.summary.startswith("### 2 slower, 0 faster, 0 unchanged, 0 inconclusive, 0 failed")
+    heading = "### Regressed: 2 slower, 0 faster, 0 unchanged, 0 inconclusive, 0 failed"
+    assert run.summary.startswith(heading)
     assert "1 other slower case probably has the same cause" in run.summary
 
 

@@ -47,6 +47,7 @@ def test_asv_takes_each_commit_of_a_flat_library_over_the_installed_one(tmp_path
         DISPATCHBENCH_PACKAGE="meters",
         DISPATCHBENCH_CASES="../lib/cases.py",
         DISPATCHBENCH_DEVICE="cpu",
+        DISPATCHBENCH_ALLOW_UNPROVEN="1",
         PYTHONPATH=str(tmp_path / "site"),
     )
     workspace.run("asv", "continuous", "main", "WORKTREE", "--quick", "-b", "meters", check=True)

@@ -7,13 +7,14 @@ import importlib.util
 import itertools
 import os
 import sys
+import threading
 import time
 
 import pytest
 import torch
 
 from dispatchbench.measured.forks import Died
-from dispatchbench.measured.inspection import memory
+from dispatchbench.measured.inspection import long_run, memory
 from dispatchbench.measured.shared_imports import FreshForks
 from dispatchbench.measured.timing.loop import Loop
 
@@ -42,6 +43,28 @@ def test_a_leak_is_sized_and_a_cache_that_fills_up_is_no_leak():
     assert measured("kept.append(bytes(2000))", kept=bounded).retained_bytes == 0
     cached = functools.lru_cache(1024)(lambda key: bytes(2000))
     assert measured("f(next(keys))", f=cached, keys=itertools.count()).retained_bytes == 0
+
+
+def test_a_patient_watch_tells_a_large_bounded_log_from_a_leak_beside_it():
+    def retained(statement):
+        names = {"log": collections.deque(maxlen=500_000), "kept": []}
+        return memory.measure(Loop(statement, {}, names), patient=True).retained_bytes
+
+    assert retained("log.append(bytes(2000))") == 0
+    assert 1000 <= retained("log.append(bytes(2000)); kept.append(bytes(1000))") < 1200
+
+
+def test_a_long_run_sees_rare_work_and_another_threads_work():
+    calls, done = itertools.count(1), threading.Event()
+    rare = "next(calls) % 20_000 or time.sleep(0.05)"
+    assert long_run.measure(Loop(rare, {}, {"calls": calls, "time": time})).rare_share > 1
+    thread = threading.Thread(target=lambda: [None for _ in iter(done.is_set, True) if False])
+    thread.start()
+    try:
+        assert long_run.measure(Loop("[]", {})).thread_share > 0.05
+    finally:
+        done.set()
+        thread.join()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only glibc counts what C++ allocates")

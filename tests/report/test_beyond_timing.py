@@ -23,7 +23,7 @@ from dispatchbench.verdicts.statistics import Interval
 from dispatchbench.verdicts.untimed import untimed
 from dispatchbench.verdicts.verdict import Margin, judge
 
-from ..builders import case_change, comparison
+from ..builders import case_change, comparison, provenance
 
 CASE = case_change("add/tensor/cpu", "unchanged", 1000, 1002, 2, -20, 25, 12, 12)
 RAN, NOT_RUN = Change("a.py", "used", (CASE.id,)), Change("a.py", "un|used", ())
@@ -45,22 +45,31 @@ def judged(verdict):
     ("result", "statuses", "in_headline"),
     [
         (run(), (0, 0), "0 failed"),
-        (run(changes=(RAN, NOT_RUN)), (0, 4), "; 1 changed function not run"),
-        (run(changed_files=(ChangedFile("a.c", True, ()),)), (0, 4), "with unknown coverage"),
+        (run(changes=(RAN, NOT_RUN)), (4, 4), "; 1 changed function not run"),
+        (run(changed_files=(ChangedFile("a.c", True, ()),)), (4, 4), "with unknown coverage"),
         (run(changed_files=(ChangedFile("a.c", True, (CASE.id,)),)), (0, 0), "0 failed"),
         (run(changes=(replace(RAN, lines_not_run=(3,)),)), (0, 4), "function partly run"),
         (run(changes=None), (0, 4), "0 failed"),
-        (run(judged("inconclusive")), (0, 4), "1 inconclusive, 0 failed"),
+        (run(judged("inconclusive")), (4, 4), "1 inconclusive, 0 failed"),
         (having(first_call=Metric("slower", 1e5, 3e8)), (1, 1), "; 1 slower first call"),
         (having(retained_bytes=of_bytes(0, 1600)), (1, 1), "retaining more memory"),
         (having(cycle_objects=of_cycles(0, 3)), (1, 1), "with new reference cycles"),
+        (run(import_time=Metric("slower", 2e6, 2e9)), (1, 1), "; slower import"),
+        (
+            having(results=Metric("inconclusive", details=("type", "Meters", "Tensor"))),
+            (4, 4),
+            "(the type of `add/tensor/cpu` went from `Meters` to `Tensor`)",
+        ),
         (run(case_change("a/b/cuda", "skipped", errors="no GPU")), (2, 2), "1 case skipped"),
     ],
 )
 def test_the_headline_and_the_status_follow_from_the_rows(result, statuses, in_headline):
     stored = comparison_json.from_json(json.loads(dump_json(comparison_json.to_json(result))))
-    assert (stored, (stored.status(), stored.status(strict=True))) == (result, statuses)
-    assert to_markdown(summary(stored)).partition(" (`torch`")[0].endswith(in_headline)
+    outcome, text = stored.outcome, to_markdown(summary(stored))
+    assert (stored, (outcome.status(), outcome.status(strict=True))) == (result, statuses)
+    assert text.startswith(f"### {outcome.name.capitalize()}: ")
+    assert text.partition(" (`torch`")[0].endswith(in_headline)
+    assert ("not shown to be harmless" in text) == (outcome.name == "unproven")
 
 
 def test_every_function_that_no_case_ran_is_listed_and_the_first_come_before_the_cases():
@@ -84,8 +93,9 @@ def test_several_runs_share_their_coverage_but_only_of_the_cases_shown():
     ],
 )
 def test_a_case_that_only_the_head_cannot_run_has_failed(base, head, verdict):
-    sides = (Side(None, None, {"a": CaseInfo("a", "", "", reason)}) for reason in (base, head))
-    assert untimed(*sides, "a").verdict == verdict
+    cases = ({CASE.id: CaseInfo(CASE.id, "", "", reason)} for reason in (base, head))
+    sides = (Side(None, provenance("side"), each) for each in cases)
+    assert untimed(*sides, CASE.id).verdict == verdict
 
 
 @given(st.floats(10, 1e5), st.floats(0.1001, 3), st.sampled_from([1, -0.25]))

@@ -46,7 +46,8 @@ EVERY_KIND = comparison(
 def test_the_summary_leads_with_what_matters_and_folds_the_rest():
     shown, folded = to_markdown(summary(EVERY_KIND)).split("<details>")
     assert shown.startswith(
-        "### 1 slower, 0 faster, 1 unchanged (within 100 ns or 2%), 1 inconclusive, 1 failed "
+        "### Failed: 1 slower, 0 faster, 1 unchanged (within 100 ns or 2%), 1 inconclusive, "
+        "1 failed "
         "(`torch`, `base` to `head`)\n"
     )
     in_order = [
@@ -101,7 +102,7 @@ def test_a_change_in_unedited_lines_is_traced_to_the_edited_function_that_runs_t
 
 def test_a_run_of_only_skips_does_not_read_as_a_pass():
     only_skips = comparison([case_change("add/tensor/cuda", "skipped", errors="no GPU")])
-    assert to_markdown(summary(only_skips)).startswith("### Nothing was measured")
+    assert to_markdown(summary(only_skips)).startswith("### Unproven: nothing was measured")
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from ..checkouts import environment
 from ..reports import CASE, codes
 from .builds.library import COMPILE, build, resolver, rows
 
-BRIEFLY = ("-b", CASE, "--max-time=1", "--no-profile", "--format=json")
+BRIEFLY = ("-b", CASE, "--max-time=1", "--allow-unproven", "--no-profile", "--format=json")
 
 
 @pytest.fixture

@@ -6,14 +6,14 @@ from dispatchbench.comparison.metrics import registry
 from dispatchbench.comparison.metrics.inspection import Inspected, inspect
 from dispatchbench.instruments.inspector import Samples
 from dispatchbench.measured.replies import Sample
-from dispatchbench.verdicts.memory_rule import without_false_gain
 from dispatchbench.verdicts.model import Reason
 from dispatchbench.verdicts.outcome import is_worse
-from dispatchbench.verdicts.revision import swapped
+from dispatchbench.verdicts.revision import swapped, without_false_gain
 
 from ..builders import case_change
 
 MS = 1e6
+KINDS = {name: kind for name, kind in registry.inspected().items() if name != "results"}
 
 
 def sample(ms=1.0, retained=0, cycles=0.0, **imports_ms):
@@ -21,7 +21,7 @@ def sample(ms=1.0, retained=0, cycles=0.0, **imports_ms):
 
 
 def judged(base, head, verdict="unchanged"):
-    metrics = {name: kind.rule(base, head) for name, kind in registry.inspected().items()}
+    metrics = {name: kind.rule(base, head) for name, kind in KINDS.items()}
     return without_false_gain(case_change("a", verdict, 100, 90, -10, metrics=metrics))
 
 
@@ -33,7 +33,7 @@ def is_suspect(base, head):
         asked.append(earlier)
         return {"a": Samples() if asked[1:] else Samples(base, head)}
 
-    kinds = {name: Inspected(instrument, kind.rule) for name, kind in registry.inspected().items()}
+    kinds = {name: Inspected(instrument, kind.rule) for name, kind in KINDS.items()}
     inspect(None, ["a"], kinds)
     assert len(asked) in (1, 3)
     return len(asked) > 1

@@ -78,13 +78,20 @@ def test_more_instructions_at_the_same_time_are_seldom_called_slower():
     assert sum(checked(timed, 0.05).verdict == "slower" for timed in runs) <= 0.025 * 400
 
 
-def test_without_valgrind_a_small_finding_stands_with_a_warning(monkeypatch):
+def test_without_valgrind_a_small_finding_is_inconclusive_and_a_large_one_stands(monkeypatch):
     monkeypatch.setenv("PATH", "")
     side = SimpleNamespace(cases={CASE: CaseInfo(CASE, "", CASE, None)})
-    timed = comparison([CaseChange(CASE, RULE.change(pairs(0.05, 0.005)))])
-    result = confirmed(timed, Job(side, side, [CASE]), None, Options(), print)
-    (notice,) = result.notices
-    assert (result.cases, "Link order" in notice.message) == (timed.cases, True)
+
+    def judged(share):
+        timed = comparison([CaseChange(CASE, RULE.change(pairs(share, 0.005)))])
+        assert timed.cases[0].verdict == "slower"
+        schedule = SimpleNamespace(rule=RULE)
+        return confirmed(timed, Job(side, side, [CASE]), schedule, Options(), print)
+
+    small, large = judged(0.05), judged(0.2)
+    assert [each.cases[0].verdict for each in (small, large)] == ["inconclusive", "slower"]
+    (notice,) = small.notices
+    assert "Link order" in notice.message
     assert "needs `valgrind`" in notice.remedy
 
 

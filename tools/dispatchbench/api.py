@@ -31,6 +31,7 @@ from .store import comparison_json, saved_run
 from .targets.installation import locate
 from .targets.side import Preparer
 from .verdicts.model import FIRST_CALL, MEMORY, CaseChange
+from .verdicts.outcome import Ground
 from .verdicts.verdict import Verdict
 from .workers.launcher import TIMEOUT_S
 
@@ -52,6 +53,7 @@ class CaseResult:
     low: float | None
     high: float | None
     frames: tuple[FrameChange, ...] | None
+    results_differ: bool
     statement: str | None = None
     base_ns: float | None = None
     head_ns: float | None = None
@@ -72,18 +74,29 @@ class Result:
     _comparison: Comparison = field(compare=False)
 
     @property
+    def outcome(self) -> str:
+        """`failed`, `regressed`, `unproven` or `clear`."""
+        return self._comparison.outcome.name
+
+    @property
+    def outcome_reasons(self) -> tuple[Ground, ...]:
+        """Why the outcome is not `clear`. Each has a ``code`` and a ``message``."""
+        return self._comparison.outcome.grounds
+
+    @property
     def regressed(self) -> bool:
-        """Whether any case is slower, has a slower first call, or leaves more memory behind."""
-        return self._comparison.regressed
+        """Whether anything got worse or broke, or no case was decided, which could hide both."""
+        outcome = self._comparison.outcome
+        return outcome.name in ("failed", "regressed") or outcome.nothing_decided
 
     @property
     def status(self) -> int:
         """The status that `dispatchbench compare` would exit with."""
-        return int(self._comparison.status())
+        return int(self._comparison.outcome.status())
 
     @property
     def strict_status(self) -> int:
-        return int(self._comparison.status(strict=True))
+        return int(self._comparison.outcome.status(strict=True))
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
@@ -187,7 +200,14 @@ def _case(case: CaseChange, document: dict[str, Any]) -> CaseResult:
     given = {name: document.get(name) for name in ("statement", *(f"{n}_ns" for n in costs))}
     metrics = {n: f for n, f in comparison_json.metric_forms(case).items() if n in _SHOWN}
     fields: dict[str, Any] = {**costs, **given, **metrics}
-    return CaseResult(case.id, case.verdict, case.cost.why, frames=case.frames, **fields)
+    return CaseResult(
+        case.id,
+        case.verdict,
+        case.cost.why,
+        frames=case.frames,
+        results_differ=case.results_differ,
+        **fields,
+    )
 
 
 def _name(side: PathLike) -> str:

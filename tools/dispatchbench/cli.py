@@ -34,9 +34,9 @@ def make_parser(only: str = "") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dispatchbench",
         description="Measure PyTorch's dispatch overhead, and find what changed it.",
-        epilog="Exit status: 0 for success, 1 if a case is slower or leaves more memory behind, "
-        "2 for bad input, an unexpected error or a run that measured nothing, 3 if a case or a "
-        "scanned script failed, 4 from --strict or a bisection without an answer, "
+        epilog="Exit status: 0 for success, 1 if anything got worse, 2 for bad input, an "
+        "unexpected error or a run that measured nothing, 3 if the head breaks a case or a scanned "
+        "script failed, 4 if a change was not shown to be harmless or a bisection has no answer, "
         "130 if interrupted.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")

@@ -46,7 +46,7 @@ def case(out):
 
 def test_the_change_is_found_and_the_summary_says_what_was_not_counted(done):
     assert done.returncode == 1
-    heading = "### 1 slower, 0 faster, 1 unchanged (within 50 instructions or 1%)"
+    heading = "### Regressed: 1 slower, 0 faster, 1 unchanged (within 50 instructions or 1%)"
     assert done.stdout.startswith(heading)
     for words in ("Instructions are not time", "| base instructions |", "CPU only", "compiled"):
         assert words in done.stdout

@@ -104,7 +104,8 @@ def test_a_fault_in_a_forks_turn_names_its_own_side_alone(launcher, causes):
 @pytest.mark.slow
 def test_a_case_that_starts_a_thread_is_never_forked(cli, launcher):
     flags = ("--cases", launcher.cases_file, "-b", "^thread/tensor/cpu", "--max-time=0.1")
-    assert cli("compare", sys.executable, sys.executable, *flags, "--out", "out")[0] == 0
+    flags += ("--allow-unproven", "--out", "out")
+    assert cli("compare", sys.executable, sys.executable, *flags)[0] == 0
     trial = json.loads(Path("out/samples.json").read_text())["trials"][0]
     assert (trial["forks"], len(trial["totals_ns"]) > 1, trial["same_code"]) == (0, True, True)
 

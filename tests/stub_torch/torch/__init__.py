@@ -53,7 +53,9 @@ class _Mode:
     __torch_function__ = __torch_dispatch__ = _never_run
 
 
-device, dtype = str, object
+device = dtype = str
+are_deterministic_algorithms_enabled = is_deterministic_algorithms_warn_only_enabled = bool
+_C._set_deterministic_algorithms = lambda on, warn_only: None
 _C._disabled_torch_function_impl = _never_run
 _C.DisableTorchFunction = _C.DisableTorchFunctionSubclass = contextlib.nullcontext
 set_num_threads = int

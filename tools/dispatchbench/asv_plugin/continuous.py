@@ -1,12 +1,12 @@
 """`asv continuous`, measured by the pipeline and stored as asv's results."""
 
 import math
-import os
 import shlex
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +59,12 @@ def continuous(
         return original()
 
     invocation.pair, strict = pair, is_switched_on("DISPATCHBENCH_STRICT")
+    allow_unproven = is_switched_on("DISPATCHBENCH_ALLOW_UNPROVEN")
+    if strict and allow_unproven:
+        raise InputError(
+            "Set only one of `DISPATCHBENCH_STRICT` and `DISPATCHBENCH_ALLOW_UNPROVEN`."
+        )
+    options = _options(args)
     invocation.resolver.check_comparable(*pair)
     log.flush()
     started += invocation.resolver.build_missing(*pair)
@@ -83,7 +89,13 @@ def continuous(
         stored = [load_results(conf, repo, machine, env, target) for target in pair]
         comparison = None
         if our_cases:
-            cost = cost_for(_options(invocation, args, machine.machine, env))
+            cost = cost_for(
+                replace(
+                    options,
+                    calibration_dir=invocation.results_dir / machine.machine,
+                    variables=env.env_vars,
+                )
+            )
             run = StoredRun(invocation, args, machine.machine, stored, benchmarks)
             log.flush()
             spent_s = time.monotonic() - started
@@ -99,20 +111,18 @@ def continuous(
     if not args.use_stats and our_cases:
         log.warning("`--no-stats` does not apply to dispatchbench's cases or their verdicts.")
     worse, better = table.print_tables(conf, args, tables, invocation.quick)
-    failed |= any(comparison.having("failed") for comparison in comparisons.values())
-    partial = any(comparison.partial for comparison in comparisons.values())
-    worse |= any(comparison.regressed for comparison in comparisons.values())
-    nothing = not others and all(each.nothing_measured for each in comparisons.values())
-    _print_closing_line(worse, better, failed, partial, nothing)
-    if any(each.changes_not_run for each in comparisons.values()):
-        color_print("SOME CHANGED CODE WAS NOT RUN.", "yellow")
+    outcomes = [comparison.outcome for comparison in comparisons.values()]
+    names = {outcome.name for outcome in outcomes}
+    failed, worse = failed or "failed" in names, worse or "regressed" in names
+    partial = any(outcome.partial for outcome in outcomes)
+    nothing = not (others or failed) and all(outcome.nothing_measured for outcome in outcomes)
+    _print_closing_line(worse, better, failed, partial, nothing, "unproven" in names)
     if comparisons:
         _print_summaries(comparisons, typed, args, list(others))
     if partial or failed or nothing:
         return int(Exit.INTERRUPTED) if partial else _FAILED
-    return int(
-        worse or max((exit_status(each, strict) for each in comparisons.values()), default=0)
-    )
+    statuses = (exit_status(each, strict, allow_unproven) for each in comparisons.values())
+    return int(worse or max(statuses, default=0))
 
 
 def _run_others(invocation: Invocation, conf: Any, args: Namespace, names: list[str]) -> bool:
@@ -125,39 +135,38 @@ def _run_others(invocation: Invocation, conf: Any, args: Namespace, names: list[
     return bool(Run.run(conf, range_spec=[args.branch, args.base], **options))
 
 
-def _options(invocation: Invocation, args: Namespace, machine: str, env: Any) -> Options:
+def _options(args: Namespace) -> Options:
     attributes, factor = args.attribute or {}, table.given_factor()
     return Options(
         # Widen the margin, so that a change within the factor counts as unchanged.
         margin=DEFAULT_MARGIN.widened(Margin(0, round((factor or 1) - 1, 9))),
         timeout_s=attributes.get("timeout", TIMEOUT_S),
-        profile=os.environ.get("DISPATCHBENCH_PROFILE") != "0",
-        count=os.environ.get("DISPATCHBENCH_COUNT") != "0",
+        profile=is_switched_on("DISPATCHBENCH_PROFILE", default=True),
+        count=is_switched_on("DISPATCHBENCH_COUNT", default=True),
         pairs=attributes.get("rounds"),
         factor=factor,
         fork=args.launch_method != "spawn",
         allowed_cores=attributes.get("cpu_affinity"),
-        calibration_dir=invocation.results_dir / machine,
-        variables=env.env_vars,
     )
 
 
 def _print_closing_line(
-    worse: bool, better: bool, failed: bool, partial: bool, nothing: bool
+    worse: bool, better: bool, failed: bool, partial: bool, nothing: bool, unproven: bool
 ) -> None:
-    """Print asv's closing lines, which scripts read. Never call an incomplete run unchanged."""
+    """Print asv's closing lines, which scripts read. Only a clear run is unchanged or faster."""
+    lines = {
+        "SOME BENCHMARKS HAVE CHANGED SIGNIFICANTLY.\nPERFORMANCE DECREASED.": worse,
+        "SOME BENCHMARKS FAILED.": failed,
+        "THE RUN WAS INTERRUPTED.": partial,
+        "NOTHING WAS MEASURED.": nothing,
+        "THE CHANGE WAS NOT SHOWN TO BE HARMLESS.": unproven and not (worse or failed),
+    }
     color_print("")
-    if worse or better:
-        color = "red" if worse else "green"
-        color_print("SOME BENCHMARKS HAVE CHANGED SIGNIFICANTLY.", color)
-        color_print(f"PERFORMANCE {'DECREASED' if worse else 'INCREASED'}.", color)
-    if failed:
-        color_print("SOME BENCHMARKS FAILED.", "red")
-    if partial:
-        color_print("THE RUN WAS INTERRUPTED.", "red")
-    if nothing:
-        color_print("NOTHING WAS MEASURED.", "red")
-    if not (worse or better or failed or partial or nothing):
+    if bad := [line for line, applies in lines.items() if applies]:
+        color_print("\n".join(bad), "red")
+    elif better:
+        color_print("SOME BENCHMARKS HAVE CHANGED SIGNIFICANTLY.\nPERFORMANCE INCREASED.", "green")
+    else:
         color_print("BENCHMARKS NOT SIGNIFICANTLY CHANGED.", "green")
 
 

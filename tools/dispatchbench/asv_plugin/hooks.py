@@ -23,7 +23,7 @@ from ..base.errors import Error, Exit, InputError, crash_message, describe_os_er
 from ..base.signals import interruptible
 from ..base.storage import check_writable, replacing
 from ..base.text import escape_unencodable_output
-from ..changes.selection import Choice
+from ..changes.selection import Choice, is_switched_on
 from ..render.progress import progress
 from ..store.asv.reading import read
 from ..targets import asv_config, statements
@@ -138,7 +138,7 @@ def _begin(command: type, conf: Any, args: Namespace) -> Invocation:
     conf.project = resolver.package
     conf.environment_type = conf.environment_type or NAME
 
-    quick = getattr(args, "quick", False) or os.environ.get("DISPATCHBENCH_QUICK") == "1"
+    quick = getattr(args, "quick", False) or is_switched_on("DISPATCHBENCH_QUICK")
     if quick and hasattr(args, "attribute"):
         # Otherwise asv would start a process even for the rounds that it skips.
         args.attribute = {**(args.attribute or {}), "rounds": 1}

@@ -1,5 +1,6 @@
 """Running a bisection: comparing the ends, measuring the commits between, confirming the answer."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from ..targets.resolve import Resolver, Target
 from ..targets.side import Preparer, Side, sized_alike
 from ..verdicts.estimates import Estimate, estimate_of
 from ..verdicts.model import Metric, Reason
+from ..verdicts.revision import as_timed
 from ..verdicts.time_rule import final_interval
 from ..verdicts.untimed import untimed
 from . import journal
@@ -34,6 +36,8 @@ _FEWEST_PAIRS, _MOST_PAIRS = 2, 16
 _MOST_OF_THE_CHANGE = 2 / 3
 # A range beside the answer is searched too if it holds this share of the change, and at least 5%.
 _WORTH_A_SEARCH, _LEAST_FACTOR, _MOST_OTHER_SEARCHES = 0.15, 1.05, 3
+# The search for a failure, such as a hang, needs only two levels.
+_WORKS, _FAILS = Level(0, 0, 0), Level(1, 1, 1)
 
 
 class Bisector:
@@ -83,15 +87,17 @@ class Bisector:
                 record.skipped.clear()  # Trying is cheap, and the user may have added a snapshot.
         else:
             ends = self._compare(0, -1, self._choice)
-            if not (moved := ends.having("slower", "faster")):
+            moved = ends.having("slower", "faster")
+            if not (moved := moved or [case for case in ends.cases if case.cost.is_broken_by_head]):
                 return self._without_a_move(ends)
             # A change that is large and well bounded needs the fewest pairs at each step.
             best = max(moved, key=lambda case: _least_share(case.cost))
-            by_totals = best.cost.reason is Reason.UNEVEN
-            record = Journal(best.id, ends.head.label(best.id), _level(best.cost), by_totals)
+            label, by_totals = ends.head.label(best.id), best.cost.reason is Reason.UNEVEN
+            record = Journal(best.id, label, _level(best.cost), by_totals, not best.is_measured)
             record.save(self._file)
             notices += [_chosen(record, len(moved))] * (len(moved) > 1)
-        progress(f"Looking for the {record.total.share:+.1%} change in {code(record.label)}")
+        sought = "failure of" if record.breaks else f"{record.total.share:+.1%} change in"
+        progress(f"Looking for the {sought} {code(record.label)}")
 
         search = Search(len(self._commits) - 1, record.total.share)
         try:
@@ -105,6 +111,7 @@ class Bisector:
 
         case = check.cases[0].cost
         confirmed = case.verdict == ("slower" if record.total.share > 0 else "faster")
+        confirmed = case.is_broken_by_head if record.breaks else confirmed
         span = (search.before, search.after) if confirmed else search.surely
         if (
             not confirmed
@@ -144,7 +151,8 @@ class Bisector:
         comparison = pipeline.compare(self._preparer, (base, head), choice, self._cost)
         if comparison.partial:
             raise KeyboardInterrupt
-        return comparison
+        # The search is for a change in time, whatever else changed with it.
+        return replace(comparison, cases=tuple(map(as_timed, comparison.cases)))
 
     def _step(self, record: Journal, position: int, threshold: float) -> Level | None:
         good, target = self._commits[0], self._commits[position]
@@ -152,9 +160,13 @@ class Bisector:
             baseline = self._preparer.side(good)
             try:
                 self._resolver.check_comparable(good, target)
-                sides = sized_alike(baseline, self._preparer.side(target))
+                if record.breaks:
+                    with contextlib.closing(self._preparer):
+                        sides = self._preparer.pair(good, target)
+                else:
+                    sides = sized_alike(baseline, self._preparer.side(target))
                 level = record.levels[target.id] = self._measure(sides, record, threshold)
-                progress(f"{code(target.name)} is at {level.share:+.1%}")
+                progress(f"{code(target.name)}: {_step_of(record, target.id, level).state}")
             except (InputError, CaseError) as error:
                 record.skipped[target.id] = str(error)
                 progress(f"Skipping {code(target.name)}. {error}")
@@ -169,12 +181,17 @@ class Bisector:
                 if comparison.partial:
                     raise KeyboardInterrupt
                 measured = comparison.cases[0].cost
-            if measured.base is None:
+            if measured.base is None and not (record.breaks and measured.is_broken_by_head):
                 raise CaseError(f"The case cannot run: {code(measured.why)}.")
             return measured
 
+        def level_of(measured: Metric) -> Level:
+            return _WORKS if record.breaks and measured.base is not None else _level(measured)
+
         if not isinstance(self._cost, Time):
-            return _level(measured_by(self._cost))
+            return level_of(measured_by(self._cost))
+        if record.breaks:
+            return level_of(measured_by(Time(replace(self._cost.options, count=False, pairs=1))))
         pairs: list[Estimate] = []
         while True:
             more = max(_FEWEST_PAIRS, len(pairs))
@@ -224,7 +241,7 @@ class Bisector:
             yield Notice(
                 "several-changes", message, "Each was confirmed against the commit before it."
             )
-        elif math.log1p(case.share) / math.log1p(record.total.share) < _MOST_OF_THE_CHANGE:
+        elif not record.breaks and _part_of(case, record.total) < _MOST_OF_THE_CHANGE:
             message = (
                 f"This accounts for {case.share:+.1%}, of {record.total.share:+.1%} in the whole "
                 "range, so other commits moved the case too."
@@ -240,8 +257,8 @@ class Bisector:
     def _result(self, record: Journal, span: tuple[int, int], notices: list[Notice]) -> Bisection:
         ids = [target.id for target in self._commits]
         tried = (commit for commit in ids if commit in record.levels or commit in record.skipped)
-        steps = [Step(c, record.levels.get(c), record.skipped.get(c)) for c in tried]
-        steps.append(Step(ids[-1], record.total))
+        steps = [_step_of(record, commit, record.levels.get(commit)) for commit in tried]
+        steps.append(_step_of(record, ids[-1], record.total))
         candidates = ids[span[0] + 1 : span[1] + 1]
         subjects = self._subjects([*candidates, *(step.commit for step in steps)])
         return Bisection(candidates, subjects, notices, record.case, record.label, steps)
@@ -250,8 +267,19 @@ class Bisector:
         return {commit: subject for commit, _, _, subject in self._checkout.log(commits)}
 
 
+def _step_of(record: Journal, commit: str, level: Level | None) -> Step:
+    if record.breaks and level:
+        return Step(commit, None, fails=level == _FAILS)
+    return Step(commit, level, record.skipped.get(commit))
+
+
+def _part_of(case: Metric, total: Level) -> float:
+    return math.log1p(case.share) / math.log1p(total.share)
+
+
 def _level(case: Metric) -> Level:
-    assert case.base is not None
+    if case.base is None:
+        return _FAILS
     low, high = (case.share if end is None else end / case.base for end in (case.low, case.high))
     return Level(case.share, low, high)
 

@@ -21,6 +21,8 @@ class Journal:
     total: Level
     by_totals: bool = False
     """Whether only some calls pay the change, so that the typical call does not show it."""
+    breaks: bool = False
+    """Whether the case fails at the end of the range, so that the search is for that failure."""
     levels: dict[str, Level] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each of these commits cannot be measured."""

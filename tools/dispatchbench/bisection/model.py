@@ -17,6 +17,14 @@ class Step:
     commit: str
     level: Level | None
     skipped: str | None = None
+    fails: bool | None = None
+    """In the search for a failure, whether the case fails here. The step then has no level."""
+
+    @property
+    def state(self) -> str:
+        if self.fails is not None:
+            return "fails" if self.fails else "works"
+        return f"{self.level.share:+.1%}" if self.level else "-"
 
 
 @dataclass(frozen=True)

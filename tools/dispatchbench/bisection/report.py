@@ -2,6 +2,7 @@
 
 from ..base.text import code, count
 from ..render.blocks import Block, Commands, Heading, Name, Paragraph, Table
+from ..render.reasons import reasons_table
 from ..report import types_table
 from ..report.summary import cases_table
 from .model import Bisection, Step
@@ -20,12 +21,14 @@ def bisection_report(found: Bisection) -> list[Block]:
         sides = f"{code(comparison.head.name)} compared with {code(comparison.base.name)}"
         blocks.append(Paragraph(f"{sides}, in new processes:"))
         cases = [case for case in types_table.labeled(comparison).cases if case.is_measured]
-        blocks.append(cases_table(cases, comparison.unit))
+        blocks += [cases_table(cases, comparison.unit)] * bool(cases)
+        failed = [(comparison.head.label(c.id), c.cost.why) for c in comparison.having("failed")]
+        blocks += [reasons_table("failed", failed)] * bool(failed)
     if found.steps:
         blocks.append(Paragraph("The search compared these commits with the start of the range:"))
         steps = [_step_row(step, found.subjects[step.commit]) for step in found.steps]
         blocks.append(Table(("commit", "subject", "change", "skipped because"), "<<><", steps))
-    if comparison and found.confirmed:
+    if comparison and found.confirmed and not found.steps[-1].fails:
         command = comparison.commands[0].replace(" --no-profile", "")
         blocks += [Paragraph("To see which functions changed:"), Commands([command])]
     return blocks
@@ -34,14 +37,15 @@ def bisection_report(found: Bisection) -> list[Block]:
 def _headline(found: Bisection) -> str:
     if found.label is None:
         return "No change was found between the two commits"
-    direction = "slower" if found.steps[-1].level and found.steps[-1].level.share > 0 else "faster"
+    last = found.steps[-1]
+    what = "became slower" if last.level and last.level.share > 0 else "became faster"
+    what = "began to fail" if last.fails else what
     if found.commit:
-        return f"{code(found.label)} became {direction} at {code(found.commit[:12])}"
+        return f"{code(found.label)} {what} at {code(found.commit[:12])}"
     candidates = count(len(found.candidates), "candidate")
-    return f"{code(found.label)} became {direction}, but the commit is not certain: {candidates}"
+    return f"{code(found.label)} {what}, but the commit is not certain: {candidates}"
 
 
 def _step_row(step: Step, subject: str) -> tuple[str, ...]:
-    change = f"{step.level.share:+.1%}" if step.level else "-"
     reason = Name(step.skipped) if step.skipped else ""
-    return Name(step.commit[:12]), Name(subject), change, reason
+    return Name(step.commit[:12]), Name(subject), step.state, reason

@@ -18,7 +18,8 @@ _BEHIND_TORCHAO = ("torch/", "torchao/")
 
 def candidates(code: ChangedCode | None, others: Sequence[CaseInfo]) -> list[str]:
     """Return the cases that are worth tracing, because they could run a changed file."""
-    return [case.id for case in others if code and any(map(_can_run(case), code.python))]
+    files = set(code.traced_files) - code.unread if code else ()
+    return [case.id for case in others if any(map(_can_run(case), files))]
 
 
 def added_cases(

@@ -6,12 +6,14 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from functools import partial
 
 from ..measured.file_watch import READ
 from ..targets.git.checkout import SUBMODULE, Checkout, Tree
 from ..targets.native import differing
 from ..targets.packages import library_packages
 from ..targets.resolve import Resolver, Target
+from .imported_names import with_users
 from .python_diff import ChangedFunction, changed_functions
 
 _NOT_CODE = re.compile(
@@ -41,7 +43,10 @@ class ChangedCode:
 
     @property
     def traced_files(self) -> list[str]:
-        return [*self.python, *(self.others.keys() - self.native), *self.unread]
+        """The files of which a line, or a read, can show that a change ran."""
+        statements = (s for functions in self.python.values() for f in functions for s in f.head)
+        users = (file for statement in statements for file, _ in statement.elsewhere)
+        return sorted({*self.python, *users, *(self.others.keys() - self.native), *self.unread})
 
     def after_reading(self, files: Collection[str]) -> ChangedCode:
         """Count each changed file that a side has read as a data file."""
@@ -66,6 +71,8 @@ def changed_code(resolver: Resolver, base: Target, head: Target) -> ChangedCode 
     old, new = (_contents(resolver.checkout, tree, [*python, *c_like]) for tree in trees)
 
     functions = {path: changed_functions(old[path], new[path]) for path in python}
+    every = [path for path in trees[1] if path.startswith(folders) and path.endswith(".py")]
+    functions = with_users(functions, partial(_contents, resolver.checkout, trees[1], every))
     lines = {path: _changed_c_lines(old[path], new[path]) for path in c_like}
     others = {
         path: lines.get(path, (Lines(), Lines()) if path in native else _IF_READ)

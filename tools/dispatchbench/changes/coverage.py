@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from .changed_code import ChangedCode
-from .python_diff import Statement
+from .python_diff import ChangedFunction, Statement
 
 LinesRun = Mapping[str, Collection[int]]
 """The lines that a case ran on one side, by the file's path in the repository."""
@@ -27,6 +27,24 @@ class Change:
     """If set, the code runs at import, and ``cases`` ran a line that uses what it defines."""
     lines_not_run: tuple[int, ...] = ()
     """The head's changed lines that no case ran."""
+    base_lines_not_run: tuple[int, ...] = ()
+    import_only: bool = False
+    """Whether it affects nothing but the import, and that was timed."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.function} of {self.file}" if self.at_import else self.function
+
+    @property
+    def is_timed(self) -> bool:
+        """The statements that run at import are unrelated, so each of them must have been used."""
+        return self.import_only or (
+            bool(self.cases) and not (self.at_import and self.lines_not_run)
+        )
+
+    def swapped(self) -> Change:
+        head, base = self.base_lines_not_run, self.lines_not_run
+        return replace(self, lines_not_run=head, base_lines_not_run=base)
 
 
 @dataclass(frozen=True)
@@ -41,25 +59,42 @@ class ChangedFile:
 Covered = TypeVar("Covered", Change, ChangedFile)
 
 
-def _ran(statements: Iterable[Statement], lines: Iterable[int]) -> bool:
-    return any(not statement.shown_by.isdisjoint(lines) for statement in statements)
+def _ran(statement: Statement, file: str, lines: LinesRun) -> bool:
+    if not statement.shown_by.isdisjoint(lines.get(file, ())):
+        return True
+    return any(line in lines.get(other, ()) for other, line in statement.elsewhere)
 
 
-def changes(code: ChangedCode, traces: Traces) -> tuple[Change, ...]:
-    found = []
-    for file, functions in code.python.items():
-        in_file = {c: (old.get(file, ()), new.get(file, ())) for c, (old, new) in traces.items()}
-        in_file = {case: lines for case, lines in in_file.items() if any(lines)}
-        on_head = {line for _, lines in in_file.values() for line in lines}
-        for function in functions:
-            cases = (
-                case
-                for case, (old, new) in in_file.items()
-                if _ran(function.base, old) or _ran(function.head, new)
-            )
-            not_run = sorted({s.line for s in function.head if not _ran([s], on_head)})
-            found.append(Change(file, function.name, (*cases,), function.at_import, (*not_run,)))
-    return tuple(found)
+def changes(code: ChangedCode, traces: Traces, import_is_timed: bool = False) -> tuple[Change, ...]:
+    return tuple(
+        _change(file, function, traces, import_is_timed)
+        for file, functions in code.python.items()
+        for function in functions
+    )
+
+
+def _change(file: str, function: ChangedFunction, traces: Traces, import_is_timed: bool) -> Change:
+    cases: set[str] = set()
+    not_run, needed = [], 0
+    for side, statements in enumerate((function.base, function.head)):
+        missed = set()
+        for statement in statements:
+            ran = {case for case, lines in traces.items() if _ran(statement, file, lines[side])}
+            if not (statement.import_only and import_is_timed):
+                needed += 1
+                missed |= set() if ran else {statement.line}
+            cases |= ran
+        not_run.append(tuple(sorted(missed)))
+    if not cases and all(each.guard for each in (*function.base, *function.head)):
+        # Only error branches changed. A case that passes them by shows what they cost.
+        for side, statements in enumerate((function.base, function.head)):
+            guards = {line for statement in statements for line in statement.guard}
+            cases |= {c for c, lines in traces.items() if guards & {*lines[side].get(file, ())}}
+    ordered = tuple(case for case in traces if case in cases)
+    import_only = bool(function.base or function.head) and not needed
+    return Change(
+        file, function.name, ordered, function.at_import, not_run[1], not_run[0], import_only
+    )
 
 
 def cases_that_run(code: ChangedCode | None, traces: Traces) -> set[str]:

@@ -6,11 +6,12 @@ Syntax trees are compared, so comments, docstrings, formatting and annotations a
 from __future__ import annotations
 
 import ast
+import builtins
 import copy
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,8 @@ MODULE = "<module>"
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 _METADATA = {"__all__", "__doc__", "__version__"}
+# Any other call at import may register or patch something, and so change calls that were not timed.
+_INERT = {"TypeVar", "ParamSpec", "getLogger", "frozenset", "set", "tuple", "dict", "object"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,14 @@ class Statement:
     line: int
     shown_by: frozenset[int]
     """Running any one of these lines shows that the statement had an effect on a call."""
+    guard: frozenset[int] = frozenset()
+    """For a statement in a branch that raises, the lines of the test that leads there."""
+    import_only: bool = False
+    """Whether it only adds or removes a name, which no unchanged code can be using."""
+    names: frozenset[str] = frozenset()
+    """The module's names that it sets, which other modules may import."""
+    elsewhere: frozenset[tuple[str, int]] = frozenset()
+    """More files and lines that show its effect, because they use those names."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,7 @@ class _Placed:
 
     node: Any
     place: tuple[str, ...]
+    guard: frozenset[int] = frozenset()
 
     @property
     def text(self) -> str:
@@ -72,21 +84,34 @@ class _File:
             warnings.simplefilter("ignore")
             self._add(ast.parse(source).body, MODULE, ())
 
-    def _add(self, nodes: Sequence[Any], scope: str, place: tuple[str, ...]) -> None:
+    def _add(
+        self,
+        nodes: Sequence[Any],
+        scope: str,
+        place: tuple[str, ...],
+        guard: frozenset[int] = frozenset(),
+    ) -> None:
         in_class = scope in self.at_import and scope != MODULE
         for node in filter(_has_effect, nodes):
             if isinstance(node, _Function | ast.ClassDef):
+                if scope not in self.at_import:
+                    # Each call makes the function anew, so it matters where that happens.
+                    made = ast.copy_location(ast.Name(node.name), node)
+                    made.end_lineno = node.lineno
+                    self.scopes[scope].append(_Placed(made, place, guard))
                 self._add_definition(node, scope)
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 for alias in node.names:
                     (single := copy.copy(node)).names = [alias]
-                    self.scopes[scope].append(_Placed(single, place))
+                    self.scopes[scope].append(_Placed(single, place, guard))
             elif isinstance(node, ast.If) and _name_of(node.test) == "TYPE_CHECKING":
-                self._add(node.orelse, scope, place)
+                self._add(node.orelse, scope, place, guard)
             else:
-                self.scopes[scope].append(_Placed(_essence(node, in_class), place))
+                self.scopes[scope].append(placed := _Placed(_essence(node, in_class), place, guard))
                 for block in _BLOCKS:
-                    self._add(getattr(node, block, ()), scope, (*place, block))
+                    inner = getattr(node, block, ())
+                    own = _guard(placed, inner) if scope not in self.at_import else frozenset()
+                    self._add(inner, scope, (*place, block), guard or own)
 
     def _add_definition(self, node: _Function | ast.ClassDef, scope: str) -> None:
         outer = "" if scope == MODULE else f"{scope}." + "<locals>." * (scope not in self.at_import)
@@ -100,17 +125,43 @@ class _File:
         self.scopes[name].append(_Placed(node, ()))
         self._add(node.body, name, ())
 
-    def statement(self, scope: str, placed: _Placed) -> Statement:
+    def statement(self, scope: str, placed: _Placed, other: _File) -> Statement:
+        """``other`` is the file on the other side."""
         if isinstance(node := placed.node, _Function):
             # A new signature or decorator affects every call of the function.
             lines = set(range(node.body[0].lineno, (node.end_lineno or 0) + 1))
         else:
             lines = set(placed.own_lines)
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            # This is no instruction, but it changes those that use its names.
+            inside = (each for own in self.scopes[scope][1:] for each in ast.walk(own.node))
+            lines = {n.lineno for n in inside if isinstance(n, ast.Name) and n.id in node.names}
         if scope in self.at_import:
             lines.update(line for name in _defined_by(node) for line in self._mentions[name])
             if isinstance(node, ast.ClassDef):
                 lines.update(range(node.lineno, (node.end_lineno or 0) + 1))
-        return Statement(placed.line, frozenset(lines))
+        names = frozenset(_defined_by(node) if scope == MODULE else ())
+        import_only = self._is_import_only(scope, node, other)
+        return Statement(placed.line, frozenset(lines), placed.guard, import_only, names)
+
+    def _is_import_only(self, scope: str, node: ast.AST, other: _File) -> bool:
+        if scope != MODULE:
+            # A class that one side lacks. Its methods are changes of their own.
+            return scope in self.at_import and "." not in scope and scope not in other.bound
+        if isinstance(node, ast.Import) and not node.names[0].asname:
+            return True
+        targets = getattr(node, "targets", [])
+        called = {_name_of(each.func) for each in ast.walk(node) if isinstance(each, ast.Call)}
+        binds = isinstance(node, ast.Import | ast.ImportFrom) or (
+            bool(targets) and all(isinstance(t, ast.Name) for t in targets) and called <= _INERT
+        )
+        return binds and other.bound.isdisjoint(_defined_by(node))
+
+    @cached_property
+    def bound(self) -> set[str]:
+        """The names that mean something at the top of this file."""
+        assigned = (name for placed in self.scopes[MODULE] for name in _defined_by(placed.node))
+        return {"*", *dir(builtins), *self.scopes, *assigned}
 
     @cached_property
     def _mentions(self) -> dict[str, set[int]]:
@@ -121,6 +172,17 @@ class _File:
                     if isinstance(node, ast.Name | ast.Attribute):
                         lines[_name_of(node)].add(node.end_lineno or node.lineno)
         return lines
+
+
+def _guard(placed: _Placed, block: Sequence[Any]) -> frozenset[int]:
+    """Return the lines that lead to this block of a statement, if it is an error branch."""
+    node = placed.node
+    if isinstance(node, ast.If) and block and isinstance(block[-1], ast.Raise):
+        return frozenset(placed.own_lines)
+    handlers = [each for each in block if isinstance(each, ast.ExceptHandler)]
+    if handlers and all(isinstance(each.body[-1], ast.Raise) for each in handlers):
+        return frozenset([node.body[0].lineno])
+    return frozenset()
 
 
 def _essence(node: Any, in_class: bool) -> Any:
@@ -139,7 +201,7 @@ def _has_effect(node: ast.AST) -> bool:
     if isinstance(node, ast.Assign | ast.AugAssign) and set(_defined_by(node)) <= _METADATA:
         return False
     is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return not (is_docstring or isinstance(node, ast.Global | ast.Nonlocal))
+    return not is_docstring
 
 
 def _name_of(node: ast.AST) -> str:
@@ -158,6 +220,10 @@ def _defined_by(node: ast.AST) -> Iterator[str]:
                 yield _name_of(each.value if isinstance(each, ast.Subscript) else each)
 
 
+def _is_undecorated(node: ast.AST) -> bool:
+    return isinstance(node, _Function) and not node.decorator_list
+
+
 def changed_functions(base: bytes, head: bytes) -> list[ChangedFunction]:
     try:
         old, new = _File(base), _File(head)
@@ -171,8 +237,13 @@ def changed_functions(base: bytes, head: bytes) -> list[ChangedFunction]:
             continue
         edits = SequenceMatcher(None, texts[0], texts[1], autojunk=False).get_opcodes()
         edits = [edit for edit in edits if edit[0] != "equal"]
-        removed = (old.statement(name, p) for _, at, end, _, _ in edits for p in before[at:end])
-        added = (new.statement(name, p) for _, _, _, at, end in edits for p in after[at:end])
+        removed = (
+            old.statement(name, p, new) for _, at, end, _, _ in edits for p in before[at:end]
+        )
+        added = (new.statement(name, p, old) for _, _, _, at, end in edits for p in after[at:end])
         at_import = name in (new if after else old).at_import
+        if "." not in name and name not in new.bound and _is_undecorated(before[0].node):
+            # Nothing on the head can call a function that is gone.
+            removed = (replace(each, import_only=True) for each in removed)
         changed.append(ChangedFunction(name, tuple(removed), tuple(added), at_import))
     return changed

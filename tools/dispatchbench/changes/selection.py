@@ -55,8 +55,7 @@ class Choice:
     def among(self, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
         """Return the ids of the chosen cases.
 
-        Each pattern is tried on the default set, then on all cases. If it still matches nothing,
-        it is tried again with the prefix ``or_after`` added to each id.
+        A pattern that matches no id is tried again with the prefix ``or_after`` added to each.
         """
         chosen = set() if self.patterns else set(self._candidates(cases))
         for pattern in self.patterns:
@@ -71,20 +70,22 @@ class Choice:
         return [case_id for case_id in every if not (self.everything or cases[case_id].default)]
 
     def finds(self, pattern: str, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
-        lists = self._candidates(cases), replace(self, everything=True)._candidates(cases)
-        searches = (_search(pattern, ids, prefix) for prefix in ("", or_after) for ids in lists)
-        return next(filter(None, searches), [])
+        """Compiling takes seconds, so a compiled case is left out if its eager twin matches too."""
+        ids = replace(self, everything=True)._candidates(cases)
+        found = _search(pattern, ids) or _search(pattern, ids, or_after)
+        eager = set() if self.everything else {i for i in found if cases[i].executor == "eager"}
+        return [i for i in found if i in eager or "/".join(i.split("/")[:3]) not in eager]
 
     def _candidates(self, cases: Mapping[str, CaseInfo]) -> list[str]:
         on_device = (case for case in cases.values() if self.device in (None, case.device))
         return [case.id for case in on_device if self.everything or case.default]
 
 
-def is_switched_on(variable: str) -> bool:
+def is_switched_on(variable: str, default: bool = False) -> bool:
     """Read an environment variable that stands for a flag."""
     if (setting := os.environ.get(variable, "")) not in ("", "0", "1"):
         raise InputError(f"`{variable}` is {code(setting)}. Use `1` or `0`.")
-    return setting == "1"
+    return setting == "1" if setting else default
 
 
 def select(ids: Iterable[str], patterns: Sequence[str] | None) -> list[str]:

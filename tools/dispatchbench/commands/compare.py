@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_profile(parser, default=True)
     flags.add_native(parser)
     flags.add_out(parser, default="a new folder in your user data directory, which is printed")
-    flags.add_strict(parser)
+    flags.add_strictness(parser)
     target_flags.add_repository(parser)
     flags.add_format(parser, default="markdown")
 
@@ -60,4 +60,4 @@ def execute(args: Namespace) -> Exit:
         if latest:
             summaries.show(args.format, latest, code(out / "summary.md"))
     progress(f"Saved in {out}")
-    return exit_status(comparison, args.strict)
+    return exit_status(comparison, args.strict, args.allow_unproven)

@@ -75,11 +75,12 @@ def add_profile(parser: ArgumentParser, default: bool) -> None:
     parser.add_argument("--profile", action=BooleanOptionalAction, default=default, help=text)
 
 
-def add_strict(parser: ArgumentParser) -> None:
-    text = (
-        "exit with 4 if nothing is slower, but a case is inconclusive or changed code was not run"
-    )
-    parser.add_argument("--strict", action="store_true", help=text)
+def add_strictness(parser: ArgumentParser) -> None:
+    either = parser.add_mutually_exclusive_group()
+    allow = "exit with 0 in place of 4 if nothing got worse, but the change was not shown harmless"
+    either.add_argument("--allow-unproven", action="store_true", help=allow)
+    strict = "exit with 4 for any inconclusive case or any changed line that no case ran, too"
+    either.add_argument("--strict", action="store_true", help=strict)
 
 
 def add_out(parser: ArgumentParser, default: str) -> None:

@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     flags.add_machine(parser, default="the latest that has both sides")
     flags.add_filter(parser)
-    flags.add_strict(parser)
+    flags.add_strictness(parser)
     target_flags.add_repository(parser)
     flags.add_format(parser, default="markdown")
 
@@ -55,7 +55,7 @@ def execute(args: Namespace) -> Exit:
         progress(f"Saved in {out}")
     markdown_at = code(out / "summary.md") if out else "add `--format markdown`"
     summaries.show(args.format, comparison, markdown_at)
-    return exit_status(comparison, args.strict)
+    return exit_status(comparison, args.strict, args.allow_unproven)
 
 
 def _compare(args: Namespace) -> tuple[Comparison, Path | None]:

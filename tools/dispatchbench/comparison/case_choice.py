@@ -19,6 +19,8 @@ class Chosen:
     """Every case of the report, in order, with its verdict if it cannot be measured."""
     added: list[str]
     traces: Traces
+    by_user: bool
+    """Whether the user named the cases or gave statements, in place of the default set."""
 
     @property
     def measurable(self) -> list[str]:
@@ -49,6 +51,7 @@ def choose(
         {case: verdict for case, verdict in verdicts.items() if case in ids},
         added,
         {case: traced[case].lines for case in infos if case in ids and case in traced},
+        by_user=bool(choice.patterns or base.statements),
     )
 
 

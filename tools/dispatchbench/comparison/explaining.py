@@ -14,7 +14,8 @@ from ..explain.case_selection import has_native_cause, unexplained
 from ..targets.provenance import same_binaries
 from ..targets.resolve import Resolver, Target
 from ..targets.side import Preparer, Side, sized_alike
-from ..verdicts.model import CaseChange, Reason
+from ..verdicts.model import CaseChange
+from ..verdicts.revision import as_timed
 from .model import Comparison
 from .options import Options
 
@@ -28,7 +29,7 @@ def by_counts(comparison: Comparison) -> Comparison:
     """Explain the findings whose instructions were counted. This measures nothing more."""
     two_builds, cases = not same_binaries(comparison.base, comparison.head), []
     for case in comparison.cases:
-        moved = case.cost.is_finding or case.cost.reason is Reason.NOT_FREED
+        moved = as_timed(case).cost.is_finding
         if moved and comparison.counting:
             case = counts.explain_count(case, two_builds)
         cases.append(counts.explain_time(case) if moved else case)

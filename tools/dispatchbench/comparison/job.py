@@ -28,6 +28,8 @@ class Job:
     """The cases that run a changed line, which get the time first."""
     added: Collection[str] = ()
     """The cases that the diff added to those that the user chose."""
+    uneven: Collection[str] = ()
+    """The cases in which rare work, or another thread, costs more on one side."""
     started: float = field(default_factory=time.monotonic)
     """When the command started, apart from any build."""
     inspection_s: float = 0.0

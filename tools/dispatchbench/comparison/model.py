@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from ..base.errors import Exit
 from ..base.json_files import Finite
 from ..base.notices import Notice
 from ..base.units import Unit
 from ..changes.coverage import Change, ChangedFile
 from ..explain.case_selection import SharedFrame
 from ..targets.provenance import Provenance
-from ..verdicts import outcome
-from ..verdicts.model import CaseChange
+from ..verdicts.model import CaseChange, Metric
+from ..verdicts.outcome import Evidence, Outcome, outcome
 from ..verdicts.sweeps import SweepChange, sweep_changes
 from ..verdicts.verdict import DEFAULT_MARGIN, Margin, Verdict
 
@@ -85,6 +85,10 @@ class Comparison:
     changed_files: tuple[ChangedFile, ...] = ()
     added_cases: tuple[str, ...] = ()
     """The cases outside the default set that were measured because the change affects them."""
+    cases_were_chosen: bool = False
+    """Whether the user named the cases or gave statements, in place of the default set."""
+    import_time: Metric | None = None
+    """The time in ns that the package takes to import, or None if it was not timed."""
     samples: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """The cost's raw samples, as `samples.json` holds them. A stored report has none."""
 
@@ -105,28 +109,28 @@ class Comparison:
     @property
     def changes_not_run(self) -> list[Change]:
         """Functions come before code that runs at import."""
-        not_run = (change for change in self.changes or () if not change.cases)
+        not_run = (change for change in self.changes or () if not change.is_timed)
         return sorted(not_run, key=lambda change: change.at_import)
 
     @property
     def changes_partly_run(self) -> list[Change]:
-        return [change for change in self.changes or () if change.cases and change.lines_not_run]
+        return [change for change in self.changes or () if change.is_timed and change.lines_not_run]
 
     @property
     def files_not_known_to_run(self) -> list[ChangedFile]:
         return [each for each in self.changed_files if not each.cases]
 
-    @property
-    def nothing_measured(self) -> bool:
-        return outcome.nothing_measured(self.cases)
-
-    @property
-    def regressed(self) -> bool:
-        return any(map(outcome.is_worse, self.cases))
-
-    @property
-    def doubts(self) -> list[outcome.Doubt]:
-        return outcome.doubts(self.cases, self.changes, self.changed_files, self.notices)
-
-    def status(self, strict: bool = False) -> Exit:
-        return outcome.status(self.cases, self.partial, self.doubts if strict else [])
+    @cached_property
+    def outcome(self) -> Outcome:
+        evidence = Evidence(
+            self.cases,
+            self.changes,
+            self.changed_files,
+            self.import_time,
+            self.notices,
+            self.partial,
+            self.cases_were_chosen,
+            of_commits=bool(self.base.repo and self.head.repo),
+            label=self.head.label,
+        )
+        return outcome(evidence)

@@ -20,8 +20,9 @@ from ..targets import gpu
 from ..targets.provenance import pair_notices
 from ..targets.resolve import Target
 from ..targets.side import Preparer, Side
-from ..verdicts.memory_rule import without_false_gain
+from ..verdicts.import_rule import with_import
 from ..verdicts.model import CaseChange
+from ..verdicts.revision import without_false_gain
 from . import explaining
 from .case_choice import Chosen, choose
 from .explaining import Save
@@ -29,6 +30,7 @@ from .job import Job
 from .metrics import cold_calls, registry
 from .metrics.cost import Cost
 from .metrics.inspection import Inspection, inspect
+from .metrics.long_runs import needing_long_slices
 from .model import Comparison
 from .options import Options
 
@@ -50,11 +52,14 @@ def compare(
         base, head = preparer.pair(*targets)
         code = changed_code(resolver, *targets)
         prepared = time.monotonic()
-        progress("Checking which changed lines the cases run, their first calls and their memory")
+        progress("Checking which changed lines the cases run, and their memory and results")
         with Inspector(base, head, cost.conditions, preparer.take_worker) as inspector:
             chosen = choose(inspector, code, choice, cost.why_unfit)
             inspected = inspect(inspector, chosen.measurable, registry.inspected())
-    code = code and code.after_reading(base.files_read() | head.files_read())
+            code = code and code.after_reading(base.files_read() | head.files_read())
+            changes = coverage.changes(code, chosen.traces) if code else None
+            may_hide = cost.uses_short_blocks and (code is None or code.python or code.others)
+            uneven = needing_long_slices(inspector, chosen.measurable, changes) if may_hide else ()
     job = Job(
         base,
         head,
@@ -63,6 +68,7 @@ def compare(
         code,
         running=coverage.cases_that_run(code, chosen.traces),
         added=chosen.added,
+        uneven=uneven,
         started=started,
         inspection_s=time.monotonic() - prepared,
     )
@@ -85,9 +91,11 @@ def _completed(
     working = {case.id: inspected[case.id] for case in measured.cases if case.verdict != "failed"}
     for case in measured.cases:
         metrics = working[case.id].metrics if case.id in working else {}
-        cases[case.id] = without_false_gain(replace(case, metrics={**case.metrics, **metrics}))
+        case = replace(case, metrics={**case.metrics, **metrics})
+        cases[case.id] = without_false_gain(with_import(case, measured.import_time))
     traces = {case: lines for case, lines in chosen.traces.items() if cases[case].is_measured}
 
+    changes = coverage.changes(job.code, traces, bool(measured.import_time)) if job.code else None
     # Only instruction counts see native lines, and only the traces see which data files are read.
     native = {each.file: each for each in measured.changed_files if each.native}
     files = (native.get(each.file, each) for each in coverage.changed_files(job.code, traces))
@@ -107,9 +115,10 @@ def _completed(
         measured,
         cases=tuple(cases[case] for case in chosen.cases),
         notices=notices,
-        changes=coverage.changes(job.code, traces) if job.code else None,
+        changes=changes,
         changed_files=tuple(files),
         added_cases=tuple(chosen.added),
+        cases_were_chosen=chosen.by_user,
     )
 
 

@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 
 from ..changes.coverage import LinesRun
 from ..measured import requests
-from ..measured.replies import Inspected, Sample
+from ..measured.replies import Inspected
 from ..measured.session import Request
 from ..targets.side import Side
 from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, TIMEOUT_S
@@ -22,6 +22,8 @@ from ..workers.pool import LiveWorkers
 from ..workers.worker import Worker, WorkerError, describe_exit
 
 S = TypeVar("S")
+Asking = Callable[[list[str], float, bool], Request[dict[str, Inspected]]]
+"""Makes a request from a batch of cases, each case's timeout, and whether the worker may fork."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Traced:
 
 
 class Inspector(LiveWorkers[Pair]):
-    """Its processes end with the ``with`` block."""
+    """Its processes end when it is closed, and a later request starts new ones."""
 
     def __init__(
         self,
@@ -87,18 +89,26 @@ class Inspector(LiveWorkers[Pair]):
                     traced[case] = Traced(lines, _errors(sides))
         return traced
 
-    def measure(self, cases: Mapping[str, int | None]) -> dict[str, Samples[Sample]]:
-        """Sample each case's first call and memory once. ``cases`` has each one's last batch."""
-        infos, found = self.sides["head"].cases, dict[str, Samples[Sample]]()
+    def sample(
+        self, cases: Iterable[str], request: Asking, pick: Callable[[Inspected], S | None]
+    ) -> dict[str, Samples[S]]:
+        """Make a request of both sides for each batch of cases, and pick each case's sample."""
+        infos, found = self.sides["head"].cases, dict[str, Samples[S]]()
         for batch in _batches(cases, lambda case: (infos[case].process, infos[case].device)):
-            request = requests.cold_calls({c: cases[c] for c in batch}, *self._limits(batch))
+            asked = dict.fromkeys(self.sides, request(batch, *self._limits(batch)))
             try:
-                for case, sides in self._ask(dict.fromkeys(self.sides, request), batch).items():
-                    base, head = ([each.sample] if each.sample else [] for each in sides.values())
+                for case, sides in self._ask(asked, batch).items():
+                    base, head = ([s] if (s := pick(each)) else [] for each in sides.values())
                     found[case] = Samples(base, head, _errors(sides))
             except WorkerError as error:
                 found |= dict.fromkeys(batch, Samples(errors=errors_of(error)))
         return found
+
+    def modules(self) -> dict[str, list[str]]:
+        """Return the modules that each side has imported before any case runs."""
+        with contextlib.suppress(WorkerError):
+            return self.only(None, self._started).ask_both(requests.modules(), DEFAULT_TIMEOUT_S)
+        return {name: [] for name in self.sides}
 
     def _limits(self, batch: Sequence[str]) -> tuple[float, bool]:
         """Return each case's timeout, and whether the worker may fork."""

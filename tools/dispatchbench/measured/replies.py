@@ -149,10 +149,36 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A call's result, or a value inside it. A field that does not apply is None."""
+
+    path: str
+    """Where it is, such as `[0]`. A dot marks an attribute, which is the type's own business."""
+    type: str
+    dtype: str | None = None
+    shape: str | None = None
+    values: tuple[float, ...] | None = None
+    """Evenly spaced elements. If they skip any, the mean of each stretch follows."""
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class LongRun:
+    """Two costs that short blocks miss, as shares of the time of the ordinary calls."""
+
+    rare_share: float
+    """The time of work that only a few calls do."""
+    thread_share: float
+    """The processor time of other threads."""
+
+
+@dataclass(frozen=True)
 class Inspected:
     """What one case gave. A case that raised keeps the lines that it ran before that."""
 
     lines: dict[str, list[int]] = field(default_factory=dict)
     sample: Sample | None = None
+    result: list[Part] | None = None
+    long_run: LongRun | None = None
     raised: str | None = None
     died: Died | None = None

@@ -32,7 +32,7 @@ from .replies import (
     Survey,
 )
 from .session import Heartbeat, Session, request
-from .timing import layout
+from .timing import import_time, layout
 
 if TYPE_CHECKING:
     from .cases.case import Case
@@ -65,11 +65,14 @@ def locate(session: Session, package: str) -> Location:
 
 
 @request
-def load(session: Session, package: str, heap_seed: int | None = None) -> None:
-    """Import torch and the package. A shuffle before that puts their objects at new addresses."""
+def load(session: Session, package: str, heap_seed: int | None = None) -> float:
+    """Import torch and the package, and return the ns that the package took.
+
+    A shuffle before that puts their objects at new addresses.
+    """
     if heap_seed is not None:
         layout.shuffle_heap(heap_seed)
-    _import(session, package)
+    return _import(session, package)
 
 
 @request
@@ -78,10 +81,16 @@ def try_import(session: Session, package: str, siblings: Sequence[str]) -> Impor
     return environment.imported([package, *siblings])
 
 
-def _import(session: Session, package: str) -> None:
+def _import(session: Session, package: str) -> float:
     with session.importing():
-        importlib.import_module("torch")
-        importlib.import_module(package)
+        if package != "torch":
+            importlib.import_module("torch")
+        return import_time.own_ns(package)
+
+
+@request
+def modules(session: Session) -> list[str]:
+    return list(sys.modules)
 
 
 @request
@@ -264,12 +273,32 @@ def trace_lines(
 
 @request
 def cold_calls(
-    session: Session, cases: dict[str, int | None], timeout_s: float, fork: bool
+    session: Session, cases: dict[str, int | None], patient: bool, timeout_s: float, fork: bool
 ) -> dict[str, Inspected]:
     """The cases must not have been prepared. See ``Inspection.measure``."""
     from .inspection.inspection import Inspection
 
-    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).measure(cases)
+    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).measure(cases, patient)
+
+
+@request
+def results(
+    session: Session, cases: list[str], seed: int, timeout_s: float, fork: bool
+) -> dict[str, Inspected]:
+    """Describe what one call of each case returns. ``seed`` is for the call's random numbers."""
+    from .inspection.inspection import Inspection
+
+    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).results(cases, seed)
+
+
+@request
+def long_runs(
+    session: Session, cases: list[str], timeout_s: float, fork: bool
+) -> dict[str, Inspected]:
+    """Run each case without a pause, to look for costs that short blocks miss."""
+    from .inspection.inspection import Inspection
+
+    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).long_runs(cases)
 
 
 @request

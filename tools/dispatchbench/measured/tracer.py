@@ -1,7 +1,9 @@
 """The one tracer. Whatever wants to know which code a call runs folds over its events."""
 
+import contextlib
 import sys
-from collections.abc import Callable, Container
+import threading
+from collections.abc import Callable, Container, Iterator
 from types import CodeType, FrameType
 from typing import Any, Literal, TypeVar
 
@@ -47,6 +49,28 @@ def trace(
         return call()
     finally:
         install(previous)
+
+
+@contextlib.contextmanager
+def other_threads(
+    on_event: Callable[[FrameType, str, Any], None], files: Container[str]
+) -> Iterator[None]:
+    """Trace the lines of ``files`` in other threads: before Python 3.12, only in new ones."""
+    active, own = True, sys.gettrace()
+
+    def hook(frame: FrameType, event: str, argument: Any) -> Any:
+        if not active or frame.f_code.co_filename not in files:
+            return None
+        on_event(frame, event, argument)
+        return hook
+
+    getattr(threading, "settrace_all_threads", threading.settrace)(hook)
+    sys.settrace(own)
+    try:
+        yield
+    finally:
+        active = False
+        threading.settrace(None)
 
 
 def entered_by(call: Callable[[], T]) -> tuple[T, list[CodeType]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..base.text import code, count, some
+from ..comparison.model import Comparison
 from ..render import numbers
 from ..render.blocks import Block, Name, Paragraph, Table
 from ..verdicts.first_call_rule import FIRST_CALL_FLOOR_NS, FIRST_CALL_RATIO
@@ -11,11 +12,14 @@ from ..verdicts.model import (
     FIRST_CALL,
     INSTRUCTIONS,
     MEMORY,
+    RESULTS,
     RETAINED_BYTES,
     CaseChange,
     Metric,
 )
 
+# One edit often changes the result of every case in the same way. The JSON has the rest.
+_MOST_RESULTS = 5
 # For each metric with words of its own, the headline's noun and what follows that.
 _WORSE = {
     FIRST_CALL: ("slower first call", ""),
@@ -25,17 +29,37 @@ _WORSE = {
 
 
 def _other_names(cases: Sequence[CaseChange]) -> list[str]:
-    return sorted({name for case in cases for name in case.metrics} - {*_WORSE, INSTRUCTIONS})
+    return sorted(
+        {name for case in cases for name in case.metrics} - {*_WORSE, INSTRUCTIONS, RESULTS}
+    )
 
 
-def headline_parts(cases: Sequence[CaseChange]) -> Iterator[str]:
+def headline_parts(comparison: Comparison) -> Iterator[str]:
+    cases, imported = comparison.cases, comparison.import_time
+    if differing := [case for case in cases if case.results_differ]:
+        kind, base, head = differing[0].metrics[RESULTS].details
+        example = f"the {kind} of {code(differing[0].id)} went from {code(base)} to {code(head)}"
+        yield f"results differ in {count(len(differing), 'case')} ({example})"
+    if imported and imported.is_finding:
+        yield f"{imported.verdict} import"
     others = {name: ("case", f" with more {code(name)}") for name in _other_names(cases)}
     for name, (noun, rest) in {**_WORSE, **others}.items():
         if number := sum(case.has("slower", name) for case in cases):
             yield count(number, noun) + rest
 
 
-def findings(cases: Sequence[CaseChange]) -> Iterator[Block]:
+def findings(comparison: Comparison) -> Iterator[Block]:
+    cases, imported = comparison.cases, comparison.import_time
+    if differing := [(Name(c.id), *c.metrics[RESULTS].details) for c in cases if c.results_differ]:
+        shown = [(case, kind, Name(base), Name(head)) for case, kind, base, head in differing]
+        yield Paragraph("The two sides return different results, so they do not do the same work:")
+        yield Table(("case", "what differs", "base", "head"), "<<<<", shown[:_MOST_RESULTS])
+    if imported and imported.verdict != "unchanged":
+        base, head = (numbers.duration((ns or 0) / 1e9) for ns in (imported.base, imported.head))
+        yield Paragraph(
+            f"Importing {code(comparison.head.package)} took {base} on the base, and {head} on "
+            f"the head: `{imported.verdict}`."
+        )
     if rows := [_first_call_row(case, first) for case, first in _moved(cases, FIRST_CALL)]:
         yield Paragraph("The first call in a new process changed:")
         yield Table(("case", "first call", "base", "head", "new imports"), "<<>><", rows)

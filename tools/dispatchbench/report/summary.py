@@ -14,6 +14,7 @@ from ..render.reasons import reasons_table
 from ..render.terminal import print_blocks
 from ..targets.provenance import Provenance, same_binaries
 from ..verdicts.model import INSTRUCTIONS, CaseChange, Reason
+from ..verdicts.outcome import Outcome
 from ..verdicts.verdict import Verdict
 from . import (
     causes_table,
@@ -30,16 +31,23 @@ from .private_paths import without_paths
 _MAX_INCONCLUSIVE = 3
 # More rows than this, in each direction, would push the explanations out of sight.
 _MOST_CHANGED = 8
+_NO_GAIN = {
+    Reason.NOT_FREED: "it left more memory behind",
+    Reason.OTHER_RESULT: "it returns something else",
+}
 
 
 def summary(comparison: Comparison, public: bool = True) -> list[Block]:
     """A ``public`` summary holds no path of the user's machine."""
+    outcome = comparison.outcome  # It needs the ids, which the next line replaces with labels.
     comparison = types_table.labeled(without_paths(comparison) if public else comparison)
-    blocks: list[Block] = [Heading(_headline(comparison)), Paragraph(_legend(comparison))]
+    blocks: list[Block] = [Heading(_headline(comparison, outcome)), *_why_unproven(outcome)]
+    blocks.append(Paragraph(_legend(comparison)))
     blocks += [notice for notice in comparison.notices if notice.level == "warning"]
     blocks += coverage_table.not_seen(comparison)
     blocks += types_table.not_constructed(comparison.head)
-    blocks += _reasons(comparison, "skipped" if comparison.nothing_measured else "failed")
+    blocks += _reasons(comparison, "failed")
+    blocks += _reasons(comparison, "skipped") * outcome.nothing_measured
     changed = sorted(
         comparison.having("slower", "faster"), key=lambda c: (c.cost.share < 0, -abs(c.cost.share))
     )
@@ -50,14 +58,14 @@ def summary(comparison: Comparison, public: bool = True) -> list[Block]:
         more = count(len(rest), "smaller change")
         blocks.append(Paragraph(f"The collapsed section has {more}."))
     blocks += sweeps_table.of_changes([s for s in comparison.sweeps if s.finding], comparison.unit)
-    blocks += metrics_table.findings(comparison.cases)
+    blocks += metrics_table.findings(comparison)
     blocks += causes_table.blocks(changed)
     explained, repeated = frames_table.split(comparison, [] if comparison.counting else changed)
     if comparison.counting:
         profiled = [case for case in changed if case.frames is not None and not case.explanation]
         explained = counts_table.explanation(profiled)
     blocks += [*explained, *_inconclusive(comparison, public)]
-    details = _details(comparison, rest, repeated, public)
+    details = _details(comparison, outcome, rest, repeated, public)
     return [*blocks, Details("Other cases, and how this was measured", details)]
 
 
@@ -75,10 +83,20 @@ def _reasons(comparison: Comparison, verdict: Verdict) -> list[Block]:
     return [reasons_table(verdict, cases)] if cases else []
 
 
-def _headline(comparison: Comparison) -> str:
+def _headline(comparison: Comparison, outcome: Outcome) -> str:
     base, head = comparison.base, comparison.head
     sides = f"{code(head.package)}, {code(base.name)} to {code(head.name)}"
-    return f"{_counts(comparison)} ({sides})"
+    counts = _counts(comparison)
+    if comparison.partial:
+        return f"Partial: {counts}; {outcome.name} so far ({sides})"
+    return f"{outcome.name.capitalize()}: {counts} ({sides})"
+
+
+def _why_unproven(outcome: Outcome) -> list[Block]:
+    if outcome.name != "unproven":
+        return []
+    grounds = "; ".join(ground.message for ground in outcome.grounds)
+    return [Paragraph(f"**The change was not shown to be harmless:** {grounds}.")]
 
 
 def _counts(comparison: Comparison) -> str:
@@ -86,8 +104,8 @@ def _counts(comparison: Comparison) -> str:
         len(comparison.having(verdict))
         for verdict in ("slower", "faster", "unchanged", "inconclusive", "failed", "skipped")
     )
-    if comparison.nothing_measured:
-        return f"Nothing was measured: {count(skipped, 'case')} skipped"
+    if skipped == len(comparison.cases):
+        return f"nothing was measured, with {count(skipped, 'case')} skipped"
     widest = comparison.margin.widest(case.cost.base for case in comparison.having("unchanged"))
     margin = " or ".join(widest.parts(comparison.unit))
     counted = sum(case.cost.reason is Reason.BY_INSTRUCTIONS for case in comparison.cases)
@@ -95,13 +113,12 @@ def _counts(comparison: Comparison) -> str:
     bound = f" (within {margin})" if unchanged else ""
     bound += f", {counted} unchanged in instructions only" if counted else ""
     verdicts = (
-        f"{'Partial: ' if comparison.partial else ''}"
         f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
         f"{inconclusive} inconclusive, {failed} failed"
     )
     growth = sum(sweep.growth_changed for sweep in comparison.sweeps)
     grown = [f"growth changed in {count(growth, 'size sweep')}"] * bool(growth)
-    worse = metrics_table.headline_parts(comparison.cases)
+    worse = metrics_table.headline_parts(comparison)
     return "; ".join([verdicts, *grown, *worse, *coverage_table.headline_parts(comparison)])
 
 
@@ -135,10 +152,11 @@ def _legend(comparison: Comparison) -> str:
 def _inconclusive(comparison: Comparison, public: bool) -> list[Block]:
     cases = comparison.having("inconclusive")
     blocks: list[Block] = []
-    if withheld := [case.id for case in cases if case.cost.reason is Reason.NOT_FREED]:
-        why = "took less time, but does not count as `faster` because it left more memory behind"
-        blocks.append(Paragraph(f"Inconclusive: {some(withheld)} {why}."))
-    cases = [case for case in cases if case.id not in withheld]
+    for reason, because in _NO_GAIN.items():
+        if withheld := [case.id for case in cases if case.cost.reason is reason]:
+            why = f"took less time, but does not count as `faster` because {because}"
+            blocks.append(Paragraph(f"Inconclusive: {some(withheld)} {why}."))
+    cases = [case for case in cases if case.cost.reason not in _NO_GAIN]
     if not (cases and comparison.pairing):
         return blocks
     worst_first = sorted(
@@ -199,7 +217,11 @@ def _instructions(case: CaseChange) -> str:
 
 
 def _details(
-    comparison: Comparison, changed: list[CaseChange], explained: list[Block], public: bool
+    comparison: Comparison,
+    outcome: Outcome,
+    changed: list[CaseChange],
+    explained: list[Block],
+    public: bool,
 ) -> list[Block]:
     blocks: list[Block] = []
     if others := [*changed, *comparison.having("inconclusive", "unchanged")]:
@@ -208,7 +230,7 @@ def _details(
     blocks += [*sweeps_table.of_changes(quiet, comparison.unit), *explained]
     blocks += [*coverage_table.details(comparison), *metrics_table.details(comparison.cases)]
     blocks += types_table.details(comparison.head)
-    if not comparison.nothing_measured:
+    if not outcome.nothing_measured:
         blocks += _reasons(comparison, "skipped")
     blocks += [_side("Base", comparison.base), _side("Head", comparison.head)]
     rounds = sorted(
@@ -279,11 +301,12 @@ def describe_build(side: Provenance) -> str:
     return f"torch {code(side.torch)} ({cuda}), Python {code(side.python)}, {code(side.platform)}"
 
 
-def exit_status(comparison: Comparison, strict: bool) -> Exit:
-    """Return the status, and explain a failure that no verdict causes."""
-    status = comparison.status(strict)
-    if status == Exit.UNPROVEN:
-        doubts = ", and ".join(doubt.value for doubt in comparison.doubts)
+def exit_status(comparison: Comparison, strict: bool, allow_unproven: bool) -> Exit:
+    """Return the status, and explain a failure that the outcome does not."""
+    outcome = comparison.outcome
+    status = outcome.status(strict, allow_unproven)
+    if status == Exit.UNPROVEN and outcome.name == "clear":
+        doubts = ", and ".join(doubt.message for doubt in outcome.doubts)
         progress(f"This strict run fails because {doubts}.")
     if status == Exit.BAD_INPUT:
         progress("This run fails because it measured nothing.")

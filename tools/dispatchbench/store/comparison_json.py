@@ -18,6 +18,7 @@ from ..verdicts.model import (
     CYCLE_OBJECTS,
     FIRST_CALL,
     INSTRUCTIONS,
+    RESULTS,
     RETAINED_BYTES,
     CaseChange,
     Metric,
@@ -63,6 +64,20 @@ class _Other(_Memory):
     details: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class _Difference:
+    kind: str
+    base: str
+    head: str
+
+
+@dataclass(frozen=True)
+class _Import:
+    base_ns: Finite
+    head_ns: Finite
+    verdict: Verdict
+
+
 # These metrics are fields of a case. Any other is in its `metrics`, as an ``_Other``.
 _FORMS: dict[str, Callable[..., Any]] = {
     FIRST_CALL: _FirstCall,
@@ -98,6 +113,8 @@ class _Case:
     cycle_objects: _Cycles | None = None
     instructions: _Counts | None = None
     metrics: dict[str, _Other] | None = None
+    results_differ: bool = False
+    result_difference: _Difference | None = None
 
 
 _OF_THE_COST = ("verdict", *_COSTS, "base_rounds", "head_rounds", "errors")
@@ -111,17 +128,30 @@ class _Stored(msgspec.Struct):
     unit: Unit = "ns"
     margin: dict[str, Any] | None = None
     counting: dict[str, Any] | None = None
+    import_time: _Import | None = None
 
 
 def to_json(comparison: Comparison) -> dict[str, Any]:
-    fields, unit = asdict(replace(comparison, cases=(), samples={})), comparison.unit
+    fields, unit = (
+        asdict(replace(comparison, cases=(), samples={}, import_time=None)),
+        comparison.unit,
+    )
     del fields["notices"], fields["samples"]
     fields["cases"] = [_case_to_json(case, comparison) for case in comparison.cases]
     fields["margin"] = with_unit(fields["margin"], _MARGIN, unit)
     if counting := fields["counting"]:
         counting["threshold"] = with_unit(counting["threshold"], _MARGIN, unit)
     fields["sweeps"] = list(map(asdict, comparison.sweeps))
-    return {**notices.to_json(comparison.notices), "unit": unit, **fields}
+    if imported := comparison.import_time:
+        times = imported.base or 0, imported.head or 0
+        fields["import_time"] = asdict(_Import(*times, imported.verdict))
+    return {
+        "outcome": comparison.outcome.name,
+        "outcome_reasons": list(map(asdict, comparison.outcome.grounds)),
+        **notices.to_json(comparison.notices),
+        "unit": unit,
+        **fields,
+    }
 
 
 def metric_forms(case: CaseChange) -> dict[str, Any]:
@@ -129,6 +159,7 @@ def metric_forms(case: CaseChange) -> dict[str, Any]:
     return {
         name: _FORMS.get(name, _Other)(each.base, each.head, each.verdict, each.details)
         for name, each in case.metrics.items()
+        if name != RESULTS
     }
 
 
@@ -140,10 +171,14 @@ def _case_to_json(case: CaseChange, comparison: Comparison) -> dict[str, Any]:
         reason_code=case.cost.reason and case.cost.reason.code,
         metrics={name: each for name, each in metrics.items() if name not in _FORMS} or None,
         **{name: each for name, each in metrics.items() if name in _FORMS},
+        results_differ=case.results_differ,
+        result_difference=_Difference(*case.metrics[RESULTS].details)
+        if case.results_differ
+        else None,
         **_some_of(case.cost, _OF_THE_COST),
         **_some_of(case, _OF_THE_CAUSE),
     )
-    optional = (*_OF_THE_CAUSE, *_FORMS, "metrics")
+    optional = (*_OF_THE_CAUSE, *_FORMS, "metrics", "result_difference")
     fields = {k: v for k, v in asdict(stored).items() if v is not None or k not in optional}
     for frame, typed in zip(fields.get("frames", ()), case.frames or (), strict=True):
         frame["status"] = typed.status
@@ -164,7 +199,11 @@ def from_json(document: dict[str, Any]) -> Comparison:
     """Decode any release's comparison. If it is damaged, the error names the field."""
     stored = msgspec.convert(document, _Stored)
     unit = "instructions" if stored.counting else stored.unit
-    fields = {**document, "unit": unit, "notices": notices.from_json(document)}
+    fields = {
+        **migration.comparison(document),
+        "unit": unit,
+        "notices": notices.from_json(document),
+    }
     if stored.margin is not None:
         fields["margin"] = without_unit(stored.margin, _MARGIN, unit)
     if stored.counting and isinstance(threshold := stored.counting.get("threshold"), dict):
@@ -172,11 +211,18 @@ def from_json(document: dict[str, Any]) -> Comparison:
         fields["counting"] = {**stored.counting, "threshold": threshold}
     cases = [without_unit(migration.case(case), _COSTS, unit) for case in stored.cases]
     try:
-        comparison = msgspec.convert({**fields, "cases": ()}, Comparison)
+        comparison = msgspec.convert({**fields, "cases": (), "import_time": None}, Comparison)
         if comparison.confidence is None and unit == "ns":
             raise ValueError("Expected a number - at `$.confidence`")
         typed = field_of({"cases": cases}, "cases", list[_Case])
-        return replace(comparison, cases=tuple(map(_case_from_json, typed, range(len(typed)))))
+        imported = stored.import_time
+        return replace(
+            comparison,
+            cases=tuple(map(_case_from_json, typed, range(len(typed)))),
+            import_time=Metric(imported.verdict, imported.base_ns, imported.head_ns)
+            if imported
+            else None,
+        )
     except (msgspec.ValidationError, ValueError) as error:
         # Name the field as the file does, with its unit.
         cause = re.sub(rf"(cases\[\d+\]\.({'|'.join(_COSTS)}))`", rf"\1_{unit}`", str(error))
@@ -200,5 +246,7 @@ def _case_from_json(case: _Case, index: int) -> CaseChange:
         if form:
             base, head, verdict, *details = astuple(form)
             metrics[name] = Metric(verdict, base, head, details=details[0] if details else ())
+    if case.result_difference:
+        metrics[RESULTS] = Metric("inconclusive", details=astuple(case.result_difference))
     cost = Metric(reason=_REASONS.get(case.reason_code or ""), **_some_of(case, _OF_THE_COST))
     return CaseChange(case.id, cost, metrics, **_some_of(case, _OF_THE_CAUSE))

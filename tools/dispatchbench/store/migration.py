@@ -33,6 +33,15 @@ _RULES = {
 }
 
 
+def comparison(stored: dict[str, Any]) -> dict[str, Any]:
+    """Up to release 2a68e6f, only the commands that repeat a run say who chose its cases."""
+    if "cases_were_chosen" in stored:
+        return stored
+    commands, head = str(stored.get("commands")), stored.get("head")
+    has_statements = isinstance(head, dict) and bool(head.get("statements"))
+    return {**stored, "cases_were_chosen": has_statements or "--bench=" in commands}
+
+
 def case(stored: dict[str, Any]) -> dict[str, Any]:
     """Complete a case of a comparison. A damaged field is left for the decoder to name."""
     added: dict[str, Any] = {}

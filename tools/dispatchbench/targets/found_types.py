@@ -23,6 +23,8 @@ class FoundType:
     """The source of its ``Operand``, and of a ``Call`` for a constructor other than the class."""
     unsupported: dict[str, str] = field(default_factory=dict)
     """Why each of its other cases cannot run."""
+    accepted: tuple[str, ...] | None = None
+    """The constructors that were tried and not rejected, or None if none could be tried."""
 
     @property
     def full_name(self) -> str:
@@ -38,11 +40,13 @@ def why_missing(case_id: str, types: Sequence[FoundType]) -> str:
     return f"there is no type {operand}"
 
 
-def constructed_differently(case_id: str, *sides: Sequence[FoundType] | None) -> str | None:
-    """Say so if the sides' operands may not be the same kind of object."""
+def on_both_sides(
+    case_id: str, base: Sequence[FoundType] | None, head: Sequence[FoundType] | None
+) -> tuple[FoundType, FoundType] | None:
+    """Return the two sides' descriptions of the case's type, if it was found on both."""
     operand = CaseId.parse(case_id).operand
-    ways = [found.constructor for types in sides for found in types or () if found.id == operand]
-    return f"the sides construct it differently: {' and '.join(ways)}" if len({*ways}) > 1 else None
+    found = [each for types in (base, head) for each in types or () if each.id == operand]
+    return (found[0], found[1]) if len(found) == 2 else None
 
 
 def cases_file(package: str, types: Sequence[FoundType]) -> str:

@@ -209,6 +209,15 @@ def pair_notices(
     notices += _code_notices(base, case_ids) or _code_notices(head, case_ids)
     notices += binaries_notices([base, head]) + _own_builds_notices(base, head)
     notices += gpu_notices([base, head], case_ids)
+    made = {found.id: found.constructor for found in base.types or () if found.constructor}
+    for found in head.types or ():
+        if found.constructor and (old_way := made.get(found.id)) not in (None, found.constructor):
+            message = (
+                f"The operands of {code(found.id)} are made with {code(old_way)} on the base, and "
+                f"with {code(found.constructor)} on the head."
+            )
+            remedy = "If those are not alike, give your own with `--stmt` or `--cases`."
+            notices.append(Notice("different-constructors", message, remedy))
     if base.id == head.id:
         effect = "its times are compared with themselves" if by_asv else "any difference is noise"
         message = f"{code(base.name)} is on both sides, so {effect}."

@@ -1,10 +1,9 @@
 """Judging the memory that a case's calls leave behind, from a few samples of each side."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from ..measured.replies import Sample
-from .model import MEMORY, CaseChange, Metric, Reason
+from .model import Metric
 from .verdict import Verdict
 
 
@@ -43,10 +42,3 @@ def of_cycles(base: float, head: float, types: tuple[str, ...] = ()) -> Metric:
 
 def _verdict(grew: Callable[[float, float], bool], base: float, head: float) -> Verdict:
     return "slower" if grew(base, head) else "faster" if grew(head, base) else "unchanged"
-
-
-def without_false_gain(case: CaseChange) -> CaseChange:
-    """Withhold a `faster` that leaves memory behind, which costs a larger program more."""
-    if case.verdict != "faster" or not case.has("slower", *MEMORY):
-        return case
-    return replace(case, cost=replace(case.cost, verdict="inconclusive", reason=Reason.NOT_FREED))

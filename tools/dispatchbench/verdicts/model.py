@@ -17,7 +17,7 @@ from .verdict import Verdict
 
 # The names of the built-in metrics, other than a case's cost.
 FIRST_CALL, RETAINED_BYTES, CYCLE_OBJECTS = "first_call", "retained_bytes", "cycle_objects"
-INSTRUCTIONS = "instructions"
+INSTRUCTIONS, RESULTS = "instructions", "results"
 MEMORY = (RETAINED_BYTES, CYCLE_OBJECTS)
 
 
@@ -36,6 +36,9 @@ class Reason(Enum):
     BY_INSTRUCTIONS = "timing is inconclusive, but its instruction count is within the margin"
     VARIES = "its work varies from call to call"
     NOT_FREED = "its calls took less time, but only by leaving more memory unfreed"
+    OTHER_RESULT = "its calls took less time, but they return something else"
+    UNCOUNTED = "no instruction count confirms this small change, so it may come from link order"
+    NO_OPERAND = "no way was found to make the same operand on both sides"
 
     @property
     def code(self) -> str:
@@ -66,11 +69,15 @@ class Metric:
     @property
     def why(self) -> str | None:
         """The reason or the errors, in words."""
-        return self.reason.value if self.reason else by_side(self.errors) or None
+        return by_side(self.errors) or (self.reason and self.reason.value)
 
     @property
     def is_finding(self) -> bool:
         return self.verdict in ("slower", "faster")
+
+    @property
+    def is_broken_by_head(self) -> bool:
+        return self.verdict == "failed" and "base" not in self.errors
 
     @property
     def share(self) -> float:
@@ -124,6 +131,10 @@ class CaseChange:
     @property
     def is_measured(self) -> bool:
         return self.cost.base is not None
+
+    @property
+    def results_differ(self) -> bool:
+        return self.has("inconclusive", RESULTS)
 
     def has(self, verdict: Verdict, *names: str) -> bool:
         """Check whether any of these metrics has this verdict."""

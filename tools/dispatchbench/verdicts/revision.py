@@ -1,29 +1,40 @@
-"""Judging a stored result again: with its sides exchanged, or under asv's `--factor`."""
+"""Revising a verdict: for the case's other metrics, for exchanged sides, or for asv's factor."""
 
 from dataclasses import replace
 
-from .memory_rule import without_false_gain
-from .model import FIRST_CALL, CaseChange, Metric, Reason
+from .model import FIRST_CALL, MEMORY, RESULTS, CaseChange, Metric, Reason
 from .verdict import Margin, Verdict, large_enough
 
 _OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
+
+
+def without_false_gain(case: CaseChange) -> CaseChange:
+    """Withhold a `faster` that returns something else, or that leaves more memory behind."""
+    if case.verdict != "faster" or not (case.results_differ or case.has("slower", *MEMORY)):
+        return case
+    reason = Reason.OTHER_RESULT if case.results_differ else Reason.NOT_FREED
+    return replace(case, cost=replace(case.cost, verdict="inconclusive", reason=reason))
+
+
+def as_timed(case: CaseChange) -> CaseChange:
+    """Undo ``without_false_gain``."""
+    if case.cost.reason not in (Reason.NOT_FREED, Reason.OTHER_RESULT):
+        return case
+    return replace(case, cost=replace(case.cost, verdict="faster", reason=None))
 
 
 def swapped(case: CaseChange) -> CaseChange:
     """Return the same measurement with base and head exchanged."""
     if not case.is_measured:
         return case
-    cost = case.cost
-    if cost.reason is Reason.NOT_FREED:
-        cost = replace(cost, verdict="faster", reason=None)
-    # A first call's details are the imports that only the head makes.
-    metrics = {
-        name: replace(_swapped(each), details=() if name == FIRST_CALL else each.details)
-        for name, each in case.metrics.items()
-    }
+    metrics = {name: swapped_metric(each) for name, each in case.metrics.items()}
+    if first := metrics.get(FIRST_CALL):
+        metrics[FIRST_CALL] = replace(first, details=())  # Those were the other side's new imports.
+    if results := case.metrics.get(RESULTS):
+        metrics[RESULTS] = replace(results, details=(*results.details[:1], *results.details[:0:-1]))
     exchanged = replace(
         case,
-        cost=_swapped(cost),
+        cost=swapped_metric(as_timed(case).cost),
         metrics=metrics,
         frames=case.frames and tuple(frame.swapped() for frame in case.frames),
         bytecodes=case.bytecodes and tuple(frame.swapped() for frame in case.bytecodes),
@@ -33,7 +44,7 @@ def swapped(case: CaseChange) -> CaseChange:
     return without_false_gain(exchanged)
 
 
-def _swapped(metric: Metric) -> Metric:
+def swapped_metric(metric: Metric) -> Metric:
     """An interval bounds the ratio of the two sides, so its ends are inverted."""
     base, head = metric.base or 0, metric.head or 0
     low, high = (

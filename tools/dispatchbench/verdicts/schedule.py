@@ -25,7 +25,7 @@ class Limits:
     least_pairs: int = 1
     """An undecided case gets this many pairs even after the deadline."""
     overtime_s: float = 0.0
-    """A likely finding gets more pairs for this long after the deadline."""
+    """A likely finding, or an undecided case that runs changed code, gets this much longer."""
     most_pairs: float = math.inf
     stop_early: bool = True
     """If False, a case gets ``most_pairs`` even after it is decided."""
@@ -34,7 +34,7 @@ class Limits:
     most_within_margin: float = math.inf
     """The most pairs for a case whose typical call is known to lie within the margin."""
     extra_cases: Collection[str] = ()
-    """Once another case has a finding, these get no more than the usual number of pairs."""
+    """Once another case is slower, these get no more than the usual number of pairs."""
 
 
 class Schedule:
@@ -72,7 +72,8 @@ class Schedule:
                 if not (self._over or self._is_done(case))
                 and len(self.estimates[case]) < self._most_pairs(case, late_s)
             ]
-            quiet = [c for c in cases if self.rule.is_quiet(self.changes[c], self.estimates[c])]
+            others = [case for case in cases if case not in self._first]
+            quiet = [c for c in others if self.rule.is_quiet(self.changes[c], self.estimates[c])]
             # The noisiest cases are the ones to skip, because they would take the longest.
             quiet.sort(key=lambda case: -self.changes[case].bound_share)
             cases = [case for case in cases if case not in quiet[: self._limits.spare_cases]]
@@ -93,7 +94,10 @@ class Schedule:
             urgent = [case for case in wanted if self._is_urgent(case)]
             group = min(map(group_of, urgent or wanted), key=self._claims.__getitem__)
             self._claims[group] += 1
-            return [case for case in wanted if group_of(case) == group]
+            # Beside urgent cases, another gets only the pairs that most verdicts take.
+            usual = [c for c in wanted if len(self.estimates[c]) < FEWEST_FOR_OTHER_CODE]
+            timed = [c for c in wanted if not urgent or c in self._first or c in usual]
+            return [case for case in timed if group_of(case) == group]
 
     @property
     def _deadline(self) -> float:
@@ -180,22 +184,27 @@ class Schedule:
 
     def _most_pairs(self, case: str, late_s: float) -> float:
         limits, change = self._limits, self.changes[case]
+        # The outcome waits for such a case, unless another has already made it a regression.
+        decisive = case in self._first and change.verdict == "inconclusive" and not self._is_slower
         likely = self.rule.is_likely_finding(change, self.estimates[case])
-        if late_s >= (limits.overtime_s if likely else 0):
+        if late_s >= (limits.overtime_s if likely or decisive else 0):
             return min(limits.most_pairs, limits.least_pairs)
-        if case in limits.extra_cases and self._has_finding:
+        if case in limits.extra_cases and self._is_slower:
             return min(limits.most_pairs, _USUAL_PAIRS)
-        within = self.rule.is_typically_within_margin(change)
+        within = self.rule.is_typically_within_margin(change) and not decisive
         return min(limits.most_pairs, limits.most_within_margin if within else math.inf)
 
     @property
-    def _has_finding(self) -> bool:
-        return any(change.is_finding for change in self.changes.values())
+    def _is_slower(self) -> bool:
+        return any(change.verdict == "slower" for change in self.changes.values())
 
     def _is_urgent(self, case: str) -> bool:
-        pairs = self.estimates[case]
-        likely = self.rule.is_likely_finding(self.changes[case], pairs)
-        return case in self._first and (len(pairs) < FEWEST_FOR_OTHER_CODE or likely)
+        change, pairs = self.changes[case], self.estimates[case]
+        decisive = change.verdict == "inconclusive" and not self._is_slower
+        early = len(pairs) < FEWEST_FOR_OTHER_CODE
+        return case in self._first and (
+            early or decisive or self.rule.is_likely_finding(change, pairs)
+        )
 
     def _is_done(self, case: str) -> bool:
         decided = self._limits.stop_early and self.rule.settled(self.changes[case])

@@ -33,15 +33,23 @@ def with_counts(
     """Let the counts confirm or withhold a small finding, and decide what timing could not."""
     timed, count = case.cost, count_rule.change(base, head)
     if count.reason is Reason.VARIES:
-        return replace(case, cost=_withheld(timed, rule)) if is_small_finding(timed) else case
+        withheld = is_small_finding(timed) and _withheld(timed, rule, Reason.NOT_CONFIRMED)
+        return replace(case, cost=withheld or timed)
     counts = Metric(count.verdict, count.base, count.head, samples=count.samples)
     metrics = {**case.metrics, INSTRUCTIONS: counts}
     return replace(case, cost=_checked(timed, pairs, count, rule), metrics=metrics)
 
 
+def without_counts(case: CaseChange, rule: Rule) -> CaseChange:
+    """Withhold a small finding that no count confirms, because link order could explain it."""
+    if INSTRUCTIONS in case.metrics or not is_small_finding(case.cost):
+        return case
+    return replace(case, cost=_withheld(case.cost, rule, Reason.UNCOUNTED))
+
+
 def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule) -> Metric:
     if is_small_finding(timed) and timed.verdict != count.verdict:
-        return _withheld(timed, rule)
+        return _withheld(timed, rule, Reason.NOT_CONFIRMED)
     if timed.verdict != "inconclusive" or timed.low is None or timed.reason is Reason.UNEVEN:
         return timed
     assert timed.base is not None
@@ -61,9 +69,7 @@ def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule
     return timed
 
 
-def _withheld(timed: Metric, rule: Rule) -> Metric:
+def _withheld(timed: Metric, rule: Rule, reason: Reason) -> Metric:
     interval = Interval(min(timed.low or 0.0, 0.0), max(timed.high or 0.0, 0.0))
     verdict = judge(timed.base or 0.0, timed.delta or 0.0, interval, rule.margin)
-    return replace(
-        timed, verdict=verdict, low=interval.low, high=interval.high, reason=Reason.NOT_CONFIRMED
-    )
+    return replace(timed, verdict=verdict, low=interval.low, high=interval.high, reason=reason)

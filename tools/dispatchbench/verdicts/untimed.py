@@ -1,11 +1,12 @@
 """The verdict of a case that cannot be measured: `failed` or `skipped`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from ..targets import gpu
-from ..targets.found_types import constructed_differently
+from ..targets.found_types import FoundType, on_both_sides
 from ..targets.side import CaseInfo, Side
-from .model import Metric
+from .model import Metric, Reason
 
 
 def failed(errors: Mapping[str, str]) -> Metric:
@@ -34,8 +35,22 @@ def untimed(
             errors[name] = why
     if "base" in errors and case not in head.cases:
         return skipped(errors["base"])
+    old, new = base.provenance, head.provenance
+    types = None if "base" in errors else on_both_sides(case, old.types, new.types)
+    if types and (why := _why_no_operand(*types, head_lacks_case=bool(errors))):
+        return replace(skipped(why), reason=Reason.NO_OPERAND)
     if errors:
         return unavailable(errors)
-    old, new = base.provenance, head.provenance
-    why = constructed_differently(case, old.types, new.types) or gpu.why_no_pair((old, new), case)
+    why = gpu.why_no_pair((old, new), case)
     return skipped(why) if why else None
+
+
+def _why_no_operand(base: FoundType, head: FoundType, head_lacks_case: bool) -> str | None:
+    """A constructor's arguments are our guesses, so the head is free to reject them."""
+    if head_lacks_case:
+        rejected = head.accepted is not None and base.constructor not in head.accepted
+        return f"the head does not accept our guess, {base.constructor}" if rejected else None
+    # With other arguments, the same function still makes the same kind of object.
+    if base.constructor.partition("(")[0] == head.constructor.partition("(")[0]:
+        return None
+    return f"the sides construct it differently: {base.constructor} and {head.constructor}"

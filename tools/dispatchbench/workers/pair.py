@@ -42,9 +42,10 @@ class Pair:
     def alive(self) -> bool:
         return all(worker.alive for worker in self.workers.values())
 
-    def load(self, package: str) -> None:
+    def load(self, package: str) -> dict[str, float]:
+        """Import the package on both sides, and return the ns that each took."""
         # Both sides get the same seed, so that their layouts match wherever their code does.
-        self.ask_both(requests.load(package, self.rng.getrandbits(32)), DEFAULT_TIMEOUT_S)
+        return self.ask_both(requests.load(package, self.rng.getrandbits(32)), DEFAULT_TIMEOUT_S)
 
     def ask_both(self, request: Request[T], timeout_s: float) -> dict[str, T]:
         """Send a request to both workers at once. A ``PairError`` names the side that failed."""

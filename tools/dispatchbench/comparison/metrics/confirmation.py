@@ -11,9 +11,9 @@ from ...changes import coverage
 from ...instruments.callgrind.both_sides import count_sides
 from ...instruments.callgrind.valgrind import BLOCKS, Valgrind, uncountable
 from ...render.progress import Watch
-from ...verdicts.model import INSTRUCTIONS, CaseChange, Metric, Reason
+from ...verdicts.model import CaseChange, Metric, Reason
 from ...verdicts.schedule import Schedule
-from ...verdicts.two_builds import LINK_ORDER, is_small_finding, with_counts
+from ...verdicts.two_builds import LINK_ORDER, is_small_finding, with_counts, without_counts
 from ..job import Job
 from ..model import Comparison
 from ..options import Options
@@ -30,7 +30,8 @@ def confirmed(
             timed = _counted(timed, cases, job, schedule, options.timeout_s, watch)
         except RemediableError as error:
             remedy = error.cause  # Its own remedy is advice for `--instrument instructions`.
-    return replace(timed, notices=(*timed.notices, *_notices(timed.cases, remedy)))
+    judged = tuple(without_counts(case, schedule.rule) for case in timed.cases)
+    return replace(timed, cases=judged, notices=(*timed.notices, *_notices(judged, remedy)))
 
 
 def _needs_count(cost: Metric, options: Options) -> bool:
@@ -65,11 +66,10 @@ def _counted(
 
 
 def _notices(cases: Sequence[CaseChange], remedy: str) -> Iterator[Notice]:
-    small = [case for case in cases if is_small_finding(case.cost)]
-    if unchecked := [case.id for case in small if INSTRUCTIONS not in case.metrics]:
-        message = f"The small changes in {some(unchecked)} are not confirmed by instruction counts."
-        yield Notice("not-counted", f"{message} {LINK_ORDER}", remedy)
     undecided = [case for case in cases if case.verdict == "inconclusive"]
+    if unchecked := [case.id for case in undecided if case.cost.reason is Reason.UNCOUNTED]:
+        message = f"The time of {some(unchecked)} changed by under 10%, and no count confirms that."
+        yield Notice("not-counted", f"{message} {LINK_ORDER}", remedy)
     if withheld := [case.id for case in undecided if case.cost.reason is Reason.NOT_CONFIRMED]:
         message = (
             f"The time of {some(withheld)} changed by under 10%, but the instruction count did not "

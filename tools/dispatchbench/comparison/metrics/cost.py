@@ -35,6 +35,8 @@ class Cost(ABC):
     unit: ClassVar[Unit]
     announcement: ClassVar[str] = "Measuring both sides"
     """Printed when the measuring starts."""
+    uses_short_blocks: ClassVar[bool] = False
+    """Whether it needs to be told which cases are ``Job.uneven``."""
 
     def __init__(self, options: Options) -> None:
         """Raise ``InputError`` if an option does not apply, or the instrument cannot work here."""

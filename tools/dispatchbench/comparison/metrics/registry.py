@@ -19,6 +19,7 @@ INSPECTED = {
     "first_call": "dispatchbench.comparison.metrics.cold_calls:FIRST_CALLS",
     "retained_bytes": "dispatchbench.comparison.metrics.cold_calls:RETAINED",
     "cycle_objects": "dispatchbench.comparison.metrics.cold_calls:CYCLES",
+    "results": "dispatchbench.comparison.metrics.results:RESULTS",
 }
 
 

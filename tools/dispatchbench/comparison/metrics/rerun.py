@@ -13,7 +13,7 @@ from ...verdicts.verdict import DEFAULT_MARGIN
 
 # With the profiles that follow the timing, a proposed run stays under ten minutes.
 MOST_MINUTES = 8
-_BEYOND_TIMING = (Reason.SAME_CODE, Reason.NOT_CONFIRMED)
+_BEYOND_TIMING = (Reason.SAME_CODE, Reason.NOT_CONFIRMED, Reason.UNCOUNTED)
 
 
 def settle_flags(

@@ -20,6 +20,7 @@ from ...render.progress import Watch, progress
 from ...targets import gpu
 from ...targets.provenance import same_binaries
 from ...targets.side import Side
+from ...verdicts.import_rule import import_time
 from ...verdicts.model import CaseChange, Reason
 from ...verdicts.schedule import Limits, Schedule
 from ...verdicts.statistics import middle_mean
@@ -53,6 +54,7 @@ _WRAP_UP_S = 2
 class Time(Cost):
     unit = "ns"
     announcement = "Timing both sides in process pairs"
+    uses_short_blocks = True
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -98,7 +100,7 @@ class Time(Cost):
             interrupted = True
         ended = time.monotonic()
 
-        pinned = None not in self._cores
+        pinned, trials = None not in self._cores, schedule.trials
         flags = [*self._kept_flags, *self._margin.flags(DEFAULT_MARGIN), *job.case_flags]
         flags += ["--quick"] * options.quick
         flags += ["--max-time", f"{options.max_time_s:g}"] if options.max_time_s else []
@@ -106,7 +108,7 @@ class Time(Cost):
             (CaseChange(case, cost) for case, cost in schedule.costs.items()),
             flags,
             margin=self._margin,
-            notices=tuple(_notices(schedule, runner.fork_failures, pinned)),
+            notices=(*_notices(schedule, runner.fork_failures, pinned), *_long_slices(job)),
             times="normalised",
             confidence=1 - PAIRED_ALPHA,
             pairing=Pairing(
@@ -115,13 +117,16 @@ class Time(Cost):
                 cores=len(runner.cores),
                 pinned=pinned,
                 seconds=ended - job.started,
-                forks=_forks(schedule.trials),
+                forks=_forks(trials),
                 reference_ns=dict(plan.reference_ns),
                 factor=options.factor,
                 inspection_seconds=job.inspection_s,
                 collector=True,
             ),
-            samples={"trials": list(map(vars, schedule.trials))},
+            import_time=import_time(
+                [*{t.pair: t.import_ns for t in trials if t.import_ns}.values()]
+            ),
+            samples={"trials": list(map(vars, trials))},
         )
         timed = timed.interrupted() if interrupted else timed
         if not plan.same_binaries:
@@ -147,6 +152,7 @@ class Time(Cost):
             same_python=old.python_build == new.python_build,
             same_binaries=same_binaries(old, new),
             fork=options.fork,
+            long_slices=job.uneven,
         )
         # One pair can show only that the cases work.
         return replace(plan, most_repeats=1) if options.pairs == 1 else plan
@@ -192,6 +198,15 @@ def _progress_text(schedule: Schedule) -> str:
         f"{schedule.cases_settled} of {count(len(schedule.changes), 'case')} decided "
         f"after {count(schedule.pairs_measured, 'pair')}" + f", {slower} slower" * bool(slower)
     )
+
+
+def _long_slices(job: Job) -> Iterator[Notice]:
+    if cases := [case for case in job.cases if case in job.uneven]:
+        message = (
+            f"In {some(cases)}, work that only a few calls do, or that another thread does, has "
+            "changed. Their figures are therefore means over long runs, which are noisier."
+        )
+        yield Notice("uneven-calls", message, "Look for periodic work, or a background thread.")
 
 
 def _notices(

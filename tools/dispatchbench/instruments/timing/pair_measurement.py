@@ -29,6 +29,8 @@ _SLOW_CALL_NS, _FEWEST_ROUNDS = 250_000, 4
 # Cold caches add little to a call this long, so it gets no untimed calls and is not traced. A very
 # long one gets two rounds, so that a call of a second is compared within a minute or two.
 _LONG_CALL_NS, _VERY_LONG_CALL_NS = 20_000_000, 200_000_000
+# Two repeats of two such slices run as many calls as the long run that found the rare work.
+_LONG_SLICE_NS = 60_000_000
 # CPython takes about this many calls to specialize bytecode for the types' new version tags.
 _WARM_UP_CALLS, _MOST_WARM_UP_NS = 100, 3_000_000
 # A case is repeated until the pair's standard error is this share of the margin. Four such pairs
@@ -57,6 +59,8 @@ class Plan:
     same_binaries: bool = True
     fork: bool = True
     most_repeats: int = _MOST_REPEATS
+    long_slices: Container[str] = ()
+    """The cases that have a cost which short blocks would miss."""
 
 
 class PairMeasurement:
@@ -126,6 +130,10 @@ class PairMeasurement:
             return
         times_ns = self._pair.ask_both(requests.time_blocks(case.id, calls=3, blocks=3), timeout_s)
         slower_ns = max(1.0, *map(min, times_ns.values()))
+        if case.id in self._plan.long_slices:
+            calls = max(1, round(_LONG_SLICE_NS / slower_ns))
+            self._sizes[case.id] = Sizes(2, 1, calls, warm_up=0, refill=False, by_totals=True)
+            return
         block_ns, blocks, rounds = _BLOCK_NS, 1, _ROUNDS
         if case.device == "cuda":
             block_ns, blocks, rounds = _CUDA_BLOCK_NS, _CUDA_BLOCKS, _CUDA_ROUNDS

@@ -34,6 +34,8 @@ class Sizes:
     """Whether each round starts with an extra block, which refills the CPU's caches."""
     longer_blocks: tuple[str, int] | None = None
     """A side that is so much faster that its blocks need more calls, and their number."""
+    by_totals: bool = False
+    """Whether each block gets the mean time, from which other processes' turns are left out."""
 
     def for_side(self, side: str) -> tuple[int, bool]:
         """Return the side's ``calls`` and ``refill``."""
@@ -71,5 +73,7 @@ def alternate(pair: Pair, case: str, sizes: Sizes, renew: bool, timeout_s: float
         assert isinstance(slices, Slices), "a side stopped without an error"
         made, usual = calls * (sizes.blocks + refill), sizes.calls * (sizes.blocks + sizes.refill)
         times[side] = slices.times_ns
+        if sizes.by_totals:
+            times[side] = [[slices.total_ns / (made * len(order))]] * len(order)
         totals.append(slices.total_ns * (usual / made))
     return RepeatTimes(order, times["base"], times["head"], totals)

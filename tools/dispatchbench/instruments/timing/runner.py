@@ -128,7 +128,7 @@ class PairRunner:
             return
         started = self.schedule.clock()
         try:
-            pair.load(self.package)
+            imports_ns = pair.load(self.package)
         except WorkerError as error:
             self.schedule.fail_start(str(error))
             return
@@ -146,7 +146,8 @@ class PairRunner:
             self.schedule.fail(case, errors)
         if self.schedule.wanted():
             self.fork_failures.update(measurement.fork_failures)
-        self.schedule.add([new_trial(**fields) for fields in measured])
+        import_ns = imports_ns["base"], imports_ns["head"]
+        self.schedule.add([new_trial(**fields, import_ns=import_ns) for fields in measured])
 
     def _claim(self, after_pair: ExitStack) -> list[str]:
         """Claim a pair's cases. It waits for the GPU only if no CPU case needs it."""

@@ -3,6 +3,8 @@
 import importlib
 import importlib.util
 import os
+import random
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -52,6 +54,10 @@ class Case(ABC):
     @abstractmethod
     def renew(self, loop: Loop) -> None:
         """Give an eager case's loop new operands at new addresses, if the case can."""
+
+    @abstractmethod
+    def result(self, seed: int) -> Any:
+        """Make one eager call, with this seed. The operands are always made with the seed 0."""
 
     @abstractmethod
     def locating_errors(self) -> AbstractContextManager[None]:
@@ -138,6 +144,14 @@ class Case(ABC):
 def by_id(cases: Iterable[C]) -> dict[str, C]:
     """Index the cases by id, with the CPU cases first and otherwise in the given order."""
     return {case.id: case for case in sorted(cases, key=lambda c: devices.DEVICES.index(c.device))}
+
+
+def seed_generators(seed: int, device: str) -> None:
+    # Seeding every device takes milliseconds, longer than the rest of preparing a case.
+    (torch.default_generator.manual_seed if device == "cpu" else torch.manual_seed)(seed)
+    random.seed(seed)
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed(seed)
 
 
 def package_under_test() -> str:

@@ -19,7 +19,7 @@ from ..errors import located
 from ..timing.loop import Around, Loop, names_in
 from ..tracer import entered_by
 from . import devices, executors, route
-from .case import Case
+from .case import Case, seed_generators
 
 # Calls take turns among this many equal operands, so that a cache of the last call gains nothing.
 _OPERAND_SETS = 4
@@ -35,14 +35,12 @@ class _Scene:
     variables: dict[str, Any]
     device: str
 
-    def run(self, names: dict[str, Any] | None = None) -> tuple[Any, list[CodeType]]:
+    def run(self, names: dict[str, Any] | None = None, seed: int = 0) -> tuple[Any, list[CodeType]]:
         """Run the statement once. Return its result and the Python functions that it enters.
 
         ``names`` receives the globals and the locals, as the statement leaves them.
         """
-        # Seeding every device takes milliseconds, longer than the rest of preparing a case.
-        seed = torch.default_generator.manual_seed if self.device == "cpu" else torch.manual_seed
-        seed(0)
+        seed_generators(seed, self.device)
         names = {} if names is None else names
         names.update({**self.namespace, **self.variables})
         if self.result is None:
@@ -73,6 +71,11 @@ class OperandCase(Case):
         torch.default_generator.manual_seed(0)
         with self.locating_errors(), loop.around():
             loop.bind(*(_scene(self).variables for _ in range(_OPERAND_SETS)))
+
+    def result(self, seed: int) -> Any:
+        seed_generators(0, self.device)
+        with _around(self)():
+            return _scene(self).run(seed=seed)[0]
 
     @contextlib.contextmanager
     def locating_errors(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Inspecting cases outside the timed loop: their coverage, first calls and memory."""
+"""Inspecting cases outside the timed loop: their coverage, first calls, memory and results."""
 
 from __future__ import annotations
 
@@ -21,11 +21,13 @@ from ..shared_imports import FreshForks, ImportWatch, Outcome
 from ..sources.registry import find
 from ..timing.alternation import own_time
 from ..timing.loop import Loop
-from ..tracer import trace
-from . import memory
+from ..tracer import other_threads, trace
+from . import long_run, memory, result
 
 # Enough calls are traced to see periodic work, but a slow call gets only a few.
 _TRACED_CALLS, _FEWEST_TRACED_CALLS, _TRACING_S = 60, 5, 0.002
+# Each set of operands gets a few calls first, as it does before it is timed.
+_WARM_UP_CALLS = 12
 # A fork takes longer than a trace, so more cases than this are first tried in a single one.
 _MOST_TRACED_APART = 20
 # This allows for starting CUDA or a compiler.
@@ -45,13 +47,23 @@ class Inspection:
 
     def trace(self, cases: Sequence[str], files: Mapping[str, str]) -> dict[str, Inspected]:
         """``files`` maps the path of each file to trace to the name that a result gives it."""
-        job = partial(_trace, files)
-        together = len(cases) > _MOST_TRACED_APART and self._run(cases, job, apart=False)
-        return together or self._run(cases, job, apart=True)
+        return self._run_cheaply(cases, partial(_trace, files), len(cases) > _MOST_TRACED_APART)
 
-    def measure(self, cases: Mapping[str, int | None]) -> dict[str, Inspected]:
-        """``cases`` maps each id to its ``last_batch`` for memory."""
-        return self._run(cases, partial(_measure, cases), apart=True)
+    def measure(self, cases: Mapping[str, int | None], patient: bool) -> dict[str, Inspected]:
+        """``cases`` maps each id to its ``last_batch``. See ``memory.measure``."""
+        return self._run(cases, partial(_measure, cases, patient), apart=True)
+
+    def results(self, cases: Sequence[str], seed: int) -> dict[str, Inspected]:
+        job = _guarded(lambda case: Inspected(result=result.of(case, seed)))
+        return self._run_cheaply(cases, job, together=True)
+
+    def long_runs(self, cases: Sequence[str]) -> dict[str, Inspected]:
+        job = _guarded(lambda case: Inspected(long_run=long_run.measure(_loop(case))))
+        return self._run(cases, job, apart=False)
+
+    def _run_cheaply(self, ids: Sequence[str], job: _Job, together: bool) -> dict[str, Inspected]:
+        """If the cases die ``together``, each gets a fork of its own."""
+        return (together and self._run(ids, job, apart=False)) or self._run(ids, job, apart=True)
 
     def _run(self, ids: Iterable[str], job: _Job, apart: bool) -> dict[str, Inspected]:
         def run(forked: bool, *_: object) -> dict[str, Inspected]:
@@ -83,11 +95,23 @@ def _with_imports(outcome: Outcome[Inspected]) -> Inspected:
     return replace(found, sample=sample)
 
 
+def _guarded(work: Callable[[Case], Inspected]) -> _Job:
+    def job(case: Case, _: ImportWatch | None) -> Inspected:
+        try:
+            return work(case)
+        except Exception as error:
+            return Inspected(raised=describe(error))
+
+    return job
+
+
 def _loop(case: Case) -> Loop:
     return case.cold_loop() if case.executor == EAGER else case.prepare()
 
 
-def _measure(batches: Mapping[str, int | None], case: Case, watch: ImportWatch | None) -> Inspected:
+def _measure(
+    batches: Mapping[str, int | None], patient: bool, case: Case, watch: ImportWatch | None
+) -> Inspected:
     try:
         loop, first_call_ns = _loop(case), None
         with loop.around():
@@ -95,14 +119,14 @@ def _measure(batches: Mapping[str, int | None], case: Case, watch: ImportWatch |
                 watch.timing = True
                 first_call_ns = own_time(partial(loop.elapsed_ns, 1))
                 watch.timing = False
-        sample = memory.measure(loop, batches[case.id])
+        sample = memory.measure(loop, batches[case.id], patient)
         return Inspected(sample=replace(sample, first_call_ns=first_call_ns))
     except Exception as error:
         return Inspected(raised=describe(error))
 
 
 def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspected:
-    """Return the lines that the case's calls run. Making its operands does not count."""
+    """Return the lines that the case's timed calls run. Its setup and its warm-up do not count."""
     lines: dict[str, set[int]] = defaultdict(set)
 
     def on_event(frame: FrameType, event: str, _argument: object) -> None:
@@ -122,9 +146,15 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
 
     raised = None
     try:
-        loop = _loop(case)
-        with loop.around(), file_watch.listening(on_read):
-            trace(calls, on_event, "lines", files=files)
+        with other_threads(on_event, files):
+            loop = _loop(case)
+            with loop.around():
+                loop.elapsed_ns(max(1, loop.at_most(_WARM_UP_CALLS)))
+                lines.clear()
+                with file_watch.listening(on_read):
+                    trace(calls, on_event, "lines", files=files)
     except Exception as error:
         raised = describe(error)
-    return Inspected({file: sorted(numbers) for file, numbers in lines.items()}, raised=raised)
+    return Inspected(
+        {file: sorted(numbers) for file, numbers in lines.copy().items()}, raised=raised
+    )

@@ -4,8 +4,10 @@ import ctypes
 import gc
 import sys
 import tracemalloc
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
 
 from ..replies import Sample
 from ..timing.loop import Loop
@@ -18,7 +20,10 @@ _NS_PER_BYTE = 100_000
 # is not taken for a leak. The first is long enough for a deque, which grows every 64 items.
 _FIRST_BATCH, _LARGEST_BATCH, _FEWEST_BATCHES = 100, 3200, 3
 _FIRST_BATCH_NS, _LONGEST_BATCH_NS = 10_000_000, 150_000_000
+_PATIENCE = 4
 _MOST_GROWTH_BYTES = 2**27
+# A container whose limit is higher than this keeps too much to count as bounded.
+_MOST_ENTRIES = 2**20
 _WARM_UP_CALLS = 20
 _MOST_TYPES = 4
 
@@ -49,23 +54,26 @@ def _byte_counter() -> Callable[[], int]:
     return lambda: tracemalloc.get_traced_memory()[0]
 
 
-def measure(loop: Loop, last_batch: int | None = None) -> Sample:
+def measure(loop: Loop, last_batch: int | None = None, patient: bool = False) -> Sample:
     """Return the bytes that a call retains, and the objects that it leaves in cycles.
 
     ``last_batch`` fixes how long memory is watched, so that two sides can be watched equally long.
+    A ``patient`` watch waits longer for the growth to end, and leaves out bounded containers.
     """
     bytes_in_use, collecting = _byte_counter(), gc.isenabled()
     gc.disable()
     try:
         with loop.around():
-            return _watch(loop, bytes_in_use, last_batch)
+            return _watch(loop, bytes_in_use, last_batch, patient)
     finally:
         tracemalloc.stop()
         if collecting:
             gc.enable()
 
 
-def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) -> Sample:
+def _watch(
+    loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None, patient: bool
+) -> Sample:
     def settled_bytes() -> int:
         # The method cache keeps up to 4,096 names alive.
         sys._clear_type_cache()
@@ -85,21 +93,52 @@ def _watch(loop: Loop, bytes_in_use: Callable[[], int], last_batch: int | None) 
         if last_batch:
             done = calls >= last_batch
         elif grows:
-            done = batches >= _FEWEST_BATCHES and (
-                calls >= _LARGEST_BATCH or batch_ns > _LONGEST_BATCH_NS
-            )
+            is_long = max(calls / _LARGEST_BATCH, batch_ns / _LONGEST_BATCH_NS)
+            done = batches >= _FEWEST_BATCHES and is_long >= (_PATIENCE if patient else 1)
         else:
             # The first batch's garbage may include objects that only the first calls made.
             done = batches > 1 or not garbage
         if done or (batches > 1 and growth > _MOST_GROWTH_BYTES):
             break
         before, calls = after, 2 * calls
+    if (
+        patient
+        and grows
+        and (filling := _filling(partial(loop.elapsed_ns, min(calls, _FIRST_BATCH))))
+    ):
+        for count in (0, calls):
+            before = after
+            loop.elapsed_ns(count)
+            for container in filling:
+                (container.clear if type(container) is deque else container.cache_clear)()
+            gc.collect()
+            after = settled_bytes()
+        growth = after - before
+        grows = growth >= fewest_bytes * calls
     return Sample(
         retained_bytes=max(round(growth / calls), 0) if grows or last_batch else 0,
         cycle_objects=round(garbage / calls, 1),
         cycle_types=_garbage_types(loop, min(calls, _WARM_UP_CALLS)) if garbage else (),
         last_batch=calls,
     )
+
+
+def _filling(run: Callable[[], object]) -> list[Any]:
+    """Return the deques and `lru_cache`s that have a limit, and that grow toward it in ``run``."""
+
+    def room(container: Any) -> int:
+        if type(container) is deque:
+            limit, size = container.maxlen, len(container)
+        else:
+            *_, limit, size = container.cache_info()
+        return int(limit - size) if limit and limit <= _MOST_ENTRIES else 0
+
+    gc.unfreeze()
+    kinds = {id(deque), id(type(lru_cache(room)))}
+    before = [(each, room(each)) for each in gc.get_objects() if id(type(each)) in kinds]
+    gc.freeze()
+    run()
+    return [container for container, earlier in before if room(container) < earlier]
 
 
 def _garbage_types(loop: Loop, calls: int) -> tuple[str, ...]:

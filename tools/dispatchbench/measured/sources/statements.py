@@ -20,7 +20,7 @@ import torch
 
 from ...suite.api import Call, Operand
 from ..cases import devices
-from ..cases.case import Case, package_under_test
+from ..cases.case import Case, package_under_test, seed_generators
 from ..errors import UserError
 from ..timing.loop import FILE, SOURCE, Loop, names_in
 from .source import Offer, Settings
@@ -59,7 +59,7 @@ class StatementCase(Case):
         sys.path.append(self.folder)
         # Both sides share one core, on which more threads would only wait for each other.
         torch.set_num_threads(1)
-        torch.default_generator.manual_seed(0)
+        seed_generators(0, "cpu")
 
         module = sys.modules[_MODULE] = ModuleType(_MODULE)
         package, setup = package_under_test().partition(".")[0], self.call.setup
@@ -87,6 +87,20 @@ class StatementCase(Case):
 
     def renew(self, loop: Loop) -> None:
         """Do nothing, because the operands are the setup's, which runs only once."""
+
+    def result(self, seed: int) -> Any:
+        """Return the value of the last line: an expression's, or that of what it assigns to."""
+        seed_generators(0, self.device)
+        names, tree = self.cold_loop().function.__globals__, ast.parse(self.expression)
+        last: Any = tree.body[-1]
+        value = ast.unparse(last.value) if isinstance(last, ast.Expr) else "None"
+        if isinstance(last, ast.Expr):
+            tree.body.pop()
+        elif isinstance(last, ast.Assign | ast.AugAssign | ast.AnnAssign):
+            value = ast.unparse(last.targets[0] if isinstance(last, ast.Assign) else last.target)
+        seed_generators(seed, self.device)
+        exec(compile(tree, FILE, "exec", dont_inherit=True), names)
+        return eval(value, names)
 
     @contextlib.contextmanager
     def locating_errors(self) -> Iterator[None]:

@@ -24,6 +24,8 @@ _TRIED_CALLS = 4
 # Some types accept only a weight matrix.
 _VECTOR, _MATRIX = (2,), (16, 16)
 _ONLY_FOR_MODES = ("zeros", "enter")
+# Many hooks have a branch for training, which no call on operands without a gradient takes.
+_RECORDED = "autograd:record"
 
 
 def discover(packages: Sequence[str]) -> list[Row]:
@@ -52,20 +54,24 @@ def discover(packages: Sequence[str]) -> list[Row]:
 def _describe(found: Found, row: Row, *_: object) -> Row:
     """Choose the first constructor whose instance supports any call."""
     assert found.kind is not None
-    errors, only_constructed = [], None
+    errors, accepted, only_constructed = [], list[str](), None
+    row = {**row, "accepted": accepted}
     for constructor in constructors.ways(found.kind, _reference(found)):
         try:
             shape = _shape_for(found, constructor)
         except Exception as error:
             errors.append(f"{constructor} raised {describe_error(error)}")
+            # No choice of arguments excuses these, so they are a fault of the library's.
+            accepted += [constructor] * isinstance(error, NameError | ImportError)
             continue
+        accepted.append(constructor)
         tried = _supported({**row, "constructor": constructor}, found.kind, shape)
         if len(tried["calls"]) > ("construct" in tried["calls"]):
             return tried
         only_constructed = only_constructed or tried
     if only_constructed and (only_constructed["calls"] or only_constructed["construct"]):
         return only_constructed
-    return {"error": next(iter(errors), "it supports none of the built-in calls")}
+    return {**row, "error": next(iter(errors), "it supports none of the built-in calls")}
 
 
 def _reference(found: Found) -> str:
@@ -111,7 +117,8 @@ def _supported(row: Row, kind: type, shape: tuple[int, ...]) -> dict[str, Any]:
         sources = {"operand": operand, "construct": construct if own else None}
         return {**row, **sources, "calls": calls, "unsupported": unsupported}
 
-    calls, own = [c for c in catalog.GENERAL_CALLS if c not in left_out], not (is_usual or mode)
+    calls = [c for c in (*catalog.GENERAL_CALLS, _RECORDED) if c not in left_out]
+    own = not (is_usual or mode)
     cases, unsupported = list(cases_of(with_calls(calls, own, {}))), dict[str, str]()
     for case in by_id(cases).values():
         if not devices.why_absent(case.device) and _on_cpu(case) not in unsupported:

@@ -16,7 +16,7 @@ from ...comparison.model import Comparison
 from ...targets.provenance import Provenance, build_command, pair_notices, same_binaries
 from ...targets.resolve import Target
 from ...verdicts.bounds import FEWEST_VALUES
-from ...verdicts.revision import swapped
+from ...verdicts.revision import swapped, swapped_metric
 from ...verdicts.two_builds import LINK_ORDER
 from ...verdicts.verdict import ALPHA, Margin
 from . import lookup, paired_runs
@@ -92,6 +92,7 @@ def compare_results(
         commands=repeat_commands(base, head, after.notes, ids, filters, config),
         cases=tuple(changes[case_id] for case_id in ids),
         notices=(*pair_notices(base, head, case_ids=ids), *notices),
+        cases_were_chosen=bool(filters),
     )
     if not runs:
         return stored
@@ -116,6 +117,7 @@ def compare_results(
         head=head,
         commands=stored.commands,
         cases=stored.cases,
+        cases_were_chosen=bool(filters) or all(run.cases_were_chosen for run in runs),
         notices=(*dict.fromkeys(n for run in runs for n in run.notices), *notices),
         margin=reduce(Margin.widened, (run.margin for run in runs)),
     )
@@ -149,9 +151,9 @@ def _paired_runs(
             cases = [case for case in run.cases if case.id in cases_by_run[run_id]]
             if run.base.id != before.notes.provenance.id:
                 cases = list(map(swapped, cases))
-                # The numbers of the lines belong to the other side.
-                changes = run.changes and tuple(replace(c, lines_not_run=()) for c in run.changes)
-                run = replace(run, changes=changes)
+                changes = run.changes and tuple(change.swapped() for change in run.changes)
+                imported = run.import_time and swapped_metric(run.import_time)
+                run = replace(run, changes=changes, import_time=imported)
             runs.append(replace(run, cases=tuple(cases)))
     return runs
 

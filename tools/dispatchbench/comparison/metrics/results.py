@@ -1,0 +1,25 @@
+"""The metric that says whether the two sides return the same result."""
+
+from collections.abc import Mapping
+
+from ...instruments.inspector import Inspector, Samples
+from ...measured import requests
+from ...verdicts.result_rule import Result, results
+from .inspection import Inspected
+
+
+def _sample(
+    inspector: Inspector, earlier: Mapping[str, Samples[Result]]
+) -> dict[str, Samples[Result]]:
+    """Confirm a difference in new processes, whose addresses, clocks and generators are new."""
+    if taken := max(len(own.base) for own in earlier.values()):
+        inspector.close()
+    eager = [case for case in earlier if inspector.sides["head"].cases[case].executor == "eager"]
+    return inspector.sample(
+        eager,
+        lambda batch, *limits: requests.results(batch, taken, *limits),
+        lambda inspected: inspected.result,
+    )
+
+
+RESULTS = Inspected(_sample, results)

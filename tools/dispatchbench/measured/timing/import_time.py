@@ -1,0 +1,19 @@
+"""Timing an import while the other side's process, on the same core, makes its own."""
+
+import contextlib
+import importlib
+import time
+
+
+def own_ns(package: str) -> float:
+    """Import the package. Its time includes any sleep or disk read, but no wait for the core."""
+    started_ns = time.perf_counter_ns() - _waited_ns()
+    importlib.import_module(package)
+    return time.perf_counter_ns() - _waited_ns() - started_ns
+
+
+def _waited_ns() -> int:
+    """Only Linux reports the wait, and only there do two sides share a core."""
+    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat", "rb") as counters:
+        return int(counters.read().split()[1])
+    return 0
