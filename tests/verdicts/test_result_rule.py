@@ -16,7 +16,11 @@ from ..builders import case_change
 
 
 class Sub(torch.Tensor):
-    pass
+    unit = None
+
+    def labeled(self, **labels):
+        vars(self).update(labels)
+        return self
 
 
 def judged(*sides):
@@ -40,6 +44,12 @@ def judged(*sides):
         ("a", "a[None]", ("shape", "(2,)", "(1, 2)")),
         ("a", "a * torch.nan", ("value", "1, 2", "nan, nan")),
         ("[0] * 50 + [{'k': 1}]", "[0] * 50 + [{'k': 2}]", ("value", "1", "2")),
+        (
+            "a.as_subclass(Sub).labeled(unit='m')",
+            "a.as_subclass(Sub)",
+            ("value", "unit='m'", "unit=None"),
+        ),
+        ("{'fc.bias': a}", "{'fc.bias': a[:1]}", ("shape", "(2,)", "(1,)")),
         ("(a, a)", "(a,)", ("shape", "2 items", "1 items")),
         ("Box(data=a)", "Box(data=-a)", ("value", "1, 2", "-1, -2")),
         ("numpy.arange(2)", "numpy.arange(2) + 1", ("value", "0, 1", "1, 2")),
@@ -65,6 +75,7 @@ def test_one_wrong_element_of_a_large_tensor_is_a_difference():
         ("random.random()", "numpy.random.rand()"),
         ("torch.empty(64)", "(torch.ones(64), torch.empty(64))[1]"),
         ("Box(data=a)", "Box(renamed=a, cache={})"),
+        ("a.as_subclass(Sub).labeled(_key='a')", "a.as_subclass(Sub).labeled(_key='b')"),
         ("a.to_sparse()", "a.to_sparse()"),
         ("a.to('meta')", "a.to('meta')"),
     ],

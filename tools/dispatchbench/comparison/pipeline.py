@@ -102,10 +102,11 @@ def _completed(
 
     pair = measured.base, measured.head
     own = list(measured.notices)
+    tried = [case.id for case in cases.values() if case.verdict != "skipped"]
     notices = (
         *about_the_base,
         *own[: measured.partial],  # That the run was interrupted comes first.
-        *pair_notices(*pair, by_asv=False, case_ids=job.cases),
+        *pair_notices(*pair, by_asv=False, case_ids=tried),
         *gpu.no_pair_notices(pair, cases),
         *{**job.base.drift_notices(chosen.cases), **job.head.drift_notices(chosen.cases)}.values(),
         *own[measured.partial :],

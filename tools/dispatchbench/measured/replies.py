@@ -160,6 +160,8 @@ class Part:
     values: tuple[float, ...] | None = None
     """Evenly spaced elements. If they skip any, the mean of each stretch follows."""
     text: str | None = None
+    is_default: bool = False
+    """Whether it is an attribute of the class, which the call did not set."""
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ def _differences(base: Result, head: Result) -> Iterator[tuple[tuple[str, str], 
     for old in base:
         if (new := by_path.get(old.path)) is None:
             continue  # Its container differs in length or in type, or it is a renamed attribute.
+        if old.is_default and new.is_default:
+            continue
         form = [(k, getattr(old, k), getattr(new, k)) for k in ("type", "dtype", "shape")]
         if changed := [each for each in form if None not in each and each[1] != each[2]]:
             # How a type stores its data is its own business.

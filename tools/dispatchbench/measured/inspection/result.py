@@ -42,7 +42,8 @@ def _parts(value: Any, path: str, depth: int) -> Iterator[Part]:
     elif isinstance(value, list | tuple | Mapping):
         yield Part(path, kind, shape=f"{len(value)} items")
         items = value.items() if isinstance(value, Mapping) else enumerate(value)
-        inner = ((f"[{key!r}]", item) for key, item in items if isinstance(key, str | int))
+        named = ((key, item) for key, item in items if isinstance(key, str | int))
+        inner = ((f"[{key!r}]".replace(".", "/"), item) for key, item in named)
     elif numpy and isinstance(value, numpy.ndarray | numpy.generic):
         yield Part(path, kind, str(value.dtype), str(value.shape), _values(value))
     elif isinstance(value, torch.Tensor) and not _is_wrapper(value):
@@ -52,8 +53,21 @@ def _parts(value: Any, path: str, depth: int) -> Iterator[Part]:
         yield Part(path, kind, *((str(value.dtype), _shape(value)) if is_tensor else ()))
         held = getattr(value, "__dict__", {}).items()
         inner = ((f".{n}", v) for n, v in held if isinstance(v, torch.Tensor | list | tuple | dict))
+    yield from _labels(value, path)
     for step, item in inner if depth else ():
         yield from _parts(item, path + step, depth - 1)
+
+
+def _labels(value: Any, path: str) -> Iterator[Part]:
+    """A subclass's public words and flags, such as a unit, are part of what it returns."""
+    if not isinstance(value, torch.Tensor):
+        return
+    kinds = [kind for kind in reversed(type(value).__mro__) if kind not in torch.Tensor.__mro__]
+    defaults = {name: each for kind in kinds for name, each in vars(kind).items()}
+    for name, each in {**defaults, **vars(value)}.items():
+        if isinstance(each, str | bool | None) and not name.startswith("_"):
+            text = f"{name}={each!r}"[:_MOST_CHARACTERS]
+            yield Part(f"{path}.{name}", "label", text=text, is_default=name not in vars(value))
 
 
 def _is_wrapper(tensor: torch.Tensor) -> bool:
