@@ -33,10 +33,14 @@ _REASONS = {reason.code: reason for reason in Reason}
 
 
 @dataclass(frozen=True)
-class _FirstCall:
+class _Time:
     base_ns: Finite
     head_ns: Finite
     verdict: Verdict
+
+
+@dataclass(frozen=True)
+class _FirstCall(_Time):
     new_imports: tuple[str, ...] = ()
 
 
@@ -69,13 +73,6 @@ class _Difference:
     kind: str
     base: str
     head: str
-
-
-@dataclass(frozen=True)
-class _Import:
-    base_ns: Finite
-    head_ns: Finite
-    verdict: Verdict
 
 
 # These metrics are fields of a case. Any other is in its `metrics`, as an ``_Other``.
@@ -128,7 +125,7 @@ class _Stored(msgspec.Struct):
     unit: Unit = "ns"
     margin: dict[str, Any] | None = None
     counting: dict[str, Any] | None = None
-    import_time: _Import | None = None
+    import_time: _Time | None = None
 
 
 def to_json(comparison: Comparison) -> dict[str, Any]:
@@ -144,7 +141,7 @@ def to_json(comparison: Comparison) -> dict[str, Any]:
     fields["sweeps"] = list(map(asdict, comparison.sweeps))
     if imported := comparison.import_time:
         times = imported.base or 0, imported.head or 0
-        fields["import_time"] = asdict(_Import(*times, imported.verdict))
+        fields["import_time"] = asdict(_Time(*times, imported.verdict))
     return {
         "outcome": comparison.outcome.name,
         "outcome_reasons": list(map(asdict, comparison.outcome.grounds)),

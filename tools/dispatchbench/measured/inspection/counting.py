@@ -13,6 +13,7 @@ from types import CodeType, FrameType, FunctionType
 
 import torch
 
+from ..timing import collector
 from ..timing.layout import reset_method_cache
 from ..timing.loop import Loop
 from ..tracer import qualified_name, trace
@@ -116,13 +117,8 @@ def _monitor(vgdb: str, commands: list[str]) -> str:
 def bytecodes(loop: Loop) -> tuple[list[tuple[tuple[str, ...], float]], bool]:
     """Return the mean bytecodes per call in each Python stack, and whether the calls differ."""
     # A collection would run callbacks and finalizers inside one call, which then seems to vary.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector.paused():
         calls = [_traced_call(loop) for _ in range(max(2, loop.at_most(_TRACED_CALLS)))]
-    finally:
-        if collecting:
-            gc.enable()
     totals = sum(calls, Counter[tuple[str, ...]]())
     means = [(stack, total / len(calls)) for stack, total in totals.items()]
     return means, any(call != calls[0] for call in calls)

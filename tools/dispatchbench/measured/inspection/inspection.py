@@ -51,14 +51,14 @@ class Inspection:
 
     def measure(self, cases: Mapping[str, int | None], patient: bool) -> dict[str, Inspected]:
         """``cases`` maps each id to its ``last_batch``. See ``memory.measure``."""
-        return self._run(cases, partial(_measure, cases, patient), apart=True)
+        return self._run(cases, _guarded(partial(_measure, cases, patient)), apart=True)
 
     def results(self, cases: Sequence[str], seed: int) -> dict[str, Inspected]:
-        job = _guarded(lambda case: Inspected(result=result.of(case, seed)))
+        job = _guarded(lambda case, _: Inspected(result=result.of(case, seed)))
         return self._run_cheaply(cases, job, together=True)
 
     def long_runs(self, cases: Sequence[str]) -> dict[str, Inspected]:
-        job = _guarded(lambda case: Inspected(long_run=long_run.measure(_loop(case))))
+        job = _guarded(lambda case, _: Inspected(long_run=long_run.measure(_loop(case))))
         return self._run(cases, job, apart=False)
 
     def _run_cheaply(self, ids: Sequence[str], job: _Job, together: bool) -> dict[str, Inspected]:
@@ -95,10 +95,10 @@ def _with_imports(outcome: Outcome[Inspected]) -> Inspected:
     return replace(found, sample=sample)
 
 
-def _guarded(work: Callable[[Case], Inspected]) -> _Job:
-    def job(case: Case, _: ImportWatch | None) -> Inspected:
+def _guarded(work: _Job) -> _Job:
+    def job(case: Case, watch: ImportWatch | None) -> Inspected:
         try:
-            return work(case)
+            return work(case, watch)
         except Exception as error:
             return Inspected(raised=describe(error))
 
@@ -112,17 +112,14 @@ def _loop(case: Case) -> Loop:
 def _measure(
     batches: Mapping[str, int | None], patient: bool, case: Case, watch: ImportWatch | None
 ) -> Inspected:
-    try:
-        loop, first_call_ns = _loop(case), None
-        with loop.around():
-            if watch:
-                watch.timing = True
-                first_call_ns = own_time(partial(loop.elapsed_ns, 1))
-                watch.timing = False
-        sample = memory.measure(loop, batches[case.id], patient)
-        return Inspected(sample=replace(sample, first_call_ns=first_call_ns))
-    except Exception as error:
-        return Inspected(raised=describe(error))
+    loop, first_call_ns = _loop(case), None
+    with loop.around():
+        if watch:
+            watch.timing = True
+            first_call_ns = own_time(partial(loop.elapsed_ns, 1))
+            watch.timing = False
+    sample = memory.measure(loop, batches[case.id], patient)
+    return Inspected(sample=replace(sample, first_call_ns=first_call_ns))
 
 
 def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspected:

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from ..replies import Sample
+from ..timing import collector
 from ..timing.loop import Loop
 
 # A call that keeps one pointer retains 8 bytes. Less is a table that happened to be resized.
@@ -60,15 +61,12 @@ def measure(loop: Loop, last_batch: int | None = None, patient: bool = False) ->
     ``last_batch`` fixes how long memory is watched, so that two sides can be watched equally long.
     A ``patient`` watch waits longer for the growth to end, and leaves out bounded containers.
     """
-    bytes_in_use, collecting = _byte_counter(), gc.isenabled()
-    gc.disable()
+    bytes_in_use = _byte_counter()
     try:
-        with loop.around():
+        with collector.paused(), loop.around():
             return _watch(loop, bytes_in_use, last_batch, patient)
     finally:
         tracemalloc.stop()
-        if collecting:
-            gc.enable()
 
 
 def _watch(

@@ -6,9 +6,10 @@ time is therefore taken out of the block that it falls in, and shared among all 
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 # Calls that leave fewer objects than this behind cost the collector less than starting it does.
 _FEWEST_OBJECTS, _FEWEST_OBJECTS_PER_CALL = 10, 0.05
@@ -46,3 +47,15 @@ class Collector:
             self._started_ns = time.perf_counter_ns()
         else:
             self.total_ns += time.perf_counter_ns() - self._started_ns
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """Turn the collector off, and afterward leave it as it was."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
