@@ -55,6 +55,8 @@ class CaseResult:
     frames: tuple[FrameChange, ...] | None
     results_differ: bool
     statement: str | None = None
+    origin: str | None = None
+    """The test or the benchmark that the case comes from."""
     base_ns: float | None = None
     head_ns: float | None = None
     delta_ns: float | None = None
@@ -128,6 +130,8 @@ def compare(
     cases: PathLike | None = None,
     stmt: str | Sequence[str] = (),
     setup: str | Sequence[str] = (),
+    from_: PathLike | Sequence[PathLike] = (),
+    tests: bool = True,
     bench: str | Sequence[str] = (),
     all: bool = False,
     device: str | None = None,
@@ -152,7 +156,9 @@ def compare(
     _check_among("instrument", instrument, list(COSTS))
     _check_among("device", device or DEVICES[0], list(DEVICES))
     _check_positive(max_time=max_time, cores=cores, timeout=timeout)
-    choice = Choice.given(_texts("bench", bench), all, device)
+    paths: Sequence[Any] = from_ if isinstance(from_, list | tuple) else [from_]
+    sources = _texts("from_", [os.fspath(p) if isinstance(p, os.PathLike) else p for p in paths])
+    choice = Choice.given(_texts("bench", bench), all, device, sources, tests)
     parsed = None if margin is None else inputs.parse_margin(str(margin))
     options = Options(
         instrument=instrument,
@@ -197,7 +203,8 @@ def compare(
 
 def _case(case: CaseChange, document: dict[str, Any]) -> CaseResult:
     costs = {name: getattr(case.cost, name) for name in ("base", "head", "delta", "low", "high")}
-    given = {name: document.get(name) for name in ("statement", *(f"{n}_ns" for n in costs))}
+    names = ("statement", "origin", *(f"{name}_ns" for name in costs))
+    given = {name: document.get(name) for name in names}
     metrics = {n: f for n, f in comparison_json.metric_forms(case).items() if n in _SHOWN}
     fields: dict[str, Any] = {**costs, **given, **metrics}
     return CaseResult(

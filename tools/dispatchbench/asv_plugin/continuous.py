@@ -22,7 +22,7 @@ from ..base.case_id import case_of, cases_of
 from ..base.errors import Exit, InputError
 from ..base.storage import write_text
 from ..base.text import code, some
-from ..changes.selection import Choice, is_switched_on
+from ..changes.selection import is_switched_on
 from ..comparison import pipeline
 from ..comparison.metrics.registry import cost_for
 from ..comparison.model import Comparison
@@ -36,6 +36,7 @@ from ..workers.launcher import TIMEOUT_S
 from . import table
 from .environment import OverlayEnvironment
 from .invocation import Invocation
+from .own_benchmarks import to_pair
 from .stored_run import StoredRun, load_results
 
 # asv exits with this status when a benchmark fails.
@@ -73,40 +74,44 @@ def continuous(
     repo = get_repo(conf)
     benchmarks = Benchmarks.discover(conf, repo, environments, [args.branch, args.base])
     benchmarks.save()
-    if not benchmarks:
+    if not (benchmarks or invocation.unmatched):
         raise InputError(
             "No case or benchmark is selected. `dispatchbench list --all` shows the ids."
         )
     our_cases = [case for name in benchmarks for case in cases_of(name, benchmarks[name]["params"])]
-    others = benchmarks.filter_out(set(filter(case_of, benchmarks)))
-    paused = time.monotonic()
-    failed = bool(others) and _run_others(invocation, conf, args, list(others))
-    started += time.monotonic() - paused
+    others = dict(benchmarks.filter_out(set(filter(case_of, benchmarks))))
+    choice = replace(invocation.choice, benchmarks=to_pair(Path(conf.benchmark_dir), others))
+    if choice.patterns:
+        choice = choice.exactly(our_cases)
+        choice = replace(choice, patterns=[*choice.patterns, *invocation.unmatched])
+        choice = replace(choice, only_benchmarks=not choice.patterns)
+    is_paired = bool(our_cases or invocation.unmatched or choice.benchmarks)
 
-    choice = Choice.exactly(our_cases) if invocation.choice.patterns else invocation.choice
-    tables, comparisons = [], {}
-    for env in environments:
+    by_env, comparisons = {}, {}
+    for env in environments if is_paired else ():
         stored = [load_results(conf, repo, machine, env, target) for target in pair]
-        comparison = None
-        if our_cases:
-            cost = cost_for(
-                replace(
-                    options,
-                    calibration_dir=invocation.results_dir / machine.machine,
-                    variables=env.env_vars,
-                )
-            )
-            run = StoredRun(invocation, args, machine.machine, stored, benchmarks)
-            log.flush()
-            spent_s = time.monotonic() - started
-            comparison = pipeline.compare(
-                invocation.preparer, pair, choice, cost, run.save, spent_s
-            )
-            comparisons[run.file] = comparison
-        tables.append(table.Table(stored, comparison, benchmarks))
-        if comparison and comparison.partial:
+        folder = invocation.results_dir / machine.machine
+        cost = cost_for(replace(options, calibration_dir=folder, variables=env.env_vars))
+        run = StoredRun(invocation, args, machine.machine, stored, benchmarks)
+        log.flush()
+        spent_s = time.monotonic() - started
+        comparison = pipeline.compare(invocation.preparer, pair, choice, cost, run.save, spent_s)
+        if comparison.cases:
+            comparisons[run.file] = by_env[env.name] = comparison
+        others = {name: each for name, each in others.items() if name not in run.paired(comparison)}
+        if comparison.partial:
+            others = {}
             break
         started = time.monotonic()
+    failed = bool(others) and _run_others(invocation, conf, args, list(others))
+    tables = [
+        table.Table(
+            [load_results(conf, repo, machine, env, target) for target in pair],
+            by_env.get(env.name),
+            benchmarks,
+        )
+        for env in environments
+    ]
 
     if not args.use_stats and our_cases:
         log.warning("`--no-stats` does not apply to dispatchbench's cases or their verdicts.")
@@ -126,9 +131,9 @@ def continuous(
 
 
 def _run_others(invocation: Invocation, conf: Any, args: Namespace, names: list[str]) -> bool:
-    """Let asv time the user's own benchmarks. Return whether any of them failed."""
-    log.info(f"asv itself measures the benchmarks that are not dispatchbench's: {some(names)}")
-    invocation.only_others = True
+    """Let asv measure the user's other benchmarks. Return whether any of them failed."""
+    log.info(f"asv itself measures the benchmarks that cannot be paired: {some(names)}")
+    invocation.only = names
     passed_on = ["attribute", "show_stderr", "machine", "env_spec", "record_samples"]
     passed_on += ["append_samples", "quick", "interleave_rounds", "launch_method"]
     options = {name: getattr(args, name) for name in passed_on}
@@ -176,7 +181,7 @@ def _print_summaries(
     if (args.attribute or {}).get("rounds", math.inf) < FEWEST_FOR_OTHER_CODE:
         log.warning(f"This run is too short: most verdicts need {FEWEST_FOR_OTHER_CODE} rounds.")
     if others:
-        log.warning("The summary leaves out the benchmarks that are not dispatchbench's.")
+        log.warning("The summary leaves out the benchmarks that asv itself measured.")
     if len(comparisons) > 1:
         log.warning("`asv compare` and `report BASE HEAD` will show the last environment only.")
     if any(unexplained(each.cases) for each in comparisons.values()):

@@ -12,7 +12,6 @@ from asv.console import log
 
 from ..base.case_id import BENCHMARK_PREFIX, benchmark_of
 from ..base.text import printable
-from ..changes.selection import Choice
 from ..comparison.case_choice import all_cases
 from ..targets.provenance import nothing_compared, pair_notices, side_notices
 from ..targets.side import CaseInfo, Side
@@ -52,7 +51,7 @@ def discover(
         for hashes in searches:
             merged.update(original(conf, repo, environments, hashes, check=check))
         found = list(merged.values())
-        ids, others = _choose(invocation.choice, cases, lambda r: Benchmarks(conf, found, regex=r))
+        ids, others = _choose(invocation, cases, lambda r: Benchmarks(conf, found, regex=r))
         invocation.discovered = found, ids, others
         selected = Benchmarks(conf, found, regex=[*others, "^$"])
         invocation.nothing_runs = not selected and all(cases[case].skip_reason for case in ids)
@@ -62,9 +61,11 @@ def discover(
     # asv adds the size to a sweep's name, in parentheses. A sweep always runs at every size.
     names = dict.fromkeys(map(benchmark_of, ids))
     case_patterns = [rf"^{re.escape(name)}($|\()" for name in names]
-    patterns = others if invocation.only_others else [*case_patterns, *others]
+    patterns = others if invocation.only else [*case_patterns, *others]
     # "^$" matches no name, and is there because an empty list would select everything.
     selected = Benchmarks(conf, found, regex=[*patterns, "^$"])
+    if invocation.only:
+        return selected.filter_out(selected.keys() - invocation.only)
     return selected.filter_out(set(selected)) if invocation.just_discover else selected
 
 
@@ -82,16 +83,16 @@ def _prepare(invocation: Invocation, target_ids: list[str]) -> list[Side]:
 
 
 def _choose(
-    choice: Choice, cases: Mapping[str, CaseInfo], matching: Callable[[str], Any]
+    invocation: Invocation, cases: Mapping[str, CaseInfo], matching: Callable[[str], Any]
 ) -> tuple[list[str], list[str]]:
     """Return the ids of our cases, and the patterns that select the user's own benchmarks."""
-    if not choice.patterns:
+    if not (choice := invocation.choice).patterns:
         return choice.among(cases), [_NOT_OURS]
     others = {p: f"{_NOT_OURS}.*?(?:{_scoped(p)})" for p in choice.patterns}
     others = {pattern: regex for pattern, regex in others.items() if matching(regex)}
-    for_cases = [
-        p for p in choice.patterns if p not in others or choice.finds(p, cases, BENCHMARK_PREFIX)
-    ]
+    for_cases = [p for p in choice.patterns if choice.finds(p, cases, BENCHMARK_PREFIX)]
+    invocation.unmatched = [p for p in choice.patterns if p not in (*others, *for_cases)]
+    for_cases += [] if invocation.pair else invocation.unmatched
     ids = replace(choice, patterns=for_cases).among(cases, BENCHMARK_PREFIX) if for_cases else []
     return ids, list(others.values())
 
@@ -107,6 +108,8 @@ def _warn(sides: list[Side], ids: list[str]) -> None:
     head = sides[0].provenance
     if len(sides) == 2:
         notices = pair_notices(sides[1].provenance, head, by_asv=False, case_ids=ids)
+        # The tests have not been searched yet. If they give no case, the summary has this warning.
+        notices = [notice for notice in notices if notice.code != "package-unused"]
     else:
         notices = [nothing_compared(head)] * (head.kind == "installed") + side_notices(head, ids)
     for notice in notices:

@@ -28,8 +28,10 @@ class Invocation:
     """The base and the head of `asv continuous`."""
     nothing_runs: bool = False
     """Whether every chosen benchmark is a case that this machine must skip."""
-    only_others: bool = False
-    """Hides our cases from asv while it runs the user's own benchmarks for `asv continuous`."""
+    only: list[str] | None = None
+    """The benchmarks that `asv continuous` leaves to asv, while asv runs them."""
+    unmatched: list[str] = field(default_factory=list)
+    """The filters of `asv continuous` that match nothing yet, but may match a test's case."""
     discovered: tuple[list[Any], list[str], list[str]] | None = None
     """Every benchmark, the chosen cases' ids, and the patterns for the other benchmarks."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])

@@ -8,14 +8,16 @@ from typing import Any
 
 from asv.results import Results
 
-from ..base.case_id import benchmark_of
+from ..base.case_id import benchmark_of, case_of
 from ..base.signals import uninterrupted
 from ..comparison.model import Comparison
 from ..store.asv import paired_runs, writing
 from ..store.asv.comparisons import repeat_commands
 from ..targets.resolve import Target
+from ..verdicts.model import CaseChange
 from . import rounds
 from .invocation import Invocation
+from .own_benchmarks import paired_cases, store
 
 
 def load_results(conf: Any, repo: Any, machine: Any, env: Any, target: Target) -> Any:
@@ -57,11 +59,24 @@ class StoredRun:
                 self._save_rounds(comparison)
         return comparison
 
+    def paired(self, comparison: Comparison) -> dict[str, list[CaseChange]]:
+        """Return the user's own benchmarks that the comparison has whole, with their cases."""
+        cases = {case.id: case for case in comparison.cases if case.verdict != "skipped"}
+        ids = {name: paired_cases(name, each["params"]) for name, each in self._benchmarks.items()}
+        whole = {name: own for name, own in ids.items() if own and cases.keys() >= set(own)}
+        return {name: [cases[case] for case in own] for name, own in whole.items()}
+
     def _add_benchmarks(self, comparison: Comparison) -> None:
         """Add the benchmarks of the cases that the diff chose, for asv to store and show."""
         assert self._invocation.discovered is not None
         known, added = self._invocation.discovered[0], {*map(benchmark_of, comparison.added_cases)}
         self._benchmarks.update({each["name"]: each for each in known if each["name"] in added})
+        # No process can discover a test's case, which is stored like any other of ours.
+        like: Any = next((b for b in known if case_of(b["name"]) and not b["params"]), None)
+        for case in comparison.head.program_cases if like else ():
+            name, version = benchmark_of(case.id), f"{like['version'].partition(':')[0]}: {case.id}"
+            own = {"name": name, "pretty_name": case.id, "code": case.statement, "version": version}
+            self._benchmarks[name] = {**like, **own, "pretty_source": case.statement}
 
     def _save_rounds(self, comparison: Comparison) -> None:
         sides = {"base": comparison.base, "head": comparison.head}
@@ -72,4 +87,6 @@ class StoredRun:
                 if benchmark and (note := writing.note_of(case.cost, side, self._id)):
                     writing.add(results, benchmark, case.id, note, self._args.append_samples)
                     rounds.add_note(notes, results, case.id, note)
+            for name, cases in self.paired(comparison).items():
+                store(results, self._benchmarks[name], side, cases, self._args.append_samples)
             results.save(str(self._invocation.results_dir))

@@ -15,7 +15,7 @@ from asv.environment import get_environments
 from asv.repo import get_repo
 from asv.results import Results, get_filename
 
-from ..base.case_id import case_of, cases_of
+from ..base.case_id import benchmark_of, case_of, cases_of
 from ..base.errors import DamagedFileError, InputError
 from ..comparison.model import Comparison
 from ..store.asv import lookup
@@ -24,6 +24,7 @@ from ..targets.git.checkout import UnknownRefError
 from ..verdicts.model import CaseChange
 from ..verdicts.revision import with_factor
 from .invocation import Invocation
+from .own_benchmarks import paired_cases
 
 
 @dataclass(frozen=True)
@@ -83,17 +84,21 @@ def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -
 def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:
     results, better = table.results[side], ("slower", "faster")[side]
     cases = {c.id: c for c in table.comparison.cases} if table.comparison else {}
-    for name in table.benchmarks or results.get_all_result_keys():
+    names, stored = table.benchmarks or results.get_all_result_keys(), results.get_all_result_keys()
+    # A paired benchmark of the user's is stored under two names, and shown under its own.
+    paired = {n: paired_cases(n, results.get_result_params(n)) for n in names if n in stored}
+    twins = {benchmark_of(case) for own in paired.values() for case in own}
+    for name in (name for name in names if name not in twins):
         params, version = (table.benchmarks or {}).get(name, {}).get("params"), None
         value: Any = [math.nan] * math.prod(map(len, params or ()))
         statistics = samples = None
-        if name in results.get_all_result_keys():
+        if name in stored:
             params = results.get_result_params(name) if params is None else params
             value = results.get_result_value(name, params)
             statistics = results.get_result_stats(name, params)
             samples = results.get_result_samples(name, params)
             version = results.benchmark_version.get(name)
-        if cases.keys() & (own := cases_of(name, params)):
+        if cases.keys() & (own := paired.get(name) or cases_of(name, params)):
             judged = [cases.get(case) for case in own]
             samples = [_Judged(case is not None and case.verdict == better) for case in judged]
             value = [_seconds(table, side, *each) for each in zip(judged, value, strict=True)]

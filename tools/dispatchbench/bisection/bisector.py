@@ -15,8 +15,10 @@ from ..comparison.job import Job
 from ..comparison.metrics.cost import Cost
 from ..comparison.metrics.timing import Time
 from ..comparison.model import Comparison
+from ..comparison.programs.cases import with_programs
 from ..render.progress import progress
 from ..targets.installation import build_id
+from ..targets.program_cases import hashes_in
 from ..targets.resolve import Resolver, Target
 from ..targets.side import Preparer, Side, sized_alike
 from ..verdicts.estimates import Estimate, estimate_of
@@ -83,6 +85,10 @@ class Bisector:
         notices: list[Notice] = []
         if record := journal.load(self._file):
             progress(f"Going on from {count(len(record.levels), 'commit')} measured earlier")
+            if hashes_in(record.case):
+                # The commits in between may be older than the case's test.
+                last = self._commits[0], self._commits[-1]
+                self._with_case(last, self._preparer.sides(*last), record.case)
             if not self._resolver.builds.command:
                 record.skipped.clear()  # Trying is cheap, and the user may have added a snapshot.
         else:
@@ -130,7 +136,7 @@ class Bisector:
 
     def _searched(self, search: Search, record: Journal) -> Comparison:
         search.run(lambda position, threshold: self._step(record, position, threshold))
-        return self._compare(search.before, search.after, Choice.exactly([record.case]))
+        return self._compare(search.before, search.after, self._choice.exactly([record.case]))
 
     def _other_changes(self, first: Search, record: Journal, found: Metric) -> list[Step]:
         """Look for more commits where the answer leaves a large part of the change unexplained."""
@@ -165,6 +171,7 @@ class Bisector:
                         sides = self._preparer.pair(good, target)
                 else:
                     sides = sized_alike(baseline, self._preparer.side(target))
+                sides = self._with_case((good, target), sides, record.case)
                 level = record.levels[target.id] = self._measure(sides, record, threshold)
                 progress(f"{code(target.name)}: {_step_of(record, target.id, level).state}")
             except (InputError, CaseError) as error:
@@ -172,6 +179,14 @@ class Bisector:
                 progress(f"Skipping {code(target.name)}. {error}")
             record.save(self._file)
         return record.levels.get(target.id)
+
+    def _with_case(
+        self, targets: tuple[Target, Target], sides: Sequence[Side], case: str
+    ) -> tuple[Side, Side]:
+        """Add the case to the sides, if it comes from a test or a benchmark."""
+        choice, conditions = self._choice.exactly([case]), self._cost.conditions
+        base, head = with_programs(self._preparer, targets, sides, None, choice, conditions)[0]
+        return base, head
 
     def _measure(self, sides: tuple[Side, Side], record: Journal, threshold: float) -> Level:
         def measured_by(cost: Cost) -> Metric:

@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 from functools import partial
 
 from ..measured.file_watch import READ
+from ..measured.programs.model import IS_TEST
 from ..targets.git.checkout import SUBMODULE, Checkout, Tree
 from ..targets.native import differing
 from ..targets.packages import library_packages
@@ -17,7 +18,7 @@ from .imported_names import with_users
 from .python_diff import ChangedFunction, changed_functions
 
 _NOT_CODE = re.compile(
-    r"(^|/)(tests?|testing/_internal)/|(^|/)(test_[^/]*|[^/]*_test|conftest|_\w+_docs)\.py$"
+    rf"{IS_TEST.pattern}|(^|/)testing/_internal/|(^|/)_\w+_docs\.py$"
     r"|\.(md|rst|pyi|png|svg)$|(^|/)(py\.typed|\.gitignore|README[^/]*|LICENSE[^/]*)$"
 )
 _C_LIKE = re.compile(r"\.(c|cc|cpp|cxx|h|hh|hpp|hxx|cu|cuh|hip|mm)$")

@@ -1,16 +1,18 @@
-"""Choosing a command's cases from ``-b``, ``--all`` and ``--device``."""
+"""Choosing a command's cases from its flags, such as ``-b``, ``--all`` and ``--from``."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..base.case_id import american, split_size
+from ..base.case_id import CaseId, american, split_size
 from ..base.errors import InputError
 from ..base.text import code
+from ..targets.statements import OPERAND
 
 if TYPE_CHECKING:
     from ..targets.side import CaseInfo
@@ -23,10 +25,28 @@ class Choice:
     patterns: Sequence[str] = ()
     everything: bool = False
     device: str | None = None
+    sources: Sequence[str] = ()
+    """The values of `--from`."""
+    tests: bool = True
+    """Whether the repository's tests may be run."""
+    benchmarks: Sequence[tuple[Path, Collection[str]]] = ()
+    """Files of asv's benchmark folder, each with the `time_*` entries to time beside the cases."""
+    only_benchmarks: bool = False
+    """Whether asv's filters match nothing else."""
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether the user has named the cases, in place of the default set."""
+        return bool(self.patterns or self.sources or self.only_benchmarks)
 
     @classmethod
     def given(
-        cls, patterns: Sequence[str] | None, everything: bool = False, device: str | None = None
+        cls,
+        patterns: Sequence[str] | None,
+        everything: bool = False,
+        device: str | None = None,
+        sources: Sequence[str] | None = (),
+        tests: bool = True,
     ) -> Choice:
         """Read the flags, or else the environment. Reject a malformed pattern or setting."""
         for pattern in patterns or ():
@@ -34,22 +54,32 @@ class Choice:
         device = device or os.environ.get("DISPATCHBENCH_DEVICE") or None
         if device not in (None, *DEVICES):
             raise InputError(f"`DISPATCHBENCH_DEVICE` is {code(device)}. Use `cpu` or `cuda`.")
-        return cls(tuple(patterns or ()), is_switched_on("DISPATCHBENCH_ALL") or everything, device)
+        if sources and device == "cuda":
+            raise InputError("Tests and benchmarks run on the CPU, so `--from` excludes `cuda`.")
+        everything = is_switched_on("DISPATCHBENCH_ALL") or everything
+        tests = is_switched_on("DISPATCHBENCH_TESTS", default=True) and tests
+        return cls(tuple(patterns or ()), everything, device, tuple(sources or ()), tests)
 
-    @classmethod
-    def exactly(cls, ids: Iterable[str]) -> Choice:
-        return cls([f"^{re.escape(case_id)}$" for case_id in ids], everything=True)
+    def exactly(self, ids: Iterable[str]) -> Choice:
+        patterns = [f"^{re.escape(case_id)}$" for case_id in ids]
+        return replace(self, patterns=patterns, everything=True, device=None)
+
+    @property
+    def source_flags(self) -> list[str]:
+        return [f"--from={source}" for source in self.sources]
 
     @property
     def flags(self) -> list[str]:
         """Return the command-line flags that reproduce this choice."""
         flags = [f"--bench={pattern}" for pattern in self.patterns] + ["--all"] * self.everything
+        flags += self.source_flags + ["--no-tests"] * (not self.tests)
         return [*flags, "--device", self.device] if self.device else flags
 
     @property
     def settings(self) -> dict[str, str]:
-        """Return the environment variables that replace ``--all`` and ``--device`` under asv."""
+        """Return the environment variables that stand for these flags under asv."""
         settings = {"DISPATCHBENCH_ALL": "1" * self.everything, "DISPATCHBENCH_DEVICE": self.device}
+        settings["DISPATCHBENCH_TESTS"] = "0" * (not self.tests)
         return {name: value for name, value in settings.items() if value}
 
     def among(self, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:
@@ -57,7 +87,12 @@ class Choice:
 
         A pattern that matches no id is tried again with the prefix ``or_after`` added to each.
         """
-        chosen = set() if self.patterns else set(self._candidates(cases))
+        chosen = set() if self.is_narrowed else set(self._candidates(cases))
+        # These are listed only if they were asked for.
+        chosen.update(case.id for case in cases.values() if case.is_in_program)
+        chosen.update(
+            case for case in cases if self.sources and CaseId.parse(case).operand == OPERAND
+        )
         for pattern in self.patterns:
             if not (found := self.finds(pattern, cases, or_after)):
                 raise _no_match(pattern, self.device)
@@ -65,8 +100,8 @@ class Choice:
         return [case_id for case_id in cases if case_id in chosen]
 
     def may_add(self, cases: Mapping[str, CaseInfo]) -> list[str]:
-        """Return the ids that a diff may add to the chosen ones. A filter allows none."""
-        every = [] if self.patterns else replace(self, everything=True)._candidates(cases)
+        """Return the ids that a diff may add to the chosen. `-b` and `--from` allow none."""
+        every = [] if self.is_narrowed else replace(self, everything=True)._candidates(cases)
         return [case_id for case_id in every if not (self.everything or cases[case_id].default)]
 
     def finds(self, pattern: str, cases: Mapping[str, CaseInfo], or_after: str = "") -> list[str]:

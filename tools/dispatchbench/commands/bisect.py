@@ -22,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("head", metavar="BAD", help="a later commit, whether slower or faster")
     target_flags.add_choice(parser)
     target_flags.add_statements(parser)
+    target_flags.add_sources(parser, searches=True)
     measuring_flags.add(parser, "the first and the last comparison")
     target_flags.add_repository(parser)
     flags.add_format(parser)

@@ -3,6 +3,7 @@
 Examples:
   dispatchbench compare main...WORKTREE
   dispatchbench compare main...WORKTREE --setup 'x = torch.ones(2)' --stmt 'x.view(-1)'
+  dispatchbench compare main...WORKTREE --from benchmarks/test_speed.py
   dispatchbench compare v2.12.0 my-branch --repo ~/pytorch -b add/tensor/cpu --margin 30ns
   dispatchbench compare main...WORKTREE --instrument instructions
   dispatchbench compare main...WORKTREE --build 'python setup.py build_ext --inplace'
@@ -28,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     target_flags.add_sides(parser)
     target_flags.add_choice(parser)
     target_flags.add_statements(parser)
+    target_flags.add_sources(parser, searches=True)
     measuring_flags.add(parser, "the run")
     quick = f"stop after {QUICK_PAIRS} process pairs and profile one case; finds large changes only"
     parser.add_argument("--quick", action="store_true", help=quick)

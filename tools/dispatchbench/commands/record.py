@@ -18,7 +18,6 @@ from ..profiles.readers import folded
 from ..render.progress import progress
 from ..store import recording
 from ..targets.provenance import side_notices
-from ..targets.side import prepare
 from ..targets.statements import statement_of
 from ..workers.worker import Worker, WorkerError
 from . import flags, target_flags
@@ -32,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     case = "a case id from `dispatchbench list --all`; leave it out to profile a --stmt"
     parser.add_argument("case", metavar="CASE", nargs="?", help=case)
     target_flags.add_statements(parser)
+    target_flags.add_sources(parser)
     parser.add_argument("-o", "--output", **flags.FILE, required=True, help="the profile to write")
     text = f"how long to record (default: {_SECONDS})"
     parser.add_argument("-d", "--duration", type=flags.positive_int, metavar="SECONDS", help=text)
@@ -46,7 +46,8 @@ def execute(args: Namespace) -> Exit:
     resolver, target = target_flags.open_target(args)
     if (args.case and args.stmt) or (args.case is None and len(resolver.statements) != 1):
         raise InputError("A profile is of one call. Give either one CASE, or one `--stmt`.")
-    side = prepare(resolver, target)
+    choice = target_flags.choice(args).exactly(filter(None, [args.case]))
+    side = target_flags.open_side(resolver, target, choice)
     args.case = args.case or next(i for i in side.cases if statement_of(i, resolver.statements))
     respelled = {american(case.id): case for case in side.cases.values()}
     case = side.cases.get(args.case) or respelled.get(args.case)
@@ -67,7 +68,7 @@ def execute(args: Namespace) -> Exit:
     rate_hz = args.rate or (recorder.NATIVE_RATE_HZ if args.native else recorder.RATE_HZ)
     with Worker(side.launcher) as worker:
         try:
-            worker.ask(requests.prepare(case.id))
+            worker.ask(requests.prepare(case.id), case.preparing_s(side.launcher.timeout_s))
             measured = worker.ask(requests.survey(case.id, _TIMED_BLOCKS)).round
             profile = recorder.record(worker, case.id, seconds, rate_hz, args.native)
         except WorkerError as error:

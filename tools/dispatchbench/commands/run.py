@@ -48,6 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_instrument(parser)
     target_flags.add_choice(parser)
     target_flags.add_statements(parser)
+    target_flags.add_sources(parser)
     target_flags.add_target(parser)
     flags.add_format(parser)
 
@@ -55,9 +56,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> Exit:
     cost = cost_for(Options(args.instrument, quick=args.quick))
     has_spellings = len(args.stmt or ()) > 1
-    if has_spellings and (args.nreps or args.nrepreps or args.bench or args.all):
-        raise InputError("`-n`, `-m`, `-b` and `--all` do not apply when statements are compared.")
-    choice, side = target_flags.choice(args), target_flags.open_side(args)
+    if has_spellings and (args.nreps or args.nrepreps or args.bench or args.all or args.sources):
+        raise InputError(
+            "`-n`, `-m`, `-b`, `--all` and `--from` do not apply when statements are compared."
+        )
+    choice = target_flags.choice(args)
+    side = target_flags.open_side(*target_flags.open_target(args), choice)
     chosen = [side.cases[case_id] for case_id in choice.among(side.cases)]
     chosen = [replace(c, skip_reason=cost.why_unfit(c) or c.skip_reason) for c in chosen]
     out = new_run_dir(args.out) if args.out else None

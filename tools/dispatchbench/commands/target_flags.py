@@ -7,8 +7,10 @@ from ..base.errors import InputError
 from ..base.text import code
 from ..changes.selection import Choice
 from ..comparison import inputs
+from ..comparison.programs.cases import with_programs
+from ..instruments.inspector import Conditions
 from ..targets.resolve import Resolver, Target
-from ..targets.side import Side, prepare
+from ..targets.side import Preparer, Side
 from . import flags
 
 _TARGET = "a git ref, the word WORKTREE (your working tree) or the path of a Python environment"
@@ -54,8 +56,24 @@ def add_choice(parser: ArgumentParser) -> None:
     flags.add_device(parser)
 
 
+def add_sources(parser: ArgumentParser, searches: bool = False) -> None:
+    """``searches`` says that the command has a diff, for which it looks through the tests."""
+    source = (
+        "time these pytest tests or benchmarks, asv benchmarks, or scripts that use timeit or "
+        "torch.utils.benchmark, in place of the default cases; can be repeated"
+    )
+    parser.add_argument(
+        "--from", dest="sources", action="append", metavar="PATH[::NAME]", help=source
+    )
+    if searches:
+        no_tests = "do not run the repository's tests to find calls that run the change"
+        parser.add_argument("--no-tests", dest="tests", action="store_false", help=no_tests)
+
+
 def choice(args: Namespace) -> Choice:
-    return Choice.given(args.bench, args.all, args.device)
+    given = vars(args).get
+    tests = given("tests", True)
+    return Choice.given(given("bench"), given("all", False), given("device"), args.sources, tests)
 
 
 def add_target_name(parser: ArgumentParser) -> None:
@@ -93,9 +111,11 @@ def not_in_a_checkout(package: str) -> InputError:
     )
 
 
-def open_side(args: Namespace) -> Side:
-    """Prepare the side that the flags of ``add_target`` name."""
-    return prepare(*open_target(args))
+def open_side(resolver: Resolver, target: Target, choice: Choice) -> Side:
+    """Prepare one side, with the tests and benchmarks that ``choice`` names."""
+    preparer = Preparer(resolver)
+    side = preparer.side(target)
+    return with_programs(preparer, [target], [side], None, choice, Conditions())[0][0]
 
 
 def open_target(args: Namespace) -> tuple[Resolver, Target]:

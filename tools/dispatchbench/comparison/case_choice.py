@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..base.case_id import BENCHMARK_PREFIX
 from ..changes.added_cases import added_cases, candidates
 from ..changes.changed_code import ChangedCode
 from ..changes.coverage import Traces
@@ -11,6 +12,7 @@ from ..instruments.inspector import Inspector
 from ..targets.side import CaseInfo, Side
 from ..verdicts.model import Metric
 from ..verdicts.untimed import untimed
+from .library_cases import library_cases
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Chosen:
     added: list[str]
     traces: Traces
     by_user: bool
-    """Whether the user named the cases or gave statements, in place of the default set."""
+    """Whether the user named the cases or gave their own, in place of the default set."""
 
     @property
     def measurable(self) -> list[str]:
@@ -36,27 +38,35 @@ def choose(
     base, head = inspector.sides.values()
     infos = all_cases(base, head)
     verdicts = {case: untimed(base, head, case, unfit) for case in infos}
-    given = choice.among(infos)
-    optional = [] if base.statements else choice.may_add(infos)
+    given = choice.among(infos, BENCHMARK_PREFIX)
+    has_statements, files = bool(base.provenance.statements), code.traced_files if code else ()
+    optional = [] if has_statements else choice.may_add(infos)
     optional = [case for case in optional if not infos[case].lacks_route]
-    others = candidates(code, [infos[case] for case in optional if not verdicts[case]])
-
-    runnable = [case for case in given if not verdicts[case]]
-    traced = inspector.trace([*runnable, *others], code.traced_files if code else ())
-    broken = {case: traced[case].broken for case in others}
-    added = added_cases(code, {case: traced[case].lines for case in others}, broken)
-    added += [case for case in optional if (own := verdicts[case]) and own.verdict == "failed"]
-    ids = {*given, *added}
+    by_user = choice.is_narrowed or has_statements
+    is_bare_library = head.provenance.package != "torch" and not head.provenance.cases_file
+    if code and is_bare_library and not (by_user or choice.everything):
+        ids, traced = library_cases(inspector, code, [*given, *optional], infos, verdicts)
+        added = [case for case in optional if case in ids]
+    else:
+        others = candidates(code, [infos[case] for case in optional if not verdicts[case]])
+        traced = inspector.trace([*(c for c in given if not verdicts[c]), *others], files)
+        broken = {case: traced[case].broken for case in others}
+        added = added_cases(code, {case: traced[case].lines for case in others}, broken)
+        added += [case for case in optional if (own := verdicts[case]) and own.verdict == "failed"]
+        ids = {*given, *added}
     return Chosen(
         {case: verdict for case, verdict in verdicts.items() if case in ids},
         added,
         {case: traced[case].lines for case in infos if case in ids and case in traced},
-        by_user=bool(choice.patterns or base.statements),
+        by_user,
     )
 
 
 def all_cases(base: Side, head: Side) -> dict[str, CaseInfo]:
     """Merge the sides' cases. If the head has lost its own, the base says which are the default."""
-    lost = head.cases_error or not any(case.needs_cases_file for case in head.cases.values())
-    has_own = any(case.needs_cases_file for case in base.cases.values())
+    has_own, kept = (
+        any(case.needs_cases_file and not case.is_in_program for case in side.cases.values())
+        for side in (base, head)
+    )
+    lost = head.cases_error or not kept
     return {**head.cases, **base.cases} if lost and has_own else {**base.cases, **head.cases}

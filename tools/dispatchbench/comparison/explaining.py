@@ -9,8 +9,10 @@ from pathlib import Path
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import some
+from ..changes.selection import Choice
 from ..explain import counts, profiling
 from ..explain.case_selection import has_native_cause, unexplained
+from ..instruments.inspector import Conditions
 from ..targets.provenance import same_binaries
 from ..targets.resolve import Resolver, Target
 from ..targets.side import Preparer, Side, sized_alike
@@ -18,6 +20,7 @@ from ..verdicts.model import CaseChange
 from ..verdicts.revision import as_timed
 from .model import Comparison
 from .options import Options
+from .programs.cases import with_programs
 
 _MOST_PROFILED = 4
 
@@ -90,7 +93,9 @@ def of_stored(
         if comparison.head.cases_file and not resolver.cases_file:
             resolver.use_cases_file(Path(comparison.head.cases_file))
         resolver.statements = comparison.head.statements
-        base, head = sized_alike(*Preparer(resolver).sides(*targets))
+        preparer, choice = Preparer(resolver), Choice().exactly(case.id for case in cases)
+        sides = sized_alike(*preparer.sides(*targets))
+        base, head = with_programs(preparer, targets, sides, None, choice, Conditions())[0]
         for now, then in ((base.provenance, comparison.base), (head.provenance, comparison.head)):
             if (now.build_id, now.python_build) != (then.build_id, then.python_build):
                 raise InputError("The installed binaries have changed since the cases were timed.")

@@ -24,6 +24,8 @@ class Job:
     case_flags: Sequence[str] = ()
     """The flags that chose the cases."""
     code: ChangedCode | None = None
+    source_flags: Sequence[str] = ()
+    """Those of them that any command for these cases needs."""
     running: Collection[str] = ()
     """The cases that run a changed line, which get the time first."""
     added: Collection[str] = ()

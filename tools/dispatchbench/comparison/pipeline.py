@@ -23,6 +23,7 @@ from ..targets.side import Preparer, Side
 from ..verdicts.import_rule import with_import
 from ..verdicts.model import CaseChange
 from ..verdicts.revision import without_false_gain
+from ..verdicts.untimed import passed_over
 from . import explaining
 from .case_choice import Chosen, choose
 from .explaining import Save
@@ -33,6 +34,7 @@ from .metrics.inspection import Inspection, inspect
 from .metrics.long_runs import needing_long_slices
 from .model import Comparison
 from .options import Options
+from .programs.cases import with_programs
 
 
 def compare(
@@ -52,6 +54,10 @@ def compare(
         base, head = preparer.pair(*targets)
         code = changed_code(resolver, *targets)
         prepared = time.monotonic()
+        (base, head), about_the_tests = with_programs(
+            preparer, targets, (base, head), code, choice, cost.conditions
+        )
+        code = code and code.after_reading(base.files_read() | head.files_read())
         progress("Checking which changed lines the cases run, and their memory and results")
         with Inspector(base, head, cost.conditions, preparer.take_worker) as inspector:
             chosen = choose(inspector, code, choice, cost.why_unfit)
@@ -66,6 +72,7 @@ def compare(
         chosen.measurable,
         choice.flags,
         code,
+        choice.source_flags,
         running=coverage.cases_that_run(code, chosen.traces),
         added=chosen.added,
         uneven=uneven,
@@ -75,7 +82,8 @@ def compare(
     with watching(cost.announcement) as watch:
         measured = cost.measure(job, watch)
     resolver.check_not_rebuilt(measured.base, measured.head)
-    comparison = _completed(measured, job, chosen, inspected, targets[0].notices)
+    about_the_input = (*targets[0].notices, *about_the_tests)
+    comparison = _completed(measured, job, chosen, inspected, about_the_input)
     return _saved_and_explained(comparison, job, cost.options, save)
 
 
@@ -84,13 +92,14 @@ def _completed(
     job: Job,
     chosen: Chosen,
     inspected: Mapping[str, Inspection],
-    about_the_base: tuple[Notice, ...],
+    about_the_input: tuple[Notice, ...],
 ) -> Comparison:
     """Add the other metrics, the cases that could not be measured, coverage and warnings."""
     cases = {case: CaseChange(case, cost) for case, cost in chosen.cases.items() if cost}
     working = {case.id: inspected[case.id] for case in measured.cases if case.verdict != "failed"}
     for case in measured.cases:
         metrics = working[case.id].metrics if case.id in working else {}
+        case = replace(case, cost=passed_over(case.id, case.cost))
         case = replace(case, metrics={**case.metrics, **metrics})
         cases[case.id] = without_false_gain(with_import(case, measured.import_time))
     traces = {case: lines for case, lines in chosen.traces.items() if cases[case].is_measured}
@@ -104,7 +113,7 @@ def _completed(
     own = list(measured.notices)
     tried = [case.id for case in cases.values() if case.verdict != "skipped"]
     notices = (
-        *about_the_base,
+        *about_the_input,
         *own[: measured.partial],  # That the run was interrupted comes first.
         *pair_notices(*pair, by_asv=False, case_ids=tried),
         *gpu.no_pair_notices(pair, cases),

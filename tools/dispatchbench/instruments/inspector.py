@@ -49,8 +49,10 @@ class Samples(Generic[S]):
 @dataclass(frozen=True)
 class Traced:
     lines: tuple[LinesRun, LinesRun] = ({}, {})
-    broken: Collection[str] = ()
+    broken: Errors = field(default_factory=dict)
     """The sides on which the case raised or died."""
+    times_ns: tuple[float, float] = (1, 1)
+    """A call's rough time on each side."""
 
 
 class Inspector(LiveWorkers[Pair]):
@@ -76,7 +78,7 @@ class Inspector(LiveWorkers[Pair]):
 
         def group(case: str) -> Hashable:
             info = infos[case]
-            return info.needs_cases_file and info.process, info.device, info.executor
+            return info.needs_cases_file and info.shared_process, info.device, info.executor
 
         paths = {name: side.loaded_paths(files) for name, side in self.sides.items()}
         for batch in _batches(cases if files else (), group):
@@ -86,7 +88,8 @@ class Inspector(LiveWorkers[Pair]):
             with contextlib.suppress(WorkerError):
                 for case, sides in self._ask(asked, batch).items():
                     lines = sides["base"].lines, sides["head"].lines
-                    traced[case] = Traced(lines, _errors(sides))
+                    times = sides["base"].call_ns, sides["head"].call_ns
+                    traced[case] = Traced(lines, _errors(sides), times)
         return traced
 
     def sample(
@@ -94,7 +97,7 @@ class Inspector(LiveWorkers[Pair]):
     ) -> dict[str, Samples[S]]:
         """Make a request of both sides for each batch of cases, and pick each case's sample."""
         infos, found = self.sides["head"].cases, dict[str, Samples[S]]()
-        for batch in _batches(cases, lambda case: (infos[case].process, infos[case].device)):
+        for batch in _batches(cases, lambda case: (infos[case].shared_process, infos[case].device)):
             asked = dict.fromkeys(self.sides, request(batch, *self._limits(batch)))
             try:
                 for case, sides in self._ask(asked, batch).items():

@@ -8,6 +8,10 @@ class UserError(Exception):
     """A mistake in the user's code. Its message is complete without the name of its class."""
 
 
+class Skipped(UserError):
+    """A test or a benchmark asked to be skipped, and so has not failed."""
+
+
 class ForeignImport(UserError):
     """This is not an ``ImportError``, which the code under test might catch."""
 
@@ -26,6 +30,7 @@ class Raised:
 
     message: str
     missing_module: str | None = None
+    is_skip: bool = False
     foreign_import: tuple[str, str] | None = None
     """A module of the repository, and the place outside the commit where it was found."""
 
@@ -33,7 +38,7 @@ class Raised:
     def of(cls, error: Exception) -> "Raised":
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         foreign = (error.module, error.place) if isinstance(error, ForeignImport) else None
-        return cls(describe(error), missing, foreign)
+        return cls(describe(error), missing, isinstance(error, Skipped), foreign)
 
 
 def describe(error: BaseException) -> str:

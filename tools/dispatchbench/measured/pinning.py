@@ -31,7 +31,7 @@ STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "start
 
 def pin(plan: Mapping[str, Any]) -> None:
     """Follow a plan that ``Launcher.command`` made."""
-    _cache_bytecode_in(plan["bytecode"])
+    cache_bytecode_in(plan["bytecode"])
     folders = {name: os.path.join(root, *name.split(".")) for name, root in plan["folders"].items()}
     standard = (BuiltinImporter, FrozenImporter, PathFinder)
     rest: list[Any] = [f if f in standard else _FilteredFinder(f, folders) for f in sys.meta_path]
@@ -41,6 +41,13 @@ def pin(plan: Mapping[str, Any]) -> None:
     if repository and os.environ.get(file_watch.VARIABLE):
         overlay, checkout, log = (repository[key] for key in ("overlay", "checkout", "read_log"))
         file_watch.FileWatch(overlay, checkout, [*folders.values()], log).start()
+
+
+def pinned_folders(relative: bool = False) -> dict[str, str]:
+    """Map each package of the commit to its folder, which may be ``relative`` to the repository."""
+    finders = [finder for finder in sys.meta_path if isinstance(finder, _PinnedFinder)]
+    top, folders = (f"{finders[0].overlay}/", finders[0].folders) if finders else ("", {})
+    return {n: f.removeprefix(top * relative) for n, f in folders.items() if f.startswith(top)}
 
 
 def pass_on(plan: Mapping[str, Any]) -> None:
@@ -68,7 +75,7 @@ class _PinnedFinder:
     """Serves the pinned packages, and keeps them from importing the repository's other modules."""
 
     def __init__(self, folders: dict[str, str], repository: Mapping[str, Any]) -> None:
-        self._folders, self._overlay = folders, repository.get("overlay")
+        self.folders, self.overlay = folders, repository.get("overlay")
         self._roots, self._tracked = repository.get("roots", []), repository.get("tracked", {})
         self._namespaces: dict[str, list[str]] = {}
         for name, folder in folders.items():
@@ -77,11 +84,11 @@ class _PinnedFinder:
                 self._namespaces.setdefault(name, []).append(folder)
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> Any:
-        if name in self._folders:
-            return spec_from_file_location(name, os.path.join(self._folders[name], "__init__.py"))
+        if name in self.folders:
+            return spec_from_file_location(name, os.path.join(self.folders[name], "__init__.py"))
         if name in self._namespaces:
             return self._namespace(name, path)
-        if name in self._tracked and is_within(self._importer(), self._folders):
+        if name in self._tracked and is_within(self._importer(), self.folders):
             self._refuse_if_tracked(name)
         return None
 
@@ -118,7 +125,7 @@ class _PinnedFinder:
         folders = list(spec.submodule_search_locations or ())
         kind = "folder" if not spec.origin else "package" if folders else "module"
         for place in map(os.path.realpath, folders or filter(None, [spec.origin])):
-            if place.startswith(f"{self._overlay}/"):
+            if place.startswith(f"{self.overlay}/"):
                 return  # The package has put a folder of its own commit on `sys.path`.
             # An installed package may only share its name with a script, or a folder of scripts.
             is_copy = kind == self._tracked[name] and (kind != "folder" or self._overlaps(place))
@@ -183,8 +190,10 @@ class _DeclaredMetadata:
         yield Declared()
 
 
-def _cache_bytecode_in(folder: str) -> None:
+def cache_bytecode_in(folder: str) -> None:
     """Give each cached file a checksum. Python compiles again what it cannot read."""
+    if sys.pycache_prefix == folder:
+        return
     read, write = SourceFileLoader.get_data, SourceFileLoader.set_data
 
     def checksum(data: bytes) -> bytes:

@@ -75,6 +75,8 @@ class ListedCase:
     lacks_route: bool = False
     """Whether it is skipped because a function that it calls does not exist here."""
     needs_trial: bool = False
+    is_in_program: bool = False
+    """Whether it is measured inside a paused test, benchmark or script of the user's."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +181,8 @@ class Inspected:
     """What one case gave. A case that raised keeps the lines that it ran before that."""
 
     lines: dict[str, list[int]] = field(default_factory=dict)
+    call_ns: float = 1.0
+    """The rough time of a traced case."""
     sample: Sample | None = None
     result: list[Part] | None = None
     long_run: LongRun | None = None

@@ -18,6 +18,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from . import environment, forks
+from .programs.model import Line, Program, SiteTrial, Spot, Stop
 from .replies import (
     FunctionRun,
     Gpu,
@@ -31,11 +32,15 @@ from .replies import (
     StatementTrial,
     Survey,
 )
-from .session import Heartbeat, Session, request
+from .session import ForkFailed, Heartbeat, Session, request
 from .timing import import_time, layout
 
 if TYPE_CHECKING:
     from .cases.case import Case
+    from .programs.entries import Entries
+
+ENDING_A_PROGRAM = ("prepare", "open_program")
+"""A process is inside one program at a time, so it leaves that before it answers one of these."""
 
 _PR_SET_PTRACER = 0x59616D61
 # Blocks this long keep the time between them under 1% of a profile.
@@ -153,6 +158,76 @@ def is_untouched(session: Session) -> bool:
     return not session.touched
 
 
+# Searching the user's tests and benchmarks
+
+
+@request
+def branch(session: Session) -> None:
+    """Let a fork answer the next requests. If it dies, that is the reply, and this goes on."""
+    if not forks.can_fork():
+        session.touched = True
+    elif fork := forks.Fork.start():
+        raise ForkFailed(forks.Died(fork.wait()))
+    else:
+        session.is_branch = True
+
+
+@request
+def end_branch(session: Session) -> None:
+    if session.is_branch:
+        os._exit(0)
+
+
+@request
+def open_program(session: Session, program: dict[str, Any], timeout_s: float) -> list[str]:
+    """Return the names of its entries, which the next two requests can then run."""
+    from .programs import running
+
+    def opened(entries: "Entries") -> list[str]:
+        loading.close()
+        session.entries = entries
+        session.stay(list(entries))
+        return []
+
+    with contextlib.ExitStack() as loading:
+        loading.enter_context(forks.killed_after(timeout_s))
+        loading.enter_context(session.importing())
+        return running.with_entries(Program(**program), None, opened)
+
+
+@request
+def find_stops(
+    session: Session,
+    program: dict[str, Any],
+    entry: str,
+    wanted: dict[str, list[int]],
+    timeout_s: float,
+) -> list[Stop]:
+    """Run an entry to its end. ``wanted`` has lines, by the paths of their files."""
+    from .programs import running
+
+    with forks.killed_after(timeout_s):
+        return running.stops_of(session.entries[entry], Program(**program), wanted)
+
+
+@request
+def try_spot(
+    session: Session,
+    spot: dict[str, Any],
+    goals: Mapping[str, Sequence[Line]],
+    longest_ns: float | None,
+    timeout_s: float,
+) -> SiteTrial:
+    from .inspection.site_trial import try_out
+    from .programs import running
+
+    own = Spot.of(spot)
+    with forks.killed_after(timeout_s):
+        return running.at_site(
+            session.entries, own, lambda site: try_out(site, own.renewal, goals, longest_ns)
+        )
+
+
 # Timing
 
 
@@ -160,7 +235,16 @@ def is_untouched(session: Session) -> bool:
 def prepare(session: Session, case: str) -> None:
     """Build the case's loop, which the requests below need unless they say otherwise."""
     with session.importing():
-        session.loops[case] = _case(case).prepare()
+        found = _case(case)
+
+    def prepared() -> None:
+        with session.importing():
+            session.loops[case] = found.prepare()
+        if found.is_in_program:
+            session.stay(None)
+            del session.loops[case]
+
+    found.within(prepared)
 
 
 @request

@@ -18,6 +18,7 @@ from .errors import Raised
 
 if TYPE_CHECKING:
     from .inspection.counting import Counting
+    from .programs.entries import Entries
     from .timing.loop import Loop
 
 P = ParamSpec("P")
@@ -64,9 +65,14 @@ class Heartbeat:
 @dataclass
 class Session:
     channel: socket.socket
+    stay: Callable[[object], None]
+    """Replies now, and answers the next requests from here, until one needs another program."""
     loops: dict[str, Loop] = field(default_factory=dict)
     """The prepared cases' loops, by id."""
     counting: Counting | None = None
+    entries: Entries = field(default_factory=dict)
+    """Those of the open program."""
+    is_branch: bool = False
     touched: bool = False
     """Whether work that was meant for a fork had to run in this process."""
 

@@ -5,8 +5,8 @@
 CHILDREN is a JSON list with each child's arguments, wrapper, socket, folder and output file. The
 kernel closes the STOP_FD socket however the controlling process ends, even by SIGKILL.
 
-The children are forked before torch is imported. Forks share their address layout and hash seed,
-which would otherwise make two processes of the same program differ by a few percent.
+The children are forked before the package is imported. Forks share their address layout and hash
+seed, which would otherwise make two processes of the same program differ by a few percent.
 """
 
 from __future__ import annotations
@@ -35,11 +35,12 @@ def _run_child(child: dict[str, Any], others: list[int]) -> None:
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.close(output)
+    arguments = [*child["arguments"], str(child["channel"])]
     if wrapper := child["wrapper"]:
         # This way, the wrapper's temporary files are removed with the child's folder.
         environ = {**os.environ, "TMPDIR": child["folder"]}
-        os.execve(wrapper[0], [*wrapper, sys.executable, *child["arguments"]], environ)
-    sys.argv[:] = child["arguments"]
+        os.execve(wrapper[0], [*wrapper, sys.executable, *arguments], environ)
+    sys.argv[:] = arguments
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 

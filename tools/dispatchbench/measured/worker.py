@@ -6,8 +6,10 @@ A reply's one key is "result", "raised", "died" (of a fork that did the work) or
 """
 
 import json
+import os
 import socket
 import sys
+from typing import BinaryIO
 
 from . import requests
 from .errors import Raised
@@ -16,15 +18,38 @@ from .session import ForkFailed, Session
 
 
 def main() -> None:
-    session = Session(socket.socket(fileno=int(sys.argv[1])))
-    session.channel.set_inheritable(False)
-    for line in session.channel.makefile("rb"):
-        name, arguments, keywords = json.loads(line)
-        try:
-            reply = {"result": getattr(requests, name).__wrapped__(session, *arguments, **keywords)}
-        except ForkFailed as error:
-            outcome = error.outcome
-            reply = {"died": outcome.status} if isinstance(outcome, Died) else {"raised": outcome}
-        except Exception as error:
-            reply = {"raised": Raised.of(error)}
-        session.send(**reply)
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel.set_inheritable(False)
+    _Server(channel).serve()
+
+
+class _Server:
+    def __init__(self, channel: socket.socket) -> None:
+        self._lines: BinaryIO = channel.makefile("rb")
+        self._session = Session(channel, self._stay)
+        self._waiting = b""
+        """A request that came while a program was open, and that must wait for its end."""
+
+    def serve(self, in_program: bool = False) -> None:
+        while line := self._waiting or self._lines.readline():
+            name, arguments, keywords = json.loads(line)
+            self._waiting = line * (in_program and name in requests.ENDING_A_PROGRAM)
+            if self._waiting:
+                return
+            handler = getattr(requests, name).__wrapped__
+            try:
+                reply = {"result": handler(self._session, *arguments, **keywords)}
+            except ForkFailed as error:
+                why = error.outcome
+                reply = {"died": why.status} if isinstance(why, Died) else {"raised": why}
+            except Exception as error:
+                reply = {"raised": Raised.of(error)}
+            # A request that stayed in a program has had its reply.
+            if not self._waiting:
+                self._session.send(**reply)
+
+    def _stay(self, result: object) -> None:
+        self._session.send(result=result)
+        self.serve(in_program=True)
+        if not self._waiting:
+            os._exit(0)

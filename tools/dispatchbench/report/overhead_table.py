@@ -30,7 +30,11 @@ def overhead_table(
     unit: Unit = "ns",
     sweeps: Sequence[Sweep] = (),
 ) -> list[Block]:
-    document: list[Block] = [build_line(side), *notices, *types_table.not_constructed(side)]
+    document: list[Block] = [
+        build_line(side),
+        *notices,
+        *types_table.not_constructed(side.package, side.types or ()),
+    ]
     if timed := [row for row in rows if row.status == "ok"]:
         header = ("case", f"{unit}/call", "spread", f"overhead {unit}", "ratio")
         caption = (

@@ -19,7 +19,9 @@ _PATH = re.compile(
 )
 _HOME = re.compile(r"/(home|Users)/[^/]*/?")
 # What follows one of these is the same on every machine.
-_ROOT = re.compile(r".*/(?:(?:site|dist)-packages|lib/python[\d.]+t?|overlays/[^/]+)/")
+_ROOT = re.compile(
+    r".*/(?:(?:site|dist)-packages|lib/python[\d.]+t?|overlays/[^/]+|tests/tmp\w+/tmp\w+)/"
+)
 _USERS_CODE = ("--stmt=", "--setup=", "--bench=")
 
 Named = TypeVar("Named", FrameChange, FunctionChange)
@@ -48,7 +50,8 @@ def without_paths(comparison: Comparison) -> Comparison:
 
     def side(old: Provenance, name: str) -> Provenance:
         types = old.types and tuple(replace(each, error=scrub(each.error)) for each in old.types)
-        return replace(old, name=name, types=types)
+        passed_over = tuple(replace(each, reason=scrub(each.reason)) for each in old.passed_over)
+        return replace(old, name=name, types=types, passed_over=passed_over)
 
     def command(line: str) -> str:
         return _command(line, comparison, scrub)

@@ -22,6 +22,7 @@ from . import (
     coverage_table,
     frames_table,
     metrics_table,
+    programs_table,
     sweeps_table,
     types_table,
 )
@@ -45,7 +46,9 @@ def summary(comparison: Comparison, public: bool = True) -> list[Block]:
     blocks.append(Paragraph(_legend(comparison)))
     blocks += [notice for notice in comparison.notices if notice.level == "warning"]
     blocks += coverage_table.not_seen(comparison)
-    blocks += types_table.not_constructed(comparison.head)
+    blocks += types_table.not_constructed(
+        comparison.head.package, types_table.unmeasured(comparison)
+    )
     blocks += _reasons(comparison, "failed")
     blocks += _reasons(comparison, "skipped") * outcome.nothing_measured
     changed = sorted(
@@ -129,7 +132,9 @@ def _legend(comparison: Comparison) -> str:
         return f"Dispatch cost of {names}, in {comparison.unit} per call. {caveat}"
     speed = ", corrected for changes in machine speed" if comparison.times == "normalised" else ""
     legend = f"Dispatch cost of {names}, in ns per call{speed}. A positive change is slower."
-    if not comparison.head.statements:
+    if comparison.head.program_cases:
+        legend += " A statement from a test or a benchmark is followed by its name."
+    elif not comparison.head.statements:
         legend += " A case is named `call/operand/device`."
     if comparison.head.gpu and on_cuda(c.id for c in comparison.cases if c.is_measured):
         legend += f" The CUDA cases ran on {code(comparison.head.gpu)}."
@@ -229,7 +234,7 @@ def _details(
     quiet = [sweep for sweep in comparison.sweeps if not sweep.finding]
     blocks += [*sweeps_table.of_changes(quiet, comparison.unit), *explained]
     blocks += [*coverage_table.details(comparison), *metrics_table.details(comparison.cases)]
-    blocks += types_table.details(comparison.head)
+    blocks += [*programs_table.details(comparison), *types_table.details(comparison)]
     if not outcome.nothing_measured:
         blocks += _reasons(comparison, "skipped")
     blocks += [_side("Base", comparison.base), _side("Head", comparison.head)]

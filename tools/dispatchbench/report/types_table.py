@@ -7,7 +7,6 @@ from ..base.text import code, count
 from ..comparison.model import Comparison
 from ..render.blocks import Block, Name, Output, Paragraph, Table
 from ..targets.found_types import FoundType
-from ..targets.provenance import Provenance
 
 # More rows than this would push the changed cases out of sight.
 _MOST_AT_THE_TOP = 4
@@ -30,22 +29,31 @@ def labeled(comparison: Comparison) -> Comparison:
     )
 
 
-def not_constructed(side: Provenance) -> Iterator[Block]:
-    if failed := [found for found in side.types or () if found.error]:
+def unmeasured(comparison: Comparison) -> list[FoundType]:
+    """A type that could not be constructed is no loss if the tests have run all of the change."""
+    if comparison.head.program_cases and not comparison.changes_not_run:
+        return []
+    return [found for found in comparison.head.types or () if found.error]
+
+
+def not_constructed(package: str, types: Sequence[FoundType]) -> Iterator[Block]:
+    if failed := [found for found in types if found.error]:
         few = len(failed) <= _MOST_AT_THE_TOP
         yield Paragraph(
-            f"{count(len(failed), 'type')} of {code(side.package)} could not be constructed, and "
-            f"went unmeasured.{'' if few else ' The collapsed section says why.'} Use `--stmt` or "
-            "`--cases` to measure one."
+            f"{count(len(failed), 'type')} of {code(package)} could not be constructed, and "
+            f"went unmeasured.{'' if few else ' The collapsed section says why.'} Use `--from`, "
+            "`--stmt` or `--cases` to measure one."
         )
         yield from [errors_table(failed)] * few
 
 
-def details(side: Provenance) -> Iterator[Block]:
-    if usable := [found for found in side.types or () if not found.error]:
+def details(comparison: Comparison) -> Iterator[Block]:
+    side, operands = comparison.head, {case.id.partition("/")[2] for case in comparison.cases}
+    used = {operand.partition("/")[0] for operand in operands}
+    if usable := [found for found in side.types or () if not found.error and found.id in used]:
         yield Paragraph("These types were found, and constructed from a plain Tensor:")
         yield types_table(usable)
-    if len(failed := [found for found in side.types or () if found.error]) > _MOST_AT_THE_TOP:
+    if len(failed := unmeasured(comparison)) > _MOST_AT_THE_TOP:
         yield errors_table(failed)
     if side.statements and side.statements[0].setup:
         yield Paragraph("Each statement ran in processes of its own, after this setup:")

@@ -179,7 +179,9 @@ def _case_to_json(case: CaseChange, comparison: Comparison) -> dict[str, Any]:
     fields = {k: v for k, v in asdict(stored).items() if v is not None or k not in optional}
     for frame, typed in zip(fields.get("frames", ()), case.frames or (), strict=True):
         frame["status"] = typed.status
-    if (label := comparison.head.label(case.id)) != case.id:
+    if own := comparison.head.program_case(case.id):
+        fields |= {"statement": own.statement, "origin": own.origin}
+    elif (label := comparison.head.label(case.id)) != case.id:
         fields["statement"] = label
     return with_unit(fields, _COSTS, comparison.unit)
 

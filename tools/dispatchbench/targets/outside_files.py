@@ -7,13 +7,21 @@ The rest are only listed, and ``measured/file_watch.py`` writes each one that th
 import contextlib
 import json
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from ..measured.file_watch import DEFERRED
 from .git.checkout import SUBMODULE, Checkout, Tree, made_entry
 from .packages import folders_above
 
-# These add a few percent to the time and the space that PyTorch's 2,500 package files take.
-_MOST_FILES, _MOST_BYTES, _LARGEST_BYTES = 300, 4_000_000, 500_000
+
+class Room(NamedTuple):
+    files: int
+    total_bytes: int
+    largest_bytes: int
+
+
+# This adds a few percent to the time and the space that PyTorch's 2,500 package files take.
+_ROOM = Room(300, 4_000_000, 500_000)
 
 
 def outside_files(checkout: Checkout, tree: Tree, prefixes: Collection[str]) -> Tree:
@@ -26,31 +34,38 @@ def outside_files(checkout: Checkout, tree: Tree, prefixes: Collection[str]) -> 
         for path, entry in tree.items()
         if not path.startswith(inside) and entry.mode != SUBMODULE and path not in unwanted
     }
-
-    def distance(path: str) -> tuple[int, bool, str]:
-        common = max(len(folder) for folder in above if path.startswith(folder))
-        return path.count("/", common), path.startswith("."), path
-
     # Git has no copy of an uncommitted file, from which it could be written later.
     taken = {path: entry for path, entry in files.items() if entry.edited is not None}
-    nearest = sorted(files.keys() - taken.keys(), key=distance)[:_MOST_FILES]
-    sizes, room = checkout.sizes(files[path].object_id for path in nearest), _MOST_BYTES
-    for path in nearest:
-        size = sizes.get(files[path].object_id)
-        if size is not None and size <= min(room, _LARGEST_BYTES):
-            taken[path], room = files[path], room - size
+    taken |= nearest_files(checkout, files, above, _ROOM)
     deferred = {path: entry[:2] for path, entry in files.items() if path not in taken}
     like = next(iter(tree.values())).object_id
     taken[DEFERRED] = made_entry(json.dumps(deferred).encode(), like)
     return taken
 
 
+def nearest_files(checkout: Checkout, files: Tree, folders: Collection[str], room: Room) -> Tree:
+    """Return the files that fit, those directly in the ``folders`` first. One of these is ""."""
+
+    def distance(path: str) -> tuple[int, int, bool, str]:
+        common = max(len(folder) for folder in folders if path.startswith(folder))
+        return path.count("/", common), -common, path.startswith("."), path
+
+    nearest, taken, left = sorted(files, key=distance)[: room.files], {}, room.total_bytes
+    sizes = checkout.sizes(files[path].object_id for path in nearest if files[path].edited is None)
+    for path in nearest:
+        edited = files[path].edited
+        size = sizes.get(files[path].object_id) if edited is None else len(edited)
+        if size is not None and size <= min(left, room.largest_bytes):
+            taken[path], left = files[path], left - size
+    return taken
+
+
 def small_new_files(checkout: Checkout, paths: Iterable[str]) -> list[str]:
     """Choose the untracked files that `WORKTREE` gets. People keep checkpoints in checkouts too."""
-    taken, room = [], _MOST_BYTES
-    for path in sorted(paths, key=lambda path: (path.count("/"), path))[:_MOST_FILES]:
+    taken, room = [], _ROOM.total_bytes
+    for path in sorted(paths, key=lambda path: (path.count("/"), path))[: _ROOM.files]:
         with contextlib.suppress(OSError):
-            if (size := (checkout.root / path).lstat().st_size) <= min(room, _LARGEST_BYTES):
+            if (size := (checkout.root / path).lstat().st_size) <= min(room, _ROOM.largest_bytes):
                 taken.append(path)
                 room -= size
     return taken

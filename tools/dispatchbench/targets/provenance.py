@@ -10,6 +10,7 @@ from ..base.case_id import CaseId, on_cuda
 from ..base.notices import Notice
 from ..base.text import code, some
 from .found_types import FoundType
+from .program_cases import PassedOver, ProgramCase
 from .statements import Statement, statement_of
 
 # The libraries that built-in cases use, each with the word that appears in those cases' ids.
@@ -71,6 +72,10 @@ class Provenance:
     """How many processes the GPU had room for at the start, or None if that is unknown."""
     waits_for_gpu: tuple[str, ...] = ()
     """The cases that can run here and are labeled as waiting for the GPU."""
+    program_cases: tuple[ProgramCase, ...] = ()
+    """The cases that come from the user's tests and benchmarks."""
+    passed_over: tuple[PassedOver, ...] = ()
+    """The tests and benchmarks that were tried, and could not give a case."""
 
     @property
     def has_own_binaries(self) -> bool:
@@ -79,7 +84,11 @@ class Provenance:
     def label(self, case_id: str) -> str:
         """Return a statement's own text, and any other case's id."""
         statement = statement_of(case_id, self.statements) if self.statements else None
-        return statement.code if statement else case_id
+        own = self.program_case(case_id)
+        return statement.code if statement else own.label if own else case_id
+
+    def program_case(self, case_id: str) -> ProgramCase | None:
+        return next((each for each in self.program_cases if each.id == case_id), None)
 
     @property
     def lasting_name(self) -> str:
@@ -131,14 +140,14 @@ def gpu_notices(sides: Collection[Provenance], case_ids: Collection[str]) -> lis
 def _code_notices(side: Provenance, case_ids: Collection[str]) -> list[Notice]:
     word = _CATALOG_WORDS.get(side.package)
     words = {word, *(found.id for found in side.types or ())}
-    used = side.cases_file or side.statements or any(words & {*CaseId.parse(i)} for i in case_ids)
-    if used or side.package == "torch":
+    is_given = side.cases_file or side.statements or side.program_cases
+    if is_given or any(words & {*CaseId.parse(i)} for i in case_ids) or side.package == "torch":
         return []
     message = (
         f"No case uses a type from {code(side.package)}, so the results show only how "
         "importing it affects torch's own dispatch."
     )
-    remedy = "Time your own code with `--stmt CODE`, or describe its types with `--cases FILE.py`."
+    remedy = "Name a test or a benchmark with `--from PATH`, or time your own `--stmt CODE`."
     remedy = f"Its cases are outside the default set: add `-b {word}`." if word else remedy
     return [Notice("package-unused", message, remedy)]
 

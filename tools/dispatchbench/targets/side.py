@@ -17,10 +17,11 @@ from ..base.text import code
 from ..base.threads import in_background
 from ..measured import requests
 from ..measured.file_watch import OWN_FOLDER
+from ..measured.programs.model import Spot
 from ..measured.replies import ListedCase, StatementTrial
 from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, Launcher, Repository
 from ..workers.pool import LiveWorkers
-from ..workers.worker import Worker
+from ..workers.worker import Worker, WorkerError
 from . import found_types, gpu, trial_import
 from .builds.finder import Found
 from .found_types import FoundType
@@ -30,6 +31,7 @@ from .overlay import create_overlay
 from .packages import import_root, import_roots, library_packages, top_level_names
 from .provenance import Provenance
 from .resolve import Resolver, Target
+from .scratch_copies import ScratchCopies
 from .statements import drift_notice
 from .versions import distributions
 
@@ -44,6 +46,13 @@ class CaseInfo(ListedCase):
     """The rough time of a call. Only a case that needs a trial has one."""
     faster_side: tuple[str, float] | None = None
     """In a pair, the side on which a statement is many times as fast, and its time there."""
+    renewal_ns: float = 0.0
+    """The rough time of the untimed work that makes each call's inputs."""
+
+    @property
+    def shared_process(self) -> str:
+        """The group for a user of processes that is done with each case before the next."""
+        return "own programs" if self.is_in_program else self.process
 
     @property
     def needs_cases_file(self) -> bool:
@@ -63,7 +72,9 @@ class Side:
     cases_error: str | None = None
     """Why the cases file does not load here. ``cases`` then has only the built-in ones."""
     statements: Mapping[str, StatementTrial | str] = field(default_factory=dict)
-    """By case id, each statement's trial or its error."""
+    """By case id, the trial or the error of each statement, whether typed or found in a test."""
+    scratch: ScratchCopies | None = field(default=None, compare=False)
+    """This keeps the copies of the tests that the side's cases run."""
 
     def why_missing(self, case: str) -> str:
         types = self.provenance.types
@@ -99,6 +110,9 @@ class Preparer:
         self.resolver = resolver
         self._sides: dict[tuple[str, str], Side] = {}
         self._idle = LiveWorkers[Worker]()
+        self.scratch = ScratchCopies()
+        self.spots: dict[str, Spot] = {}
+        """Where each case that has been found in a test or a benchmark is."""
 
     def side(self, target: Target) -> Side:
         return _with_all_cases(self._side(target))
@@ -132,7 +146,16 @@ class Preparer:
 
     def take_worker(self, side: Side) -> Worker | None:
         """Hand over the process of the side's trial import, which has imported and run nothing."""
-        return self._idle.lend((side.provenance.id, side.provenance.name))
+        worker = self._idle.lend((side.provenance.id, side.provenance.name))
+        with contextlib.suppress(WorkerError):
+            if worker and worker.ask(requests.is_untouched()):
+                worker.ask(requests.use_settings(side.launcher.own_cases))
+                return worker
+        return None
+
+    def idle_worker(self, side: Side) -> Worker | None:
+        """Return that process, for work that is done in its forks."""
+        return self._idle.live((side.provenance.id, side.provenance.name))
 
     def close(self) -> None:
         idle, self._idle = self._idle, LiveWorkers[Worker]()

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -80,7 +80,7 @@ def list_cases(worker: Worker, launcher: Launcher, resolver: Resolver, target: T
     for source, search in offers.items():
         if search:
             listing.found[source] = rows = _search(worker, source, search, target)
-            own[search.setting] = _stored([row for row in rows if not row.get("error")])
+            own[search.setting] = stored([row for row in rows if not row.get("error")])
     if len(offers) > 1:
         try:
             worker.ask(requests.use_settings(own))
@@ -110,7 +110,7 @@ def _search(
         ) from error
 
 
-def _stored(rows: Sequence[object]) -> str | None:
+def stored(rows: Collection[object]) -> str | None:
     """Store what a search found in the cache, because a command line cannot hold it all."""
     if not rows:
         return None

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from ..base.case_id import CaseId
 from ..targets import gpu
 from ..targets.found_types import FoundType, on_both_sides
+from ..targets.program_cases import TEST
 from ..targets.side import CaseInfo, Side
 from .model import Metric, Reason
 
@@ -22,6 +24,12 @@ def unavailable(errors: Mapping[str, str], base_has_it: bool = True) -> Metric:
     """A case that only the head cannot run has been broken by the change."""
     broken = list(errors) == ["head"] and base_has_it
     return Metric("failed" if broken else "skipped", errors=errors)
+
+
+def passed_over(case: str, cost: Metric) -> Metric:
+    """A test's statement that fails is no failure of the run, because tests can be flaky."""
+    is_test = cost.verdict == "failed" and CaseId.parse(case).operand == TEST
+    return skipped(f"its test failed: {cost.why}") if is_test else cost
 
 
 def untimed(

@@ -2,6 +2,8 @@
 
 import contextlib
 import random
+import sys
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,12 +12,16 @@ from ..base.text import by_side
 from ..measured import requests
 from ..measured.replies import OtherSide
 from ..measured.session import Request
+from .ancestor import Ancestor
 from .launcher import DEFAULT_TIMEOUT_S, Launcher
 from .worker import Worker, WorkerError, WorkerHung, start_together
 
 T = TypeVar("T")
 
 OTHER = {"base": "head", "head": "base"}
+
+# An ancestor fixes the hash seed and the libraries' addresses, so a verdict needs several.
+_PAIRS_PER_ANCESTOR = 3
 
 Errors = Mapping[str, str]
 """What went wrong, for "base", "head" or both."""
@@ -80,7 +86,9 @@ class Pair:
 
 
 @contextlib.contextmanager
-def worker_pair(base: Launcher, head: Launcher, rng: random.Random) -> Iterator[Pair]:
+def worker_pair(
+    base: Launcher, head: Launcher, rng: random.Random, ancestor: Ancestor | None = None
+) -> Iterator[Pair]:
     """Start a fresh worker for each side, in random order and as alike as possible."""
     # Each pair gets a new hash seed and layout, so that no one layout biases a result.
     hash_seed, step = rng.randrange(1, 2**32), rng.choice([1, -1])
@@ -90,6 +98,34 @@ def worker_pair(base: Launcher, head: Launcher, rng: random.Random) -> Iterator[
         workers = [
             stack.enter_context(Worker(launcher, child))
             for group in groups
-            for launcher, child in zip(group, start_together(group, hash_seed), strict=True)
+            for launcher, child in zip(
+                group, start_together(group, hash_seed, ancestor), strict=True
+            )
         ][::step]
         yield Pair(dict(zip(OTHER, workers, strict=True)), rng)
+
+
+class Pairs(contextlib.ExitStack):
+    """Starts pairs in any thread. Where both sides run one torch, a few pairs share its import."""
+
+    def __init__(self, base: Launcher, head: Launcher, fork: bool) -> None:
+        super().__init__()
+        self._launchers = base, head
+        are_libraries = all(each.pinned and "torch" not in each.pinned for each in (base, head))
+        self.shares_torch = fork and are_libraries and sys.platform == "linux"
+        self._by_thread: dict[int, tuple[Ancestor, int]] = {}
+
+    def start(self, rng: random.Random) -> contextlib.AbstractContextManager[Pair]:
+        return worker_pair(
+            *self._launchers, rng, self._ancestor(rng) if self.shares_torch else None
+        )
+
+    def _ancestor(self, rng: random.Random) -> Ancestor:
+        ancestor, pairs = self._by_thread.get(thread := threading.get_ident(), (None, 0))
+        if not (ancestor and ancestor.alive and pairs < _PAIRS_PER_ANCESTOR):
+            if ancestor:
+                ancestor.end()
+            started = Ancestor(self._launchers, rng.randrange(1, 2**32))
+            ancestor, pairs = self.enter_context(started), 0
+        self._by_thread[thread] = ancestor, pairs + 1
+        return ancestor

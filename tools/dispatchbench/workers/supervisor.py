@@ -9,12 +9,14 @@ import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..base.errors import InputError
 from ..base.text import code
+from .ancestor import Ancestor
 from .launcher import BOOTSTRAP
 
 # The supervisor's own waits add up to less than this, so a slower one is stuck.
@@ -39,9 +41,12 @@ class Supervisor:
         scripts: Sequence[Sequence[str]],
         wrapper: Sequence[str] = (),
         inherited: Sequence[int] = (),
+        ancestor: Ancestor | None = None,
     ) -> None:
         """The scripts, and whatever they start, keep the ``inherited`` descriptors open."""
         self.children: list[Child] = []
+        self._status: int | None = None
+        self._end: Callable[[float], int]
         with contextlib.ExitStack() as kept, contextlib.ExitStack() as passed_on:
 
             def connect() -> tuple[socket.socket, int]:
@@ -62,21 +67,14 @@ class Supervisor:
                 self.children.append(Child(self, channel, output))
                 descriptors.append(far)
                 files = {"channel": far, "folder": str(folder), "output": str(output)}
-                plans.append({"arguments": [*script, str(far)], "wrapper": wrapper, **files})
-            arguments = [BOOTSTRAP, "supervisor", str(stop_fd), root, json.dumps(plans)]
-            try:
-                with self.children[0].output.open("ab") as log:
-                    self._process = subprocess.Popen(
-                        [str(python), *arguments],
-                        env=environ,
-                        cwd=root,
-                        stdin=subprocess.DEVNULL,
-                        stdout=log,
-                        stderr=log,
-                        pass_fds=descriptors,
-                    )
-            except OSError as error:
-                raise InputError(f"Cannot start {code(python)}: {error.strerror}.") from error
+                plans.append({"arguments": script, "wrapper": wrapper, **files})
+            if ancestor:
+                self._end = ancestor.fork(root, plans, (self._stop_socket, stop_fd)).end
+            else:
+                command = [str(python), BOOTSTRAP, "supervisor", str(stop_fd), root]
+                log = self.children[0].output
+                process = _started([*command, json.dumps(plans)], environ, log, descriptors)
+                self._end = partial(_ended, process)
             self._resources = kept.pop_all()
 
     def __enter__(self) -> Supervisor:
@@ -93,12 +91,35 @@ class Supervisor:
 
     def wait(self) -> int:
         """Kill the children, wait until they are gone, and return the supervisor's exit status."""
-        if self._process.returncode is None:
+        if self._status is None:
             self.interrupt()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_EXIT_TIMEOUT_S)
-            # The supervisor does this itself, unless something killed or stopped it first.
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.kill()
-        return self._process.wait()
+            self._status = self._end(_EXIT_TIMEOUT_S)
+        return self._status
+
+
+def _started(
+    command: list[str], environ: Mapping[str, str], log: Path, descriptors: Sequence[int]
+) -> subprocess.Popen[bytes]:
+    try:
+        with log.open("ab") as output:
+            return subprocess.Popen(
+                command,
+                env=environ,
+                cwd=log.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=descriptors,
+            )
+    except OSError as error:
+        raise InputError(f"Cannot start {code(command[0])}: {error.strerror}.") from error
+
+
+def _ended(process: subprocess.Popen[bytes], timeout_s: float) -> int:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(timeout_s)
+    # The supervisor does this itself, unless something killed or stopped it first.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    return process.wait()

@@ -16,6 +16,7 @@ from ..measured import requests
 from ..measured.errors import Raised
 from ..measured.forks import Died
 from ..measured.session import Request
+from .ancestor import Ancestor
 from .launcher import BOOTSTRAP, Launcher
 from .supervisor import Child, Supervisor
 
@@ -126,13 +127,16 @@ class Worker:
         return []
 
 
-def start_together(launchers: Sequence[Launcher], hash_seed: int | None = None) -> list[Child]:
+def start_together(
+    launchers: Sequence[Launcher], hash_seed: int | None = None, ancestor: Ancestor | None = None
+) -> list[Child]:
     """Fork a worker for each launcher from one process, which has the first one's environment."""
     environ = launchers[0].environ(os.environ)
     if hash_seed is not None:
         environ["PYTHONHASHSEED"] = str(hash_seed)
     scripts = [each.command([BOOTSTRAP, "worker"])[1:] for each in launchers]
-    return Supervisor(launchers[0].python, environ, scripts, launchers[0].wrapper).children
+    python, wrapper = launchers[0].python, launchers[0].wrapper
+    return Supervisor(python, environ, scripts, wrapper, ancestor=ancestor).children
 
 
 def describe_exit(status: int) -> str:

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import groupby
 
 from ...base.case_id import on_cuda
@@ -26,7 +25,7 @@ from ...verdicts.schedule import Limits, Schedule
 from ...verdicts.statistics import middle_mean
 from ...verdicts.time_rule import Rule
 from ...verdicts.verdict import DEFAULT_MARGIN, PAIRED_ALPHA
-from ...workers.pair import Errors, worker_pair
+from ...workers.pair import Errors, Pairs
 from ..job import Job
 from ..model import Comparison, Pairing
 from ..options import Options
@@ -89,13 +88,15 @@ class Time(Cost):
             replace(s.launcher, variables=options.variables) for s in (job.base, job.head)
         )
         seed = random.getrandbits(32) if options.seed is None else options.seed
-        start_pair, infos = partial(worker_pair, base, head), job.head.cases
-        runner = PairRunner(schedule, start_pair, head.package, self._cores, seed, plan, infos)
+        pairs, infos = Pairs(base, head, options.fork), job.head.cases
+        plan = replace(plan, shares_torch=pairs.shares_torch)
+        runner = PairRunner(schedule, pairs.start, head.package, self._cores, seed, plan, infos)
         if options.pairs:
             runner.leave_spare_cores(options.pairs)
         prepared, interrupted = time.monotonic(), False
         try:
-            runner.run(lambda: watch(schedule.share_done, _progress_text(schedule)))
+            with pairs:
+                runner.run(lambda: watch(schedule.share_done, _progress_text(schedule)))
         except KeyboardInterrupt:
             interrupted = True
         ended = time.monotonic()
@@ -133,7 +134,8 @@ class Time(Cost):
             timed = confirmed(timed, job, schedule, options, watch)
         spent_s = prepared - job.started, ended - prepared
         rerun = settle_flags(schedule, timed.cases, infos, *spent_s, self._kept_flags)
-        return replace(timed, settle_command=job.command(rerun) if rerun else None)
+        command = job.command([*job.source_flags, *rerun]) if rerun else None
+        return replace(timed, settle_command=command)
 
     @property
     def _kept_flags(self) -> list[str]:

@@ -89,11 +89,11 @@ class Profiler(LiveWorkers[Pair]):
     def _prepared_for(self, case: str) -> Iterator[Pair]:
         info = self._head.cases[case]
         try:
-            pair = self.only(info.process, self._started)
+            pair = self.only(info.shared_process, self._started)
             if case not in self._prepared:
                 timeout_s = info.preparing_s(self._head.launcher.timeout_s)
                 pair.ask_both(requests.prepare(case), timeout_s)
-                self._prepared.add(case)
+                self._prepared = {case} if info.is_in_program else {*self._prepared, case}
             yield pair
         except WorkerError:
             self.close()  # A worker may have an unread reply, so it cannot be reused.

@@ -43,6 +43,8 @@ _FEWEST_REPEATS, _MOST_REPEATS = 2, 24
 _REPEATS_PER_START = 0.75
 # Between two builds, the libraries' addresses add 1 to 7% of noise, and only an import draws anew.
 _REPEATS_PER_START_OF_TWO_BUILDS = 0.2
+# A pair that starts without importing torch must be as precise, so its start counts this long.
+_SHORTEST_SHARED_START_S = 2
 # This many blocks normalize a time to about 2%, which is enough because it only scales the ns.
 _REFERENCE_BLOCKS = 5
 
@@ -57,6 +59,8 @@ class Plan:
     """Given a call's time, the change that the samples must be precise enough to rule out."""
     same_python: bool = True
     same_binaries: bool = True
+    shares_torch: bool = False
+    """Whether the pairs are forked from a process that has imported torch."""
     fork: bool = True
     most_repeats: int = _MOST_REPEATS
     long_slices: Container[str] = ()
@@ -65,8 +69,15 @@ class Plan:
 
 class PairMeasurement:
     def __init__(
-        self, pair: Pair, cases: Sequence[CaseInfo], plan: Plan, clock: Callable[[], float]
+        self,
+        pair: Pair,
+        cases: Sequence[CaseInfo],
+        plan: Plan,
+        clock: Callable[[], float],
+        parts: int = 1,
     ) -> None:
+        """The pair's time is shared among this many ``parts``, of which this is one."""
+        self._parts = parts
         self.failures: dict[str, Errors] = {}
         self.fork_failures: dict[str, Errors] = {}
         """The errors of cases that failed only after a fork, and so may work without forks."""
@@ -90,11 +101,12 @@ class PairMeasurement:
                 self._prepare(case)
         prepared = self._clock()
         share = _REPEATS_PER_START if self._plan.same_binaries else _REPEATS_PER_START_OF_TWO_BUILDS
+        start_s = max(prepared - started, _SHORTEST_SHARED_START_S * self._plan.shares_torch)
         for done in range(1, self._plan.most_repeats + 1):
             wanted = [c for c in self._working_cases() if c.id in noisy or self._needs_repeat(c)]
             urgent = [case for case in wanted if case.id in first and self._needs_repeat(case)]
             self._repeat(may_fork, urgent if urgent and done > _FEWEST_REPEATS else wanted)
-            too_long = self._clock() - prepared > share * (prepared - started)
+            too_long = self._clock() - prepared > share * start_s / self._parts
             if too_long and done >= _FEWEST_REPEATS:
                 break
         # This comes last, because it treats the sides unequally and tracing changes the bytecode.
@@ -131,17 +143,18 @@ class PairMeasurement:
         times_ns = self._pair.ask_both(requests.time_blocks(case.id, calls=3, blocks=3), timeout_s)
         slower_ns = max(1.0, *map(min, times_ns.values()))
         if case.id in self._plan.long_slices:
-            calls = max(1, round(_LONG_SLICE_NS / slower_ns))
+            calls = max(1, round(_LONG_SLICE_NS / (slower_ns + case.renewal_ns)))
             self._sizes[case.id] = Sizes(2, 1, calls, warm_up=0, refill=False, by_totals=True)
             return
         block_ns, blocks, rounds = _BLOCK_NS, 1, _ROUNDS
         if case.device == "cuda":
             block_ns, blocks, rounds = _CUDA_BLOCK_NS, _CUDA_BLOCKS, _CUDA_ROUNDS
+        whole_ns = slower_ns + case.renewal_ns
         self._sizes[case.id] = Sizes(
-            rounds=max(_FEWEST_ROUNDS, min(rounds, int(rounds * _SLOW_CALL_NS / slower_ns))),
+            rounds=max(_FEWEST_ROUNDS, min(rounds, int(rounds * _SLOW_CALL_NS / whole_ns))),
             blocks=blocks,
             calls=max(1, round(block_ns / slower_ns)),
-            warm_up=min(_WARM_UP_CALLS, int(_MOST_WARM_UP_NS / slower_ns)),
+            warm_up=min(_WARM_UP_CALLS, int(_MOST_WARM_UP_NS / whole_ns)),
             longer_blocks=longer,
         )
 

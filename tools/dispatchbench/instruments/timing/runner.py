@@ -9,7 +9,7 @@ from concurrent import futures
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from ...base.threads import in_background
 from ...targets.side import CaseInfo
@@ -137,17 +137,30 @@ class PairRunner:
         cases = self._claim(after_pair)
         started += self.schedule.clock() - loaded
         infos = [self.cases[case] for case in cases]
-        measurement = PairMeasurement(pair, infos, self.plan, self.schedule.clock)
-        may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(cases)
-        measured = measurement.run(may_fork, started, self.schedule.noisy, self.schedule.urgent)
+        # A process can be inside only one of the user's tests at a time.
+        parts = [[info] for info in infos if info.is_in_program] or [infos]
+        start_s, measured = self.schedule.clock() - started, []
+        for part in pair.rng.sample(parts, len(parts)) if parts[1:] else parts:
+            measured += self._measure(pair, part, len(parts), start_s) if pair.alive else []
         if not pair.alive:
+            measured = []
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
-        for case, errors in measurement.failures.items():
-            self.schedule.fail(case, errors)
-        if self.schedule.wanted():
-            self.fork_failures.update(measurement.fork_failures)
         import_ns = imports_ns["base"], imports_ns["head"]
         self.schedule.add([new_trial(**fields, import_ns=import_ns) for fields in measured])
+
+    def _measure(
+        self, pair: Pair, cases: Sequence[CaseInfo], parts: int, start_s: float
+    ) -> list[dict[str, Any]]:
+        schedule = self.schedule
+        measurement = PairMeasurement(pair, cases, self.plan, schedule.clock, parts)
+        may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(c.id for c in cases)
+        started = schedule.clock() - start_s
+        measured = measurement.run(may_fork, started, schedule.noisy, schedule.urgent)
+        for case, errors in measurement.failures.items():
+            schedule.fail(case, errors)
+        if schedule.wanted():
+            self.fork_failures.update(measurement.fork_failures)
+        return measured
 
     def _claim(self, after_pair: ExitStack) -> list[str]:
         """Claim a pair's cases. It waits for the GPU only if no CPU case needs it."""
@@ -171,4 +184,4 @@ class PairRunner:
     def _group(self, case: str) -> Hashable:
         """Group the cases that can share a process, keeping apart those that fail after a fork."""
         info = self.cases[case]
-        return info.process, info.device, case in self.fork_failures
+        return info.shared_process, info.device, case in self.fork_failures

@@ -6,7 +6,7 @@ import os
 import random
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
@@ -18,6 +18,7 @@ from ..timing.loop import Loop
 from . import devices, executors
 
 C = TypeVar("C", bound="Case")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Case(ABC):
 
     needs_trial: ClassVar[bool] = False
     """Whether nothing is known of its time, so that ``try_out`` must run before any timing."""
+    is_in_program: ClassVar[bool] = False
+    """Whether its loop and its result can be had only ``within`` it."""
 
     call: Call
     operand: Operand
@@ -62,6 +65,13 @@ class Case(ABC):
     @abstractmethod
     def locating_errors(self) -> AbstractContextManager[None]:
         """Add the user's own line to an error in the block, if there is one."""
+
+    def load(self) -> None:  # noqa: B027
+        """Import whatever ``within`` needs, so that forks can share it."""
+
+    def within(self, work: Callable[[], T]) -> T:
+        """Do the work in the state in which the case must be measured."""
+        return work()
 
     def prepare(self) -> Loop:
         # A library under test can change torch's dispatch just by being imported.

@@ -51,14 +51,18 @@ class Inspection:
 
     def measure(self, cases: Mapping[str, int | None], patient: bool) -> dict[str, Inspected]:
         """``cases`` maps each id to its ``last_batch``. See ``memory.measure``."""
-        return self._run(cases, _guarded(partial(_measure, cases, patient)), apart=True)
+        return self._run(cases, partial(_measure, cases, patient), apart=True)
 
     def results(self, cases: Sequence[str], seed: int) -> dict[str, Inspected]:
-        job = _guarded(lambda case, _: Inspected(result=result.of(case, seed)))
+        def job(case: Case, _: object) -> Inspected:
+            return Inspected(result=result.of(case, seed))
+
         return self._run_cheaply(cases, job, together=True)
 
     def long_runs(self, cases: Sequence[str]) -> dict[str, Inspected]:
-        job = _guarded(lambda case, _: Inspected(long_run=long_run.measure(_loop(case))))
+        def job(case: Case, _: object) -> Inspected:
+            return Inspected(long_run=long_run.measure(_loop(case)))
+
         return self._run(cases, job, apart=False)
 
     def _run_cheaply(self, ids: Sequence[str], job: _Job, together: bool) -> dict[str, Inspected]:
@@ -68,19 +72,24 @@ class Inspection:
     def _run(self, ids: Iterable[str], job: _Job, apart: bool) -> dict[str, Inspected]:
         def run(forked: bool, *_: object) -> dict[str, Inspected]:
             cases = list(map(find, ids))
+            for case in cases:
+                with killed_after(_STARTING_TIMEOUT_S):
+                    case.load()
             gc.freeze()
             # Emptying this cache in each fork would copy thousands of pages.
             sys._clear_type_cache()
             # A CUDA context does not survive a fork, and a compiler would start anew in each.
             plain = all((case.device, case.executor) == ("cpu", EAGER) for case in cases)
             if apart and forked and plain and can_fork():
-                outcomes = FreshForks(self.timeout_s).run({c.id: partial(job, c) for c in cases})
+                outcomes = FreshForks(self.timeout_s).run(
+                    {c.id: partial(_within, job, c) for c in cases}
+                )
                 return {case: _with_imports(each) for case, each in outcomes.items()}
             results = {}
             timeout_s = self.timeout_s if plain else max(self.timeout_s, _STARTING_TIMEOUT_S)
             for case in cases:
                 with killed_after(timeout_s):
-                    results[case.id] = job(case, None)
+                    results[case.id] = _within(job, case, None)
                 self.beat()
             return results
 
@@ -95,14 +104,22 @@ def _with_imports(outcome: Outcome[Inspected]) -> Inspected:
     return replace(found, sample=sample)
 
 
-def _guarded(work: _Job) -> _Job:
-    def job(case: Case, watch: ImportWatch | None) -> Inspected:
-        try:
-            return work(case, watch)
-        except Exception as error:
-            return Inspected(raised=describe(error))
+def _within(job: _Job, case: Case, watch: ImportWatch | None) -> Inspected:
+    """A program's own imports, before and after the case's statement, cannot be shared."""
+    switch = watch or ImportWatch()
 
-    return job
+    def watched() -> Inspected:
+        switch.is_on = True
+        try:
+            return job(case, watch)
+        finally:
+            switch.is_on = False
+
+    switch.is_on = False
+    try:
+        return case.within(watched)
+    except Exception as error:
+        return Inspected(raised=describe(error))
 
 
 def _loop(case: Case) -> Loop:
@@ -141,17 +158,18 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
             if done >= fewest and time.monotonic() > deadline:
                 break
 
-    raised = None
+    raised, call_ns = None, 1.0
     try:
         with other_threads(on_event, files):
             loop = _loop(case)
             with loop.around():
-                loop.elapsed_ns(max(1, loop.at_most(_WARM_UP_CALLS)))
+                calls_ns = map(loop.elapsed_ns, [1] * max(1, loop.at_most(_WARM_UP_CALLS)))
+                call_ns = min(calls_ns)
                 lines.clear()
                 with file_watch.listening(on_read):
                     trace(calls, on_event, "lines", files=files)
     except Exception as error:
         raised = describe(error)
     return Inspected(
-        {file: sorted(numbers) for file, numbers in lines.copy().items()}, raised=raised
+        {file: sorted(numbers) for file, numbers in lines.copy().items()}, call_ns, raised=raised
     )

@@ -84,7 +84,7 @@ def _watch(
     gc.collect()
     before, batches = settled_bytes(), 0
     while True:
-        batch_ns = loop.elapsed_ns(calls)
+        batch_ns = max(loop.elapsed_ns(calls), loop.renews * calls * call_ns)
         garbage = gc.collect()
         growth, batches = (after := settled_bytes()) - before, batches + 1
         grows = growth >= fewest_bytes * calls

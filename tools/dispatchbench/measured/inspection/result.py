@@ -24,8 +24,12 @@ def of(case: Case, seed: int) -> list[Part]:
         result = case.result(seed)
     finally:
         torch._C._set_deterministic_algorithms(was_on, warn_only=warn_only)
+    return parts(result)
+
+
+def parts(value: Any) -> list[Part]:
     with torch._C.DisableTorchFunction():
-        return list(islice(_parts(result, "", _MOST_DEPTH), _MOST_PARTS))
+        return list(islice(_parts(value, "", _MOST_DEPTH), _MOST_PARTS))
 
 
 def _parts(value: Any, path: str, depth: int) -> Iterator[Part]:

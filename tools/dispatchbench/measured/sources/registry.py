@@ -15,6 +15,7 @@ SOURCES = (
     "cases_file",
     "found_types",
     "statements",
+    "programs",
 )
 """Each is a module of this folder. Cases are listed in this order."""
 BUILT_IN = SOURCES[:1]

@@ -5,7 +5,6 @@ The setup runs once in a process, and every call sees what the calls before it a
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import linecache
 import os
@@ -13,7 +12,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -22,7 +21,7 @@ from ...suite.api import Call, Operand
 from ..cases import devices
 from ..cases.case import Case, package_under_test, seed_generators
 from ..errors import UserError
-from ..timing.loop import FILE, SOURCE, Loop, names_in
+from ..timing.loop import FILE, Loop, SharedNamesLoop, last_value
 from .source import Offer, Settings
 
 _SETUP_FILE, _MODULE = "<setup>", "dispatchbench_setup"
@@ -70,7 +69,7 @@ class StatementCase(Case):
         with self.locating_errors():
             exec(compile(setup, _SETUP_FILE, "exec", dont_inherit=True), names)
             synchronize = devices.synchronizer(self.device)
-            return _StatementLoop(
+            return SharedNamesLoop(
                 self.expression,
                 {},
                 names,
@@ -91,16 +90,9 @@ class StatementCase(Case):
     def result(self, seed: int) -> Any:
         """Return the value of the last line: an expression's, or that of what it assigns to."""
         seed_generators(0, self.device)
-        names, tree = self.cold_loop().function.__globals__, ast.parse(self.expression)
-        last: Any = tree.body[-1]
-        value = ast.unparse(last.value) if isinstance(last, ast.Expr) else "None"
-        if isinstance(last, ast.Expr):
-            tree.body.pop()
-        elif isinstance(last, ast.Assign | ast.AugAssign | ast.AnnAssign):
-            value = ast.unparse(last.targets[0] if isinstance(last, ast.Assign) else last.target)
+        names = self.cold_loop().function.__globals__
         seed_generators(seed, self.device)
-        exec(compile(tree, FILE, "exec", dont_inherit=True), names)
-        return eval(value, names)
+        return last_value(self.expression, names)
 
     @contextlib.contextmanager
     def locating_errors(self) -> Iterator[None]:
@@ -120,17 +112,3 @@ class StatementCase(Case):
                 line = "".join(source.split("\n")[(number or 1) - 1 : number]).strip()
                 message = f"line {number} of the {part} ({line}) raised {message}"
             raise UserError(message) from error
-
-
-class _StatementLoop(Loop):
-    def _compile(self, statement: str, namespace: Mapping[str, Any]) -> FunctionType:
-        """Insert the statement's syntax tree, so that its lines and strings stay as they are."""
-        module: Any = ast.parse(SOURCE.format(names="_loop_turn", statement=" " * 8 + "pass"))
-        body = module.body[0].body
-        body[1].body = ast.parse(statement).body
-        if shared := sorted(names_in(statement) & namespace.keys()):
-            body.insert(0, ast.Global(shared))
-        code, defined = compile(ast.fix_missing_locations(module), FILE, "exec"), dict[str, Any]()
-        exec(code, namespace if isinstance(namespace, dict) else {}, defined)
-        function: FunctionType = defined["timed_loop"]
-        return function

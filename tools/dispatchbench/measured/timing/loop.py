@@ -45,6 +45,9 @@ _SPARE_NS = 5_000_000
 class Loop:
     """Times a statement whose locals are ``variables``. Each block runs in a new ``around()``."""
 
+    renews = False
+    """Whether untimed work makes each call's inputs. ``rough_ns`` then includes that work."""
+
     def __init__(
         self,
         statement: str,
@@ -169,6 +172,35 @@ class Loop:
         if synchronize:
             synchronize()
         return total_ns
+
+
+class SharedNamesLoop(Loop):
+    """As in ``timeit``, each call sees what the calls before it assigned to ``namespace``."""
+
+    def _compile(self, statement: str, namespace: Mapping[str, Any]) -> FunctionType:
+        """Insert the statement's syntax tree, so that its lines and strings stay as they are."""
+        module: Any = ast.parse(SOURCE.format(names="_loop_turn", statement=" " * 8 + "pass"))
+        body = module.body[0].body
+        body[1].body = ast.parse(statement).body
+        if shared := sorted(names_in(statement) & namespace.keys()):
+            body.insert(0, ast.Global(shared))
+        code, defined = compile(ast.fix_missing_locations(module), FILE, "exec"), dict[str, Any]()
+        exec(code, namespace if isinstance(namespace, dict) else {}, defined)
+        function: FunctionType = defined["timed_loop"]
+        return function
+
+
+def last_value(statement: str, names: dict[str, Any]) -> Any:
+    """Run a statement. Return the value of its last line, or of what that line assigns to."""
+    tree = ast.parse(statement)
+    last: Any = tree.body[-1]
+    value = ast.unparse(last.value) if isinstance(last, ast.Expr) else "None"
+    if isinstance(last, ast.Expr):
+        tree.body.pop()
+    elif isinstance(last, ast.Assign | ast.AugAssign | ast.AnnAssign):
+        value = ast.unparse(last.targets[0] if isinstance(last, ast.Assign) else last.target)
+    exec(compile(tree, FILE, "exec", dont_inherit=True), names)
+    return eval(value, names)
 
 
 def names_in(statement: str) -> set[str]:

@@ -1,0 +1,71 @@
+"""Keeping a few of the many cases that run a change."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+Covered = tuple[str, str, int]
+"""A side, a changed function, and the index of one of its changed statements."""
+
+# Beyond this many cases, a run takes minutes. Only code that no other case runs adds more.
+_USUAL_MOST, _MOST = 12, 32
+# Two rough times can differ by 1.6 from the machine's speed alone.
+_STANDING_OUT = 2
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: str
+    statements: frozenset[Covered]
+    shares: Mapping[str, float]
+    """How much of its time it spends in each changed function that it runs."""
+    kind: Hashable
+    """Cases of one kind take the same branches on the same shapes."""
+    times_ns: tuple[float, float] = (1, 1)
+    """A rough time on each side."""
+
+    @property
+    def ratio(self) -> float:
+        return max(self.times_ns) / max(min(self.times_ns), 1)
+
+
+def varied(
+    candidates: Sequence[Candidate], for_each: int, covered: Collection[Covered] = ()
+) -> list[str]:
+    """Run every changed statement, and each function in up to ``for_each`` different ways.
+
+    Other cases already run the ``covered`` statements, and need no help with their functions.
+    """
+    chosen: list[Candidate] = []
+    done = {function for _, function, _ in covered}
+    functions = dict.fromkeys(name for c in candidates for name in c.shares if name not in done)
+
+    def best(function: str, among: Sequence[Candidate]) -> Candidate | None:
+        running = (each for each in among if function in each.shares)
+        return max(running, key=lambda each: each.shares[function], default=None)
+
+    def take(candidate: Candidate | None, most: int) -> None:
+        if candidate and candidate not in chosen and len(chosen) < most:
+            chosen.append(candidate)
+
+    for function in functions:
+        first, had = best(function, candidates), best(function, chosen)
+        if first and not (had and had.shares[function] >= first.shares[function] / 2):
+            take(first, _MOST)
+    while len(chosen) < _MOST:
+        run = {*covered}.union(*(each.statements for each in chosen))
+        adding = max(candidates, key=lambda each: len(each.statements - run), default=None)
+        if not (adding and adding.statements - run):
+            break
+        take(adding, _MOST)
+    # Choosing by a rough time favors no verdict, because the timing that follows is independent.
+    for step in (1, -1):
+        moved = (
+            c for c in candidates if c.times_ns[::step][1] > _STANDING_OUT * c.times_ns[::step][0]
+        )
+        take(max(moved, key=lambda each: each.ratio, default=None), _MOST)
+    for _ in range(for_each):
+        for function in functions:
+            if sum(function in each.shares for each in chosen) < for_each:
+                kinds = {each.kind for each in chosen}
+                take(best(function, [c for c in candidates if c.kind not in kinds]), _USUAL_MOST)
+    return [each.id for each in candidates if each in chosen]

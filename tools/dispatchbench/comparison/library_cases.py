@@ -1,0 +1,104 @@
+"""The default cases of a library: its tests' statements, and guesses for what those miss."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..base.case_id import CaseId
+from ..changes.added_cases import candidates
+from ..changes.changed_code import ChangedCode
+from ..changes.goals import goals, statements_run
+from ..changes.varied_sample import Candidate, Covered, varied
+from ..instruments.inspector import Inspector, Traced
+from ..measured import requests
+from ..targets.side import CaseInfo
+from ..verdicts.model import Metric
+from ..verdicts.result_rule import results
+
+# Of the calls on a guessed operand that run one changed function, this many are kept.
+_FOR_EACH_CHANGE = 6
+# One cause usually breaks every call, so a few show it.
+_MOST_ALIKE = 3
+# If nothing else can be timed, this shows what the import does to torch's own dispatch.
+_PLAIN_CASE = "add/tensor/cpu"
+
+
+def library_cases(
+    inspector: Inspector,
+    code: ChangedCode,
+    ids: Sequence[str],
+    infos: Mapping[str, CaseInfo],
+    verdicts: Mapping[str, Metric | None],
+) -> tuple[set[str], dict[str, Traced]]:
+    """Choose among ``ids``. Return the chosen cases, and the traces that were taken."""
+    own = [case for case in ids if infos[case].is_in_program]
+    guessed = [case for case in ids if infos[case].needs_cases_file and case not in own]
+    working = [case for case in guessed if not verdicts[case]]
+    traced = inspector.trace([*(c for c in own if not verdicts[c]), *working], code.traced_files)
+    sound = [case for case in own if case in traced and not traced[case].broken]
+    covered = {each for case in sound for each in _run(code, traced[case])}
+    chosen = {*own, *_needed(code, working, traced, covered)}
+
+    covered.update(each for case in chosen & traced.keys() for each in _run(code, traced[case]))
+    reached = {function for _, function, _ in covered}
+    if any(goal.name not in reached for side in ("base", "head") for goal in goals(code, side)):
+        # A library may patch torch, and the catalog has a few of torchao's and thunder's types.
+        built_in = [infos[c] for c in ids if not (infos[c].needs_cases_file or verdicts[c])]
+        traced |= inspector.trace(others := candidates(code, built_in), code.traced_files)
+        chosen.update(_needed(code, others, traced, covered))
+
+    chosen.update(_differing(inspector, [c for c in working if _run(code, traced[c])], chosen))
+    untimed = {case: v for case in guessed if (v := verdicts[case]) and infos[case].default}
+    chosen.update(
+        [c for c in guessed if (v := verdicts[c]) and v.verdict == "failed"][:_MOST_ALIKE]
+    )
+    if not sound:
+        chosen.update(case for case, verdict in untimed.items() if verdict.reason)
+    # No trace shows which calls a native file, or a file that the import reads, affects.
+    if code.others or all(map(verdicts.get, chosen)):
+        usual = [case for case in working if infos[case].default] or [_PLAIN_CASE]
+        is_changed = code.python or code.others
+        chosen.update(_spread(usual, _FOR_EACH_CHANGE if is_changed else 1))
+        traced |= inspector.trace([c for c in usual if c not in traced], code.traced_files)
+    return chosen, traced
+
+
+def _run(code: ChangedCode, traced: Traced) -> frozenset[Covered]:
+    return frozenset(
+        (side, *each)
+        for side, run in zip(("base", "head"), traced.lines, strict=True)
+        for each in statements_run(goals(code, side), _lines(run))
+    )
+
+
+def _lines(run: Mapping[str, Iterable[int]]) -> frozenset[tuple[str, int]]:
+    return frozenset((file, line) for file, lines in run.items() for line in lines)
+
+
+def _needed(
+    code: ChangedCode, cases: Sequence[str], traced: Mapping[str, Traced], covered: set[Covered]
+) -> list[str]:
+    """Return the cases that add to what is ``covered``, and some that work only on the base."""
+    running = []
+    for case in (case for case in cases if not traced[case].broken):
+        if statements := _run(code, own := traced[case]):
+            shares = {function: 1.0 for _, function, _ in sorted(statements)}
+            kind = CaseId.parse(case)[1:], _lines(own.lines[1])
+            running.append(Candidate(case, statements, shares, kind, own.times_ns))
+    broken = [case for case in cases if [*traced[case].broken] == ["head"]]
+    return [*varied(running, _FOR_EACH_CHANGE, covered), *broken[:_MOST_ALIKE]]
+
+
+def _differing(inspector: Inspector, running: Sequence[str], chosen: set[str]) -> list[str]:
+    """Return some of the other cases whose results seem to differ. Each takes only one call."""
+    samples = inspector.sample(
+        [case for case in running if case not in chosen],
+        lambda batch, *limits: requests.results(batch, 0, *limits),
+        lambda inspected: inspected.result,
+    )
+    both = {case: own for case, own in samples.items() if own.base and own.head}
+    differing = [c for c, own in both.items() if results(own.base, own.head).verdict != "unchanged"]
+    return differing[:_MOST_ALIKE]
+
+
+def _spread(cases: Sequence[str], most: int) -> list[str]:
+    """Neighboring cases are alike, so take them far apart, starting with the first."""
+    return list(cases[:: -(-len(cases) // most)])

@@ -1,0 +1,1 @@
+"""The pipeline's step that finds cases in the user's tests, benchmarks and scripts."""

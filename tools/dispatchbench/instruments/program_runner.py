@@ -1,0 +1,109 @@
+"""Running one side's tests and benchmarks, in a fork that any of them may crash or hang."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from typing import TypeVar
+
+from ..measured import requests
+from ..measured.programs.model import Line, Program, SiteTrial, Spot, Stop
+from ..measured.session import Request
+from ..targets.side import Side
+from ..workers.launcher import FOR_INSPECTION
+from ..workers.worker import Worker, WorkerError
+
+T = TypeVar("T")
+
+# One of PyTorch's largest test files takes about half of this to generate its tests.
+_OPENING_S = 90
+# The worker limits a request itself. This is for a test that takes over its alarm.
+_GRACE_S = 10
+
+
+class ProgramRunner(contextlib.ExitStack):
+    """A line's file is its path in the repository. Any method may raise ``WorkerError``."""
+
+    def __init__(self, side: Side, worker: Worker | None, variables: Mapping[str, str]) -> None:
+        """``worker`` has imported the side, and stays as it is if it can fork."""
+        super().__init__()
+        self._side, self._variables = side, variables
+        self._worker = self._lent = None if variables else worker
+        self._top = f"{side.launcher.repository.overlay}/" if side.launcher.repository else ""
+        self._is_branched = False
+        self._open: Program | None = None
+        self._entries: dict[Program, list[str] | WorkerError] = {}
+        self.push(self._end_branch)
+
+    def entries(self, program: Program) -> list[str]:
+        if program not in self._entries:
+            with contextlib.suppress(WorkerError):
+                self._enter(program)
+        if isinstance(entries := self._entries[program], WorkerError):
+            raise entries
+        return entries
+
+    def stops(
+        self, program: Program, entry: str, lines: Iterable[Line], limit_s: float
+    ) -> list[Stop]:
+        """Run an entry to its end, and return the places where it could be paused."""
+        wanted: dict[str, list[int]] = {}
+        for file, number in lines:
+            wanted.setdefault(self._top + file, []).append(number)
+        self._enter(program)
+        stops = self._ask(requests.find_stops(asdict(program), entry, wanted, limit_s), limit_s)
+        return [replace(stop, lines=self._relative(stop.lines)) for stop in stops]
+
+    def trial(
+        self,
+        spot: Spot,
+        goals: Mapping[str, Iterable[Line]],
+        longest_ns: float | None,
+        limit_s: float,
+    ) -> SiteTrial:
+        if spot.entry not in self.entries(spot.program):
+            raise WorkerError("the file does not have it")
+        self._enter(spot.program)
+        loaded = {name: [(self._top + f, n) for f, n in lines] for name, lines in goals.items()}
+        trial = self._ask(requests.try_spot(asdict(spot), loaded, longest_ns, limit_s), limit_s)
+        return replace(trial, lines=self._relative(trial.lines))
+
+    def _relative(self, lines: Iterable[Line]) -> tuple[Line, ...]:
+        return tuple((file.removeprefix(self._top), number) for file, number in lines)
+
+    def _enter(self, program: Program) -> None:
+        if self._open != program:
+            self._open = None
+            try:
+                entries = self._ask(requests.open_program(asdict(program), _OPENING_S), _OPENING_S)
+            except WorkerError as error:
+                self._entries.setdefault(program, error)
+                raise
+            self._entries[program], self._open = entries, program
+
+    def _ask(self, request: Request[T], limit_s: float) -> T:
+        try:
+            return self._branch().ask(request, limit_s + _GRACE_S)
+        except WorkerError as error:
+            if not error.raised:
+                self._is_branched, self._open = False, None
+            if error.timed_out:
+                raise WorkerError(f"it did not finish in {limit_s:g} s") from error
+            raise
+
+    def _branch(self) -> Worker:
+        if not (self._worker and self._worker.alive):
+            variables = {**self._variables, **FOR_INSPECTION}
+            launcher = replace(self._side.launcher, variables=variables)
+            self._worker, self._is_branched = self.enter_context(Worker(launcher)), False
+            self._worker.ask(requests.load(launcher.package))
+        if not self._is_branched:
+            self._worker.ask(requests.branch())
+            self._is_branched = True
+        return self._worker
+
+    def _end_branch(self, interruption: object, *details: object) -> None:
+        if self._worker and interruption:
+            self._worker.interrupt()  # It may be in the middle of a test.
+        elif self._worker and self._worker is self._lent and self._is_branched:
+            with contextlib.suppress(WorkerError):  # The reply is the fork's death.
+                self._worker.ask(requests.end_branch())
