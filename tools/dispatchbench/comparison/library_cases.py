@@ -8,7 +8,6 @@ from ..changes.changed_code import ChangedCode
 from ..changes.goals import goals, statements_run
 from ..changes.varied_sample import Candidate, Covered, varied
 from ..instruments.inspector import Inspector, Traced
-from ..measured import requests
 from ..targets.side import CaseInfo
 from ..verdicts.model import Metric
 from ..verdicts.result_rule import results
@@ -45,7 +44,8 @@ def library_cases(
         traced |= inspector.trace(others := candidates(code, built_in), code.traced_files)
         chosen.update(_needed(code, others, traced, covered))
 
-    chosen.update(_differing(inspector, [c for c in working if _run(code, traced[c])], chosen))
+    running = (case for case in working if _run(code, traced[case]))
+    chosen.update([case for case in running if _seems_to_differ(traced[case])][:_MOST_ALIKE])
     untimed = {case: v for case in guessed if (v := verdicts[case]) and infos[case].default}
     chosen.update(
         [c for c in guessed if (v := verdicts[c]) and v.verdict == "failed"][:_MOST_ALIKE]
@@ -87,16 +87,9 @@ def _needed(
     return [*varied(running, _FOR_EACH_CHANGE, covered), *broken[:_MOST_ALIKE]]
 
 
-def _differing(inspector: Inspector, running: Sequence[str], chosen: set[str]) -> list[str]:
-    """Return some of the other cases whose results seem to differ. Each takes only one call."""
-    samples = inspector.sample(
-        [case for case in running if case not in chosen],
-        lambda batch, *limits: requests.results(batch, 0, *limits),
-        lambda inspected: inspected.result,
-    )
-    both = {case: own for case, own in samples.items() if own.base and own.head}
-    differing = [c for c, own in both.items() if results(own.base, own.head).verdict != "unchanged"]
-    return differing[:_MOST_ALIKE]
+def _seems_to_differ(traced: Traced) -> bool:
+    base, head = traced.results
+    return bool(base and head and results([base], [head]).verdict != "unchanged")
 
 
 def _spread(cases: Sequence[str], most: int) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 
 from ..changes.coverage import LinesRun
 from ..measured import requests
-from ..measured.replies import Inspected
+from ..measured.replies import Inspected, Part
 from ..measured.session import Request
 from ..targets.side import Side
 from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, TIMEOUT_S
@@ -53,6 +53,7 @@ class Traced:
     """The sides on which the case raised or died."""
     times_ns: tuple[float, float] = (1, 1)
     """A call's rough time on each side."""
+    results: tuple[Sequence[Part] | None, Sequence[Part] | None] = (None, None)
 
 
 class Inspector(LiveWorkers[Pair]):
@@ -87,9 +88,9 @@ class Inspector(LiveWorkers[Pair]):
             # Timing starts processes of its own, and says why if those fail too.
             with contextlib.suppress(WorkerError):
                 for case, sides in self._ask(asked, batch).items():
-                    lines = sides["base"].lines, sides["head"].lines
-                    times = sides["base"].call_ns, sides["head"].call_ns
-                    traced[case] = Traced(lines, _errors(sides), times)
+                    base, head = sides["base"], sides["head"]
+                    rough = (base.call_ns, head.call_ns), (base.result, head.result)
+                    traced[case] = Traced((base.lines, head.lines), _errors(sides), *rough)
         return traced
 
     def sample(

@@ -39,9 +39,6 @@ if TYPE_CHECKING:
     from .cases.case import Case
     from .programs.entries import Entries
 
-ENDING_A_PROGRAM = ("prepare", "open_program")
-"""A process is inside one program at a time, so it leaves that before it answers one of these."""
-
 _PR_SET_PTRACER = 0x59616D61
 # Blocks this long keep the time between them under 1% of a profile.
 _SPIN_BLOCK_NS = 20_000_000
@@ -53,6 +50,10 @@ def _case(case_id: str) -> "Case":
     from .sources import registry
 
     return registry.find(case_id)
+
+
+def _enters_a_program(name: str, arguments: list[Any]) -> bool:
+    return name in ("prepare", "open_program")
 
 
 # Starting a side
@@ -186,13 +187,14 @@ def open_program(session: Session, program: dict[str, Any], timeout_s: float) ->
     def opened(entries: "Entries") -> list[str]:
         loading.close()
         session.entries = entries
-        session.stay(list(entries))
+        session.send(result=list(entries))
+        session.stay(_enters_a_program)
         return []
 
     with contextlib.ExitStack() as loading:
         loading.enter_context(forks.killed_after(timeout_s))
         loading.enter_context(session.importing())
-        return running.with_entries(Program(**program), None, opened)
+        return running.with_entries(Program(**program), (), opened)
 
 
 @request
@@ -241,10 +243,22 @@ def prepare(session: Session, case: str) -> None:
         with session.importing():
             session.loops[case] = found.prepare()
         if found.is_in_program:
-            session.stay(None)
+            session.send(result=None)
+            session.stay(_enters_a_program)
             del session.loops[case]
 
-    found.within(prepared)
+    def needs_another_file(name: str, arguments: list[Any]) -> bool:
+        is_beside = name == "prepare" and _case(arguments[0]).group == found.group
+        return _enters_a_program(name, arguments) and not is_beside
+
+    def in_group() -> None:
+        found.within(prepared)
+        session.stay(needs_another_file)
+
+    if found.is_in_program and not found.is_open:
+        found.in_group(in_group)
+    else:
+        found.within(prepared)
 
 
 @request

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Ends = Callable[[str, list[Any]], bool]
+"""Decides from a request's name and arguments whether it needs another place in a program."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,8 @@ class Heartbeat:
 @dataclass
 class Session:
     channel: socket.socket
-    stay: Callable[[object], None]
-    """Replies now, and answers the next requests from here, until one needs another program."""
+    stay: Callable[[Ends], None]
+    """Answers the next requests from here, until one ends that. The caller must have replied."""
     loops: dict[str, Loop] = field(default_factory=dict)
     """The prepared cases' loops, by id."""
     counting: Counting | None = None

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from . import requests
 from .errors import Raised
 from .forks import Died
-from .session import ForkFailed, Session
+from .session import Ends, ForkFailed, Session
 
 
 def main() -> None:
@@ -30,10 +30,10 @@ class _Server:
         self._waiting = b""
         """A request that came while a program was open, and that must wait for its end."""
 
-    def serve(self, in_program: bool = False) -> None:
+    def serve(self, ends: Ends = lambda *request: False) -> None:
         while line := self._waiting or self._lines.readline():
             name, arguments, keywords = json.loads(line)
-            self._waiting = line * (in_program and name in requests.ENDING_A_PROGRAM)
+            self._waiting = line * ends(name, arguments)
             if self._waiting:
                 return
             handler = getattr(requests, name).__wrapped__
@@ -48,8 +48,7 @@ class _Server:
             if not self._waiting:
                 self._session.send(**reply)
 
-    def _stay(self, result: object) -> None:
-        self._session.send(result=result)
-        self.serve(in_program=True)
+    def _stay(self, ends: Ends) -> None:
+        self.serve(ends)
         if not self._waiting:
             os._exit(0)

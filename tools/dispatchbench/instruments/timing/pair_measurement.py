@@ -36,6 +36,8 @@ _WARM_UP_CALLS, _MOST_WARM_UP_NS = 100, 3_000_000
 # A case is repeated until the pair's standard error is this share of the margin. Four such pairs
 # then show most unaffected cases to be `unchanged`.
 _ERROR_PER_MARGIN = 1 / 6
+# If every repeat shows a large change, an error of this share of it is small enough.
+_ERROR_PER_CHANGE = 1 / 20
 # A few repeats estimate their own noise badly, so it is taken to be at least this usual value.
 _USUAL_REPEAT_NOISE = 0.007
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 24
@@ -170,7 +172,7 @@ class PairMeasurement:
                 self._repeats[case.id].append(times)
 
     def _needs_repeat(self, case: CaseInfo) -> bool:
-        """Decide from the spread of the repeats alone, so that stopping favors no result."""
+        """Only a change far beyond the margin ends the repeats sooner than their spread would."""
         repeats = self._repeats[case.id]
         if len(repeats) < _FEWEST_REPEATS:
             return True
@@ -178,6 +180,7 @@ class PairMeasurement:
         noise = max(stdev(logs), _USUAL_REPEAT_NOISE)
         base_ns = max(1.0, min(map(min, repeats[0].base_ns)))
         wanted = _ERROR_PER_MARGIN * self._plan.margin_ns(base_ns) / base_ns
+        wanted = max(wanted, _ERROR_PER_CHANGE * min(map(abs, logs)))
         return noise / math.sqrt(len(repeats)) > wanted
 
     def _trial_fields(self, case: CaseInfo) -> dict[str, Any]:

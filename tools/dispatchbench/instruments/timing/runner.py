@@ -140,7 +140,7 @@ class PairRunner:
         # A process can be inside only one of the user's tests at a time.
         parts = [[info] for info in infos if info.is_in_program] or [infos]
         start_s, measured = self.schedule.clock() - started, []
-        for part in pair.rng.sample(parts, len(parts)) if parts[1:] else parts:
+        for part in parts:
             measured += self._measure(pair, part, len(parts), start_s) if pair.alive else []
         if not pair.alive:
             measured = []

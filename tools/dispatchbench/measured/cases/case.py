@@ -6,7 +6,7 @@ import os
 import random
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
@@ -66,8 +66,19 @@ class Case(ABC):
     def locating_errors(self) -> AbstractContextManager[None]:
         """Add the user's own line to an error in the block, if there is one."""
 
-    def load(self) -> None:  # noqa: B027
-        """Import whatever ``within`` needs, so that forks can share it."""
+    @property
+    def group(self) -> Hashable:
+        """The cases of a group share a slow preparation, such as collecting a file of tests."""
+        return None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether this process is inside ``in_group``."""
+        return False
+
+    def in_group(self, work: Callable[[], T]) -> T:
+        """Do work on any cases of the group, and make its preparation only once."""
+        return work()
 
     def within(self, work: Callable[[], T]) -> T:
         """Do the work in the state in which the case must be measured."""

@@ -16,7 +16,7 @@ import torch
 from ...suite import catalog
 from ...suite.api import Call, Operand
 from ..errors import located
-from ..timing.loop import Around, Loop, names_in
+from ..timing.loop import Around, Loop, last_value, names_in
 from ..tracer import entered_by
 from . import devices, executors, route
 from .case import Case, seed_generators
@@ -35,12 +35,12 @@ class _Scene:
     variables: dict[str, Any]
     device: str
 
-    def run(self, names: dict[str, Any] | None = None, seed: int = 0) -> tuple[Any, list[CodeType]]:
+    def run(self, names: dict[str, Any] | None = None) -> tuple[Any, list[CodeType]]:
         """Run the statement once. Return its result and the Python functions that it enters.
 
         ``names`` receives the globals and the locals, as the statement leaves them.
         """
-        seed_generators(seed, self.device)
+        seed_generators(0, self.device)
         names = {} if names is None else names
         names.update({**self.namespace, **self.variables})
         if self.result is None:
@@ -75,7 +75,10 @@ class OperandCase(Case):
     def result(self, seed: int) -> Any:
         seed_generators(0, self.device)
         with _around(self)():
-            return _scene(self).run(seed=seed)[0]
+            scene = _scene(self)
+            seed_generators(seed, self.device)
+            names = {**scene.namespace, **scene.variables}
+            return last_value("\n".join(filter(None, [scene.statement, scene.result])), names)
 
     @contextlib.contextmanager
     def locating_errors(self) -> Iterator[None]:

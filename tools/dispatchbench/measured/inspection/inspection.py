@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import sys
 import time
@@ -71,30 +72,42 @@ class Inspection:
 
     def _run(self, ids: Iterable[str], job: _Job, apart: bool) -> dict[str, Inspected]:
         def run(forked: bool, *_: object) -> dict[str, Inspected]:
-            cases = list(map(find, ids))
-            for case in cases:
-                with killed_after(_STARTING_TIMEOUT_S):
-                    case.load()
-            gc.freeze()
-            # Emptying this cache in each fork would copy thousands of pages.
-            sys._clear_type_cache()
-            # A CUDA context does not survive a fork, and a compiler would start anew in each.
-            plain = all((case.device, case.executor) == ("cpu", EAGER) for case in cases)
-            if apart and forked and plain and can_fork():
-                outcomes = FreshForks(self.timeout_s).run(
-                    {c.id: partial(_within, job, c) for c in cases}
-                )
-                return {case: _with_imports(each) for case, each in outcomes.items()}
-            results = {}
-            timeout_s = self.timeout_s if plain else max(self.timeout_s, _STARTING_TIMEOUT_S)
-            for case in cases:
-                with killed_after(timeout_s):
-                    results[case.id] = _within(job, case, None)
-                self.beat()
+            groups, results = defaultdict(list), {}
+            for case in map(find, ids):
+                groups[case.group].append(case)
+            for cases in groups.values():
+                with contextlib.ExitStack() as opening:
+                    opening.enter_context(killed_after(_STARTING_TIMEOUT_S))
+                    work = partial(self._run_group, cases, job, apart and forked, opening.close)
+                    try:
+                        results.update(cases[0].in_group(work))
+                    except Exception as error:
+                        results.update({c.id: Inspected(raised=describe(error)) for c in cases})
             return results
 
         found = in_fork(partial(run, True), self.beat) if self.fork and can_fork() else run(False)
         return {} if isinstance(found, Died) else found
+
+    def _run_group(
+        self, cases: Sequence[Case], job: _Job, apart: bool, on_start: Callable[[], None]
+    ) -> dict[str, Inspected]:
+        on_start()
+        gc.freeze()
+        # Emptying this cache in each fork would copy thousands of pages.
+        sys._clear_type_cache()
+        # A CUDA context does not survive a fork, and a compiler would start anew in each.
+        plain = all((case.device, case.executor) == ("cpu", EAGER) for case in cases)
+        if apart and plain and can_fork():
+            jobs = {case.id: partial(_within, job, case) for case in cases}
+            return {c: _with_imports(o) for c, o in FreshForks(self.timeout_s).run(jobs).items()}
+        results = {}
+        for case in cases:
+            with killed_after(
+                self.timeout_s if plain else max(self.timeout_s, _STARTING_TIMEOUT_S)
+            ):
+                results[case.id] = _within(job, case, None)
+            self.beat()
+        return results
 
 
 def _with_imports(outcome: Outcome[Inspected]) -> Inspected:
@@ -140,7 +153,10 @@ def _measure(
 
 
 def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspected:
-    """Return the lines that the case's timed calls run. Its setup and its warm-up do not count."""
+    """Return the lines that the case's timed calls run. Its setup and its warm-up do not count.
+
+    A case that runs any of them also gives its result.
+    """
     lines: dict[str, set[int]] = defaultdict(set)
 
     def on_event(frame: FrameType, event: str, _argument: object) -> None:
@@ -158,7 +174,7 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
             if done >= fewest and time.monotonic() > deadline:
                 break
 
-    raised, call_ns = None, 1.0
+    raised, call_ns, parts = None, 1.0, None
     try:
         with other_threads(on_event, files):
             loop = _loop(case)
@@ -168,8 +184,14 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
                 lines.clear()
                 with file_watch.listening(on_read):
                     trace(calls, on_event, "lines", files=files)
+        if lines and case.executor == EAGER:
+            with contextlib.suppress(Exception):
+                parts = result.of(case, 0)
     except Exception as error:
         raised = describe(error)
     return Inspected(
-        {file: sorted(numbers) for file, numbers in lines.copy().items()}, call_ns, raised=raised
+        {file: sorted(numbers) for file, numbers in lines.copy().items()},
+        call_ns,
+        result=parts,
+        raised=raised,
     )

@@ -5,7 +5,7 @@ import inspect
 import itertools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from .sites import Site, Variables, call_variables
 from .visitors import Visitor
 
 
-def run(file: str, only: str | None, work: Callable[[Entries], None]) -> None:
+def run(file: str, only: Collection[str], work: Callable[[Entries], None]) -> None:
     folder, parts = os.path.dirname(file), [os.path.basename(file).removesuffix(".py")]
     while os.path.exists(os.path.join(folder, "__init__.py")) and folder != os.getcwd():
         folder, *parts = *os.path.split(folder), *parts

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -21,11 +21,12 @@ from .visitors import Visitor
 _PLUGINS_OFF = (
     *("xdist", "xdist.looponfail", "pytest_cov", "timeout", "faulthandler", "randomly", "forked"),
     *("benchmark", "codspeed", "warnings", "logging", "rerunfailures", "junitxml", "typeguard"),
+    *("unraisableexception", "threadexception", "pastebin"),
 )
 _SETTINGS = ("required_plugins=", "strict=0", "strict_config=0", "strict_markers=0")
 
 
-def run(file: str, only: str | None, work: Callable[[Entries], None]) -> None:
+def run(file: str, only: Collection[str], work: Callable[[Entries], None]) -> None:
     plugin = _Plugin(file, only, work)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         settings = (*_SETTINGS, f"cache_dir={scratch}/cache")
@@ -38,9 +39,9 @@ def run(file: str, only: str | None, work: Callable[[Entries], None]) -> None:
 
 
 class _Plugin:
-    def __init__(self, file: str, only: str | None, work: Callable[[Entries], None]) -> None:
+    def __init__(self, file: str, only: Collection[str], work: Callable[[Entries], None]) -> None:
         self._file, self._work = file, work
-        self._names = only and only.partition("[")[0].split("::")
+        self._names = {name for entry in only for name in entry.partition("[")[0].split("::")}
         self._visitor: Visitor | None = None
         self.has_worked = False
         self.error: UserError | None = None

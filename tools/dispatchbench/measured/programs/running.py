@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -21,8 +21,8 @@ T = TypeVar("T")
 _KINDS = {"pytest": "pytest_files", "asv": "asv_files", "script": "scripts"}
 
 
-def with_entries(program: Program, only: str | None, work: Callable[[Entries], T]) -> T:
-    """Load the program, and return the work's result. Entries but ``only`` may be left out."""
+def with_entries(program: Program, only: Collection[str], work: Callable[[Entries], T]) -> T:
+    """Load the program, and return the work's result. With ``only``, others may be left out."""
     importlib.import_module(package_under_test())
     kind = importlib.import_module(f".{_KINDS[program.kind]}", __package__)
 

@@ -5,7 +5,7 @@ import runpy
 import sys
 import textwrap
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -16,7 +16,7 @@ from .sites import Site, call_variables
 from .visitors import Visitor
 
 
-def run(file: str, only: str | None, work: Callable[[Entries], None]) -> None:
+def run(file: str, only: Collection[str], work: Callable[[Entries], None]) -> None:
     sys.path.insert(0, os.path.dirname(file))
     work({"": partial(_run, file)})
 

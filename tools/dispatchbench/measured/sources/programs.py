@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,12 +15,15 @@ import torch
 from ...suite.api import Call, Operand
 from ..cases.case import Case, seed_generators
 from ..programs import running
-from ..programs.model import Spot
+from ..programs.entries import Entries
+from ..programs.model import Program, Spot
 from ..programs.sites import Site
 from ..timing.loop import Loop
 from .source import Offer, Settings
 
 T = TypeVar("T")
+
+_open: dict[Program, Entries] = {}
 
 
 def offer(settings: Settings) -> Offer | None:
@@ -28,16 +31,21 @@ def offer(settings: Settings) -> Offer | None:
 
 
 def _cases(file: str) -> Iterator[Case]:
-    for case_id, (spot, renewal_ns) in json.loads(Path(file).read_bytes()).items():
+    rows = json.loads(Path(file).read_bytes())
+    spots = {case_id: Spot.of(spot) for case_id, (spot, _) in rows.items()}
+    for case_id, spot in spots.items():
         call, operand, device = case_id.split("/")
-        parts = Call(call, spot["statement"], result="None"), Operand(operand), device
-        yield ProgramCase(*parts, default=True, spot=Spot.of(spot), renewal_ns=renewal_ns)
+        parts = Call(call, spot.statement, result="None"), Operand(operand), device
+        entries = [each.entry for each in spots.values() if each.program == spot.program]
+        yield ProgramCase(*parts, spot=spot, entries=entries, renewal_ns=rows[case_id][1])
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProgramCase(Case):
     is_in_program = True
     spot: Spot
+    entries: Sequence[str]
+    """The entries of its program that have cases."""
     renewal_ns: float
     _sites: list[Site] = field(default_factory=list)
     """The site, while the program is paused there."""
@@ -46,9 +54,27 @@ class ProgramCase(Case):
     def process(self) -> str:
         return f"own {self.id}"
 
-    def load(self) -> None:
-        with contextlib.suppress(Exception):  # Running the case will report the cause.
-            running.with_entries(self.spot.program, self.spot.entry, len)
+    @property
+    def group(self) -> Hashable:
+        return self.spot.program
+
+    @property
+    def is_open(self) -> bool:
+        return self.spot.program in _open
+
+    def in_group(self, work: Callable[[], T]) -> T:
+        def opened(entries: Entries) -> T:
+            _open[self.spot.program] = entries
+            try:
+                return work()
+            finally:
+                _open.clear()
+
+        return (
+            work()
+            if self.is_open
+            else running.with_entries(self.spot.program, self.entries, opened)
+        )
 
     def within(self, work: Callable[[], T]) -> T:
         def paused(site: Site) -> T:
@@ -59,8 +85,7 @@ class ProgramCase(Case):
             finally:
                 self._sites.clear()
 
-        arrive = partial(running.at_site, spot=self.spot, work=paused)
-        return running.with_entries(self.spot.program, self.spot.entry, arrive)
+        return self.in_group(lambda: running.at_site(_open[self.spot.program], self.spot, paused))
 
     def cold_loop(self) -> Loop:
         return self._sites[0].loop(self.spot.renewal, (self.call_ns or 0) + self.renewal_ns)
