@@ -8,6 +8,8 @@ Covered = tuple[str, str, int]
 
 # Beyond this many cases, a run takes minutes. Only code that no other case runs adds more.
 _USUAL_MOST, _MOST = 12, 32
+# A case that only adds variety must have a lower expense than this.
+_CHEAP = 2
 # Two rough times can differ by 1.6 from the machine's speed alone.
 _STANDING_OUT = 2
 
@@ -22,6 +24,11 @@ class Candidate:
     """Cases of one kind take the same branches on the same shapes."""
     times_ns: tuple[float, float] = (1, 1)
     """A rough time on each side."""
+    expense: float = 0.0
+    """How much longer than an instant call it makes a run take, as a rough factor."""
+
+    def worth(self, function: str) -> float:
+        return self.shares[function] / (1 + self.expense)
 
     @property
     def ratio(self) -> float:
@@ -41,7 +48,7 @@ def varied(
 
     def best(function: str, among: Sequence[Candidate]) -> Candidate | None:
         running = (each for each in among if function in each.shares)
-        return max(running, key=lambda each: each.shares[function], default=None)
+        return max(running, key=lambda each: each.worth(function), default=None)
 
     def take(candidate: Candidate | None, most: int) -> None:
         if candidate and candidate not in chosen and len(chosen) < most:
@@ -49,11 +56,13 @@ def varied(
 
     for function in functions:
         first, had = best(function, candidates), best(function, chosen)
-        if first and not (had and had.shares[function] >= first.shares[function] / 2):
+        if first and not (had and had.worth(function) >= first.worth(function) / 2):
             take(first, _MOST)
     while len(chosen) < _MOST:
         run = {*covered}.union(*(each.statements for each in chosen))
-        adding = max(candidates, key=lambda each: len(each.statements - run), default=None)
+        adding = max(
+            candidates, key=lambda c: len(c.statements - run) / (1 + c.expense), default=None
+        )
         if not (adding and adding.statements - run):
             break
         take(adding, _MOST)
@@ -67,5 +76,6 @@ def varied(
         for function in functions:
             if sum(function in each.shares for each in chosen) < for_each:
                 kinds = {each.kind for each in chosen}
-                take(best(function, [c for c in candidates if c.kind not in kinds]), _USUAL_MOST)
+                others = [c for c in candidates if c.kind not in kinds and c.expense < _CHEAP]
+                take(best(function, others), _USUAL_MOST)
     return [each.id for each in candidates if each in chosen]

@@ -13,6 +13,7 @@ from ..targets import statements
 from ..targets.provenance import build_command
 from ..targets.side import Side
 from ..verdicts.model import CaseChange
+from ..workers.ancestor import SharedImports
 from .model import Comparison
 
 
@@ -29,9 +30,10 @@ class Job:
     running: Collection[str] = ()
     """The cases that run a changed line, which get the time first."""
     added: Collection[str] = ()
-    """The cases that the diff added to those that the user chose."""
+    """The cases that the diff chose, and not the user or the default set."""
     uneven: Collection[str] = ()
     """The cases in which rare work, or another thread, costs more on one side."""
+    shared_imports: SharedImports = field(default_factory=SharedImports)
     started: float = field(default_factory=time.monotonic)
     """When the command started, apart from any build."""
     inspection_s: float = 0.0

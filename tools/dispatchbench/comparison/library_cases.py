@@ -1,5 +1,6 @@
 """The default cases of a library: its tests' statements, and guesses for what those miss."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..base.case_id import CaseId
@@ -34,7 +35,11 @@ def library_cases(
     traced = inspector.trace([*(c for c in own if not verdicts[c]), *working], code.traced_files)
     sound = [case for case in own if case in traced and not traced[case].broken]
     covered = {each for case in sound for each in _run(code, traced[case])}
-    chosen = {*own, *_needed(code, working, traced, covered)}
+    chosen = {
+        *own,
+        *_needed(code, working, traced, covered),
+        *_shortest(code, sound, working, traced),
+    }
 
     covered.update(each for case in chosen & traced.keys() for each in _run(code, traced[case]))
     reached = {function for _, function, _ in covered}
@@ -85,6 +90,18 @@ def _needed(
             running.append(Candidate(case, statements, shares, kind, own.times_ns))
     broken = [case for case in cases if [*traced[case].broken] == ["head"]]
     return [*varied(running, _FOR_EACH_CHANGE, covered), *broken[:_MOST_ALIKE]]
+
+
+def _shortest(
+    code: ChangedCode, tests: Sequence[str], guessed: Sequence[str], traced: Mapping[str, Traced]
+) -> list[str]:
+    """A few ns in a hook are lost in a test's long call, and show in a guessed short one."""
+    running = defaultdict(list)
+    for case in (case for case in (*tests, *guessed) if not traced[case].broken):
+        for function in {function for _, function, _ in _run(code, traced[case])}:
+            # A test's case is kept unless a guessed one is less than half as long.
+            running[function].append((min(traced[case].times_ns) * (1 + (case in guessed)), case))
+    return [min(cases)[1] for cases in running.values()][:_FOR_EACH_CHANGE]
 
 
 def _seems_to_differ(traced: Traced) -> bool:

@@ -61,11 +61,13 @@ def compare(
         progress("Checking which changed lines the cases run, and their memory and results")
         with Inspector(base, head, cost.conditions, preparer.take_worker) as inspector:
             chosen = choose(inspector, code, choice, cost.why_unfit)
+            shared_imports = inspector.shared_imports(chosen.measurable)
             inspected = inspect(inspector, chosen.measurable, registry.inspected())
             code = code and code.after_reading(base.files_read() | head.files_read())
             changes = coverage.changes(code, chosen.traces) if code else None
             may_hide = cost.uses_short_blocks and (code is None or code.python or code.others)
             uneven = needing_long_slices(inspector, chosen.measurable, changes) if may_hide else ()
+    tests = (case.id for case in head.provenance.program_cases)
     job = Job(
         base,
         head,
@@ -74,8 +76,9 @@ def compare(
         code,
         choice.source_flags,
         running=coverage.cases_that_run(code, chosen.traces),
-        added=chosen.added,
+        added=chosen.added if chosen.by_user else [*chosen.added, *tests],
         uneven=uneven,
+        shared_imports=shared_imports,
         started=started,
         inspection_s=time.monotonic() - prepared,
     )

@@ -16,6 +16,7 @@ from ..measured import requests
 from ..measured.replies import Inspected, Part
 from ..measured.session import Request
 from ..targets.side import Side
+from ..workers.ancestor import SharedImports
 from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, TIMEOUT_S
 from ..workers.pair import Errors, Pair, errors_of, worker_pair
 from ..workers.pool import LiveWorkers
@@ -69,6 +70,7 @@ class Inspector(LiveWorkers[Pair]):
         """``take_worker`` may supply a process that has already imported a side."""
         super().__init__()
         self.sides, self._conditions = {"base": base, "head": head}, conditions
+        self._modules: dict[str, list[str]] = {}
         taken = {name: worker for name, side in self.sides.items() if (worker := take_worker(side))}
         if len(taken) == len(self.sides) and not conditions.variables:
             self.hold(None, contextlib.nullcontext(self._pinned(Pair(taken, random.Random()))))
@@ -89,6 +91,7 @@ class Inspector(LiveWorkers[Pair]):
             with contextlib.suppress(WorkerError):
                 for case, sides in self._ask(asked, batch).items():
                     base, head = sides["base"], sides["head"]
+                    self._modules[case] = head.modules
                     rough = (base.call_ns, head.call_ns), (base.result, head.result)
                     traced[case] = Traced((base.lines, head.lines), _errors(sides), *rough)
         return traced
@@ -113,6 +116,13 @@ class Inspector(LiveWorkers[Pair]):
         with contextlib.suppress(WorkerError):
             return self.only(None, self._started).ask_both(requests.modules(), DEFAULT_TIMEOUT_S)
         return {name: [] for name in self.sides}
+
+    def shared_imports(self, cases: Iterable[str]) -> SharedImports:
+        """Return what both sides of a library import, also for those of the cases it has traced."""
+        if self.sides["head"].provenance.package == "torch":
+            return SharedImports()
+        loaded, by_cases = self.modules(), (m for c in cases for m in self._modules.get(c, ()))
+        return SharedImports.of(loaded["base"], loaded["head"], by_cases)
 
     def _limits(self, batch: Sequence[str]) -> tuple[float, bool]:
         """Return each case's timeout, and whether the worker may fork."""

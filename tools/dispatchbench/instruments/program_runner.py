@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from typing import TypeVar
 
 from ..measured import requests
+from ..measured.errors import Raised
 from ..measured.programs.model import Line, Program, SiteTrial, Spot, Stop
 from ..measured.session import Request
 from ..targets.side import Side
@@ -14,8 +15,8 @@ from ..workers.worker import Worker, WorkerError
 
 T = TypeVar("T")
 
-# One of PyTorch's largest test files takes about half of this to generate its tests.
-_OPENING_S = 90
+# A large test file of PyTorch's generates thousands of tests as it is imported.
+_OPENING_S = 60
 # The worker limits a request itself. This is for a test that takes over its alarm.
 _GRACE_S = 10
 
@@ -27,7 +28,7 @@ class ProgramRunner(contextlib.ExitStack):
         """``worker`` has imported the side, and stays as it is if it can fork."""
         super().__init__()
         self._side, self._variables = side, variables
-        self._worker = self._lent = None if variables else worker
+        self._worker = None if variables else worker
         self._top = f"{side.launcher.repository.overlay}/" if side.launcher.repository else ""
         self._is_branched = False
         self._open: Program | None = None
@@ -43,14 +44,15 @@ class ProgramRunner(contextlib.ExitStack):
         return entries
 
     def stops(
-        self, program: Program, entry: str, lines: Iterable[Line], limit_s: float
+        self, test: Spot, lines: Iterable[Line], limit_s: float, enough_s: float | None = None
     ) -> list[Stop]:
-        """Run an entry to its end, and return the places where it could be paused."""
+        """Run an entry, and return the places where it could be paused."""
         wanted: dict[str, list[int]] = {}
         for file, number in lines:
             wanted.setdefault(self._top + file, []).append(number)
-        self._enter(program)
-        stops = self._ask(requests.find_stops(asdict(program), entry, wanted, limit_s), limit_s)
+        self._enter(test.program)
+        request = requests.find_stops(asdict(test.program), test.entry, wanted, enough_s, limit_s)
+        stops = self._ask(request, limit_s)
         return [replace(stop, lines=self._relative(stop.lines)) for stop in stops]
 
     def trial(
@@ -84,10 +86,13 @@ class ProgramRunner(contextlib.ExitStack):
         try:
             return self._branch().ask(request, limit_s + _GRACE_S)
         except WorkerError as error:
-            if not error.raised:
+            if error.raised and error.timed_out:
+                self._end_branch(None)
+            if error.timed_out or not error.raised:
                 self._is_branched, self._open = False, None
             if error.timed_out:
-                raise WorkerError(f"it did not finish in {limit_s:g} s") from error
+                message = f"it did not finish in {limit_s:g} s"
+                raise WorkerError(message, Raised(message, timed_out=True)) from error
             raise
 
     def _branch(self) -> Worker:
@@ -104,6 +109,6 @@ class ProgramRunner(contextlib.ExitStack):
     def _end_branch(self, interruption: object, *details: object) -> None:
         if self._worker and interruption:
             self._worker.interrupt()  # It may be in the middle of a test.
-        elif self._worker and self._worker is self._lent and self._is_branched:
+        elif self._worker and self._is_branched:
             with contextlib.suppress(WorkerError):  # The reply is the fork's death.
                 self._worker.ask(requests.end_branch())

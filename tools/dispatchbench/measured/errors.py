@@ -12,6 +12,10 @@ class Skipped(UserError):
     """A test or a benchmark asked to be skipped, and so has not failed."""
 
 
+class TimedOut(UserError):
+    """The work was interrupted, and may have left its process in any state."""
+
+
 class ForeignImport(UserError):
     """This is not an ``ImportError``, which the code under test might catch."""
 
@@ -31,6 +35,7 @@ class Raised:
     message: str
     missing_module: str | None = None
     is_skip: bool = False
+    timed_out: bool = False
     foreign_import: tuple[str, str] | None = None
     """A module of the repository, and the place outside the commit where it was found."""
 
@@ -38,7 +43,13 @@ class Raised:
     def of(cls, error: Exception) -> "Raised":
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         foreign = (error.module, error.place) if isinstance(error, ForeignImport) else None
-        return cls(describe(error), missing, isinstance(error, Skipped), foreign)
+        return cls(
+            describe(error),
+            missing,
+            isinstance(error, Skipped),
+            isinstance(error, TimedOut),
+            foreign,
+        )
 
 
 def describe(error: BaseException) -> str:

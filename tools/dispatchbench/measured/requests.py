@@ -12,13 +12,15 @@ import os
 import runpy
 import select
 import sys
+import time
 import traceback
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 from . import environment, forks
 from .programs.model import Line, Program, SiteTrial, Spot, Stop
+from .programs.time_limit import limited
 from .replies import (
     FunctionRun,
     Gpu,
@@ -38,6 +40,7 @@ from .timing import import_time, layout
 if TYPE_CHECKING:
     from .cases.case import Case
     from .programs.entries import Entries
+    from .programs.sites import Site
 
 _PR_SET_PTRACER = 0x59616D61
 # Blocks this long keep the time between them under 1% of a profile.
@@ -78,7 +81,7 @@ def load(session: Session, package: str, heap_seed: int | None = None) -> float:
     """
     if heap_seed is not None:
         layout.shuffle_heap(heap_seed)
-    return _import(session, package)
+    return _import(session, package) + import_time.shared_ns
 
 
 @request
@@ -192,7 +195,7 @@ def open_program(session: Session, program: dict[str, Any], timeout_s: float) ->
         return []
 
     with contextlib.ExitStack() as loading:
-        loading.enter_context(forks.killed_after(timeout_s))
+        loading.enter_context(limited(timeout_s, Heartbeat(session.channel).beat))
         loading.enter_context(session.importing())
         return running.with_entries(Program(**program), (), opened)
 
@@ -203,13 +206,14 @@ def find_stops(
     program: dict[str, Any],
     entry: str,
     wanted: dict[str, list[int]],
+    enough_s: float | None,
     timeout_s: float,
 ) -> list[Stop]:
-    """Run an entry to its end. ``wanted`` has lines, by the paths of their files."""
+    """Run an entry. Once it has run a ``wanted`` line, it may be left after ``enough_s``."""
     from .programs import running
 
-    with forks.killed_after(timeout_s):
-        return running.stops_of(session.entries[entry], Program(**program), wanted)
+    with limited(timeout_s, Heartbeat(session.channel).beat):
+        return running.stops_of(session.entries[entry], Program(**program), wanted, enough_s)
 
 
 @request
@@ -223,11 +227,14 @@ def try_spot(
     from .inspection.site_trial import try_out
     from .programs import running
 
-    own = Spot.of(spot)
-    with forks.killed_after(timeout_s):
-        return running.at_site(
-            session.entries, own, lambda site: try_out(site, own.renewal, goals, longest_ns)
-        )
+    own, started = Spot.of(spot), time.monotonic()
+
+    def tried(site: "Site") -> SiteTrial:
+        arrival_s = time.monotonic() - started
+        return replace(try_out(site, own.renewal, goals, longest_ns), arrival_s=arrival_s)
+
+    with limited(timeout_s, Heartbeat(session.channel).beat):
+        return running.at_site(session.entries, own, tried)
 
 
 # Timing

@@ -43,14 +43,14 @@ class ImportWatch:
 
     allowed: frozenset[str] = frozenset()
     finish: Finish[_Needs] | None = None
-    is_on: bool = True
+    is_watched: Callable[[str], object] = bool
     timing: bool = False
     """The job sets this while it is being timed, so that the import's time is added."""
 
     def find_spec(self, name: str, *arguments: object) -> None:
         # Asking whether a module exists does not import it.
         importing = sys._getframe(2).f_code.co_name == "_find_and_load_unlocked"
-        if self.finish and self.is_on and importing and name not in self.allowed:
+        if self.finish and importing and name not in self.allowed and self.is_watched(name):
             self.finish(_Needs(name, self.timing))
 
 

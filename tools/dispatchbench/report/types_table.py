@@ -7,6 +7,7 @@ from ..base.text import code, count
 from ..comparison.model import Comparison
 from ..render.blocks import Block, Name, Output, Paragraph, Table
 from ..targets.found_types import FoundType
+from ..verdicts.model import CaseChange
 
 # More rows than this would push the changed cases out of sight.
 _MOST_AT_THE_TOP = 4
@@ -15,12 +16,19 @@ _MOST_AT_THE_TOP = 4
 def labeled(comparison: Comparison) -> Comparison:
     """Replace each statement's id with its text, for display."""
     label = comparison.head.label
+
+    def relabeled(case: CaseChange) -> CaseChange:
+        """The label has the statement, which need not be shown beside it again."""
+        return (
+            case if label(case.id) == case.id else replace(case, id=label(case.id), expression=None)
+        )
+
     changes = comparison.changes and tuple(
         replace(change, cases=tuple(map(label, change.cases))) for change in comparison.changes
     )
     return replace(
         comparison,
-        cases=tuple(replace(case, id=label(case.id)) for case in comparison.cases),
+        cases=tuple(map(relabeled, comparison.cases)),
         changes=changes,
         shared_frames=tuple(
             replace(each, profiled=[*map(label, each.profiled)], cases=[*map(label, each.cases)])

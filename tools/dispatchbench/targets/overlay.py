@@ -25,6 +25,7 @@ from .versions import GENERATED, version_files
 
 # The few sources that PyTorch tracks here are omitted, so that one symlink can cover the folder.
 _LIBRARIES = "torch/lib/"
+_NINJA = "/build.ninja"
 # One overlay of torch takes about 70 MB with its bytecode.
 _KEPT_OVERLAYS, _MOST_OVERLAYS = 10, 30
 _PARTIAL = "partial-"
@@ -68,7 +69,10 @@ def create_overlay(
         own = package_files(tree, folder)
         providers = _providers(checkout, own, folder, each)
         files.update({folder + name: entry for name, entry in own.items()})
-        links.update({folder + name: source for name, source in _links(providers).items()})
+        # Through a link to a folder, a library that writes beside itself would change the checkout.
+        in_checkout = (at.resolve().is_relative_to(checkout.root) for at in each.folders)
+        linked = _links(providers, whole_folders=each.package == "torch" or not any(in_checkout))
+        links.update({folder + name: source for name, source in linked.items()})
         for provider in sorted(filter(None, set(providers.values()))):
             if (beside := bundled_libraries(each.package, provider)).is_dir():
                 links[import_root(each.package, folder) + beside.name] = beside
@@ -104,7 +108,11 @@ def _providers(
     and must not replace a file that this commit lacks.
     """
     tracked = {path.removeprefix(prefix) for path in checkout.tracked_now(prefix)}
-    absent = installed.files.keys() - files.keys() - tracked
+    # torch builds such a folder when it is first needed, and would rebuild it through the links.
+    on_demand = tuple(n.removesuffix(_NINJA) + "/" for n in installed.files if n.endswith(_NINJA))
+    absent = {
+        n for n in installed.files.keys() - files.keys() - tracked if not n.startswith(on_demand)
+    }
     sources = (name for name in files if not is_native(prefix + name, installed.package))
     suffixes = {os.path.splitext(name)[1] for name in sources} - {""}
     # Version files are needed even if the repository does not ignore them.
@@ -118,8 +126,8 @@ def _providers(
     }
 
 
-def _links(providers: dict[str, Path | None]) -> dict[str, Path]:
-    """Return the symlinks to create, linking an entire folder wherever that is possible.
+def _links(providers: dict[str, Path | None], whole_folders: bool) -> dict[str, Path]:
+    """Return the symlinks to create, which with ``whole_folders`` are as few as possible.
 
     A shared library finds its dependencies by paths such as ``$ORIGIN/../../nvidia``, which are
     valid only from the folder that it was installed in.
@@ -136,7 +144,9 @@ def _links(providers: dict[str, Path | None]) -> dict[str, Path]:
     for name, provider in providers.items():
         if provider is not None:
             linkable = [path for path in path_prefixes(name) if providers_below[path] == {provider}]
-            links.update({path: provider / path for path in linkable[:1]})
+            links.update(
+                {path: provider / path for path in (linkable if whole_folders else [name])[:1]}
+            )
     return links
 
 

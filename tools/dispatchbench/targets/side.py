@@ -55,6 +55,10 @@ class CaseInfo(ListedCase):
         return "own programs" if self.is_in_program else self.process
 
     @property
+    def may_host_programs(self) -> bool:
+        return self.device == "cpu" and self.process in ("eager", "own eager")
+
+    @property
     def needs_cases_file(self) -> bool:
         return self.process.startswith("own ")
 

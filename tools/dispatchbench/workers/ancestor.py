@@ -12,28 +12,52 @@ import select
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..measured.ancestor import CHILDREN_FILE
+from ..measured.ancestor import CHILDREN_FILE, IS_SHAREABLE
 from .launcher import BOOTSTRAP, Launcher, bytecode_dir
+
+
+@dataclass(frozen=True)
+class SharedImports:
+    """The modules, beside torch, that an ancestor imports for both sides."""
+
+    by_package: Sequence[str] = ()
+    """Those that the package imports. Their time counts toward each side's import."""
+    by_cases: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, base: Sequence[str], head: Sequence[str], by_cases: Iterable[str]) -> SharedImports:
+        """A module that only one side's package imports must stay in that side's import time."""
+        both = set(base) & set(head)
+        is_alike = not any(map(IS_SHAREABLE.match, {*base, *head} - both))
+        later = [name for name in dict.fromkeys(by_cases) if name not in both] * is_alike
+        return cls([name for name in head if name in both and IS_SHAREABLE.match(name)], later)
 
 
 class Ancestor:
     """It serves one thread, whose core it inherits, and ends with its ``with`` block."""
 
-    def __init__(self, launchers: Sequence[Launcher], hash_seed: int) -> None:
+    def __init__(
+        self, launchers: Sequence[Launcher], imports: SharedImports, hash_seed: int
+    ) -> None:
         environ = {**launchers[0].environ(os.environ), "PYTHONHASHSEED": str(hash_seed)}
         packages = sorted({name for each in launchers for name in each.pinned})
+        plan = {**asdict(imports), "packages": packages, "bytecode": f"{bytecode_dir()}{os.sep}"}
         self._channel, far = socket.socketpair()
-        with far:
-            arguments = ["ancestor", str(far.fileno()), f"{bytecode_dir()}{os.sep}", *packages]
+        with far, tempfile.TemporaryFile() as given:
+            given.write(json.dumps(plan).encode())
+            given.seek(0)
+            arguments = ["ancestor", str(far.fileno())]
             self._process = subprocess.Popen(
                 [str(launchers[0].python), BOOTSTRAP, *arguments],
                 env=environ,
                 cwd=os.sep,
-                stdin=subprocess.DEVNULL,
+                stdin=given,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[far.fileno()],

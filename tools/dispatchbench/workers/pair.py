@@ -12,7 +12,7 @@ from ..base.text import by_side
 from ..measured import requests
 from ..measured.replies import OtherSide
 from ..measured.session import Request
-from .ancestor import Ancestor
+from .ancestor import Ancestor, SharedImports
 from .launcher import DEFAULT_TIMEOUT_S, Launcher
 from .worker import Worker, WorkerError, WorkerHung, start_together
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 OTHER = {"base": "head", "head": "base"}
 
 # An ancestor fixes the hash seed and the libraries' addresses, so a verdict needs several.
-_PAIRS_PER_ANCESTOR = 3
+_PAIRS_PER_ANCESTOR = 4
 
 Errors = Mapping[str, str]
 """What went wrong, for "base", "head" or both."""
@@ -108,9 +108,9 @@ def worker_pair(
 class Pairs(contextlib.ExitStack):
     """Starts pairs in any thread. Where both sides run one torch, a few pairs share its import."""
 
-    def __init__(self, base: Launcher, head: Launcher, fork: bool) -> None:
+    def __init__(self, base: Launcher, head: Launcher, fork: bool, imports: SharedImports) -> None:
         super().__init__()
-        self._launchers = base, head
+        self._launchers, self._imports = (base, head), imports
         are_libraries = all(each.pinned and "torch" not in each.pinned for each in (base, head))
         self.shares_torch = fork and are_libraries and sys.platform == "linux"
         self._by_thread: dict[int, tuple[Ancestor, int]] = {}
@@ -125,7 +125,7 @@ class Pairs(contextlib.ExitStack):
         if not (ancestor and ancestor.alive and pairs < _PAIRS_PER_ANCESTOR):
             if ancestor:
                 ancestor.end()
-            started = Ancestor(self._launchers, rng.randrange(1, 2**32))
+            started = Ancestor(self._launchers, self._imports, rng.randrange(1, 2**32))
             ancestor, pairs = self.enter_context(started), 0
         self._by_thread[thread] = ancestor, pairs + 1
         return ancestor

@@ -32,7 +32,7 @@ class WorkerError(Exception):
     def __init__(self, message: str, outcome: Raised | Died | None = None) -> None:
         super().__init__(message)
         self.raised = outcome if isinstance(outcome, Raised) else None
-        self.timed_out = isinstance(outcome, Died) and outcome.timed_out
+        self.timed_out = bool(outcome and outcome.timed_out)
         """Whether the work overran a limit that the request itself sets."""
 
 

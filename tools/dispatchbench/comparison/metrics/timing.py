@@ -88,7 +88,7 @@ class Time(Cost):
             replace(s.launcher, variables=options.variables) for s in (job.base, job.head)
         )
         seed = random.getrandbits(32) if options.seed is None else options.seed
-        pairs, infos = Pairs(base, head, options.fork), job.head.cases
+        pairs, infos = Pairs(base, head, options.fork, job.shared_imports), job.head.cases
         plan = replace(plan, shares_torch=pairs.shares_torch)
         runner = PairRunner(schedule, pairs.start, head.package, self._cores, seed, plan, infos)
         if options.pairs:

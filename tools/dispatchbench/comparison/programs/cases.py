@@ -26,7 +26,7 @@ from ...workers.worker import WorkerError
 from .files import Files
 from .listing import Listing
 from .matching import Match, Matcher
-from .search import SEARCH_S, Search
+from .search import Search
 
 
 def with_programs(
@@ -164,7 +164,7 @@ class _Finder:
 
 def _cut_short(search: Search) -> Notice:
     message = (
-        f"The search of the tests ended at its limit of {SEARCH_S} s, after "
+        f"The search of the tests ran out of time after "
         f"{count(search.tests_run, 'test')}, and had not reached every changed function."
     )
     return Notice("search-cut-short", message, "Name a test that does with `--from`.", "note")

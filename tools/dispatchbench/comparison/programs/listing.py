@@ -54,7 +54,7 @@ class Listing:
 
     def _stops(self, side: str, test: Spot) -> list[Stop]:
         lines = (line for goal in self.matcher.goals[side] for line in goal.lines)
-        return self.matcher.runners[side].stops(test.program, test.entry, lines, self.limit_s)
+        return self.matcher.runners[side].stops(test, lines, self.limit_s)
 
     def _working(self, test: Spot, stops: Sequence[Stop]) -> Iterator[Match]:
         if benchmarks := [stop for stop in stops if stop.kind == "benchmark"]:

@@ -16,12 +16,20 @@ from .files import Files
 
 # A slower statement of a test would make a run take minutes.
 _LONGEST_NS = 250_000_000
+# A slower call gets so few rounds in a repeat that it needs more pairs.
+_QUICK_CALL_NS = 2_000_000
 _RENEWALS: tuple[Renewal, ...] = ("setup", "copy")
 
 
 class Tried(NamedTuple):
     spot: Spot
     trial: SiteTrial
+
+    @property
+    def expense(self) -> float:
+        """How much longer than an instant call it makes a pair take, as a rough factor."""
+        trial = self.trial
+        return (trial.call_ns + trial.renewal_ns) / _QUICK_CALL_NS + trial.arrival_s
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,8 @@ class Match:
         shares = {n: max(t.shares.get(n, 0) for t in trials.values()) for n in sorted(names)}
         first, (base, head) = next(iter(trials.values())), (trials["base"], trials["head"])
         kind = frozenset(first.lines), frozenset(form for _, form in first.inputs)
-        return Candidate(self.id, statements, shares, kind, (base.call_ns, head.call_ns))
+        expense = min(tried.expense for tried in self.sides.values())
+        return Candidate(self.id, statements, shares, kind, (base.call_ns, head.call_ns), expense)
 
 
 @dataclass
@@ -83,11 +92,13 @@ class Matcher:
         if not tried:
             raise cause
 
-        def rank(each: Tried) -> tuple[int, bool]:
-            lines = len(set(tried[0].trial.lines) | set(each.trial.lines)) - len(
-                tried[0].trial.lines
-            )
-            return min(lines, tried[0].trial.lines_lost), not each.trial.changes_inputs
+        first = tried[0].trial
+
+        def rank(each: Tried) -> tuple[int, bool, float]:
+            """Running the first call's lines matters most, and then cheaply sparing the inputs."""
+            regained = min(len(set(each.trial.lines) - set(first.lines)), first.lines_lost)
+            spares = not each.trial.changes_inputs and each.trial.renewal_ns < _QUICK_CALL_NS
+            return regained, spares, -each.trial.renewal_ns
 
         return max(tried, key=rank)
 

@@ -1,5 +1,6 @@
 """Searching the repository's tests for statements that run the changed code."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -17,18 +18,21 @@ from ...targets.program_cases import TEST, id_of
 from ...workers.worker import WorkerError
 from .matching import Match, Matcher
 
-SEARCH_S = 40
+_SEARCH_S = 40
 # Once every changed function has a case, the search goes on this long for better and other ones.
 _AFTERWARD_S = 4
 # The search moves to the next file after this long without a new case.
 _FRUITLESS_S = 6
-_TEST_S = 10
+# Once some functions have cases, the search ends after this long without reaching anything new.
+_PATIENCE_S = 12
+# A test is passed over after the first time. After the second it is left, if it has run a change.
+_TEST_S, _ENOUGH_S = 5, 1
 # For each changed function, this many statements are tried, and this many are kept.
 _TRIED, _KEPT = 10, 3
 # One test gives only this many statements, and one statement of a helper only this many cases.
 _FROM_A_TEST, _OF_A_STATEMENT = 4, 3
 # A function with a smaller share of a call's time could take twice as long, and go unseen.
-LEAST_SHARE = 0.02
+_LEAST_SHARE = 0.02
 
 
 @dataclass
@@ -41,13 +45,15 @@ class Search:
     is_cut_short: bool = False
     _found: dict[str, tuple[Match, Candidate]] = field(default_factory=dict)
     _tries: Counter[str] = field(default_factory=Counter)
-    _deadline: float = field(default_factory=lambda: time.monotonic() + SEARCH_S)
+    _progressed: float = math.inf
+    _deadline: float = field(default_factory=lambda: time.monotonic() + _SEARCH_S)
 
     def run(self) -> list[Match]:
         """Search the head, and then the base for code that the change has only removed."""
         goals, ends = self.matcher.goals, self._deadline
         self._search("head", goals["head"])
         self._deadline = max(ends, time.monotonic() + _AFTERWARD_S)
+        self._progressed = max(self._progressed, time.monotonic() + _AFTERWARD_S - _PATIENCE_S)
         on_head = {goal.name for goal in goals["head"]}
         self._search("base", [g for g in self._missing(goals["base"]) if g.name not in on_head])
         kept = varied([candidate for _, candidate in self._found.values()], _KEPT)
@@ -74,7 +80,7 @@ class Search:
     def _is_over(self, goals: Sequence[Goal]) -> bool:
         if not (missing := self._missing(goals)):
             self._deadline = min(self._deadline, time.monotonic() + _AFTERWARD_S)
-        is_late = time.monotonic() > self._deadline
+        is_late = time.monotonic() > min(self._deadline, self._progressed + _PATIENCE_S)
         self.is_cut_short |= is_late and bool(missing)
         state = f"{len(goals) - len(missing)} of {count(len(goals), 'changed function')} reached"
         self.watch(1 - len(missing) / len(goals), f"{state} after {count(self.tests_run, 'test')}")
@@ -92,18 +98,23 @@ class Search:
             self.matcher.pass_over(program.file, error)
             return
         progressed = time.monotonic()
-        for entry in likelihood.ordered(program.file, entries, self._missing(goals) or goals):
-            if self._is_over(goals) or time.monotonic() > progressed + _FRUITLESS_S:
+        entries = likelihood.ordered(program.file, entries, self._missing(goals) or goals)
+        while entries and not self._is_over(goals):
+            if time.monotonic() > progressed + _FRUITLESS_S:
                 return
             self.tests_run += 1
-            had, spot = self._progress(), Spot(program, entry, "", 0)
+            had, test = self._progress(), Spot(program, entries.pop(0), "", 0)
             try:
-                stops = runner.stops(program, entry, lines, _TEST_S)
+                stops = runner.stops(test, lines, _TEST_S, _ENOUGH_S)
             except WorkerError as error:
-                self.matcher.pass_over(spot.origin, error)
+                self.matcher.pass_over(test.origin, error)
+                if error.timed_out:  # Its other variants are probably as slow.
+                    entries.sort(key=lambda e: e.split("[")[0] == test.entry.split("[")[0])
                 continue
-            self._try_stops(side, spot, [stop for stop in stops if stop.lines], goals)
-            progressed = time.monotonic() if self._progress() != had else progressed
+            self._try_stops(side, test, [stop for stop in stops if stop.lines], goals)
+            if self._progress() != had:
+                progressed = time.monotonic()
+                self._progressed = progressed
 
     def _progress(self) -> set[tuple[str, str, int]]:
         return {each for _, candidate in self._found.values() for each in candidate.statements}
@@ -155,9 +166,9 @@ class Search:
         run = lines.intersection(tried.trial.lines)
         if run and (match := self.matcher.match(side, tried, TEST, _TEST_S)):
             candidate = match.candidate(self.matcher.goals)
-            if shares := {name: s for name, s in candidate.shares.items() if s >= LEAST_SHARE}:
+            if shares := {name: s for name, s in candidate.shares.items() if s >= _LEAST_SHARE}:
                 self._found[match.id] = match, replace(candidate, shares=shares)
             else:
-                why = f"its statement spends under {LEAST_SHARE:.0%} of its time in the change"
+                why = f"its statement spends under {_LEAST_SHARE:.0%} of its time in the change"
                 self.matcher.pass_over(spot.origin, why)
         return run

@@ -137,8 +137,9 @@ class PairRunner:
         cases = self._claim(after_pair)
         started += self.schedule.clock() - loaded
         infos = [self.cases[case] for case in cases]
-        # A process can be inside only one of the user's tests at a time.
-        parts = [[info] for info in infos if info.is_in_program] or [infos]
+        # A process is inside one of the user's tests at a time, and they may leave it changed.
+        others = [info for info in infos if not info.is_in_program]
+        parts = [others] * bool(others) + [[info] for info in infos if info.is_in_program]
         start_s, measured = self.schedule.clock() - started, []
         for part in parts:
             measured += self._measure(pair, part, len(parts), start_s) if pair.alive else []
@@ -184,4 +185,8 @@ class PairRunner:
     def _group(self, case: str) -> Hashable:
         """Group the cases that can share a process, keeping apart those that fail after a fork."""
         info = self.cases[case]
+        if info.is_in_program:
+            # Programs come last in a pair, so they need no processes of their own.
+            hosts = (self.cases[each] for each in self.schedule.cases)
+            info = next((h for h in hosts if h.may_host_programs), info)
         return info.shared_process, info.device, case in self.fork_failures

@@ -13,6 +13,7 @@ from functools import partial
 from types import FrameType
 
 from .. import file_watch
+from ..ancestor import IS_SHAREABLE
 from ..cases.case import Case
 from ..cases.executors import EAGER
 from ..errors import describe
@@ -118,17 +119,17 @@ def _with_imports(outcome: Outcome[Inspected]) -> Inspected:
 
 
 def _within(job: _Job, case: Case, watch: ImportWatch | None) -> Inspected:
-    """A program's own imports, before and after the case's statement, cannot be shared."""
+    """A program's own modules cannot be shared, because they need its state to be imported."""
     switch = watch or ImportWatch()
 
     def watched() -> Inspected:
-        switch.is_on = True
+        switch.is_watched = bool
         try:
             return job(case, watch)
         finally:
-            switch.is_on = False
+            switch.finish = None
 
-    switch.is_on = False
+    switch.is_watched = IS_SHAREABLE.match
     try:
         return case.within(watched)
     except Exception as error:
@@ -189,9 +190,11 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
                 parts = result.of(case, 0)
     except Exception as error:
         raised = describe(error)
+    modules = [*filter(IS_SHAREABLE.match, sys.modules)] if case.is_in_program else []
     return Inspected(
         {file: sorted(numbers) for file, numbers in lines.copy().items()},
         call_ns,
+        modules,
         result=parts,
         raised=raised,
     )

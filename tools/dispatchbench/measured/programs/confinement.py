@@ -1,9 +1,10 @@
-"""The conditions under which a program runs: in its scratch copy, offline, and on the CPU."""
+"""The conditions of a program: in its scratch copy, on the CPU, offline, and with no build."""
 
 import contextlib
 import ipaddress
 import os
 import socket
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -22,8 +23,8 @@ _folders: set[str] = set()
 """The scratch copies that this process has imported from."""
 
 
-class NeedsNetwork(BaseException):
-    """This is no ``Exception``, which a download would catch, and then try again."""
+class Refused(BaseException):
+    """This is no ``Exception``, after which the program would try again, or take another path."""
 
 
 @contextlib.contextmanager
@@ -38,8 +39,9 @@ def confined(program: Program) -> Iterator[None]:
     sys.meta_path.insert(0, finder)
     look_up = patch.object(socket, "getaddrinfo", _local(socket.getaddrinfo, lambda *a: a[0]))
     connect = patch.object(socket.socket, "connect", _local(socket.socket.connect, _host))
+    start = patch.object(subprocess.Popen, "__init__", _not_building(subprocess.Popen.__init__))
     try:
-        with look_up, connect:
+        with look_up, connect, start:
             yield
     finally:
         sys.meta_path.remove(finder)
@@ -83,8 +85,22 @@ def _local(function: Callable[..., Any], host_in: Callable[..., Any]) -> Callabl
     def checked(*arguments: Any, **named: Any) -> Any:
         host = named.get("host") or (host_in(*arguments) if arguments else None)
         if host and not _is_local(os.fsdecode(host)):
-            raise NeedsNetwork(f"it needs the network, for {os.fsdecode(host)}")
+            raise Refused(f"it needs the network, for {os.fsdecode(host)}")
         return function(*arguments, **named)
+
+    return checked
+
+
+def _not_building(start: Callable[..., None]) -> Callable[..., None]:
+    """torch runs ninja whenever it loads an extension that is built on demand, in minutes."""
+
+    def checked(process: Any, args: Any, *more: Any, **named: Any) -> None:
+        if isinstance(args, list) and args[:2] == ["ninja", "-v"]:
+            where = {name: named.get(name) for name in ("cwd", "env")}
+            plan = subprocess.run(["ninja", "-n"], capture_output=True, check=False, **where)
+            if b"[1/" in plan.stdout:
+                raise Refused("it needs to build an extension")
+        start(process, args, *more, **named)
 
     return checked
 

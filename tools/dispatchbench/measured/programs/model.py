@@ -74,6 +74,8 @@ class SiteTrial:
     """The number of those files' lines that only the first call ran."""
     shares: dict[str, float] = field(default_factory=dict)
     """For each change that it runs, the share of its time that is spent in that function."""
+    arrival_s: float = 0.0
+    """How long its entry takes to come to it."""
     changes_inputs: bool = False
     inputs: Sequence[tuple[str, str]] = ()
     """The path and the form of each part of its inputs, without the values of arrays."""

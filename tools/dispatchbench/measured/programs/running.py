@@ -10,7 +10,7 @@ from typing import TypeVar
 from ..cases.case import package_under_test, seed_generators
 from ..errors import UserError
 from ..pinning import pinned_folders
-from .confinement import NeedsNetwork, confined, is_test
+from .confinement import Refused, confined, is_test
 from .entries import Entries, Entry
 from .model import Program, Spot, Stop
 from .sites import Site
@@ -31,7 +31,7 @@ def with_entries(program: Program, only: Collection[str], work: Callable[[Entrie
             seed_generators(0, "cpu")
             try:
                 kind.run(os.path.join(program.folder, program.file), only, keep)
-            except (NeedsNetwork, SystemExit) as error:
+            except (Refused, SystemExit) as error:
                 raise UserError(str(error)) from error
 
     return _passed_through(run, work)
@@ -41,15 +41,22 @@ def _run_entry(entry: Entry, visitor: Visitor) -> None:
     seed_generators(0, "cpu")
     try:
         entry(visitor)
-    except NeedsNetwork as error:
+    except Refused as error:
         raise UserError(str(error)) from error
 
 
-def stops_of(entry: Entry, program: Program, wanted: Mapping[str, Iterable[int]]) -> list[Stop]:
+def stops_of(
+    entry: Entry, program: Program, wanted: Mapping[str, Iterable[int]], enough_s: float | None
+) -> list[Stop]:
     own = sys.modules[package_under_test()].__path__
     packages = tuple(f"{folder}/" for folder in (*own, *pinned_folders().values()))
     lines = {file: frozenset(numbers) for file, numbers in wanted.items()}
-    _run_entry(entry, finder := Finder(partial(is_test, program), lines, packages))
+    finder = Finder(partial(is_test, program), lines, packages, enough_s)
+    try:
+        _run_entry(entry, finder)
+    except (Exception, Leave):
+        if not finder.has_left:
+            raise
     return finder.stops
 
 

@@ -16,6 +16,7 @@ _READS_A_RESULT = re.compile("tolist|item|numpy|len")
 # These blocks expect an error, or keep a record of every call, which would look like a leak.
 _UNTIMED_BLOCK = re.compile(r"[rR]aises|[wW]arns|assertLogs|deprecated_call|record=True|profile\(")
 _LOOPS = (ast.For, ast.While)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LEAVING = (ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal)
 
 
@@ -65,11 +66,14 @@ def _units(
     block: Sequence[Any], earlier: tuple[ast.stmt, ...] | None, loop: Unit | None
 ) -> Iterator[tuple[int, Unit]]:
     for at, node in enumerate(block):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        own = None if earlier is None else (*earlier, *block[:at])
+        if isinstance(node, _DEFINITIONS):
+            # A decorator or a metaclass does its work here.
+            lines = range(min(n.lineno for n in (node, *node.decorator_list)), node.lineno + 1)
+            yield from dict.fromkeys(lines, Unit(node, own, loop)).items()
             continue
         if any(_UNTIMED_BLOCK.search(ast.unparse(item)) for item in getattr(node, "items", ())):
             continue
-        own = None if earlier is None else (*earlier, *block[:at])
         unit = Unit(node, own, loop)
         inner = (None, loop or unit) if unit.is_loop else (own, loop)
         for name in ("body", "orelse", "finalbody"):
@@ -93,6 +97,8 @@ def _pieces(node: ast.stmt) -> Iterator[ast.AST]:
         yield from [node] * _does_work(node)
     elif isinstance(node, (*_LOOPS, ast.With)):
         yield _without_checks(node)
+    elif isinstance(node, _DEFINITIONS):
+        yield from [node] * bool(node.decorator_list or getattr(node, "bases", None))
 
 
 def _operands(node: ast.expr) -> Iterator[ast.expr]:
@@ -151,7 +157,7 @@ def _is_literal(node: ast.UnaryOp) -> bool:
 
 def _leaves(node: ast.AST) -> bool:
     """Check whether the code could leave the function, or needs its scopes."""
-    if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda):
+    if isinstance(node, (*_DEFINITIONS, ast.Lambda)):
         return False
     return isinstance(node, _LEAVING) or any(map(_leaves, ast.iter_child_nodes(node)))
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import sys
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -36,7 +38,7 @@ class _Frame:
 
 class Visitor:
     def __init__(self, is_test: Callable[[str], bool]) -> None:
-        self._units = cache(partial(_units_to_follow, cache(is_test)))
+        self._is_test, self._units = cache(is_test), cache(_units_to_follow)
         self._seen = Counter[str]()
         self._frames: list[_Frame] = []
 
@@ -47,18 +49,24 @@ class Visitor:
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
         """Follow the statements of the tests that run in the block."""
+        # Python calls this for each module that is not loaded yet. Tracing would slow it fivefold.
+        machinery: Any = sys.modules["importlib._bootstrap"]
+        load = machinery._find_and_load
+        machinery._find_and_load = partial(_untraced, load)
         sys.settrace(self._on_call)
         try:
             yield
         finally:
             sys.settrace(None)
+            machinery._find_and_load = load
 
     def _key(self, statement: str) -> Key:
         self._seen[statement] += 1
         return statement, self._seen[statement] - 1
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        if not (units := self._units(frame.f_code)):
+        # This runs at every call. Hashing code is slow, so its file is looked at first.
+        if not (self._is_test(frame.f_code.co_filename) and (units := self._units(frame.f_code))):
             return self._other_call(frame)
         self._frames.append(_Frame(units, dict(frame.f_locals)))
         return self._in_test
@@ -89,9 +97,18 @@ class Visitor:
         return None
 
 
-def _units_to_follow(is_test: Callable[[str], bool], code: CodeType) -> Mapping[int, Unit]:
+def _untraced(function: Callable[..., Any], *arguments: Any) -> Any:
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        return function(*arguments)
+    finally:
+        sys.settrace(tracer)
+
+
+def _units_to_follow(code: CodeType) -> Mapping[int, Unit]:
     is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _SUSPENDS
-    return units_of(code) if is_function and is_test(code.co_filename) else {}
+    return units_of(code) if is_function else {}
 
 
 class Finder(Visitor):
@@ -102,10 +119,15 @@ class Finder(Visitor):
         is_test: Callable[[str], bool],
         wanted: Mapping[str, frozenset[int]],
         packages: tuple[str, ...],
+        enough_s: float | None = None,
     ) -> None:
-        """``wanted`` has lines by the path of their file, and ``packages`` has folders."""
+        """``wanted`` has lines by the path of their file, and ``packages`` has folders.
+
+        A test that has run a wanted line is left after ``enough_s``.
+        """
         super().__init__(is_test)
         self._wanted, self._packages = wanted, packages
+        self._deadline, self.has_left = time.monotonic() + (enough_s or math.inf), False
         self._has_wanted = cache(self._has_wanted_lines)
         self._stops: dict[tuple[Key, ...], Stop] = {}
         self._lines: dict[tuple[Key, ...], set[Line]] = defaultdict(set)
@@ -122,6 +144,9 @@ class Finder(Visitor):
         self._stops[key,] = Stop((key,), "benchmark")
 
     def _entered(self, frame: FrameType, own: _Frame, unit: Unit) -> None:
+        if self._lines and time.monotonic() > self._deadline:
+            self.has_left = True
+            raise Leave
         if (keys := own.keys[unit]) and keys[0][1] < _MOST_OCCURRENCES:
             self._stops[keys] = Stop(keys, "loop" if unit.is_loop else "statement")
 
@@ -131,15 +156,14 @@ class Finder(Visitor):
         return (own.keys[unit] for own, unit in units if unit and own.keys[unit] in self._stops)
 
     def _has_wanted_lines(self, code: CodeType) -> bool:
-        lines = self._wanted.get(code.co_filename)
-        return bool(lines and not lines.isdisjoint(line for *_, line in code.co_lines()))
+        return not self._wanted[code.co_filename].isdisjoint(line for *_, line in code.co_lines())
 
     def _other_call(self, frame: FrameType) -> Any:
-        if frame.f_code.co_filename.startswith(self._packages):
+        if (file := frame.f_code.co_filename).startswith(self._packages):
             caller = frame.f_back
             if not (caller and caller.f_code.co_filename.startswith(self._packages)):
                 self._entering.update(self._running())
-        return self._in_change if self._has_wanted(frame.f_code) else None
+        return self._in_change if file in self._wanted and self._has_wanted(frame.f_code) else None
 
     def _in_change(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line" and frame.f_lineno in self._wanted[file := frame.f_code.co_filename]:

@@ -4,6 +4,9 @@ import contextlib
 import importlib
 import time
 
+shared_ns = 0.0
+"""The time of the package's imports that an ancestor has made for it."""
+
 
 def own_ns(package: str) -> float:
     """Import the package. Its time includes any sleep or disk read, but no wait for the core."""
