@@ -46,6 +46,7 @@ def library_cases(
     if any(goal.name not in reached for side in ("base", "head") for goal in goals(code, side)):
         # A library may patch torch, and the catalog has a few of torchao's and thunder's types.
         built_in = [infos[c] for c in ids if not (infos[c].needs_cases_file or verdicts[c])]
+        built_in = [case for case in built_in if not covered or case.process != "eager"]
         traced |= inspector.trace(others := candidates(code, built_in), code.traced_files)
         chosen.update(_needed(code, others, traced, covered))
 

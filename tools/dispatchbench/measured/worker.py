@@ -15,12 +15,13 @@ from . import requests
 from .errors import Raised
 from .forks import Died
 from .session import Ends, ForkFailed, Session
+from .timing.layout import with_room_for_frames
 
 
 def main() -> None:
     channel = socket.socket(fileno=int(sys.argv[1]))
     channel.set_inheritable(False)
-    _Server(channel).serve()
+    with_room_for_frames(_Server(channel).serve)
 
 
 class _Server:

@@ -22,6 +22,8 @@ from .trials import typical_log
 # The machine's speed changes within a fraction of a millisecond. For the same total time, time
 # slices of one such block give a third of the variance that slices of five 60 us blocks give.
 _BLOCK_NS, _ROUNDS = 30_000, 32
+# A test's case has each fork to itself, which takes as long as those rounds, so it gets more.
+_TIMES_THE_ROUNDS = 3
 # A GPU is slow to switch between processes, so CUDA cases get longer time slices.
 _CUDA_BLOCK_NS, _CUDA_BLOCKS, _CUDA_ROUNDS = 60_000, 5, 16
 # A call that is slower than this gets fewer rounds, but each side still goes first twice.
@@ -151,6 +153,7 @@ class PairMeasurement:
         block_ns, blocks, rounds = _BLOCK_NS, 1, _ROUNDS
         if case.device == "cuda":
             block_ns, blocks, rounds = _CUDA_BLOCK_NS, _CUDA_BLOCKS, _CUDA_ROUNDS
+        rounds *= _TIMES_THE_ROUNDS if case.is_in_program else 1
         whole_ns = slower_ns + case.renewal_ns
         self._sizes[case.id] = Sizes(
             rounds=max(_FEWEST_ROUNDS, min(rounds, int(rounds * _SLOW_CALL_NS / whole_ns))),

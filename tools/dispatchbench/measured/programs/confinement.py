@@ -96,9 +96,12 @@ def _not_building(start: Callable[..., None]) -> Callable[..., None]:
 
     def checked(process: Any, args: Any, *more: Any, **named: Any) -> None:
         if isinstance(args, list) and args[:2] == ["ninja", "-v"]:
-            where = {name: named.get(name) for name in ("cwd", "env")}
+            where: Any = {name: named.get(name) for name in ("cwd", "env")}
             plan = subprocess.run(["ninja", "-n"], capture_output=True, check=False, **where)
             if b"[1/" in plan.stdout:
+                # torch would otherwise take the extension for built, in the next test.
+                with contextlib.suppress(KeyError, AttributeError):
+                    sys.modules["torch.utils.cpp_extension"].JIT_EXTENSION_VERSIONER.entries.clear()
                 raise Refused("it needs to build an extension")
         start(process, args, *more, **named)
 

@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 
 from ..errors import Skipped, UserError
+from .confinement import Refused
 from .entries import Entries
 from .sites import Site, Variables, call_variables
 from .visitors import Visitor
@@ -79,7 +80,7 @@ class _Plugin:
         elif not report.passed:
             crash = getattr(report.longrepr, "reprcrash", None)
             why = crash.message.partition("\n")[0] if crash else _last_line(str(report.longrepr))
-            self.error = self.error or UserError(why)
+            self.error = self.error or UserError(why.rpartition(f"{Refused.__name__}: ")[2])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:

@@ -10,6 +10,7 @@ from typing import TypeVar
 from ..cases.case import package_under_test, seed_generators
 from ..errors import UserError
 from ..pinning import pinned_folders
+from ..timing.layout import with_room_for_frames
 from .confinement import Refused, confined, is_test
 from .entries import Entries, Entry
 from .model import Program, Spot, Stop
@@ -85,7 +86,7 @@ def _passed_through(run: Callable[[Callable[..., None]], None], work: Callable[.
 
     def keep(argument: object) -> None:
         try:
-            results.append(work(argument))
+            results.append(with_room_for_frames(partial(work, argument)))
         except Exception as error:
             errors.append(error)
         except BaseException as error:

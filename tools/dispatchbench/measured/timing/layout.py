@@ -8,10 +8,16 @@ which slots a name takes in CPython's method cache. That changes a call's time b
 import ctypes
 import random
 import sys
+from collections.abc import Callable
+from typing import TypeVar
 
 # Python's own allocator serves up to 512 bytes, and the C library's serves the rest.
 _SMALL_BYTES, _LARGE_BYTES = 480, 4000
 _MAX_OBJECTS = 2000
+# A frame of just over 512 KB gets a chunk of 1 MB.
+_PADDING_SLOTS = 2**16
+
+T = TypeVar("T")
 
 _kept: list[object] = []
 
@@ -28,6 +34,21 @@ def shuffle_heap(seed: int) -> None:
     _kept.append(objects[: len(objects) // 2])
     while objects:
         objects.pop()
+
+
+def with_room_for_frames(work: Callable[[], T]) -> T:
+    """Do the work at the start of a large, new chunk of Python's stack of frames.
+
+    CPython keeps frames in chunks of 16 KB. A call that crosses the end of one maps a new chunk and
+    unmaps it again, which takes microseconds. Under a test's deep stack, that could befall one
+    side alone, in every pair.
+    """
+
+    def padded() -> T:
+        return work()
+
+    padded.__code__ = padded.__code__.replace(co_stacksize=_PADDING_SLOTS)
+    return padded()
 
 
 def reset_method_cache() -> None:
