@@ -92,7 +92,7 @@ def continuous(
         stored = [load_results(conf, repo, machine, env, target) for target in pair]
         folder = invocation.results_dir / machine.machine
         cost = cost_for(replace(options, calibration_dir=folder, variables=env.env_vars))
-        run = StoredRun(invocation, args, machine.machine, stored, benchmarks)
+        run = StoredRun(invocation, conf, args, machine.machine, stored, benchmarks)
         log.flush()
         spent_s = time.monotonic() - started
         comparison = pipeline.compare(invocation.preparer, pair, choice, cost, run.save, spent_s)

@@ -1,5 +1,6 @@
 """Choosing the benchmarks for an asv command, and checking its input before any timing."""
 
+import contextlib
 import json
 import os
 import re
@@ -9,10 +10,12 @@ from typing import Any
 
 from asv.benchmarks import Benchmarks
 from asv.console import log
+from asv.util import UserError
 
 from ..base.case_id import BENCHMARK_PREFIX, benchmark_of
 from ..base.text import printable
 from ..comparison.case_choice import all_cases
+from ..targets.program_cases import hashes_in
 from ..targets.provenance import nothing_compared, pair_notices, side_notices
 from ..targets.side import CaseInfo, Side
 from .environment import OverlayEnvironment
@@ -47,7 +50,7 @@ def discover(
         if len(sides) == 2 and sides[1].cases.keys() - cases.keys():
             cases = all_cases(sides[1], sides[0])
             searches = [[side.provenance.id] for side in reversed(sides) if not side.cases_error]
-        merged = {}
+        merged = _found_in_programs(conf)
         for hashes in searches:
             merged.update(original(conf, repo, environments, hashes, check=check))
         found = list(merged.values())
@@ -67,6 +70,13 @@ def discover(
     if invocation.only:
         return selected.filter_out(selected.keys() - invocation.only)
     return selected.filter_out(set(selected)) if invocation.just_discover else selected
+
+
+def _found_in_programs(conf: Any) -> dict[str, Any]:
+    """Keep the benchmarks of earlier runs' tests, which asv needs to show their results."""
+    with contextlib.suppress(UserError, ValueError):
+        return {name: each for name, each in Benchmarks.load(conf).items() if hashes_in(name)}
+    return {}
 
 
 def _prepare(invocation: Invocation, target_ids: list[str]) -> list[Side]:

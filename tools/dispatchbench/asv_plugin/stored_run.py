@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from asv.benchmarks import Benchmarks
 from asv.results import Results
 
 from ..base.case_id import benchmark_of, case_of
@@ -33,6 +34,7 @@ class StoredRun:
     def __init__(
         self,
         invocation: Invocation,
+        conf: Any,
         args: Namespace,
         machine: str,
         results: Sequence[Any],
@@ -41,6 +43,7 @@ class StoredRun:
         """``results`` are asv's, for the base and the head."""
         self._invocation, self._args, self._machine = invocation, args, machine
         self._results, self._benchmarks = results, benchmarks
+        self._conf = conf
         self._id = paired_runs.new_run_id()
         self.file = paired_runs.file_of(invocation.results_dir / machine, self._id)
 
@@ -77,6 +80,8 @@ class StoredRun:
             name, version = benchmark_of(case.id), f"{like['version'].partition(':')[0]}: {case.id}"
             own = {"name": name, "pretty_name": case.id, "code": case.statement, "version": version}
             self._benchmarks[name] = {**like, **own, "pretty_source": case.statement}
+            known.append(self._benchmarks[name])
+        Benchmarks(self._conf, known).save()
 
     def _save_rounds(self, comparison: Comparison) -> None:
         sides = {"base": comparison.base, "head": comparison.head}

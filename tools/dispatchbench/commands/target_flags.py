@@ -7,7 +7,7 @@ from ..base.errors import InputError
 from ..base.text import code
 from ..changes.selection import Choice
 from ..comparison import inputs
-from ..comparison.programs.cases import with_programs
+from ..comparison.programs.cases import check_sources, with_programs
 from ..instruments.inspector import Conditions
 from ..targets.resolve import Resolver, Target
 from ..targets.side import Preparer, Side
@@ -114,6 +114,7 @@ def not_in_a_checkout(package: str) -> InputError:
 def open_side(resolver: Resolver, target: Target, choice: Choice) -> Side:
     """Prepare one side, with the tests and benchmarks that ``choice`` names."""
     preparer = Preparer(resolver)
+    check_sources(preparer, target, choice)
     side = preparer.side(target)
     return with_programs(preparer, [target], [side], None, choice, Conditions())[0][0]
 

@@ -94,6 +94,11 @@ def of_stored(
             resolver.use_cases_file(Path(comparison.head.cases_file))
         resolver.statements = comparison.head.statements
         preparer, choice = Preparer(resolver), Choice().exactly(case.id for case in cases)
+        own = (each for each in comparison.head.program_cases if each.file)
+        files = [
+            (Path(f), [c.origin.partition("::")[2]]) for c in own if Path(f := str(c.file)).exists()
+        ]
+        choice = replace(choice, benchmarks=files)
         sides = sized_alike(*preparer.sides(*targets))
         base, head = with_programs(preparer, targets, sides, None, choice, Conditions())[0]
         for now, then in ((base.provenance, comparison.base), (head.provenance, comparison.head)):

@@ -34,7 +34,7 @@ from .metrics.inspection import Inspection, inspect
 from .metrics.long_runs import needing_long_slices
 from .model import Comparison
 from .options import Options
-from .programs.cases import with_programs
+from .programs.cases import check_sources, with_programs
 
 
 def compare(
@@ -48,6 +48,7 @@ def compare(
     """After Ctrl-C, return a ``partial`` comparison. ``spent_s`` counts toward the time limit."""
     resolver = preparer.resolver
     resolver.check_comparable(*targets)
+    check_sources(preparer, targets[1], choice)
     resolver.build_missing(*targets)
     started = time.monotonic() - spent_s
     with contextlib.closing(preparer):

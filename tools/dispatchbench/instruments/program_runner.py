@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..measured import requests
 from ..measured.errors import Raised
@@ -33,7 +33,13 @@ class ProgramRunner(contextlib.ExitStack):
         self._is_branched = False
         self._open: Program | None = None
         self._entries: dict[Program, list[str] | WorkerError] = {}
-        self.push(self._end_branch)
+
+    def __exit__(self, *exception: Any) -> bool | None:
+        if self._worker and exception[0]:
+            self._worker.interrupt()  # It may be in the middle of a test.
+        else:
+            self._end_branch()
+        return super().__exit__(*exception)
 
     def entries(self, program: Program) -> list[str]:
         if program not in self._entries:
@@ -87,7 +93,7 @@ class ProgramRunner(contextlib.ExitStack):
             return self._branch().ask(request, limit_s + _GRACE_S)
         except WorkerError as error:
             if error.raised and error.timed_out:
-                self._end_branch(None)
+                self._end_branch()
             if error.timed_out or not error.raised:
                 self._is_branched, self._open = False, None
             if error.timed_out:
@@ -106,9 +112,7 @@ class ProgramRunner(contextlib.ExitStack):
             self._is_branched = True
         return self._worker
 
-    def _end_branch(self, interruption: object, *details: object) -> None:
-        if self._worker and interruption:
-            self._worker.interrupt()  # It may be in the middle of a test.
-        elif self._worker and self._is_branched:
+    def _end_branch(self) -> None:
+        if self._worker and self._is_branched:
             with contextlib.suppress(WorkerError):  # The reply is the fork's death.
                 self._worker.ask(requests.end_branch())

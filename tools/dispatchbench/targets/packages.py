@@ -22,6 +22,8 @@ _ELSEWHERE = re.compile(
     r"|build|site-packages|node_modules|\.[^/]*)/"
 )
 _OURS = {"asv_runner", "dispatchbench"}
+# A folder with this file is a copy of our suite, to which the user adds asv benchmarks.
+_SUITE_FILE = "normalised.py"
 _SOURCE_FOLDERS = {"src", "source", "python", "py", "lib"}
 PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _TOP_LEVEL = re.compile(r"(\w+)(?:(\.py)|(/__init__\.py)|/.*\.py)")
@@ -105,6 +107,7 @@ def library_in(checkout: Checkout) -> str | None:
         folder: names
         for folder in _package_folders(paths)
         if not _ELSEWHERE.search(folder) and (names := _possible_names(folder, projects))
+        if not (checkout.root / folder / _SUITE_FILE).exists()
     }
     patterns = [f"{folder}*.py" for folder in candidates]
     users = checkout.files_matching(_IMPORTS.format("torch"), *patterns) if patterns else []

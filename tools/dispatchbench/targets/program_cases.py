@@ -22,6 +22,8 @@ class ProgramCase:
     origin: str
     """The file, and the name in it, as in `tests/test_qty.py::test_add`."""
     statement: str
+    file: str | None = None
+    """The whole path of its file, if that is in asv's benchmark folder."""
 
     @property
     def label(self) -> str:

@@ -53,7 +53,6 @@ def with_programs(
         matcher = Matcher(finder.files, runners, {name: goals(changed, name) for name in names})
         watch = stack.enter_context(watching(finder.announcement))
         found = list({m.id: m for m in finder.run(matcher, watch, conditions.timeout_s)}.values())
-    preparer.spots.update({match.id: match.spot for match in found})
     passed_over = matcher.reasons(but=found)
     if not found and (choice.sources or finder.spelled) and passed_over:
         first, more = passed_over[0], len(passed_over) - 1
@@ -64,7 +63,10 @@ def with_programs(
         )
     if choice.sources and not (found or choice.patterns):
         raise InputError(f"No test or benchmark was found in {some(list(choice.sources))}.")
-    cases = tuple(ProgramCase(m.id, m.spot.origin, m.spot.statement) for m in found)
+    files = {entry: str(file) for file, entries in choice.benchmarks for entry in entries}
+    spots = {match.id: match.spot for match in found}.items()
+    cases = tuple(ProgramCase(i, s.origin, s.statement, files.get(s.entry)) for i, s in spots)
+    preparer.spots.update(spots)
     extended = []
     for name, side in zip(names, sides, strict=True):
         provenance = replace(side.provenance, program_cases=cases, passed_over=passed_over)
@@ -72,6 +74,12 @@ def with_programs(
         extended.append(_with_cases(side, name, found))
     sized = sized_alike(extended[0], extended[-1])
     return list(sized[-len(sides) :]), finder.notices
+
+
+def check_sources(preparer: Preparer, head: Target, choice: Choice) -> None:
+    """Refuse a bad `--from` before any side is prepared."""
+    for source in choice.sources:
+        Files(preparer, {"head": head}).named(source)
 
 
 class _Finder:

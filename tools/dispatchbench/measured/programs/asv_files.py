@@ -52,5 +52,6 @@ def _run(benchmark: Any, index: int, visitor: Visitor) -> None:
         variables = call_variables(function, arguments, {})
         statement = f"{function.__name__}({'...' * bool(arguments)})"
         visitor.offer(Site.of_call(statement, variables, set_up=set_up if has_setup else None))
+        function(*arguments)
     finally:
         benchmark.do_teardown()
