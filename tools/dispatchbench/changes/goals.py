@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from ..measured.programs.model import Line
@@ -17,6 +18,10 @@ _WORD = re.compile(r"[A-Za-z_]\w*")
 # A function's own name says most about a test, then its class, and then its neighbors.
 _OWN_NAME, _CLASS_NAME, _MODULE_NAME, _NEIGHBOR = 4.0, 3.0, 1.5, 0.5
 _TOUCHED = 1000.0
+# A word in a test's name counts as much as this many in its body.
+_IN_ITS_NAME = 6
+# More mentions than this only show that a file is long.
+_MANY = 15
 
 
 @dataclass(frozen=True)
@@ -72,12 +77,16 @@ class Likelihood:
         self._tests, self._before = tests, before
         self._neighbors = {file: set(_definitions(source)) for file, source in modules.items()}
         self._words = {file: Counter(_words(source)) for file, source in tests.items()}
+        self._weights = lru_cache(self._weights_of)
         self._files_with = Counter(word for words in self._words.values() for word in words)
 
     def of_file(self, file: str, wanted: Sequence[Goal]) -> float:
-        named = self._score(Counter(_parts(file)), wanted, by_rarity=False)
+        named = self._score(Counter(_parts(file)), wanted)
         mentioned = self._score(self._words[file], wanted)
-        return _TOUCHED * (file in self._before) + 4 * named + mentioned
+        # Tests' folders mirror the package's, so one of another name is about something else.
+        changed = {word for goal in wanted for word in _parts(goal.file)}
+        foreign = sum(_plain(each) not in changed for each in PurePosixPath(file).parts[1:-1])
+        return _TOUCHED * (file in self._before) + (2 * named + mentioned) / (1 + 2 * foreign)
 
     def ordered(self, file: str, entries: Sequence[str], wanted: Sequence[Goal]) -> list[str]:
         """Put the likeliest tests first, but a test's many variants after the other tests."""
@@ -90,7 +99,7 @@ class Likelihood:
         variants, ranks = Counter[str](), {}
 
         def score(entry: str) -> float:
-            own = self._score(Counter(_parts(entry)), wanted, by_rarity=False)
+            own = _IN_ITS_NAME * self._score(Counter(_parts(entry.rpartition("::")[2])), wanted)
             return own + scores.get(_function_of(entry, sources), 0.0)
 
         scored = {entry: score(entry) for entry in _spread(entries)}
@@ -99,7 +108,7 @@ class Likelihood:
             ranks[entry] = -(scored[entry] + 1) / variants[function]
         return sorted(ranks, key=ranks.__getitem__)
 
-    def _score(self, words: Counter[str], wanted: Sequence[Goal], by_rarity: bool = True) -> float:
+    def _weights_of(self, wanted: tuple[Goal, ...]) -> dict[str, float]:
         weights: dict[str, float] = {}
         for goal in wanted:
             *classes, own = goal.function.replace(".<locals>", "").split(".")
@@ -109,12 +118,18 @@ class Likelihood:
             neighbors = dict.fromkeys(self._neighbors.get(goal.file, ()), _NEIGHBOR)
             for name, weight in {**neighbors, **named}.items():
                 weights[_plain(name)] = max(weight, weights.get(_plain(name), 0))
+        return weights
+
+    def _score(self, words: Counter[str], wanted: Sequence[Goal]) -> float:
+        weights = self._weights(tuple(wanted))
 
         def rarity(word: str) -> float:
-            return math.log1p(len(self._words) / (self._files_with[word] or 1)) if by_rarity else 1
+            return math.log1p(len(self._words) / (self._files_with[word] or 1))
 
         found = weights.keys() & words.keys()
-        return sum(weights[word] * rarity(word) * math.log2(1 + words[word]) for word in found)
+        return sum(
+            weights[word] * rarity(word) * math.log2(1 + min(words[word], _MANY)) for word in found
+        )
 
 
 def _plain(name: str) -> str:
@@ -133,6 +148,7 @@ def _parts(name: str) -> set[str]:
     return {"".join(words[at : at + n]).lower() for at in range(len(words)) for n in range(1, 7)}
 
 
+@lru_cache(maxsize=4)
 def _definitions(source: bytes, every: bool = False) -> dict[str, str]:
     """Map the names of a file's top-level definitions, or of ``every`` function, to their text."""
     try:

@@ -11,7 +11,7 @@ from ..render.blocks import Name, Table
 from ..targets.side import CaseInfo
 from . import flags, target_flags
 
-_INTERNAL = ("faster_side", "is_in_program", "renewal_ns")
+_INTERNAL = ("faster_side", "is_in_program", "renewal_ns", "program", "faint")
 
 
 def add_arguments(parser: ArgumentParser) -> None:

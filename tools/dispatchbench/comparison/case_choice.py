@@ -12,7 +12,7 @@ from ..instruments.inspector import Inspector
 from ..targets.side import CaseInfo, Side
 from ..verdicts.model import Metric
 from ..verdicts.untimed import untimed
-from .library_cases import library_cases
+from .library_cases import library_cases, without_faint
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ def choose(
     else:
         others = candidates(code, [infos[case] for case in optional if not verdicts[case]])
         traced = inspector.trace([*(c for c in given if not verdicts[c]), *others], files)
+        traced = {case: without_faint(code, infos[case], own) for case, own in traced.items()}
         broken = {case: traced[case].broken for case in others}
         added = added_cases(code, {case: traced[case].lines for case in others}, broken)
         added += [case for case in optional if (own := verdicts[case]) and own.verdict == "failed"]

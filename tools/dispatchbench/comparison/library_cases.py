@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from ..base.case_id import CaseId
 from ..changes.added_cases import candidates
 from ..changes.changed_code import ChangedCode
+from ..changes.coverage import LinesRun
 from ..changes.goals import goals, statements_run
 from ..changes.varied_sample import Candidate, Covered, varied
 from ..instruments.inspector import Inspector, Traced
@@ -33,6 +35,9 @@ def library_cases(
     guessed = [case for case in ids if infos[case].needs_cases_file and case not in own]
     working = [case for case in guessed if not verdicts[case]]
     traced = inspector.trace([*(c for c in own if not verdicts[c]), *working], code.traced_files)
+    traced |= {
+        case: without_faint(code, infos[case], traced[case]) for case in own if case in traced
+    }
     sound = [case for case in own if case in traced and not traced[case].broken]
     covered = {each for case in sound for each in _run(code, traced[case])}
     chosen = {
@@ -65,6 +70,19 @@ def library_cases(
         chosen.update(_spread(usual, _FOR_EACH_CHANGE if is_changed else 1))
         traced |= inspector.trace([c for c in usual if c not in traced], code.traced_files)
     return chosen, traced
+
+
+def without_faint(code: ChangedCode | None, case: CaseInfo, traced: Traced) -> Traced:
+    """A case does not count as running a function in which it spends next to none of its time."""
+
+    def kept(side: str, run: LinesRun) -> LinesRun:
+        own = goals(code, side)
+        faint = {line for goal in own if goal.name in case.faint for line in goal.lines}
+        faint -= {line for goal in own if goal.name not in case.faint for line in goal.lines}
+        return {file: [n for n in lines if (file, n) not in faint] for file, lines in run.items()}
+
+    base, head = traced.lines
+    return replace(traced, lines=(kept("base", base), kept("head", head))) if case.faint else traced
 
 
 def _run(code: ChangedCode, traced: Traced) -> frozenset[Covered]:

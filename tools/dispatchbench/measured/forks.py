@@ -45,6 +45,12 @@ class Fork:
             time.sleep(0.02)
         return os.waitstatus_to_exitcode(ended[1])
 
+    def end_alike(self) -> NoReturn:
+        """Wait for the fork, and end this process in the same way."""
+        if (status := self.wait()) < 0:
+            os.kill(os.getpid(), -status)
+        os._exit(status)
+
     def report_exit(self, channel: int) -> None:
         """Wait for a fork that answers requests, and then tell the controlling process."""
         reply = json.dumps({"exit": self.wait()})

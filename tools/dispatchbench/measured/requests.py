@@ -11,6 +11,7 @@ import io
 import os
 import runpy
 import select
+import signal
 import sys
 import time
 import traceback
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
     from .programs.entries import Entries
     from .programs.sites import Site
 
+# A branch that ends has this long for the teardown of its fixtures.
+_TEARDOWN_S = 3
 _PR_SET_PTRACER = 0x59616D61
 # Blocks this long keep the time between them under 1% of a profile.
 _SPIN_BLOCK_NS = 20_000_000
@@ -55,8 +58,18 @@ def _case(case_id: str) -> "Case":
     return registry.find(case_id)
 
 
-def _enters_a_program(name: str, arguments: list[Any]) -> bool:
-    return name in ("prepare", "open_program")
+def _stay(session: Session, reply: object, prepares: bool = False) -> None:
+    """Answer requests from inside a program, until one needs another, or the branch ends."""
+    is_in_branch = session.is_branch
+
+    def ends(name: str) -> bool:
+        if name == "end_branch" and is_in_branch:
+            signal.alarm(_TEARDOWN_S)
+            return True
+        return name in ("open_program", "open_group") or (name == "prepare" and not prepares)
+
+    session.send(result=reply)
+    session.stay(ends)
 
 
 # Starting a side
@@ -190,8 +203,7 @@ def open_program(session: Session, program: dict[str, Any], timeout_s: float) ->
     def opened(entries: "Entries") -> list[str]:
         loading.close()
         session.entries = entries
-        session.send(result=list(entries))
-        session.stay(_enters_a_program)
+        _stay(session, list(entries))
         return []
 
     with contextlib.ExitStack() as loading:
@@ -241,6 +253,12 @@ def try_spot(
 
 
 @request
+def open_group(session: Session, case: str) -> None:
+    """Collect the case's file, so that branches can share it."""
+    _case(case).in_group(lambda: _stay(session, None, prepares=True))
+
+
+@request
 def prepare(session: Session, case: str) -> None:
     """Build the case's loop, which the requests below need unless they say otherwise."""
     with session.importing():
@@ -250,29 +268,18 @@ def prepare(session: Session, case: str) -> None:
         with session.importing():
             session.loops[case] = found.prepare()
         if found.is_in_program:
-            session.send(result=None)
-            session.stay(_enters_a_program)
+            _stay(session, None)
             del session.loops[case]
 
-    def needs_another_file(name: str, arguments: list[Any]) -> bool:
-        is_beside = name == "prepare" and _case(arguments[0]).group == found.group
-        return _enters_a_program(name, arguments) and not is_beside
-
-    def in_group() -> None:
-        found.within(prepared)
-        session.stay(needs_another_file)
-
-    if found.is_in_program and not found.is_open:
-        found.in_group(in_group)
-    else:
-        found.within(prepared)
+    found.within(prepared)
 
 
 @request
 def block(session: Session, case: str, calls: int) -> float:
     """Return the ns per call in one block, after other cases have run."""
     loop = session.loops[case]
-    fitting = max(1, loop.at_most(calls)) if _case(case).call.rough_ns else calls
+    is_sized = _case(case).call.rough_ns or _case(case).is_in_program
+    fitting = max(1, loop.at_most(calls)) if is_sized else calls
     return loop.ns_per_call(fitting, _SWEEP_WARM_UP_CALLS)
 
 
@@ -291,6 +298,8 @@ def can_fork(session: Session) -> bool:
 def new_layout(session: Session, seed: int, fork: bool, renew: str | None = None) -> None:
     """Change the memory layout. A fork takes over, and gets new physical pages as it writes."""
     if fork and (successor := forks.Fork.start()):
+        if session.is_branch:
+            successor.end_alike()
         successor.report_exit(session.channel.fileno())
         os._exit(0)
     layout.reset_method_cache()

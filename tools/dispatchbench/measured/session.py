@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Ends = Callable[[str, list[Any]], bool]
-"""Decides from a request's name and arguments whether it needs another place in a program."""
+Ends = Callable[[str], bool]
+"""Decides from a request's name whether it needs another place in a program."""
 
 
 @dataclass(frozen=True)

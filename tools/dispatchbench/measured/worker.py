@@ -31,10 +31,10 @@ class _Server:
         self._waiting = b""
         """A request that came while a program was open, and that must wait for its end."""
 
-    def serve(self, ends: Ends = lambda *request: False) -> None:
+    def serve(self, ends: Ends = lambda name: False) -> None:
         while line := self._waiting or self._lines.readline():
             name, arguments, keywords = json.loads(line)
-            self._waiting = line * ends(name, arguments)
+            self._waiting = line * ends(name)
             if self._waiting:
                 return
             handler = getattr(requests, name).__wrapped__

@@ -10,10 +10,10 @@ from ..measured.programs.model import Spot
 TEST, BENCHMARK = "test", "benchmark"
 """The operand in the id of a test's statement, and in that of what a benchmark times."""
 _MOST_NAME_CHARACTERS, _MOST_LABEL_CHARACTERS = 40, 70
-# An id ends in a short hash of its file, one of its test, and one of its statement. The first two
-# lead back to the test without any diff.
+# An id ends in a short hash of its file, one of its test, and a longer one of all it is. The first
+# two lead back to the test without any diff.
 _HASH_DIGITS = 3
-_HASHES = re.compile(rf"_([0-9a-f]{{{_HASH_DIGITS}}})([0-9a-f]{{{_HASH_DIGITS}}})[0-9a-f]{{3}}\b")
+_HASHES = re.compile(rf"_([0-9a-f]{{{_HASH_DIGITS}}})([0-9a-f]{{{_HASH_DIGITS}}})[0-9a-f]{{6}}\b")
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,12 @@ class PassedOver:
     reason: str
 
 
-def short_hash(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:_HASH_DIGITS]
+def short_hash(name: str) -> str:
+    return _hash(name)[:_HASH_DIGITS]
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
 def id_of(spot: Spot, operand: str) -> str:
@@ -48,13 +52,13 @@ def id_of(spot: Spot, operand: str) -> str:
         return asv_id(spot.entry)
     name = spot.entry.partition("[")[0].rpartition("::")[2]
     name = name or spot.program.file.rpartition("/")[2].removesuffix(".py")
-    parts = (spot.program.file,), (spot.entry,), (spot.statement, spot.occurrence)
-    return _id(name, "".join(short_hash(*each) for each in parts), operand)
+    whole = _hash(spot.origin, spot.statement, spot.occurrence)[: 2 * _HASH_DIGITS]
+    return _id(name, short_hash(spot.program.file) + short_hash(spot.entry) + whole, operand)
 
 
 def asv_id(entry: str) -> str:
     """An asv benchmark's name is all that identifies it, in asv's results too."""
-    digest = hashlib.sha256(ascii(entry).encode()).hexdigest()[: 3 * _HASH_DIGITS]
+    digest = _hash(entry)[: 4 * _HASH_DIGITS]
     return _id(entry.partition("(")[0].rpartition(".")[2], digest, BENCHMARK)
 
 

@@ -48,6 +48,10 @@ class CaseInfo(ListedCase):
     """In a pair, the side on which a statement is many times as fast, and its time there."""
     renewal_ns: float = 0.0
     """The rough time of the untimed work that makes each call's inputs."""
+    program: str | None = None
+    """The file of the test or the benchmark that it comes from."""
+    faint: frozenset[str] = frozenset()
+    """The changed functions that it runs, but for too small a share of its time to measure."""
 
     @property
     def shared_process(self) -> str:

@@ -19,6 +19,7 @@ NOT_INSPECTED = "not-inspected"
 _BLINDING = {
     "no-repository": "no commit was measured",
     "package-unused": "no case uses the package",
+    "slow-test": "a test ran out of time only on the head",
     "identical-binaries": "the binaries do not seem to have been rebuilt",
     "cuda-launch-blocking": "the CUDA times include GPU work",
     "gpu-holds-one-process": "the GPU could not hold both sides",
@@ -177,7 +178,7 @@ def _running(run: Evidence) -> list[CaseChange]:
 def _is_lost(case: CaseChange) -> bool:
     """A case that neither side offers here, such as one for a missing GPU, is no loss."""
     if case.verdict == "skipped":
-        return case.cost.reason is Reason.NO_OPERAND or [*case.cost.errors] == ["base"]
+        return case.cost.reason is Reason.NO_OPERAND or len(case.cost.errors) == 1
     return case.verdict == "failed"
 
 

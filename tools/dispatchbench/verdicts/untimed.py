@@ -29,7 +29,7 @@ def unavailable(errors: Mapping[str, str], base_has_it: bool = True) -> Metric:
 def passed_over(case: str, cost: Metric) -> Metric:
     """A test's statement that fails is no failure of the run, because tests can be flaky."""
     is_test = cost.verdict == "failed" and CaseId.parse(case).operand == TEST
-    return skipped(f"its test failed: {cost.why}") if is_test else cost
+    return replace(cost, verdict="skipped") if is_test else cost
 
 
 def untimed(

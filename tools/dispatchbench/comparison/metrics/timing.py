@@ -74,7 +74,7 @@ class Time(Cost):
             side.launcher, timeout_s=side.launcher.timeout_s + calls * slowest_ns / 1e8
         )
         swept = sweep.Sweeps()
-        for groups in _fitting_on_the_gpu(side, cases):
+        for groups in _fitting_at_once(side, cases):
             part = sweep.sweep(launcher, groups, calls, blocks, progress)
             swept.times_ns.update(part.times_ns)
             swept.failures.update(part.failures)
@@ -180,10 +180,13 @@ class Time(Cost):
         )
 
 
-def _fitting_on_the_gpu(side: Side, cases: Sequence[str]) -> list[dict[str, str]]:
-    """Return the cases' process groups all together, or apart if the GPU lacks the room."""
+def _fitting_at_once(side: Side, cases: Sequence[str]) -> list[dict[str, str]]:
+    """Return the cases' process groups all together, or apart if there is no room."""
     groups = side.process_groups(cases)
-    if gpu.has_room_for(side.provenance, len({groups[case] for case in on_cuda(cases)})):
+    # A suite may have hundreds of benchmarks, each of which needs a process.
+    has_programs = any(side.cases[case].is_in_program for case in cases)
+    on_gpu = {groups[case] for case in on_cuda(cases)}
+    if gpu.has_room_for(side.provenance, len(on_gpu)) and not has_programs:
         return [groups]
     return [dict(own) for _, own in groupby(groups.items(), key=lambda item: item[1])]
 

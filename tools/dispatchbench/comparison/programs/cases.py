@@ -18,7 +18,7 @@ from ...instruments.program_runner import ProgramRunner
 from ...measured.programs.model import Program, SiteTrial
 from ...measured.replies import StatementTrial
 from ...render.progress import Watch, watching
-from ...targets.program_cases import ProgramCase, hashes_in, short_hash
+from ...targets.program_cases import BENCHMARK, ProgramCase, hashes_in, short_hash
 from ...targets.resolve import Target
 from ...targets.side import CaseInfo, Preparer, Side, sized_alike
 from ...targets.trial_import import stored
@@ -53,8 +53,9 @@ def with_programs(
         matcher = Matcher(finder.files, runners, {name: goals(changed, name) for name in names})
         watch = stack.enter_context(watching(finder.announcement))
         found = list({m.id: m for m in finder.run(matcher, watch, conditions.timeout_s)}.values())
+    found.sort(key=lambda match: match.spot.program.file)
     passed_over = matcher.reasons(but=found)
-    if not found and (choice.sources or finder.spelled) and passed_over:
+    if not found and (choice.sources or finder.is_needed) and passed_over:
         first, more = passed_over[0], len(passed_over) - 1
         others = f" So were {more} more." if more else ""
         raise InputError(
@@ -88,6 +89,8 @@ class _Finder:
         self._preparer, self._choice = preparer, choice
         self._named = [each for source in choice.sources for each in files.named(source)]
         self._searches = False
+        self.is_needed = False
+        """Whether a filter matches no other case."""
         self.spelled: list[tuple[str, str]] = []
         """The hashes of the file and the test of each id that a filter spells out."""
 
@@ -95,6 +98,7 @@ class _Finder:
         """A filter that matches a case of another source starts no search."""
         choice, known = self._choice, {i: c for side in sides for i, c in side.cases.items()}
         open_ended = [p for p in choice.patterns if not choice.finds(p, known, BENCHMARK_PREFIX)]
+        self.is_needed = bool(open_ended)
         self.spelled = [each for pattern in choice.patterns for each in hashes_in(pattern)]
         may_search = choice.tests and choice.device != "cuda" and not choice.sources
         may_search &= not choice.only_benchmarks
@@ -123,6 +127,7 @@ class _Finder:
             if self._searches:
                 yield from (search := Search(matcher, watch, self._wants)).run()
                 self.notices += [_cut_short(search)] * search.is_cut_short
+                self.notices += [_slow_on_head(search)] * bool(search.slow_on_head)
         except WorkerError as error:
             python = shlex.quote(str(self._preparer.resolver.installed().python))
             message = "The repository's tests were not used, because pytest is not installed."
@@ -155,6 +160,10 @@ class _Finder:
             tried = matcher.on_side("head", spot, operand, timeout_s)
         except WorkerError as error:
             matcher.pass_over(spot.origin, error)
+            with contextlib.suppress(WorkerError):
+                if operand == BENCHMARK and "base" in matcher.runners:
+                    working = matcher.on_side("base", spot, operand, timeout_s)
+                    return Match(case, {"base": working}, {"head": str(error)})
             return None
         return matcher.match("head", tried, operand, timeout_s)
 
@@ -168,6 +177,14 @@ class _Finder:
     def _may_want(self, program: Program, entry: str) -> bool:
         is_exact = self._choice.patterns and all(map(hashes_in, self._choice.patterns))
         return not is_exact or self._is_spelled(program, entry)
+
+
+def _slow_on_head(search: Search) -> Notice:
+    message = (
+        f"{some(search.slow_on_head)} ran out of time on the head, and could not be timed, but "
+        "takes under a second on the base."
+    )
+    return Notice("slow-test", message, "Time it with `--from` and a longer `--timeout`.")
 
 
 def _cut_short(search: Search) -> Notice:
@@ -192,6 +209,8 @@ def _with_cases(side: Side, name: str, found: Sequence[Match]) -> Side:
             is_in_program=True,
             call_ns=trial.call_ns or None,
             renewal_ns=renewal_ns,
+            program=match.spot.program.file,
+            faint=match.faint,
         )
         trials[match.id] = StatementTrial(trial.call_ns, False, None, ())
         spots[match.id] = asdict(spot), renewal_ns

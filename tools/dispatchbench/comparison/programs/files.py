@@ -17,7 +17,9 @@ from ...targets.side import Preparer
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests)\.py$")
 # Benchmarks are often long, and run only if `--from` names them.
-_NOT_SEARCHED = re.compile(r"(^|/)(benchmarks?|third_?party|3rdparty|_?vendor(ed)?|\.[^/]*)/")
+_NOT_SEARCHED = re.compile(
+    r"(^|/)(benchmarks?|third_?party|3rdparty|_?vendor(ed)?|testing/_internal|\.[^/]*)/"
+)
 _SIGNS: dict[Kind, re.Pattern[bytes]] = {
     "pytest": re.compile(rb"^[ \t]*(def test|class Test)", re.MULTILINE),
     "asv": re.compile(rb"^[ \t]*(def time_|class Time)", re.MULTILINE),
@@ -68,6 +70,9 @@ class Files:
     def tests_differ(self) -> bool:
         base, head = (self._trees.get(side, {}) for side in ("base", "head"))
         return any(base.get(p) != head.get(p) for p in filter(IS_TEST.search, {*base, *head}))
+
+    def is_unchanged(self, file: str) -> bool:
+        return len({tree.get(file) for tree in self._trees.values()}) == 1
 
     def program(self, side: str, file: str, kind: Kind = "pytest") -> Program:
         checkout, tree = self._resolver.checkout, self._trees[side]

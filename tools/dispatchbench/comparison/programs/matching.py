@@ -10,15 +10,22 @@ from ...changes.goals import Goal, statements_run
 from ...changes.varied_sample import Candidate
 from ...instruments.program_runner import ProgramRunner
 from ...measured.programs.model import Renewal, SiteTrial, Spot
-from ...targets.program_cases import TEST, PassedOver, id_of
+from ...targets.program_cases import BENCHMARK, TEST, PassedOver, id_of
 from ...workers.worker import WorkerError
 from .files import Files
 
 # A slower statement of a test would make a run take minutes.
 _LONGEST_NS = 250_000_000
+# A function with a smaller share of a call's time could take twice as long, and go unseen.
+LEAST_SHARE = 0.02
 # A slower call gets so few rounds in a repeat that it needs more pairs.
 _QUICK_CALL_NS = 2_000_000
+_SLOW_TRIAL_S = 30
 _RENEWALS: tuple[Renewal, ...] = ("setup", "copy")
+
+
+class TooSlow(WorkerError):
+    pass
 
 
 class Tried(NamedTuple):
@@ -44,6 +51,14 @@ class Match:
     def spot(self) -> Spot:
         return next(iter(self.sides.values())).spot
 
+    @property
+    def faint(self) -> frozenset[str]:
+        names = {name for tried in self.sides.values() for name in tried.trial.shares}
+        return frozenset(name for name in names if self._share(name) < LEAST_SHARE)
+
+    def _share(self, function: str) -> float:
+        return max(tried.trial.shares.get(function, 0) for tried in self.sides.values())
+
     def candidate(self, goals: Mapping[str, Sequence[Goal]]) -> Candidate:
         trials = {side: tried.trial for side, tried in self.sides.items()}
         statements = frozenset(
@@ -52,7 +67,8 @@ class Match:
             for each in statements_run(goals[side], trial.lines)
         )
         names = {name for trial in trials.values() for name in trial.shares}
-        shares = {n: max(t.shares.get(n, 0) for t in trials.values()) for n in sorted(names)}
+        shares = {n: self._share(n) for n in sorted(names) if n not in self.faint}
+        statements = frozenset(each for each in statements if each[1] in shares)
         first, (base, head) = next(iter(trials.values())), (trials["base"], trials["head"])
         kind = frozenset(first.lines), frozenset(form for _, form in first.inputs)
         expense = min(tried.expense for tried in self.sides.values())
@@ -81,8 +97,12 @@ class Matcher:
             tried.append(plain := self._try(side, spot, operand, limit_s))
             if not (plain.trial.changes_inputs or plain.trial.lines_lost):
                 return plain
+        except TooSlow:
+            if not self._is_quick_elsewhere(side, spot, limit_s):
+                raise
+            return self._try(side, spot, BENCHMARK, _SLOW_TRIAL_S)
         except WorkerError as error:
-            if not error.raised:
+            if error.timed_out or not error.raised:
                 raise
             cause = error
         # A benchmark means what its own tool does with it, and that never copies.
@@ -107,21 +127,36 @@ class Matcher:
         sides = {side: found}
         for other in self.runners.keys() - {side}:
             try:
-                sides[other] = self.on_side(other, found.spot, operand, limit_s, found.trial)
+                sides[other] = self._on_other(other, found, operand, limit_s)
             except WorkerError as error:
                 self.pass_over(found.spot.origin, by_side({other: str(error)}))
                 return None
         return Match(id_of(found.spot, operand), sides)
 
+    def _on_other(self, side: str, found: Tried, operand: str, limit_s: float) -> Tried:
+        try:
+            return self.on_side(side, found.spot, operand, limit_s, found.trial)
+        except TooSlow:
+            if found.trial.call_ns > _LONGEST_NS / 2:
+                raise
+            return self.on_side(side, found.spot, BENCHMARK, _SLOW_TRIAL_S, found.trial)
+
+    def _is_quick_elsewhere(self, side: str, spot: Spot, limit_s: float) -> bool:
+        """A statement that only one side makes slow is the very thing to measure."""
+        with contextlib.suppress(WorkerError):
+            others = (self.on_side(o, spot, TEST, limit_s) for o in self.runners.keys() - {side})
+            return any(tried.trial.call_ns < _LONGEST_NS / 2 for tried in others)
+        return False
+
     def on_side(
         self, side: str, spot: Spot, operand: str, limit_s: float, like: SiteTrial | None = None
     ) -> Tried:
-        """Use the side's own copy, unless it fails or has other inputs than the trial ``like``."""
+        """Use the side's own copy, unless it fails or does other work than the trial ``like``."""
         own, tried = replace(spot, program=self.files.own_copy(side, spot.program)), None
         has_choice = own != spot and (self.files.tests_differ or operand != TEST or not like)
         try:
             tried = self._try(side, own, operand, limit_s)
-            if not (has_choice and like and like.inputs != tried.trial.inputs):
+            if not (has_choice and like and like.digest != tried.trial.digest):
                 return tried
         except WorkerError:
             if not has_choice:
@@ -140,7 +175,7 @@ class Matcher:
         longest_ns = _LONGEST_NS if operand == TEST else None
         trial = self.runners[side].trial(spot, goals, longest_ns, limit_s)
         if longest_ns and trial.call_ns + trial.renewal_ns > longest_ns:
-            raise WorkerError(f"a call of its statement takes over {longest_ns / 1e9:g} s")
+            raise TooSlow(f"a call of its statement takes over {longest_ns / 1e9:g} s")
         return Tried(spot, trial)
 
 

@@ -1,5 +1,6 @@
 """Searching the repository's tests for statements that run the changed code."""
 
+import contextlib
 import math
 import time
 from collections import Counter
@@ -16,23 +17,23 @@ from ...measured.programs.model import Program, Spot, Stop
 from ...render.progress import Watch
 from ...targets.program_cases import TEST, id_of
 from ...workers.worker import WorkerError
-from .matching import Match, Matcher
+from .matching import LEAST_SHARE, Match, Matcher
 
 _SEARCH_S = 40
 # Once every changed function has a case, the search goes on this long for better and other ones.
 _AFTERWARD_S = 4
 # The search moves to the next file after this long without a new case.
-_FRUITLESS_S = 6
+_FRUITLESS_S = 4
 # Once some functions have cases, the search ends after this long without reaching anything new.
 _PATIENCE_S = 12
+# If this many files in a row cannot even be collected, the cause is in their configuration.
+_MOST_UNOPENED = 8
 # A test is passed over after the first time. After the second it is left, if it has run a change.
 _TEST_S, _ENOUGH_S = 5, 1
 # For each changed function, this many statements are tried, and this many are kept.
 _TRIED, _KEPT = 10, 3
 # One test gives only this many statements, and one statement of a helper only this many cases.
 _FROM_A_TEST, _OF_A_STATEMENT = 4, 3
-# A function with a smaller share of a call's time could take twice as long, and go unseen.
-_LEAST_SHARE = 0.02
 
 
 @dataclass
@@ -43,6 +44,8 @@ class Search:
     """Whether the user's filters allow a case."""
     tests_run: int = 0
     is_cut_short: bool = False
+    slow_on_head: list[str] = field(default_factory=list)
+    """The tests that overran their limit on the head, and finish soon on the base."""
     _found: dict[str, tuple[Match, Candidate]] = field(default_factory=dict)
     _tries: Counter[str] = field(default_factory=Counter)
     _progressed: float = math.inf
@@ -75,6 +78,8 @@ class Search:
             files.remove(file := max(files, key=scores.__getitem__))
             if not (missing or scores[file]):
                 return
+            if not self.tests_run and len(self.matcher.passed_over) >= _MOST_UNOPENED:
+                return
             self._search_file(side, self.matcher.files.program(side, file), goals, likelihood)
 
     def _is_over(self, goals: Sequence[Goal]) -> bool:
@@ -98,8 +103,10 @@ class Search:
             self.matcher.pass_over(program.file, error)
             return
         progressed = time.monotonic()
-        entries = likelihood.ordered(program.file, entries, self._missing(goals) or goals)
+        sought = None
         while entries and not self._is_over(goals):
+            if sought != (sought := self._missing(goals) or goals):
+                entries = likelihood.ordered(program.file, entries, sought)
             if time.monotonic() > progressed + _FRUITLESS_S:
                 return
             self.tests_run += 1
@@ -109,12 +116,23 @@ class Search:
             except WorkerError as error:
                 self.matcher.pass_over(test.origin, error)
                 if error.timed_out:  # Its other variants are probably as slow.
+                    self.slow_on_head += [test.origin] * self._is_quick_on_base(side, test)
                     entries.sort(key=lambda e: e.split("[")[0] == test.entry.split("[")[0])
                 continue
             self._try_stops(side, test, [stop for stop in stops if stop.lines], goals)
             if self._progress() != had:
                 progressed = time.monotonic()
                 self._progressed = progressed
+
+    def _is_quick_on_base(self, side: str, test: Spot) -> bool:
+        if side != "head" or not self.matcher.files.is_unchanged(test.program.file):
+            return False
+        lines = [line for goal in self.matcher.goals["base"] for line in goal.lines]
+        own = replace(test, program=self.matcher.files.own_copy("base", test.program))
+        with contextlib.suppress(WorkerError):
+            self.matcher.runners["base"].stops(own, lines, _ENOUGH_S)
+            return True
+        return False
 
     def _progress(self) -> set[tuple[str, str, int]]:
         return {each for _, candidate in self._found.values() for each in candidate.statements}
@@ -165,10 +183,9 @@ class Search:
             return set()
         run = lines.intersection(tried.trial.lines)
         if run and (match := self.matcher.match(side, tried, TEST, _TEST_S)):
-            candidate = match.candidate(self.matcher.goals)
-            if shares := {name: s for name, s in candidate.shares.items() if s >= _LEAST_SHARE}:
-                self._found[match.id] = match, replace(candidate, shares=shares)
+            if (candidate := match.candidate(self.matcher.goals)).shares:
+                self._found[match.id] = match, candidate
             else:
-                why = f"its statement spends under {_LEAST_SHARE:.0%} of its time in the change"
+                why = f"its statement spends under {LEAST_SHARE:.0%} of its time in the change"
                 self.matcher.pass_over(spot.origin, why)
         return run

@@ -39,7 +39,7 @@ _WARM_UP_CALLS, _MOST_WARM_UP_NS = 100, 3_000_000
 # then show most unaffected cases to be `unchanged`.
 _ERROR_PER_MARGIN = 1 / 6
 # If every repeat shows a large change, an error of this share of it is small enough.
-_ERROR_PER_CHANGE = 1 / 20
+_ERROR_PER_CHANGE = 1 / 50
 # A few repeats estimate their own noise badly, so it is taken to be at least this usual value.
 _USUAL_REPEAT_NOISE = 0.007
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 24

@@ -4,14 +4,15 @@ import os
 import random
 import sys
 import threading
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from concurrent import futures
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
 from ...base.threads import in_background
+from ...measured import requests
 from ...targets.side import CaseInfo
 from ...workers.pair import Errors, Pair
 from ...workers.worker import WorkerError
@@ -137,17 +138,35 @@ class PairRunner:
         cases = self._claim(after_pair)
         started += self.schedule.clock() - loaded
         infos = [self.cases[case] for case in cases]
-        # A process is inside one of the user's tests at a time, and they may leave it changed.
+        # A process is inside one of the user's tests at a time.
         others = [info for info in infos if not info.is_in_program]
         parts = [others] * bool(others) + [[info] for info in infos if info.is_in_program]
         start_s, measured = self.schedule.clock() - started, []
-        for part in parts:
-            measured += self._measure(pair, part, len(parts), start_s) if pair.alive else []
+        for earlier, part in zip([None, *parts], parts, strict=False):
+            is_open = earlier is not None and earlier[0].program == part[0].program
+            with self._apart(pair, part[0], is_open) as is_ready:
+                measured += self._measure(pair, part, len(parts), start_s) if is_ready else []
         if not pair.alive:
             measured = []
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
         import_ns = imports_ns["base"], imports_ns["head"]
         self.schedule.add([new_trial(**fields, import_ns=import_ns) for fields in measured])
+
+    @contextmanager
+    def _apart(self, pair: Pair, case: CaseInfo, is_open: bool) -> Iterator[bool]:
+        """Give a program's case a fork, because a test that is left early may not restore state."""
+        if not (pair.alive and case.is_in_program and self.plan.fork):
+            yield pair.alive
+            return
+        timeout_s = case.preparing_s(self.plan.timeout_s)
+        with suppress(WorkerError):  # Preparing the case will report the cause.
+            if not is_open:
+                pair.ask_both(requests.open_group(case.id), timeout_s)
+        with suppress(WorkerError):
+            pair.ask_both(requests.branch(), timeout_s)
+        yield pair.alive
+        with suppress(WorkerError):  # The reply is the forks' death.
+            pair.ask_both(requests.end_branch(), timeout_s)
 
     def _measure(
         self, pair: Pair, cases: Sequence[CaseInfo], parts: int, start_s: float

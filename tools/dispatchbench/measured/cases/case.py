@@ -71,11 +71,6 @@ class Case(ABC):
         """The cases of a group share a slow preparation, such as collecting a file of tests."""
         return None
 
-    @property
-    def is_open(self) -> bool:
-        """Whether this process is inside ``in_group``."""
-        return False
-
     def in_group(self, work: Callable[[], T]) -> T:
         """Do work on any cases of the group, and make its preparation only once."""
         return work()

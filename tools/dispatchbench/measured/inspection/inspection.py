@@ -79,7 +79,13 @@ class Inspection:
             for cases in groups.values():
                 with contextlib.ExitStack() as opening:
                     opening.enter_context(killed_after(_STARTING_TIMEOUT_S))
-                    work = partial(self._run_group, cases, job, apart and forked, opening.close)
+                    work = partial(
+                        self._run_group,
+                        cases,
+                        job,
+                        (apart or cases[0].is_in_program) and forked,
+                        opening.close,
+                    )
                     try:
                         results.update(cases[0].in_group(work))
                     except Exception as error:

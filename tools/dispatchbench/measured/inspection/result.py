@@ -1,6 +1,7 @@
 """Describing what a call returns, so that the two sides' results can be compared."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -36,7 +37,8 @@ def _parts(value: Any, path: str, depth: int) -> Iterator[Part]:
     kind, inner = type(value).__qualname__, iter(list[tuple[str, Any]]())
     numpy = sys.modules.get("numpy")
     if isinstance(value, _WRITTEN_OUT):
-        yield Part(path, kind, text=repr(value)[:_MOST_CHARACTERS])
+        # Each side has a working folder of its own.
+        yield Part(path, kind, text=repr(value).replace(f"{os.getcwd()}/", "")[:_MOST_CHARACTERS])
     elif isinstance(value, int):
         yield Part(path, kind, text=f"{value:#x}" if value.bit_length() > 64 else str(value))
     elif isinstance(value, set | frozenset):

@@ -1,15 +1,20 @@
 """Trying a program's statement: its time, the changed lines that it runs, and their share."""
 
+import hashlib
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from inspect import ismodule
 from types import CodeType, FrameType, MethodType
+from unittest import mock
 
+from ..cases.case import seed_generators
+from ..errors import UserError
 from ..programs.model import Line, Renewal, SiteTrial
 from ..programs.sites import Site
 from ..replies import Part
-from ..timing.loop import Loop
+from ..timing.loop import Loop, names_in
 from ..tracer import trace
 from . import result
 
@@ -31,20 +36,29 @@ def try_out(
     loop.rough_ns = whole_ns
     loop.elapsed_ns(loop.at_most(_SETTLING_CALLS))
     later, functions = _traced(loop, goals)
+    if longest_ns and any(each.co_filename == mock.__file__ for each in loop.functions()):
+        raise UserError("it calls a mock, which keeps a record of every call")
+    shares, changes_inputs = _shares(loop, functions), repr(_described(site)) != repr(before)
+    seed_generators(0, "cpu")
+    is_repeatable = renewal == "none" and not (changes_inputs or site.needs_set_up)
+    returned = result.parts(site.result()) if is_repeatable else []
     return SiteTrial(
         call_ns,
         whole_ns - call_ns,
         lines=sorted(later),
         lines_lost=len(first - later),
-        shares=_shares(loop, functions),
-        changes_inputs=repr(_described(site)) != repr(before),
+        shares=shares,
+        changes_inputs=changes_inputs,
         inputs=[(p.path, f"{p.type} {p.dtype} {p.shape} {p.text}") for p in before],
+        digest=hashlib.sha256(ascii([before, returned]).encode()).hexdigest(),
     )
 
 
 def _described(site: Site) -> list[Part]:
     # A benchmark's method keeps its inputs in its instance.
-    inputs = site.inputs.items()
+    constants = {n: site.namespace[n] for n in names_in(site.code) & site.namespace.keys()}
+    data = {n: v for n, v in sorted(constants.items()) if not callable(v) and not ismodule(v)}
+    inputs = {**data, **site.inputs}.items()
     return result.parts({n: v.__self__ if isinstance(v, MethodType) else v for n, v in inputs})
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ipaddress
+import logging
 import os
 import socket
 import subprocess
@@ -35,7 +36,7 @@ def confined(program: Program) -> Iterator[None]:
     finder: Any = _TestModules(program.folder)
     os.chdir(program.folder)
     # `python -m pytest` would have the folder on its path.
-    sys.path.append(program.folder)
+    sys.path.insert(0, program.folder)
     sys.meta_path.insert(0, finder)
     look_up = patch.object(socket, "getaddrinfo", _local(socket.getaddrinfo, lambda *a: a[0]))
     connect = patch.object(socket.socket, "connect", _local(socket.socket.connect, _host))
@@ -49,6 +50,16 @@ def confined(program: Program) -> Iterator[None]:
         os.chdir(folder)
 
 
+def settle() -> None:
+    """Undo what a program has set up that would spoil a measurement."""
+    # Both sides share one core, on which more threads would only wait for each other.
+    torch.set_num_threads(1)
+    # pytest keeps every record that is logged, which would look like a leak.
+    root = logging.getLogger()
+    kept = [each for each in root.handlers if not type(each).__module__.startswith("_pytest")]
+    root.handlers[:] = kept or [logging.NullHandler()]
+
+
 def is_test(program: Program, file: str) -> bool:
     inside = (file.removeprefix(f) for f in pinned_folders().values() if file.startswith(f"{f}/"))
     is_own = file.startswith(f"{program.folder}/") or any(map(IS_TEST.search, inside))
@@ -60,7 +71,6 @@ def _prepare_process() -> None:
     # The worker's own folder is removed with it, even if no teardown runs.
     os.environ["TMPDIR"] = tempfile.tempdir = os.getcwd()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    # Both sides share one core, on which more threads would only wait for each other.
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
 

@@ -79,6 +79,8 @@ class SiteTrial:
     changes_inputs: bool = False
     inputs: Sequence[tuple[str, str]] = ()
     """The path and the form of each part of its inputs, without the values of arrays."""
+    digest: str = ""
+    """A hash of its inputs and its result, with their values."""
 
 
 def asv_entry(benchmark: str, values: Sequence[str]) -> str:

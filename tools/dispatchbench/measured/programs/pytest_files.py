@@ -21,7 +21,7 @@ from .visitors import Visitor
 # These would start processes, trace, set alarms, time, or keep a record of every call.
 _PLUGINS_OFF = (
     *("xdist", "xdist.looponfail", "pytest_cov", "timeout", "faulthandler", "randomly", "forked"),
-    *("benchmark", "codspeed", "warnings", "logging", "rerunfailures", "junitxml", "typeguard"),
+    *("benchmark", "codspeed", "warnings", "rerunfailures", "junitxml", "typeguard"),
     *("unraisableexception", "threadexception", "pastebin"),
 )
 _SETTINGS = ("required_plugins=", "strict=0", "strict_config=0", "strict_markers=0")
@@ -59,6 +59,10 @@ class _Plugin:
         unknown = parser.parse_known_and_unknown_args(args)[1]
         args[:] = [word for word in args if word not in unknown and word[:8] != "--strict"]
 
+    def pytest_configure(self, config: Any) -> None:
+        # A `conftest.py` may have hooks for the plugins that are off.
+        config.pluginmanager.check_pending = lambda: None
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: Any) -> None:
         session.config.args = [self._file]
@@ -94,8 +98,9 @@ class _Plugin:
         if getattr(item.obj, "is_hypothesis_test", False):
             raise Skipped("Hypothesis draws its inputs anew in every run")
         self._visitor, self.error, folder = visitor, None, os.getcwd()
-        # With the module as the next item, its fixtures stay set up for the next test.
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.getparent(pytest.Module))
+        # In a search, the module's fixtures stay set up for the next test.
+        following = None if self._names else item.getparent(pytest.Module)
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         os.chdir(folder)
         if self.error:
             raise self.error
@@ -113,6 +118,11 @@ class _Plugin:
             named = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
             variables = call_variables(item.obj, (), named)
             self._visitor.offer(Site.of_call(f"{item.originalname}(...)", variables))
+
+    @pytest.fixture(scope="session")
+    def worker_id(self) -> str:
+        """This is what pytest-xdist answers when it starts no workers."""
+        return "master"
 
     @pytest.fixture
     def benchmark(self) -> _Benchmark:

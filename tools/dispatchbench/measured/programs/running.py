@@ -7,11 +7,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import TypeVar
 
+import torch
+
 from ..cases.case import package_under_test, seed_generators
 from ..errors import UserError
 from ..pinning import pinned_folders
 from ..timing.layout import with_room_for_frames
-from .confinement import Refused, confined, is_test
+from .confinement import Refused, confined, is_test, settle
 from .entries import Entries, Entry
 from .model import Program, Spot, Stop
 from .sites import Site
@@ -40,10 +42,15 @@ def with_entries(program: Program, only: Collection[str], work: Callable[[Entrie
 
 def _run_entry(entry: Entry, visitor: Visitor) -> None:
     seed_generators(0, "cpu")
+    dtype, has_grad = torch.get_default_dtype(), torch.is_grad_enabled()
     try:
         entry(visitor)
     except Refused as error:
         raise UserError(str(error)) from error
+    finally:
+        # A test that is left early does not come to its own lines that restore these.
+        torch.set_default_dtype(dtype)
+        torch.set_grad_enabled(has_grad)
 
 
 def stops_of(
@@ -76,7 +83,11 @@ def at_site(entries: Entries, spot: Spot, work: Callable[[Site], T]) -> T:
         if not pauser.arrived:
             raise UserError("it does not come to the statement")
 
-    return _passed_through(run, work)
+    def settled(site: Site) -> T:
+        settle()
+        return work(site)
+
+    return _passed_through(run, settled)
 
 
 def _passed_through(run: Callable[[Callable[..., None]], None], work: Callable[..., T]) -> T:

@@ -21,9 +21,12 @@ class _Alarm:
 
     def __init__(self, seconds: float, beat: Callable[[], None]) -> None:
         self._seconds, self._beat, self.has_rung = seconds, beat, False
+        self._seen: set[str] = set()
 
-    def find_spec(self, *arguments: object) -> None:
-        if not self.has_rung:
+    def find_spec(self, name: str, *arguments: object) -> None:
+        # An import that fails is tried anew each time.
+        if not self.has_rung and name not in self._seen:
+            self._seen.add(name)
             signal.setitimer(signal.ITIMER_REAL, self._seconds)
             self._beat()
 
@@ -39,7 +42,7 @@ def limited(seconds: float, beat: Callable[[], None]) -> Iterator[None]:
     """Raise ``TimedOut`` if the block goes on for this long without importing anything."""
     alarm: Any = _Alarm(seconds, beat)
     signal.signal(signal.SIGALRM, alarm.ring)
-    alarm.find_spec()
+    alarm.find_spec("")
     sys.meta_path.insert(0, alarm)
     try:
         yield

@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
-
 from ...suite.api import Call, Operand
 from ..cases.case import Case, seed_generators
 from ..programs import running
@@ -58,10 +56,6 @@ class ProgramCase(Case):
     def group(self) -> Hashable:
         return self.spot.program
 
-    @property
-    def is_open(self) -> bool:
-        return self.spot.program in _open
-
     def in_group(self, work: Callable[[], T]) -> T:
         def opened(entries: Entries) -> T:
             _open[self.spot.program] = entries
@@ -72,14 +66,13 @@ class ProgramCase(Case):
 
         return (
             work()
-            if self.is_open
+            if self.spot.program in _open
             else running.with_entries(self.spot.program, self.entries, opened)
         )
 
     def within(self, work: Callable[[], T]) -> T:
         def paused(site: Site) -> T:
             self._sites[:] = [site]
-            torch.set_num_threads(1)
             try:
                 return work()
             finally:
