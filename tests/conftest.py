@@ -75,7 +75,7 @@ def cache(tmp_path_factory):
 def _apart_from_the_user(monkeypatch, tmp_path, cache):
     for name in ("REPO", "PACKAGE", "QUICK", "CALIBRATION", "CASES", "ALL", "DEVICE"):
         monkeypatch.delenv(f"DISPATCHBENCH_{name}", raising=False)
-    for name in ("BUILD", "COUNT", "SNAPSHOTS", "STRICT", "ALLOW_UNPROVEN", "PROFILE"):
+    for name in ("BUILD", "COUNT", "SNAPSHOTS", "STRICT", "ALLOW_UNPROVEN", "PROFILE", "TESTS"):
         monkeypatch.delenv(f"DISPATCHBENCH_{name}", raising=False)
     monkeypatch.setenv("DISPATCHBENCH_CACHE", str(cache))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))

@@ -1,10 +1,11 @@
 """The timed loop and the correction for drift, on a fake clock."""
 
 import contextlib
+import resource
 
 import pytest
 
-from dispatchbench.measured.timing import drift
+from dispatchbench.measured.timing import drift, layout
 from dispatchbench.measured.timing.loop import CUDA_CALLS_PER_BLOCK, Loop
 
 
@@ -72,3 +73,20 @@ def test_a_context_is_entered_outside_the_clock_and_left_between_blocks():
     events.clear()
     loop.blocks(2, calls=3, warm_up=1)
     assert "".join(events) == "(|k||kkk||kkk|)"
+
+
+def test_no_depth_of_calls_crosses_a_chunk_of_the_frame_stack_in_a_measurement():
+    """CPython maps a chunk anew at each crossing, which shows as a page fault in every call."""
+
+    def faults(depth):
+        if depth:
+            return faults(depth - 1)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        for _ in range(500):
+            leaf()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    def leaf():
+        pass
+
+    assert layout.with_room_for_frames(lambda: max(map(faults, range(400)))) < 250

@@ -101,6 +101,22 @@ def test_an_in_tree_build_leaks_nothing_of_the_head_into_the_base(repo):
     }
 
 
+def test_a_library_that_writes_beside_itself_does_not_write_to_the_checkout(repo):
+    write(repo / "lib" / "__init__.py", "import torch")
+    write(repo / ".gitignore", "build/\nnative/\n")
+    commit(repo, "library")
+    for name in ("native/kernel.so", "build/build.ninja", "build/on_demand.so"):
+        write(repo / "lib" / name, "")
+    resolver = Resolver(Checkout.open(repo), "lib")
+    tree, prefix = resolver.tree(resolver.resolve("library"))
+    installed = Installation("lib", None, (repo / "lib",))
+    laid = overlay.create_overlay(resolver.checkout, tree, prefix, installed) / "lib"
+    write(laid / "native" / "lock", "")
+    assert (laid / "native" / "kernel.so").exists()
+    assert not (repo / "lib" / "native" / "lock").exists()
+    assert not (laid / "build").exists()
+
+
 def test_binaries_installed_apart_from_editable_sources_are_found(repo, wheel):
     laid = create_overlay(repo, "base", repo / "torch", wheel)
     assert (laid / "torch" / "_C.so").readlink() == wheel / "_C.so"

@@ -58,7 +58,8 @@ are_deterministic_algorithms_enabled = is_deterministic_algorithms_warn_only_ena
 _C._set_deterministic_algorithms = lambda on, warn_only: None
 _C._disabled_torch_function_impl = _never_run
 _C.DisableTorchFunction = _C.DisableTorchFunctionSubclass = contextlib.nullcontext
-set_num_threads = int
+set_num_threads = set_grad_enabled = set_default_dtype = int
+get_default_dtype = is_grad_enabled = bool
 default_generator = SimpleNamespace(manual_seed=int)
 
 _add_module("__config__", show=str)

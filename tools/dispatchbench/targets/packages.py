@@ -75,7 +75,8 @@ def library_packages(paths: Collection[str], package: str) -> dict[str, str]:
         elif _ELSEWHERE.search(folder) or (folder != _below(start, folder) and not _is_src(start)):
             continue
         name = folder.removeprefix(start).rstrip("/").replace("/", ".")
-        if folder != prefix and _is_importable(name) and name.rpartition(".")[2] not in _USERS:
+        is_user = name.rpartition(".")[2] in _USERS or folder + _SUITE_FILE in paths
+        if folder != prefix and _is_importable(name) and not is_user:
             found.setdefault(name, folder)
     return dict(sorted(found.items()))
 
@@ -93,7 +94,7 @@ def top_level_names(paths: Collection[str], roots: Iterable[str] = ("", "src/"))
 
 def working_paths(checkout: Checkout) -> list[str]:
     """List the working tree's files that say where its packages are."""
-    patterns = (f"*{name}" for name in (_INIT, *PROJECT_FILES))
+    patterns = (f"*{name}" for name in (_INIT, f"/{_SUITE_FILE}", *PROJECT_FILES))
     return [path for path in checkout.working_files(*patterns) if (checkout.root / path).exists()]
 
 
@@ -107,7 +108,7 @@ def library_in(checkout: Checkout) -> str | None:
         folder: names
         for folder in _package_folders(paths)
         if not _ELSEWHERE.search(folder) and (names := _possible_names(folder, projects))
-        if not (checkout.root / folder / _SUITE_FILE).exists()
+        if folder + _SUITE_FILE not in paths
     }
     patterns = [f"{folder}*.py" for folder in candidates]
     users = checkout.files_matching(_IMPORTS.format("torch"), *patterns) if patterns else []

@@ -70,6 +70,9 @@ def is_test(program: Program, file: str) -> bool:
 def _prepare_process() -> None:
     # The worker's own folder is removed with it, even if no teardown runs.
     os.environ["TMPDIR"] = tempfile.tempdir = os.getcwd()
+    # A git hook's variables would point a test's git commands at the checkout.
+    for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):
+        os.environ.pop(name, None)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")

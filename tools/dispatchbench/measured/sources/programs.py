@@ -33,7 +33,7 @@ def _cases(file: str) -> Iterator[Case]:
     spots = {case_id: Spot.of(spot) for case_id, (spot, _) in rows.items()}
     for case_id, spot in spots.items():
         call, operand, device = case_id.split("/")
-        parts = Call(call, spot.statement, result="None"), Operand(operand), device
+        parts = Call(call, "None"), Operand(operand), device
         entries = [each.entry for each in spots.values() if each.program == spot.program]
         yield ProgramCase(*parts, spot=spot, entries=entries, renewal_ns=rows[case_id][1])
 
