@@ -37,7 +37,7 @@ jobs:
           python-version: "3.11"
       - name: Install
         run: |
-          python -m pip install "$TORCH" "$DISPATCHBENCH" setuptools
+          python -m pip install "$TORCH" "$DISPATCHBENCH" setuptools pytest
           if [ -n "$BUILD" ]; then
             sudo apt-get update -qq && sudo apt-get install -qq valgrind
           fi

@@ -174,7 +174,7 @@ WITH_DATA = {
 @pytest.mark.parametrize("deferred", [False, True])
 def test_each_side_reads_its_own_files_outside_the_package(deferred, monkeypatch):
     if deferred:
-        monkeypatch.setattr(outside_files, "_MOST_FILES", 1)
+        monkeypatch.setattr(outside_files, "_ROOM", outside_files._ROOM._replace(files=1))
     repo = repository(WITH_DATA, head=("conf/deep/level.txt", "one", "two"))
     write(repo / "conf" / "deep" / "level.txt", "edited")
     before, show = snapshot(repo), "import qty; print(qty.level(), *qty.plugins())"

@@ -9,6 +9,7 @@ from ..changes.changed_code import ChangedCode
 from ..changes.coverage import Traces
 from ..changes.selection import Choice
 from ..instruments.inspector import Inspector
+from ..render.progress import progress
 from ..targets.side import CaseInfo, Side
 from ..verdicts.model import Metric
 from ..verdicts.untimed import untimed
@@ -39,6 +40,7 @@ def choose(
     infos = all_cases(base, head)
     verdicts = {case: untimed(base, head, case, unfit) for case in infos}
     given = choice.among(infos, BENCHMARK_PREFIX)
+    progress("Checking which changed lines the cases run, and their memory and results")
     has_statements, files = bool(base.provenance.statements), code.traced_files if code else ()
     optional = [] if has_statements else choice.may_add(infos)
     optional = [case for case in optional if not infos[case].lacks_route]

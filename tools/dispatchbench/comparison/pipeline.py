@@ -15,7 +15,7 @@ from ..changes import coverage
 from ..changes.changed_code import changed_code
 from ..changes.selection import Choice
 from ..instruments.inspector import Inspector
-from ..render.progress import progress, watching
+from ..render.progress import watching
 from ..targets import gpu
 from ..targets.provenance import pair_notices
 from ..targets.resolve import Target
@@ -59,7 +59,6 @@ def compare(
             preparer, targets, (base, head), code, choice, cost.conditions
         )
         code = code and code.after_reading(base.files_read() | head.files_read())
-        progress("Checking which changed lines the cases run, and their memory and results")
         with Inspector(base, head, cost.conditions, preparer.take_worker) as inspector:
             chosen = choose(inspector, code, choice, cost.why_unfit)
             shared_imports = inspector.shared_imports(chosen.measurable)
