@@ -15,8 +15,8 @@ from .changed_code import ChangedCode
 from .python_diff import ChangedFunction
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
-# A function's own name says most about a test, then its class, and then its neighbors.
-_OWN_NAME, _CLASS_NAME, _MODULE_NAME, _NEIGHBOR = 4.0, 3.0, 1.5, 0.5
+# A function's own name says most about a test, then its class, its callers and its neighbors.
+_OWN_NAME, _CLASS_NAME, _CALLER, _MODULE_NAME, _NEIGHBOR = 4.0, 3.0, 3.0, 1.5, 0.5
 _TOUCHED = 1000.0
 # A word in a test's name counts as much as this many in its body.
 _IN_ITS_NAME = 6
@@ -74,7 +74,7 @@ class Likelihood:
         self, tests: Mapping[str, bytes], before: Mapping[str, bytes], modules: Mapping[str, bytes]
     ) -> None:
         """``before`` has the other side's version of each test file that the diff touches."""
-        self._tests, self._before = tests, before
+        self._tests, self._before, self._modules = tests, before, modules
         self._neighbors = {file: set(_definitions(source)) for file, source in modules.items()}
         self._words = {file: Counter(_words(source)) for file, source in tests.items()}
         self._weights = lru_cache(self._weights_of)
@@ -116,7 +116,9 @@ class Likelihood:
             module = path.parent.name if path.stem == "__init__" else path.stem
             named = {own: _OWN_NAME, module: _MODULE_NAME, **dict.fromkeys(classes, _CLASS_NAME)}
             neighbors = dict.fromkeys(self._neighbors.get(goal.file, ()), _NEIGHBOR)
-            for name, weight in {**neighbors, **named}.items():
+            methods = _definitions(self._modules.get(goal.file, b""), every=True)
+            callers = {name: _CALLER for name, text in methods.items() if f"{own}(" in text}
+            for name, weight in {**neighbors, **callers, **named}.items():
                 weights[_plain(name)] = max(weight, weights.get(_plain(name), 0))
         return weights
 
@@ -148,7 +150,7 @@ def _parts(name: str) -> set[str]:
     return {"".join(words[at : at + n]).lower() for at in range(len(words)) for n in range(1, 7)}
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=64)
 def _definitions(source: bytes, every: bool = False) -> dict[str, str]:
     """Map the names of a file's top-level definitions, or of ``every`` function, to their text."""
     try:

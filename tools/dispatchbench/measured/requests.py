@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 _TEARDOWN_S = 3
 _PR_SET_PTRACER = 0x59616D61
 # Blocks this long keep the time between them under 1% of a profile.
-_SPIN_BLOCK_NS = 20_000_000
+_SPIN_BLOCK_NS, _SHORTER_IF_RENEWING = 20_000_000, 20
 # After other cases have run, this many calls bring even a short block to its steady time.
 _SWEEP_WARM_UP_CALLS = 30
 
@@ -431,7 +431,8 @@ def spin(session: Session, case: str, profiler_parent: int) -> int:
         # Let the children of that process, such as py-spy, attach. Yama allows only ancestors.
         ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (profiler_parent, 0, 0, 0)))
     loop = session.loops[case]
-    calls = loop.calls_in(_SPIN_BLOCK_NS)
+    # py-spy slows a deep stack so much that a turn could end while a long block's inputs are made.
+    calls = loop.calls_in(_SPIN_BLOCK_NS / (_SHORTER_IF_RENEWING if loop.renews else 1))
     # The next request is sent only after this reply, so no read buffer hides it from `select`.
     session.send(result=os.getpid())
     while not select.select([session.channel], [], [], 0)[0]:
