@@ -296,6 +296,17 @@ def test_benchmarks_of_every_style_get_paired_verdicts(repo):
     }
 
 
+def test_run_and_instruction_counts_take_a_benchmark_too(repo, cli, compare):
+    source = "--from=benchmarks/test_speed.py::test_fixture"
+    status, out, err = cli("run", "--target=main", source, "--quick", "--format=json")
+    assert (status, [case["ns"] > 0 for case in json.loads(out)["cases"]]) == (0, [True] * 2), err
+    if not shutil.which("valgrind"):
+        pytest.skip("valgrind is not installed, so counting a benchmark is NOT tested")
+    edit(repo / "lib" / "__init__.py", *CONVERT)
+    status, document = compare(f"{source}[2]", "--instrument=instructions", "--quick")
+    assert (status, [case["verdict"] for case in document["cases"]]) == (1, ["slower"])
+
+
 def test_a_benchmark_that_the_head_breaks_fails_even_from_outside_the_checkout(repo, compare):
     outside = shutil.copytree(repo / "benchmarks", repo.parent / "mine")
     edit(repo / "lib" / "__init__.py", CONVERT[0], CONVERT[0] + "    raise ValueError('broken')\n")

@@ -1,5 +1,6 @@
 """The default cases of a library: its tests' statements, and guesses for what those miss."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +21,7 @@ _FOR_EACH_CHANGE = 6
 # One cause usually breaks every call, so a few show it.
 _MOST_ALIKE = 3
 # If nothing else can be timed, this shows what the import does to torch's own dispatch.
-_PLAIN_CASE = "add/tensor/cpu"
+_PLAIN_CASE = "add/tensor/"
 
 
 def library_cases(
@@ -65,10 +66,13 @@ def library_cases(
         chosen.update(case for case, verdict in untimed.items() if verdict.reason)
     # No trace shows which calls a native file, or a file that the import reads, affects.
     if code.others or all(map(verdicts.get, chosen)):
-        usual = [case for case in working if infos[case].default] or [_PLAIN_CASE]
+        usual = [case for case in working if infos[case].default]
+        usual = usual or [case for case in ids if case.startswith(_PLAIN_CASE)][:1]
         is_changed = code.python or code.others
         chosen.update(_spread(usual, _FOR_EACH_CHANGE if is_changed else 1))
-        traced |= inspector.trace([c for c in usual if c not in traced], code.traced_files)
+        traced |= inspector.trace(
+            [c for c in usual if not (c in traced or verdicts[c])], code.traced_files
+        )
     return chosen, traced
 
 
@@ -130,4 +134,4 @@ def _seems_to_differ(traced: Traced) -> bool:
 
 def _spread(cases: Sequence[str], most: int) -> list[str]:
     """Neighboring cases are alike, so take them far apart, starting with the first."""
-    return list(cases[:: -(-len(cases) // most)])
+    return list(cases[:: math.ceil(len(cases) / most) or 1])
