@@ -1,11 +1,12 @@
 """The timed loop and the correction for drift, on a fake clock."""
 
 import contextlib
+import ctypes
 import resource
 
 import pytest
 
-from dispatchbench.measured.timing import drift, layout
+from dispatchbench.measured.timing import drift, heap, layout
 from dispatchbench.measured.timing.loop import CUDA_CALLS_PER_BLOCK, Loop
 
 
@@ -90,3 +91,14 @@ def test_no_depth_of_calls_crosses_a_chunk_of_the_frame_stack_in_a_measurement()
         pass
 
     assert layout.with_room_for_frames(lambda: max(map(faults, range(400)))) < 250
+
+
+@pytest.mark.skipif(not heap.reader(), reason="the allocator is not glibc's")
+def test_the_holes_that_an_import_leaves_in_the_heap_are_filled_before_a_fork():
+    library = ctypes.CDLL(None)
+    library.malloc.restype = ctypes.c_void_p
+    holes = set([library.malloc(200) for _ in range(20_000)][::2])
+    for address in holes:
+        library.free(ctypes.c_void_p(address))
+    heap.fill_holes()
+    assert sum(library.malloc(200) in holes for _ in range(1000)) < 20

@@ -36,7 +36,7 @@ from .replies import (
     Survey,
 )
 from .session import ForkFailed, Heartbeat, Session, request
-from .timing import import_time, layout
+from .timing import heap, import_time, layout
 
 if TYPE_CHECKING:
     from .cases.case import Case
@@ -297,6 +297,8 @@ def can_fork(session: Session) -> bool:
 @request
 def new_layout(session: Session, seed: int, fork: bool, renew: str | None = None) -> None:
     """Change the memory layout. A fork takes over, and gets new physical pages as it writes."""
+    if fork:
+        heap.fill_holes()
     if fork and (successor := forks.Fork.start()):
         if session.is_branch:
             successor.end_alike()

@@ -1,6 +1,5 @@
 """Measuring the memory that a call never frees, and the reference cycles that it creates."""
 
-import ctypes
 import gc
 import sys
 import tracemalloc
@@ -10,7 +9,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from ..replies import Sample
-from ..timing import collector
+from ..timing import collector, heap
 from ..timing.loop import Loop
 
 # A call that keeps one pointer retains 8 bytes. Less is a table that happened to be resized.
@@ -29,20 +28,12 @@ _WARM_UP_CALLS = 20
 _MOST_TYPES = 4
 
 
-class _MallocInfo(ctypes.Structure):
-    _fields_ = tuple(
-        (name, ctypes.c_size_t)
-        for name in "arena _1 _2 _3 mapped _5 _6 allocated _8 _9".split()  # noqa: SIM905
-    )
-
-
 def _byte_counter() -> Callable[[], int]:
     """Return a function that counts the bytes in use. Run Python with ``PYTHONMALLOC=malloc``.
 
     glibc's count includes what C++ allocates. Another allocator leaves only Python's own count.
     """
-    if mallinfo := getattr(ctypes.CDLL(None), "mallinfo2", None):
-        mallinfo.restype = _MallocInfo
+    if mallinfo := heap.reader():
 
         def from_glibc() -> int:
             info = mallinfo()
