@@ -21,8 +21,9 @@ from .matching import LEAST_SHARE, Match, Matcher
 
 _SEARCH_S = 40
 # Once every changed function has a case, the search goes on this long for better and other ones.
-_AFTERWARD_S = 4
-# The search moves to the next file after this long without a new case.
+# That time starts after a few tests, so that a slow machine does not miss another shape.
+_AFTERWARD_S, _FEWEST_TESTS = 3, 10
+# The search moves to the next file after this long without a new case, and those few tests.
 _FRUITLESS_S = 4
 # Once some functions have cases, the search ends after this long without reaching anything new.
 _PATIENCE_S = 12
@@ -83,7 +84,7 @@ class Search:
             self._search_file(side, self.matcher.files.program(side, file), goals, likelihood)
 
     def _is_over(self, goals: Sequence[Goal]) -> bool:
-        if not (missing := self._missing(goals)):
+        if not (missing := self._missing(goals)) and self.tests_run >= _FEWEST_TESTS:
             self._deadline = min(self._deadline, time.monotonic() + _AFTERWARD_S)
         is_late = time.monotonic() > min(self._deadline, self._progressed + _PATIENCE_S)
         self.is_cut_short |= is_late and bool(missing)
@@ -103,19 +104,20 @@ class Search:
             self.matcher.pass_over(program.file, error)
             return
         progressed = time.monotonic()
-        sought = None
+        sought, tried = None, 0
         while entries and not self._is_over(goals):
             if sought != (sought := self._missing(goals) or goals):
                 entries = likelihood.ordered(program.file, entries, sought)
-            if time.monotonic() > progressed + _FRUITLESS_S:
+            if time.monotonic() > progressed + _FRUITLESS_S and tried >= _FEWEST_TESTS:
                 return
-            self.tests_run += 1
+            self.tests_run, tried = self.tests_run + 1, tried + 1
             had, test = self._progress(), Spot(program, entries.pop(0), "", 0)
             try:
                 stops = runner.stops(test, lines, _TEST_S, _ENOUGH_S)
             except WorkerError as error:
                 self.matcher.pass_over(test.origin, error)
-                if error.timed_out:  # Its other variants are probably as slow.
+                if error.timed_out:  # Its other variants, and its file, are probably as slow.
+                    tried = _FEWEST_TESTS
                     self.slow_on_head += [test.origin] * self._is_quick_on_base(side, test)
                     entries.sort(key=lambda e: e.split("[")[0] == test.entry.split("[")[0])
                 continue
