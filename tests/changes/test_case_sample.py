@@ -28,6 +28,11 @@ def test_a_quick_case_beats_a_slow_one_with_a_larger_share():
     assert varied([case("slow", 0.9, expense=20), case("quick", 0.3)], 3) == ["quick"]
 
 
+def test_a_far_larger_shape_is_kept_however_little_it_is_worth():
+    cases = [case("small", 0.9, elements=3), case("large", 0.1, expense=3, elements=512 * 512)]
+    assert varied([*cases, case("medium", 0.1, elements=100)], 1) == ["small", "large"]
+
+
 def test_what_other_cases_cover_needs_none():
     cases = [case("same"), case("branch", statements=(0, 1))]
     assert varied(cases, 3, covered={("head", "f", 0)}) == ["branch"]

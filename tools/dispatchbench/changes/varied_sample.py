@@ -10,6 +10,8 @@ Covered = tuple[str, str, int]
 _USUAL_MOST, _MOST = 12, 32
 # A case that only adds variety must have a lower expense than this.
 _CHEAP = 2
+# A case is kept for its size if its arrays are this many times as large as the kept cases'.
+_FAR_LARGER = 100
 # Two rough times can differ by 1.6 from the machine's speed alone.
 _STANDING_OUT = 2
 
@@ -26,6 +28,8 @@ class Candidate:
     """A rough time on each side."""
     expense: float = 0.0
     """How much longer than an instant call it makes a run take, as a rough factor."""
+    elements: int = 0
+    """The size of its largest array, if that is known."""
 
     def worth(self, function: str) -> float:
         return self.shares[function] / (1 + self.expense)
@@ -72,6 +76,12 @@ def varied(
             c for c in candidates if c.times_ns[::step][1] > _STANDING_OUT * c.times_ns[::step][0]
         )
         take(max(moved, key=lambda each: each.ratio, default=None), _MOST)
+    # A needless copy shows only on a large array, whose call has the lowest worth.
+    for function in functions:
+        running = [each for each in candidates if function in each.shares]
+        largest = max(running, key=lambda each: each.elements)
+        if all(largest.elements > _FAR_LARGER * c.elements for c in running if c in chosen):
+            take(largest, _USUAL_MOST)
     for _ in range(for_each):
         for function in functions:
             if sum(function in each.shares for each in chosen) < for_each:

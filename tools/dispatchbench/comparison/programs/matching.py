@@ -72,7 +72,8 @@ class Match:
         first, (base, head) = next(iter(trials.values())), (trials["base"], trials["head"])
         kind = frozenset(first.lines), frozenset(form for _, form in first.inputs)
         expense = min(tried.expense for tried in self.sides.values())
-        return Candidate(self.id, statements, shares, kind, (base.call_ns, head.call_ns), expense)
+        times_ns = base.call_ns, head.call_ns
+        return Candidate(self.id, statements, shares, kind, times_ns, expense, first.elements)
 
 
 @dataclass

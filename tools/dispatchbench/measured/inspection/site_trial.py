@@ -1,6 +1,8 @@
 """Trying a program's statement: its time, the changed lines that it runs, and their share."""
 
 import hashlib
+import math
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -50,6 +52,7 @@ def try_out(
         shares=shares,
         changes_inputs=changes_inputs,
         inputs=[(p.path, f"{p.type} {p.dtype} {p.shape} {p.text}") for p in before],
+        elements=max(map(_elements, [*before, *returned]), default=0),
         digest=hashlib.sha256(ascii([before, returned]).encode()).hexdigest(),
     )
 
@@ -60,6 +63,10 @@ def _described(site: Site) -> list[Part]:
     data = {n: v for n, v in sorted(constants.items()) if not callable(v) and not ismodule(v)}
     inputs = {**data, **site.inputs}.items()
     return result.parts({n: v.__self__ if isinstance(v, MethodType) else v for n, v in inputs})
+
+
+def _elements(part: Part) -> int:
+    return math.prod(map(int, re.findall(r"\d+", part.shape or "")))
 
 
 def _timed(loop: Loop) -> tuple[float, float]:

@@ -79,6 +79,8 @@ class SiteTrial:
     changes_inputs: bool = False
     inputs: Sequence[tuple[str, str]] = ()
     """The path and the form of each part of its inputs, without the values of arrays."""
+    elements: int = 0
+    """The size of the largest array among its inputs and its result."""
     digest: str = ""
     """A hash of its inputs and its result, with their values."""
 
