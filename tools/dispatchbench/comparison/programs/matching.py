@@ -53,11 +53,14 @@ class Match:
 
     @property
     def faint(self) -> frozenset[str]:
-        names = {name for tried in self.sides.values() for name in tried.trial.shares}
-        return frozenset(name for name in names if self._share(name) < LEAST_SHARE)
+        return frozenset(name for name, share in self._shares.items() if share < LEAST_SHARE)
 
-    def _share(self, function: str) -> float:
-        return max(tried.trial.shares.get(function, 0) for tried in self.sides.values())
+    @property
+    def _shares(self) -> dict[str, float]:
+        """Each changed function's share of the time, on the side where that is larger."""
+        sides = [tried.trial.shares for tried in self.sides.values()]
+        names = sorted({name for shares in sides for name in shares})
+        return {name: max(shares.get(name, 0) for shares in sides) for name in names}
 
     def candidate(self, goals: Mapping[str, Sequence[Goal]]) -> Candidate:
         trials = {side: tried.trial for side, tried in self.sides.items()}
@@ -66,8 +69,7 @@ class Match:
             for side, trial in trials.items()
             for each in statements_run(goals[side], trial.lines)
         )
-        names = {name for trial in trials.values() for name in trial.shares}
-        shares = {n: self._share(n) for n in sorted(names) if n not in self.faint}
+        shares = {name: share for name, share in self._shares.items() if share >= LEAST_SHARE}
         statements = frozenset(each for each in statements if each[1] in shares)
         first, (base, head) = next(iter(trials.values())), (trials["base"], trials["head"])
         kind = frozenset(first.lines), frozenset(form for _, form in first.inputs)
