@@ -1,9 +1,11 @@
 import json
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from dispatchbench.base.errors import InputError
 from dispatchbench.targets import asv_config
 from dispatchbench.targets.asv_config import results_dir
 from validation.workspace import Workspace
@@ -65,6 +67,29 @@ def test_a_damaged_configuration_is_named(cli, text, cause):
     Path("asv.conf.json").write_text(text)
     status, _, err = cli("history")
     assert (status, cause in err) == (2, True)
+
+
+def test_what_init_wrote_is_read_without_asv_and_a_comment_changes_nothing(cli, repo):
+    cli("init", *OWN, "--cases", "../cases.py")
+    with mock.patch.object(asv_config, "load", wraps=asv_config.load) as through_asv:
+        plain = asv_config.settings_around()
+        assert (plain.package, through_asv.call_count) == ("meters", 0)
+        file = repo / "asv.conf.json"
+        file.write_text("// A comment.\n" + file.read_text())
+        assert (asv_config.settings_around(), through_asv.call_count) == (plain, 1)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"version": 2}, {"repo": ""}, {"branches": []}, {"dispatchbench": {"package": 1}}],
+    ids=str,
+)
+def test_valid_json_with_a_wrong_value_is_refused(cli, repo, wrong):
+    cli("init", *OWN, "--cases", "../cases.py")
+    file = repo / "asv.conf.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | wrong))
+    with pytest.raises(InputError, match=r"asv\.conf\.json"):
+        asv_config.settings_around()
 
 
 def test_two_checkouts_keep_their_results_apart():

@@ -1,10 +1,11 @@
 """Reading asv's configuration, and creating the machine-independent one that `init` writes."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -43,6 +44,15 @@ class _Fields(msgspec.Struct):
     html_dir: str
     env_dir: str
     dispatchbench: _Library = _Library()
+
+
+class _Plain(msgspec.Struct):
+    """A configuration that asv is certain to accept, as is any that `init` writes."""
+
+    version: Literal[1]
+    repo: Annotated[str, msgspec.Meta(min_length=1)]
+    branches: Annotated[list[str | None], msgspec.Meta(min_length=1)]
+    dispatchbench: dict[str, Any]
 
 
 def initial(
@@ -132,8 +142,12 @@ def settings_around() -> Settings:
     """Return the settings of the configuration that `init` wrote for the current checkout."""
     file = nearest()
     # Another project's own configuration is ignored, even if it is damaged.
-    if file is None or f'"{_SECTION}":'.encode() not in file.read_bytes():
+    if file is None or f'"{_SECTION}":'.encode() not in (text := file.read_bytes()):
         return Settings()
+    # asv is slow to import, so it reads only a file with comments, omissions or mistakes.
+    with contextlib.suppress(msgspec.MsgspecError, ValueError, RecursionError):
+        msgspec.json.decode(text, type=_Fields)
+        return settings(msgspec.json.decode(text, type=_Plain), file.parent)
     return settings(load(file), file.parent)
 
 
