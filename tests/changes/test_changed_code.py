@@ -84,6 +84,16 @@ def test_a_change_is_shown_by_the_lines_that_it_affects(edit, expected):
     assert changed(*edit) == expected
 
 
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"@first", b"@other"), (b"return 1", b"return 2"), (b"latin-1", b"cp437")]
+)
+def test_each_line_that_a_function_depends_on_is_compared(old, new, newline):
+    source = b"# coding: latin-1\n\f\n\n@first\n@second\ndef f():\n  g('\xe9')\n  return 1\n"
+    source = source.replace(b"\n", newline)
+    assert [f.name for f in changed_functions(source, source.replace(old, new))] == ["f"]
+
+
 def test_moving_a_statement_into_a_branch_changes_it():
     base, head = (
         f"def f(x):\n    if x:\n        a()\n{indent}b()\n" for indent in ("    ", " " * 8)

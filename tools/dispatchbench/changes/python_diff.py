@@ -80,6 +80,9 @@ class _File:
     def __init__(self, source: bytes) -> None:
         self.scopes: dict[str, list[_Placed]] = defaultdict(list)
         self.at_import = {MODULE}
+        self.written: dict[str, list[list[bytes]]] = defaultdict(list)
+        """The source lines of each definition of a function or a class."""
+        self._lines = source.splitlines()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self._add(ast.parse(source).body, MODULE, ())
@@ -122,6 +125,9 @@ class _File:
             node.returns = None
             for argument in (each for each in ast.walk(node.args) if isinstance(each, ast.arg)):
                 argument.annotation = None
+        first = min(each.lineno for each in (node, *node.decorator_list))
+        # The file's first two lines may name the encoding of the others.
+        self.written[name].append(self._lines[:2] + self._lines[first - 1 : node.end_lineno])
         self.scopes[name].append(_Placed(node, ()))
         self._add(node.body, name, ())
 
@@ -231,6 +237,8 @@ def changed_functions(base: bytes, head: bytes) -> list[ChangedFunction]:
         return [ChangedFunction(MODULE, (), (), at_import=True)]
     changed = []
     for name in {**new.scopes, **old.scopes}:
+        if name != MODULE and old.written[name] == new.written[name]:
+            continue
         before, after = old.scopes.get(name, []), new.scopes.get(name, [])
         texts = [[placed.text for placed in side] for side in (before, after)]
         if texts[0] == texts[1]:
