@@ -3,10 +3,12 @@
 import os
 import venv
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from dispatchbench.base.errors import InputError
+from dispatchbench.targets import installation
 from dispatchbench.targets import side as sides
 from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.installation import Installation
@@ -27,6 +29,35 @@ def test_three_dots_mean_the_merge_base(resolver):
     base, head = resolver.resolve_pair("native...noop", None)
     assert (base, head) == resolver.resolve_pair("base", "noop")
     resolver.check_comparable(base, head)
+
+
+@pytest.mark.slow
+def test_one_process_finds_the_packages_of_both_sides(stub_checkout, stub_torch, tmp_path):
+    repo = clone(stub_checkout, tmp_path / "clone")
+    for name in ("functorch", "torchgen"):
+        write(repo / name / "__init__.py", "")
+    commit(repo, "siblings")
+    write(repo / "functorch" / "__init__.py", "EDITED = True")
+    resolver = Resolver(Checkout.open(repo), "torch")
+    with mock.patch.object(installation, "Worker", wraps=installation.Worker) as started:
+        pair = resolver.comparable_pair("WORKTREE", None)
+        pinned = [set(sides.launcher_of(resolver, target).pinned) for target in pair]
+    assert pinned == [{"torch", "tools", "functorch", "torchgen"}] * 2
+    assert started.call_count == 1
+
+
+def test_changing_a_tree_does_not_change_the_next_reading_of_it(resolver):
+    head = resolver.checkout.commit("HEAD")
+    del resolver.checkout.tree(head)["torch/__init__.py"]
+    assert "torch/__init__.py" in resolver.checkout.tree(head)
+
+
+def test_each_question_about_ignored_paths_gets_its_own_answer(tmp_path):
+    git(tmp_path, "init", "-q")
+    write(tmp_path / ".gitignore", "*.so\n")
+    checkout = Checkout.open(tmp_path)
+    assert checkout.ignored(["a.so", "b.so", "a.py"]) == {"a.so", "b.so"}
+    assert checkout.ignored(["b.so", "c.so", "a.py", "c.py"]) == {"b.so", "c.so"}
 
 
 def test_one_name_means_its_parent_against_it(resolver):

@@ -3,8 +3,10 @@
 import hashlib
 import os
 import re
+import threading
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -43,7 +45,7 @@ class Installation:
     @cached_property
     def files(self) -> dict[str, Path]:
         """Map each installed file's path inside the package to the folder that provides it."""
-        listings = {folder: _files_in(folder) for folder in self.folders}
+        listings = {folder: files_in(folder) for folder in self.folders}
         if not listings:
             return {}
         sources = next(filter(_is_in_a_checkout, listings), self.folders[0])
@@ -71,9 +73,9 @@ class Installation:
     def build_id(self) -> str:
         """Hash the binaries, to distinguish two builds that have the same version number."""
         digest = hashlib.sha256(str(self.version).encode())
-        for name, folder in sorted(self.files.items()):
-            file = folder / name
-            if (name.endswith((".so", ".dylib")) or name == "version.py") and file.exists():
+        names = (n for n in self.files if n.endswith((".so", ".dylib")) or n == "version.py")
+        for name in sorted(names):
+            if (file := self.files[name] / name).exists():
                 with file.open("rb") as binary:
                     digest.update(b"%d %s" % (file.stat().st_size, binary.read(_HEADER_BYTES)))
         return digest.hexdigest()[:8]
@@ -84,12 +86,13 @@ class Installation:
         return [file.lstat().st_mtime_ns for file in sorted(sources)]
 
 
-def _files_in(folder: Path) -> list[str]:
+def files_in(folder: Path) -> list[str]:
     found: list[str] = []
     for parent, children, names in os.walk(folder, followlinks=True):
         children[:] = [child for child in children if child != "__pycache__"]
-        inside = Path(parent).relative_to(folder)
-        found += ((inside / name).as_posix() for name in names)
+        # torch has 12,000 files, and pathlib would take ten times as long as listing them.
+        inside = f"{parent}/".removeprefix(f"{folder}/")
+        found += (inside + name for name in names)
     return found
 
 
@@ -101,15 +104,39 @@ def _is_in_a_checkout(package_folder: Path) -> bool:
     return any((parent / ".git").exists() for parent in parents)
 
 
-@cache
-def locate(python: Path, package: str) -> Installation:
-    with Worker(Launcher(python)) as worker:
-        try:
-            found = worker.ask(requests.locate(package))
-        except WorkerError as error:
-            raise InputError(
-                f"{code(python)} does not work as a Python 3.10+ interpreter: {code(error)}."
-            ) from error
+class _Locator:
+    """Finds each package once, however many threads ask for it."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Path, str], Installation] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, python: Path, package: str) -> Installation:
+        return self.all(python, [package])[package]
+
+    def all(self, python: Path, packages: Collection[str]) -> dict[str, Installation]:
+        """Ask one process for all of them, since it takes far longer to start than to answer."""
+        with self._lock:
+            if unknown := [name for name in packages if (python, name) not in self._known]:
+                with Worker(Launcher(python)) as worker:
+                    self._known |= {(python, name): _ask(worker, python, name) for name in unknown}
+            return {name: self._known[python, name] for name in packages}
+
+    def cache_clear(self) -> None:
+        with self._lock:
+            self._known.clear()
+
+
+locate = _Locator()
+
+
+def _ask(worker: Worker, python: Path, package: str) -> Installation:
+    try:
+        found = worker.ask(requests.locate(package))
+    except WorkerError as error:
+        raise InputError(
+            f"{code(python)} does not work as a Python 3.10+ interpreter: {code(error)}."
+        ) from error
     folders, shadowed = (tuple(map(Path, each)) for each in (found.folders, found.shadowed))
     built_in = Path(found.built_in) if found.built_in else None
     return Installation(package, found.version, folders, built_in, shadowed)

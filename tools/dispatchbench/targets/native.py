@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import PurePosixPath
 from posixpath import basename, dirname
 
@@ -100,4 +101,10 @@ def native_changes(first: Tree, second: Tree, package: str, checkout: Checkout) 
 
 
 def native_id(sources: Sources) -> str:
-    return hashlib.sha256(ascii(sorted(sources.items())).encode()).hexdigest()[:16]
+    return _id_of(tuple(sources.items()))
+
+
+# A run asks for the id of PyTorch's thousands of sources dozens of times.
+@lru_cache(maxsize=4)
+def _id_of(sources: tuple[tuple[str, str], ...]) -> str:
+    return hashlib.sha256(ascii(sorted(sources)).encode()).hexdigest()[:16]

@@ -85,11 +85,12 @@ def top_level_names(paths: Collection[str], roots: Iterable[str] = ("", "src/"))
     """Map each importable name to "package", "module", or "folder" if it has no `__init__.py`."""
     names: dict[str, str] = {}
     inside = (path.removeprefix(root) for root in roots for path in paths if path.startswith(root))
-    for found in filter(None, map(_TOP_LEVEL.fullmatch, inside)):
-        if _is_importable(found[1]):
-            kind = "module" if found[2] else "package" if found[3] else "folder"
-            names[found[1]] = max(kind, names.get(found[1], ""))
-    return names
+    matches = filter(None, map(_TOP_LEVEL.fullmatch, inside))
+    for name, is_module, is_package in {found.groups() for found in matches}:
+        if _is_importable(name):
+            kind = "module" if is_module else "package" if is_package else "folder"
+            names[name] = max(kind, names.get(name, ""))
+    return dict(sorted(names.items()))
 
 
 def working_paths(checkout: Checkout) -> list[str]:

@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import time
+from concurrent import futures
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code, some
+from ..base.threads import in_background
 from ..workers.launcher import TIMEOUT_S
 from .builds.finder import Finder, Found, Revision
 from .git.checkout import SUBMODULE, Checkout, Entry, Tree
@@ -72,6 +74,7 @@ class Resolver:
         self.timeout_s = TIMEOUT_S
         """How long a statement's first calls may take."""
         self._worktrees: dict[str, tuple[str, Tree]] = {}
+        self._last_worktree: Target | None = None
         self._revisions: dict[str, Revision] = {}
 
     @cached_property
@@ -182,9 +185,18 @@ class Resolver:
 
     def comparable_pair(self, first: str, second: str | None) -> tuple[Target, Target]:
         """Resolve a pair and check that it is comparable, as every comparing command must."""
+        # An error in this is ignored, because it comes again if a side needs the answer.
+        locating = in_background(self.locate_packages)
         pair = self.resolve_pair(first, second)
         self.check_comparable(*pair)
+        futures.wait([locating])
         return pair
+
+    def locate_packages(self) -> None:
+        """Find what is installed of all the checkout's packages, in one process and not several."""
+        if self.checkout:
+            packages = library_packages(self.checkout.tracked_now("."), self.package)
+            locate.all(Path(sys.executable), sorted({"torch", self.package, *packages}))
 
     def tree(self, target: Target) -> tuple[Tree, str]:
         """Return the files of a commit or `WORKTREE`, and the path of the package's folder."""
@@ -305,7 +317,7 @@ class Resolver:
             return None
         if not package_prefix(working_paths(self.checkout), self.package):
             return None
-        return self.revision(self._worktree(self.checkout))
+        return self.revision(self._last_worktree or self._worktree(self.checkout))
 
     def _worktree(self, checkout: Checkout) -> Target:
         commit, changed = checkout.commit("HEAD"), sorted(checkout.changed_paths())
@@ -330,6 +342,7 @@ class Resolver:
         target = Target(WORKTREE, _synthetic_id(WORKTREE, commit, state), "worktree")
         # A run keeps the files that it saw first, whatever is saved in the checkout meanwhile.
         self._worktrees.setdefault(target.id, (commit, tree))
+        self._last_worktree = target
         return target
 
     def _environment(self, name: str, python: Path) -> Target:

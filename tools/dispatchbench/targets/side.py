@@ -230,10 +230,12 @@ def launcher_of(resolver: Resolver, target: Target) -> Launcher:
     launcher = Launcher(target.python, package=package, cases_file=resolver.cases_file)
     if not (checkout and found):
         return launcher
-    tree, prefix = resolver.tree(target)
+    revision = resolver.revision(target)
+    tree, prefix = revision.tree, revision.prefix
     prefixes = library_packages(tree, package)
+    installed = locate.all(target.python, prefixes)
     siblings = [
-        (folder, _installation(target, name, checkout.root / folder))
+        (folder, _installation(installed[name], checkout.root / folder))
         for name, folder in prefixes.items()
         if name != package
     ]
@@ -243,7 +245,7 @@ def launcher_of(resolver: Resolver, target: Target) -> Launcher:
         checkout.root,
         overlay,
         [checkout.root / root for root in roots],
-        top_level_names([*tree, *checkout.tracked_now(".")], roots),
+        top_level_names(checkout.tracked_now(".").union(tree), roots),
         {} if package == "torch" else distributions(checkout, tree, prefixes),
         # Another run may use the same overlay, for other cases.
         read_log=overlay / OWN_FOLDER / f"read-{uuid.uuid4().hex}",
@@ -299,12 +301,11 @@ def _prepare(
     return Side(listing.launcher, provenance, infos, *details), worker
 
 
-def _installation(target: Target, package: str, in_checkout: Path) -> Installation:
+def _installation(installed: Installation, in_checkout: Path) -> Installation:
     """Find a sibling package's build products. If it is not installed, they are in the checkout."""
-    installed = locate(target.python, package)
     if installed.folders or not in_checkout.is_dir():
         return installed
-    return Installation(package, None, (in_checkout,))
+    return Installation(installed.package, None, (in_checkout,))
 
 
 def _native_mismatch(

@@ -10,7 +10,7 @@ import os
 import re
 import subprocess
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +54,8 @@ def made_entry(content: bytes, like: str) -> Entry:
 @dataclass(frozen=True)
 class Checkout:
     root: Path
+    _last_tree: dict[str, Tree] = field(default_factory=dict, compare=False, repr=False)
+    _is_ignored: dict[str, bool] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def open(cls, folder: Path) -> Checkout:
@@ -137,6 +139,15 @@ class Checkout:
         ]
 
     def tree(self, commit: str) -> Tree:
+        """Return the files of the commit with this hash. The caller may change the result."""
+        # A run with `WORKTREE` asks for HEAD's files several times in a row.
+        if (tree := self._last_tree.get(commit)) is None:
+            tree = self._read_tree(commit)
+            self._last_tree.clear()
+            self._last_tree[commit] = tree
+        return tree.copy()
+
+    def _read_tree(self, commit: str) -> Tree:
         tree = {}
         if self.promisor():  # A treeless clone lacks even the commit's folders.
             self.fetch_missing([self.output("cat-file", "commit", commit).split()[1]])
@@ -194,13 +205,22 @@ class Checkout:
         return os.fsdecode(found.stdout).split("\0")[:-1]
 
     def ignored(self, paths: Collection[str]) -> set[str]:
-        """Return the paths that git ignores, or that are inside a symlinked folder."""
+        """Return the paths that git ignores, or that are inside a symlinked folder.
+
+        Git is asked about each path once. For PyTorch, each side has 9,000 headers to ask about.
+        """
+        if new := [path for path in paths if path not in self._is_ignored]:
+            found = self._ignored_now(new)
+            self._is_ignored.update({path: path in found for path in new})
+        return {path for path in paths if self._is_ignored[path]}
+
+    def _ignored_now(self, paths: list[str]) -> set[str]:
         if self.is_bare():
             return set()
         # `git check-ignore` fails on a path that goes through a symlink.
-        folders = {self.root / os.path.dirname(path) for path in paths}
-        linked_folders = {folder for folder in folders if folder.resolve() != folder}
-        linked = {path for path in paths if self.root / os.path.dirname(path) in linked_folders}
+        folders = {name: self.root / name for name in {path.rpartition("/")[0] for path in paths}}
+        linked_folders = {name for name, folder in folders.items() if folder.resolve() != folder}
+        linked = {path for path in paths if path.rpartition("/")[0] in linked_folders}
         listing = b"\0".join(os.fsencode(path) for path in paths if path not in linked)
         found = self._run("check-ignore", "--no-index", "--stdin", "-z", stdin=listing)
         if found.returncode > 1:
