@@ -128,6 +128,13 @@ def test_a_folder_linked_into_the_checkout_is_lent(repo, wheel):
     assert "share/deleted.py" in files(create_overlay(repo, "base", repo / "torch"))
 
 
+def test_a_tracked_link_to_a_folder_leads_to_the_commits_own_files(repo):
+    (repo / "torch" / "alias").symlink_to("nn")
+    commit(repo, "link")
+    write(repo / "torch" / "nn" / "__init__.py", "edited")
+    assert files(create_overlay(repo, "link", repo / "torch"))["alias/__init__.py"] == ""
+
+
 def test_a_bare_repository_will_do(repo, wheel, tmp_path):
     git(tmp_path, "clone", "-q", "--bare", str(repo), "bare")
     assert (
@@ -152,6 +159,62 @@ def test_worktree_is_the_edits_and_the_checkout_is_not_written_to(repo, wheel):
 def test_a_damaged_overlay_is_made_again(repo, wheel):
     (create_overlay(repo, "base", wheel) / "torch" / "__init__.py").write_text("damaged")
     assert files(create_overlay(repo, "base", wheel))["__init__.py"] == "ORIGIN = 'base'"
+
+
+@pytest.fixture
+def earlier(repo, wheel, monkeypatch):
+    """The base's overlay, alone in its cache, after an edit that makes the next one differ."""
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", "own-cache")
+    write(repo / "torch" / "__init__.py", "edited")
+    return create_overlay(repo, "base", wheel)
+
+
+def test_git_is_not_asked_for_a_file_that_an_earlier_overlay_has(repo, wheel, earlier):
+    blob = Checkout.open(repo).output("rev-parse", "base:torch/kernel.jinja")
+    (repo / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
+    held = files(create_overlay(repo, "WORKTREE", wheel))
+    assert held == {**files(earlier), "__init__.py": "edited"}
+
+
+def test_damage_to_an_earlier_overlay_is_not_passed_on(repo, wheel, earlier):
+    expected = {**files(earlier), "__init__.py": "edited"}
+    before = (damaged := earlier / "torch" / "kernel.jinja").stat()
+    damaged.write_text("BASE")
+    os.utime(damaged, ns=(before.st_atime_ns, before.st_mtime_ns))
+    (earlier / "torch" / "nn" / "__init__.py").unlink()
+    write(earlier / "torch" / "stray.py", "")
+    assert files(create_overlay(repo, "WORKTREE", wheel)) == expected
+
+
+def test_a_write_to_one_overlay_does_not_reach_another(repo, wheel, earlier):
+    (create_overlay(repo, "WORKTREE", wheel) / "torch" / "kernel.jinja").write_text("written")
+    assert files(earlier)["kernel.jinja"] == "base"
+
+
+def test_a_copied_file_has_the_mode_of_its_own_commit(repo, wheel, earlier):
+    (repo / "torch" / "kernel.jinja").chmod(0o755)
+    laid = create_overlay(repo, "WORKTREE", wheel)
+    modes = [(each / "torch" / "kernel.jinja").stat().st_mode & 0o100 for each in (earlier, laid)]
+    assert modes == [0, 0o100]
+
+
+def test_a_cache_without_hard_links_will_do(repo, wheel, earlier, monkeypatch):
+    def refuse(*paths):
+        raise PermissionError
+
+    write(overlay._bytecode(earlier) / "torch" / "nn" / "__init__.pyc", "")
+    monkeypatch.setattr(os, "link", refuse)
+    assert files(create_overlay(repo, "WORKTREE", wheel))["__init__.py"] == "edited"
+
+
+def test_bytecode_is_inherited_past_an_overlay_that_was_hardly_imported(repo, wheel, earlier):
+    second = create_overlay(repo, "WORKTREE", wheel)
+    for laid, names in ((earlier, "ab"), (second, "c")):
+        for name in names:
+            write(overlay._bytecode(laid) / "torch" / f"{name}.pyc", "")
+    write(repo / "torch" / "__init__.py", "edited again")
+    inherited = overlay._bytecode(create_overlay(repo, "WORKTREE", wheel)) / "torch"
+    assert sorted(os.listdir(inherited)) == ["a.pyc", "b.pyc"]
 
 
 def test_a_new_overlay_compiles_only_what_changed_and_runs_its_own_code(repo, wheel, monkeypatch):
@@ -201,14 +264,14 @@ import os, signal, sys, time
 from pathlib import Path
 from dispatchbench.targets import overlay
 from tests.targets.test_overlay import create_overlay
-made, in_new_folder = [], overlay._in_new_folder
-def midway(file):
+made, write = [], overlay._write
+def midway(*file):
     made.append(file)
     if len(made) == 2:
         print("midway", flush=True)
         input()
-    return in_new_folder(file)
-overlay._in_new_folder = midway
+    write(*file)
+overlay._write = midway
 print(create_overlay(Path(sys.argv[1]), "base", Path(sys.argv[2])))
 """
 

@@ -53,7 +53,7 @@ class CurrentBuild:
         if self.package == "torch" or folder in installed.folders:
             return installed
         in_place = Installation(self.package, None, (folder,))
-        old, new = (_built_ns(self._products_of(each)) for each in (installed, in_place))
+        old, new = (_built_ns(self._binaries_of(each)) for each in (installed, in_place))
         if new > old:
             return in_place
         # A pure Python library may still need what was generated in place, such as its version.
@@ -61,11 +61,15 @@ class CurrentBuild:
 
     @cached_property
     def products(self) -> dict[str, Path]:
-        return self._products_of(self.installation)
+        return build_products(self.checkout, self.tree, self.prefix, self.installation)
+
+    @cached_property
+    def _binaries(self) -> dict[str, Path]:
+        return self._binaries_of(self.installation)
 
     @cached_property
     def has_binaries(self) -> bool:
-        return bool(binaries_among(self.products))
+        return bool(binaries_among(self._binaries))
 
     @cached_property
     def is_local(self) -> bool:
@@ -100,7 +104,7 @@ class CurrentBuild:
             if snapshot.manifest and snapshot.manifest.stamp == stamp:
                 return Origin(snapshot.manifest.sources)
         if self.is_local:
-            return Origin(self.sources, tuple(self._changed_since(_built_ns(self.products))))
+            return Origin(self.sources, tuple(self._changed_since(_built_ns(self._binaries))))
         if self.commit:
             tree = self.checkout.tree(self.commit)
             return Origin(native_sources(tree, self.package, self.checkout))
@@ -112,12 +116,12 @@ class CurrentBuild:
 
     def stamp(self) -> str:
         """Identify the binaries as they lie on disk at this moment. Any rebuild changes this."""
-        files = sorted(binaries_among(self.products))
+        files = sorted(binaries_among(self._binaries))
         state = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
         return hashlib.sha256(ascii([state, self.installation.build_id]).encode()).hexdigest()[:16]
 
-    def _products_of(self, installation: Installation) -> dict[str, Path]:
-        return build_products(self.checkout, self.tree, self.prefix, installation)
+    def _binaries_of(self, installation: Installation) -> dict[str, Path]:
+        return build_products(self.checkout, self.tree, self.prefix, installation, is_binary)
 
     def _changed_since(self, built_ns: int) -> list[str]:
         """List the native sources that were written or deleted after the build."""
@@ -142,7 +146,7 @@ class CurrentBuild:
         if self.package == "torch" or os.path.basename(path) not in _SETUPTOOLS_FILES:
             return built_ns
         # setuptools ignores new flags, so rebuilding one extension says nothing about the others.
-        modules = ({name: file} for name, file in self.products.items() if _EXTENSION.search(name))
+        modules = ({name: f} for name, f in self._binaries.items() if _EXTENSION.search(name))
         return min(filter(None, map(_built_ns, modules)), default=built_ns)
 
     def _deleted_ns(self, path: str) -> int:
