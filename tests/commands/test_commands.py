@@ -1,6 +1,7 @@
 """``run``, ``list`` and ``record``, with real py-spy, on real torch or the stub."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -19,6 +20,16 @@ from dispatchbench.workers.worker import WorkerError
 from validation.workspace import PROJECT
 
 from ..checkouts import environment
+
+
+@pytest.mark.parametrize("threads", [None, "4"])
+def test_the_limit_on_numpys_threads_is_not_passed_on_to_children(cli, monkeypatch, threads):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", threads or "")
+    if threads is None:
+        monkeypatch.delenv("OPENBLAS_NUM_THREADS")
+    with pytest.raises(SystemExit):
+        cli("--version")
+    assert os.environ.get("OPENBLAS_NUM_THREADS") == threads
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from . import __version__
@@ -14,6 +14,7 @@ from .base.errors import Error, Exit, crash_message, describe_os_error
 from .base.signals import interruptible, uninterrupted
 from .base.text import escape_unencodable_output
 
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _COMMANDS = {
     "compare": "compare",
     "report": "report",
@@ -63,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with interruptible():
             # An extension module turns an interrupt during its import into another error.
-            with uninterrupted():
+            with uninterrupted(), _one_blas_thread():
                 parser = make_parser(*argv[:1])
             args = parser.parse_args(argv)
             status = args.execute(args)
@@ -87,6 +88,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(crash_message(error), file=sys.stderr)
         return Exit.BAD_INPUT
     return int(status)
+
+
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Keep NumPy's import from starting a spinning thread for each core. No child inherits this."""
+    with contextlib.ExitStack() as stack:
+        if _BLAS_THREADS not in os.environ:
+            os.environ[_BLAS_THREADS] = "1"
+            stack.callback(os.environ.pop, _BLAS_THREADS)
+        yield
 
 
 def _discard_if_stuck(*streams: TextIO) -> None:

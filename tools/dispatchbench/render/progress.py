@@ -5,8 +5,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from tqdm import tqdm
-
 _LINE_EVERY_S = 10
 _BAR = "[{bar:20}] {desc}, {elapsed}"
 
@@ -17,18 +15,20 @@ Watch = Callable[[float, str], None]
 @contextlib.contextmanager
 def watching(announcement: str) -> Iterator[Watch]:
     """Yield a ``watch(share_done, state)`` function, whose first call prints ``announcement``."""
-    last_line, bar = 0.0, None
+    last_line: float | None = None
+    bar = None
 
     def watch(share_done: float, state: str) -> None:
         nonlocal last_line, bar
-        if bar is None:
+        if last_line is None:
             progress(announcement)
             last_line = time.monotonic()
-            # With `disable=None`, tqdm draws only on a terminal.
-            bar = stack.enter_context(
-                tqdm(total=1, bar_format=_BAR, ascii=" #", leave=False, disable=None)
-            )
-        if sys.stderr.isatty():
+            if sys.stderr.isatty():
+                # tqdm is slow to import, and only a terminal needs it.
+                from tqdm import tqdm
+
+                bar = stack.enter_context(tqdm(total=1, bar_format=_BAR, ascii=" #", leave=False))
+        if bar is not None:
             bar.n = share_done
             bar.set_description_str(state)
         elif time.monotonic() - last_line >= _LINE_EVERY_S:

@@ -11,7 +11,6 @@ from ..render import numbers
 from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, Table
 from ..render.progress import progress
 from ..render.reasons import reasons_table
-from ..render.terminal import print_blocks
 from ..targets.provenance import Provenance, same_binaries
 from ..verdicts.model import INSTRUCTIONS, CaseChange, Reason
 from ..verdicts.outcome import Outcome
@@ -320,6 +319,9 @@ def exit_status(comparison: Comparison, strict: bool, allow_unproven: bool) -> E
 
 def print_on_terminal(comparison: Comparison, markdown_at: str) -> None:
     """Leave the collapsed section to the Markdown, unless it holds the only few cases."""
+    # rich is slow to import, and nothing needs it until the run has ended.
+    from ..render.terminal import print_blocks
+
     *blocks, details = summary(comparison, public=False)
     assert isinstance(details, Details)
     tables = [block for block in details.blocks[:1] if isinstance(block, Table)]
