@@ -1,15 +1,17 @@
 """What an overlay holds and what a process then imports, on a package small enough to read."""
 
 import os
+import stat
 import subprocess
 import sys
+import time
 import venv
 from pathlib import Path
 
 import pytest
 
 from dispatchbench.base.errors import InputError
-from dispatchbench.targets import overlay
+from dispatchbench.targets import overlay, overlay_cache
 from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.installation import Installation
 from dispatchbench.targets.resolve import Resolver
@@ -202,7 +204,7 @@ def test_a_cache_without_hard_links_will_do(repo, wheel, earlier, monkeypatch):
     def refuse(*paths):
         raise PermissionError
 
-    write(overlay._bytecode(earlier) / "torch" / "nn" / "__init__.pyc", "")
+    write(overlay_cache.bytecode_of(earlier) / "torch" / "nn" / "__init__.pyc", "")
     monkeypatch.setattr(os, "link", refuse)
     assert files(create_overlay(repo, "WORKTREE", wheel))["__init__.py"] == "edited"
 
@@ -211,9 +213,9 @@ def test_bytecode_is_inherited_past_an_overlay_that_was_hardly_imported(repo, wh
     second = create_overlay(repo, "WORKTREE", wheel)
     for laid, names in ((earlier, "ab"), (second, "c")):
         for name in names:
-            write(overlay._bytecode(laid) / "torch" / f"{name}.pyc", "")
+            write(overlay_cache.bytecode_of(laid) / "torch" / f"{name}.pyc", "")
     write(repo / "torch" / "__init__.py", "edited again")
-    inherited = overlay._bytecode(create_overlay(repo, "WORKTREE", wheel)) / "torch"
+    inherited = overlay_cache.bytecode_of(create_overlay(repo, "WORKTREE", wheel)) / "torch"
     assert sorted(os.listdir(inherited)) == ["a.pyc", "b.pyc"]
 
 
@@ -248,6 +250,88 @@ def test_old_overlays_are_dropped_without_harm_to_what_they_link_to(repo, wheel,
         laid.append(create_overlay(repo, "WORKTREE", wheel))
         os.utime(laid[-1], (number, number))
     assert [folder.exists() for folder in laid] == [False] * 3 + [True] * 10
+    assert files(wheel.parent) == BUILT
+
+
+@pytest.fixture
+def surplus(earlier, monkeypatch):
+    """An overlay that the next one pushes out."""
+    monkeypatch.setattr(overlay_cache, "_KEPT_OVERLAYS", 1)
+    return earlier
+
+
+def push_out(surplus, repo, wheel):
+    os.utime(surplus, (0, 0))
+    laid = create_overlay(repo, "WORKTREE", wheel)
+    assert list(laid.parent.iterdir()) == [laid]
+    return laid
+
+
+def test_a_surplus_overlay_becomes_the_new_one(repo, wheel, surplus):
+    expected = {**files(surplus), "__init__.py": "edited"}
+    with (surplus / "torch" / "kernel.jinja").open() as same:
+        laid = push_out(surplus, repo, wheel)
+        assert os.path.samestat(os.fstat(same.fileno()), (laid / "torch" / "kernel.jinja").stat())
+    assert files(laid) == expected
+    assert files(wheel.parent) == BUILT
+
+
+def _damage_in_place(file):
+    before = file.stat()
+    file.write_text("BASE")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        _damage_in_place,
+        lambda file: file.chmod(0o755),
+        lambda file: file.touch(),
+        lambda file: os.link(file, "elsewhere"),
+        lambda file: file.symlink_to(file.rename(Path("elsewhere").resolve())),
+        lambda file: (file.unlink(), write(file / "inside", "")),
+        lambda file: write(file.with_name("stray") / "deep" / "module.py", ""),
+        lambda file: file.with_name("link").symlink_to(Path("site").resolve()),
+    ],
+    ids=["content", "mode", "time", "hard link", "symlink", "folder", "stray", "stray link"],
+)
+def test_nothing_that_was_done_to_a_surplus_overlay_is_inherited(
+    repo, wheel, surplus, use, monkeypatch
+):
+    def state(top):
+        found = {path.relative_to(top): path.lstat() for path in top.rglob("*")}
+        own = {path: s for path, s in found.items() if stat.S_ISREG(s.st_mode)}
+        return (
+            {*found},
+            {p: (s.st_mode, s.st_mtime, s.st_nlink) for p, s in own.items()},
+            files(top),
+        )
+
+    use(surplus / "torch" / "kernel.jinja")
+    recycled = push_out(surplus, repo, wheel)
+    monkeypatch.setenv("DISPATCHBENCH_CACHE", "empty-cache")
+    assert state(recycled) == state(create_overlay(repo, "WORKTREE", wheel))
+    assert files(wheel.parent) == BUILT
+
+
+def test_an_overlay_that_was_used_lately_is_not_taken(repo, wheel, surplus):
+    before = files(surplus)
+    create_overlay(repo, "WORKTREE", wheel)
+    assert files(surplus) == before
+
+
+def test_what_is_dropped_is_deleted_even_if_an_earlier_run_left_it(repo, wheel, surplus):
+    create_overlay(repo, "WORKTREE", wheel)
+    write(Path("own-cache/discarded/left/file"), "")
+    write(overlay_cache.bytecode_of(surplus) / "torch" / "module.pyc", "")
+    os.utime(surplus, (0, 0))
+    create_overlay(repo, "WORKTREE", wheel)
+    deadline = time.monotonic() + 60
+    while os.listdir("own-cache/discarded") and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert os.listdir("own-cache/discarded") == []
+    assert (surplus.exists(), overlay_cache.bytecode_of(surplus).exists()) == (False, False)
     assert files(wheel.parent) == BUILT
 
 

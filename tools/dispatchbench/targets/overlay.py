@@ -3,20 +3,18 @@
 import contextlib
 import hashlib
 import os
-import shutil
+import stat
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ..base.errors import InputError
 from ..base.storage import cache_dir
 from ..base.text import code
-from ..workers.launcher import bytecode_dir
+from . import overlay_cache
 from .git.checkout import EXECUTABLE, SUBMODULE, SYMLINK, Checkout, Entry, Tree, blob_id, made_entry
-from .installation import Installation, bundled_libraries, files_in
+from .installation import Installation, bundled_libraries
 from .native import is_native
 from .outside_files import outside_files
 from .packages import import_root
@@ -25,14 +23,7 @@ from .versions import GENERATED, version_files
 # The few sources that PyTorch tracks here are omitted, so that one symlink can cover the folder.
 _LIBRARIES = "torch/lib/"
 _NINJA = "/build.ninja"
-# One overlay of torch takes about 70 MB with its bytecode.
-_KEPT_OVERLAYS, _MOST_OVERLAYS = 10, 30
-# Each overlay inherits its bytecode, so the last few have nearly all that was ever compiled.
-_BYTECODE_CANDIDATES = 3
-_PARTIAL = "partial-"
 _NAME_LENGTH, _SHORTEST_NAME = 48, 16
-# A run touches its overlays in every round, so an overlay that is idle for this long is unused.
-_IN_USE_S = 3600
 
 
 def package_files(tree: Tree, prefix: str) -> Tree:
@@ -93,10 +84,11 @@ def create_overlay(
     length = max(_NAME_LENGTH - len(import_root(installed.package, prefix)), _SHORTEST_NAME)
     overlay = cache_dir().resolve() / "overlays" / key[:length]
     try:
+        overlay_cache.mark_used(overlay)
         if not _intact(overlay, files, links):
             _build(overlay, prefix, checkout, files, links)
         overlay.touch()
-        _prune(overlay.parent)
+        overlay_cache.prune(overlay.parent)
     except OSError as error:
         raise InputError(
             f"Cannot prepare the commit in {code(overlay.parent)}: {error.strerror}. "
@@ -182,12 +174,15 @@ def _build(
 ) -> None:
     """Build the overlay in a scratch folder first, so that a killed run leaves no partial one."""
     overlay.parent.mkdir(parents=True, exist_ok=True)
-    earlier = [each for each in _last_used(overlay.parent) if os.path.isdir(each / prefix)]
-    with tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=overlay.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=overlay_cache.PARTIAL, dir=overlay.parent) as scratch:
         new = Path(scratch, "new")
-        _make_folders(new, [*files, *links])
+        overlay_cache.recycle(overlay.parent, prefix, new)
+        kept = _reduce_to(new, files) if new.exists() else set()
+        lacking = {name: entry for name, entry in files.items() if name not in kept}
+        earlier = overlay_cache.holding(overlay.parent, prefix)
+        overlay_cache.make_folders(new, [*lacking, *links])
         symlinks: dict[str, Path] = {}
-        for name, content in _contents(checkout, files, earlier[:1]):
+        for name, content in _contents(checkout, lacking, earlier[:1]):
             if files[name].mode == SYMLINK:
                 symlinks[name] = Path(os.fsdecode(content))
             else:
@@ -198,13 +193,14 @@ def _build(
 
         # Another run may have created the same overlay in the meantime, and may be using it.
         if not _intact(overlay, files, links):
-            _remove(overlay)
+            overlay_cache.discard(overlay)
             try:
+                new.touch()
                 new.rename(overlay)
             except OSError:
                 if not _intact(overlay, files, links):
                     raise
-            _share_bytecode(overlay, prefix, earlier)
+            overlay_cache.share_bytecode(overlay, prefix, earlier)
 
 
 def _contents(checkout: Checkout, files: Tree, earlier: list[Path]) -> Iterator[tuple[str, bytes]]:
@@ -226,51 +222,39 @@ def _write(path: str, entry: Entry, content: bytes) -> None:
         file.write(content)
     if entry.mode == EXECUTABLE:
         os.chmod(path, 0o755)
-    # Python reuses bytecode if the source's time matches, so derive it from the hash.
-    os.utime(path, (int(entry.object_id[:8], 16) // 2,) * 2)
+    os.utime(path, (_mtime(entry),) * 2)
 
 
-def _share_bytecode(overlay: Path, prefix: str, earlier: list[Path]) -> None:
-    """Link a recent overlay's bytecode, so that only changed files are compiled."""
-    folders = (_bytecode(other) / prefix for other in earlier)
-    recent = islice(filter(os.path.isdir, folders), _BYTECODE_CANDIDATES)
-    if listings := {folder: files_in(folder) for folder in recent}:
-        source, own = max(listings, key=lambda f: len(listings[f])), _bytecode(overlay) / prefix
+def _mtime(entry: Entry) -> int:
+    """Python reuses bytecode if the source's time matches, so derive it from the hash."""
+    return int(entry.object_id[:8], 16) // 2
+
+
+def _reduce_to(folder: Path, files: Tree) -> set[str]:
+    """Delete all but the ``files`` that are just as ``_write`` leaves them, and return those."""
+    kept = set()
+    pending = [""]
+    for inside in pending:
+        for name in [inside + child for child in os.listdir(f"{folder}/{inside}")]:
+            status, entry = os.lstat(f"{folder}/{name}"), files.get(name)
+            if stat.S_ISDIR(status.st_mode):
+                pending.append(f"{name}/")
+            elif (
+                entry
+                and _looks_written(status, entry)
+                and _verified(folder, name, entry) is not None
+            ):
+                kept.add(name)
+            else:
+                os.unlink(f"{folder}/{name}")
+    # Python would import an empty folder as a namespace package.
+    for inside in reversed(pending):
         with contextlib.suppress(OSError):
-            _make_folders(own, listings[source])
-        for name in listings[source]:
-            with contextlib.suppress(OSError):
-                os.link(f"{source}/{name}", f"{own}/{name}")
+            os.rmdir(f"{folder}/{inside}")
+    return kept
 
 
-def _bytecode(overlay: Path) -> Path:
-    return bytecode_dir() / overlay.relative_to(overlay.anchor)
-
-
-def _make_folders(top: Path, names: Iterable[str]) -> None:
-    for folder in {name.rpartition("/")[0] for name in names}:
-        os.makedirs(f"{top}/{folder}", exist_ok=True)
-
-
-def _last_used(overlays: Path) -> dict[Path, float]:
-    """Return when each overlay was last used, the most recent first."""
-    times = {}
-    for overlay in overlays.iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            times[overlay] = overlay.stat().st_mtime
-    return dict(sorted(times.items(), key=lambda item: -item[1]))
-
-
-def _prune(overlays: Path) -> None:
-    for rank, (overlay, used) in enumerate(_last_used(overlays).items()):
-        idle = used < time.time() - _IN_USE_S
-        surplus = rank >= _KEPT_OVERLAYS or overlay.name.startswith(_PARTIAL)
-        if (idle and surplus) or rank >= _MOST_OVERLAYS:
-            _remove(overlay)
-
-
-def _remove(overlay: Path) -> None:
-    if not overlay.is_dir():
-        overlay.unlink(missing_ok=True)
-    shutil.rmtree(overlay, ignore_errors=True)
-    shutil.rmtree(_bytecode(overlay), ignore_errors=True)
+def _looks_written(status: os.stat_result, entry: Entry) -> bool:
+    is_own_file = stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+    has_mode = bool(status.st_mode & stat.S_IXUSR) == (entry.mode == EXECUTABLE)
+    return is_own_file and has_mode and status.st_mtime == _mtime(entry)
