@@ -127,7 +127,19 @@ def test_a_row_moves_the_mean_by_its_own_share_even_when_it_is_alone():
         ([100, 100, 100, NAN, NAN, 80, 80, 80], [(5, 2)]),
         ([100, 100, 100, 130, 130, 130, 100, 100, 100], [(3, 2), (6, 5)]),
         ([100, 100, 100, 200, 100, 100, 100], []),
-        ([100, 100, 100, 100, 100, 200], []),
+        ([100, 100, 100, 100, 100, 200], [(5, 4)]),
+        ([100, 113, 123, 123, 122], [(1, 0), (2, 1)]),
+        ([100, 88.5, 81.3, 81.3, 82], [(1, 0), (2, 1)]),
+        ([100, 120, NAN, 140, 160, 180], [(1, 0), (3, 1), (4, 3), (5, 4)]),
+        ([100] * 100 + [113] + [123] * 100, [(100, 99), (101, 100)]),
+        ([115] + [100] * 300 + [115], [(1, 0), (301, 300)]),
+        ([100, 100, 130], [(2, 1)]),
+        ([100, 100, 108], []),
+        ([100, 130, 100], []),
+        ([100, 100, 100, 200, 100], []),
+        ([100, 100, 150, 200, 100, 100], []),
+        ([100, 100, 200, 100, 100, 120, 120], [(5, 4)]),
+        (100 * 1.04 ** np.arange(30), []),
         ([100, 100, 100, 100, 160, 130, 130, 130], [(4, 3)]),
         (range(200, 320, 2), []),
         ([100] * 50 + [103] * 50, []),
@@ -143,6 +155,44 @@ def test_noise_alone_seldom_makes_a_step():
     rng = np.random.default_rng(0)
     series = [1000 * rng.lognormal(0, 0.03, length) for length in (8, 30, 200) * 200]
     assert sum(bool(find_steps("case", times)) for times in series) <= 6
+
+
+def test_noise_seldom_makes_a_step_in_a_very_short_history_and_never_in_a_long_one():
+    rng = np.random.default_rng(0)
+
+    def with_steps(lengths, noise, own_noise=0):
+        series = (1000 * rng.lognormal(0, noise, length) for length in lengths)
+        return sum(bool(find_steps("case", times, own_noise)) for times in series)
+
+    assert with_steps([1000] * 30, 0.03) == 0
+    assert with_steps((3, 4, 5, 6) * 250, 0.03) <= 10
+    assert with_steps((3, 4, 5, 6) * 250, 0.1, own_noise=0.1) <= 2
+
+
+@pytest.mark.parametrize(("spread", "shares"), [(0.01, [0.13, 0.09]), (0.2, [])])
+def test_a_short_staircase_is_shown_unless_its_rounds_are_noisy(history, spread, shares):
+    for side, ns in zip(commits(5), (1000, 1130, 1230, 1230, 1220), strict=True):
+        store(RESULTS, side, {SUB: [[ns * (1 - spread), ns, ns * (1 + spread)]]})
+    steps = history()["steps"]
+    assert [round(step["after_ns"] / step["before_ns"] - 1, 2) for step in steps] == shares
+    assert not any(step["provisional"] for step in steps)
+
+
+def test_two_commits_are_said_to_be_too_few_for_a_step(cli):
+    for side, ns in zip(commits(2), (1000, 2000), strict=True):
+        measure(side, {SUB: ns})
+    assert "Finding steps takes 3 commits" in cli("history", RESULTS)[1]
+
+
+def test_a_step_at_the_newest_commit_is_provisional_until_the_next_one(history):
+    *earlier, later = commits(4)
+    for side, ns in zip(earlier, (1000, 1000, 1500), strict=True):
+        measure(side, {SUB: ns})
+    document = history()
+    assert [step["provisional"] for step in document["steps"]] == [True]
+    assert [note["code"] for note in document["notes"]] == ["provisional-steps"]
+    measure(later, {SUB: 1000})
+    assert (history()["steps"], history()["notes"]) == ([], [])
 
 
 def test_commits_go_by_ancestry_and_a_build_by_the_commit_that_it_was_built_from(history):

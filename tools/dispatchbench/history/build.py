@@ -143,7 +143,13 @@ def _view(timeline: Timeline, chosen: set[str], base: int | None, branched: list
     speedup_lines = [trends.draw(trend, timeline, base, length) for trend in speedups]
     overheads = trends.overheads(timeline.ns, subjects)
     overhead_lines = [trends.draw(trend, timeline, base, length) for trend in overheads]
-    steps = [s for c in cases for s in find_steps(c, np.where(branched, np.nan, timeline.ns[c]))]
+    steps = [
+        step
+        for case in cases
+        for step in find_steps(
+            case, np.where(branched, np.nan, timeline.ns[case]), timeline.noise[case]
+        )
+    ]
     return View(timeline, cases, base, speedup_lines, overhead_lines, steps)
 
 
@@ -167,6 +173,10 @@ def _view_notices(view: View, files: list[ResultsFile], commits: list[Commit]) -
     if view.timeline.has_quick:
         message = f"{on}, some points come from `--quick` runs, which are noisy."
         yield Notice("quick-runs", message, "Measure them without `--quick` to replace them.")
+    if newest := [step.case for step in view.steps if step.provisional]:
+        message = f"{on}, only the newest commit shows the last step of {some(newest)}."
+        remedy = "It may not last. Confirm it with `compare`, or measure a later commit."
+        yield Notice("provisional-steps", message, remedy, "note")
     drawn = {commit.hash for commit in commits}
     same_setting = (f for f in files if (f.machine, f.python, f.package) == setting[:3])
     used = [file for file in same_setting if file.commit in drawn]

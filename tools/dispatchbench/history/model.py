@@ -65,6 +65,7 @@ class History:
             "previous_commit": self.commits[step.previous].hash,
             "before_ns": step.before_ns,
             "after_ns": step.after_ns,
+            "provisional": step.provisional,
             "command": self.command(view, step),
             **view.timeline.setting._asdict(),
         }

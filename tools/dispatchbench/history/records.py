@@ -21,6 +21,8 @@ _NOT_RESULTS = ("machine.json", "benchmarks.json")
 # Starting a process pool takes as long as reading this many bytes of results, with their notes.
 _BYTES_FOR_A_POOL = 5_000_000
 _MOST_READERS = 4
+# For n normal values, the median's standard error is this times their median deviation / sqrt(n).
+_BY_DEVIATION = 1.86
 
 
 class Record(NamedTuple):
@@ -33,6 +35,8 @@ class Record(NamedTuple):
     reference: str | None = None
     reference_ns: float | None = None
     """The calibrated time of the reference workload ``reference``, used to normalize ``ns``."""
+    noise: float = 0
+    """The standard error of ``ns`` as a share of it, going by the spread of the rounds."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,10 @@ def _records(case: str, row: Row, note: CaseNote | None) -> list[Record]:
     times, records = iter(earlier + row.sample_seconds), []
     runs = map(attrgetter("run", "reference_ns"), note.earlier + note.rounds)
     for (run, reference_ns), rounds in groupby(runs):
-        ns = 1e9 * median(islice(times, len(list(rounds))))
-        records.append(Record(case, run, ns, version, at_ms, note.reference, reference_ns))
+        seconds = list(islice(times, len(list(rounds))))
+        middle = median(seconds)
+        deviation = median([abs(each / middle - 1) for each in seconds])
+        noise = _BY_DEVIATION * deviation / math.sqrt(len(seconds))
+        reference = note.reference, reference_ns
+        records.append(Record(case, run, 1e9 * middle, version, at_ms, *reference, noise))
     return records

@@ -7,6 +7,7 @@ from ..base.text import code, count
 from ..render import numbers
 from ..render.blocks import Block, Commands, Heading, Name, Paragraph, Table
 from .model import History, View
+from .steps import LEAST_COMMITS
 from .trends import Line
 
 _MOST_COMMITS = 12
@@ -22,7 +23,7 @@ def history_table(history: History) -> list[Block]:
         setting = f"{package} on {machine}, {device}, Python {python}"
         blocks.append(Heading(f"{setting}: {count(len(indexes), 'commit')}"))
         blocks += _speedups(history, view, indexes) + _overheads(history, view, indexes)
-        blocks += _steps(history, view)
+        blocks += _steps(history, view, indexes)
     return blocks
 
 
@@ -66,7 +67,10 @@ def _overheads(history: History, view: View, indexes: list[int]) -> list[Block]:
     return [Paragraph(legend), Table(header, "<" + ">>" * len(ends), rows)] if rows else []
 
 
-def _steps(history: History, view: View) -> list[Block]:
+def _steps(history: History, view: View, indexes: list[int]) -> list[Block]:
+    if len(indexes) < LEAST_COMMITS:
+        text = f"Finding steps takes {LEAST_COMMITS} commits. For a verdict on two, use `compare`."
+        return [Paragraph(text)]
     if not (steps := view.steps):
         return [Paragraph("No lasting steps were found.")]
     largest = sorted(steps, key=lambda step: -abs(step.share))[:_MOST_STEPS]
@@ -86,7 +90,7 @@ def _steps(history: History, view: View) -> list[Block]:
     explain: list[Block] = [Paragraph("To confirm and explain the largest:"), command]
     table = Table(("step at", "since", "case", "before", "after", "%"), "<<<>>>", rows)
     return [
-        Paragraph(f"{count(len(steps), 'lasting step')}{more}, in normalized ns:"),
+        Paragraph(f"{count(len(steps), 'step')}{more}, in normalized ns:"),
         table,
         *explain,
     ]

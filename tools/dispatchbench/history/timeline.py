@@ -35,6 +35,8 @@ class Timeline:
     """The records' times in ns, by case and commit index."""
     ns: dict[str, Values]
     records: dict[str, NDArray[np.int64]]
+    noise: dict[str, float]
+    """The median of each case's ``Record.noise``."""
     has_quick: bool
     outdated: set[str]
     """The cases that have records of an earlier version, which are left out."""
@@ -65,8 +67,9 @@ def _timeline(
     # Times are keyed by case, commit index and (run, ns), so copies of a record count once.
     found: dict[str, dict[int, dict[tuple[str, float], float]]] = defaultdict(dict)
     quick_points = set()
+    noises: dict[str, list[float]] = defaultdict(list)
     for file, index, records in sorted(latest_first, key=lambda each: each[0].quick):
-        for case, run, ns, version, _, reference, reference_ns in records:
+        for case, run, ns, version, _, reference, reference_ns, noise in records:
             if versions[case] != version:
                 outdated.add(case)
                 continue
@@ -79,6 +82,7 @@ def _timeline(
             if reference and reference_ns:
                 scale = calibration.setdefault(reference, reference_ns) / reference_ns
             found[case].setdefault(index, {})[run, round(ns, 3)] = ns * scale
+            noises[case].append(noise)
 
     points = {}
     values: dict[str, Values] = {}
@@ -90,4 +94,5 @@ def _timeline(
         values[case][list(points[case])] = list(map(median, points[case].values()))
     latest = latest_first[0][0]
     arch = (setting.device != "cpu" and latest.gpu) or latest.arch
-    return Timeline(setting, arch, points, values, counts, bool(quick_points), outdated)
+    typical = {case: median(each) for case, each in noises.items()}
+    return Timeline(setting, arch, points, values, counts, typical, bool(quick_points), outdated)
