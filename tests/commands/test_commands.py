@@ -194,3 +194,23 @@ def test_the_wheel_carries_the_suite_and_claims_no_other_name(tmp_path):
     python = environment(tmp_path / "env", tmp_path / "site") / "bin" / "python"
     command = [python, "-m", "dispatchbench", "list", "-b", "^add/duck/cpu"]
     assert subprocess.check_output(command, text=True).startswith("add/duck/cpu")
+
+
+@pytest.mark.usefixtures("stub_torch")
+def test_record_interrupts_a_profiler_that_falls_behind_and_shows_progress(cli, monkeypatch):
+    # This profiler never reaches its number of samples, and saves them only if it is interrupted.
+    Path("behind.py").write_text(
+        "import signal, sys\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])\n"
+        "print('attached', flush=True)\n"
+        "signal.sigwait([signal.SIGINT])\n"
+        "with open(sys.argv[sys.argv.index('--output') + 1], 'w') as file:\n"
+        "    file.write('timed_loop (<dispatchbench>:4) 7')\n"
+    )
+    monkeypatch.setenv("DISPATCHBENCH_PY_SPY", shlex.join([sys.executable, "behind.py"]))
+    monkeypatch.setattr("dispatchbench.render.progress._LINE_EVERY_S", 0)
+    status, _, err = cli("record", "add/tensor/cpu", "-o", "out", "-d", "1")
+    assert status == 0, err
+    assert "Recording `add/tensor/cpu` for 1 s" in err
+    assert "Recorded 0 of 1 s" in err
+    assert "Wrote 7 samples" in err

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from ...base.text import code
 from ...measured import requests
 from ...profiles.model import Profile
 from ...profiles.reading import read
+from ...render.progress import Watch
 from ...workers.worker import Worker
 
 # One second at this rate gives a frame's share to 0.7%, less than the spread between processes.
@@ -31,6 +33,7 @@ _LOOP_FRAME = "timed_loop (<dispatchbench>"
 _GRACE_S = 120
 _MOST_SLOWDOWN = 10
 _SAVING_S = 10
+_WATCH_EVERY_S = 0.25
 
 
 class ProfilerError(RemediableError):
@@ -44,6 +47,7 @@ def record(
     rate_hz: int = RATE_HZ,
     native: bool = False,
     most_s: float = math.inf,
+    watch: Watch = lambda share_done, state: None,
 ) -> Profile:
     """Sample a case that the worker has prepared. Only samples inside the loop are kept.
 
@@ -59,7 +63,7 @@ def record(
         limit_s = min(most_s, seconds * _MOST_SLOWDOWN)
         pid = worker.ask(spin)  # A fork may have taken over since the last recording.
         try:
-            stderr = _run([*command, "--pid", str(pid)], limit_s, _pin_worker(pid))
+            stderr = _run([*command, "--pid", str(pid)], limit_s, _pin_worker(pid), watch)
         finally:
             worker.send(stop)
         worker.receive(spin)
@@ -105,7 +109,7 @@ def _pin_worker(pid: int) -> Callable[[], None]:
     return preexec
 
 
-def _run(command: list[str], most_s: float, before: Callable[[], None]) -> str:
+def _run(command: list[str], most_s: float, before: Callable[[], None], watch: Watch) -> str:
     """Run py-spy, and return the first line of its error output or another cause of failure."""
     try:
         process = subprocess.Popen(
@@ -122,21 +126,25 @@ def _run(command: list[str], most_s: float, before: Callable[[], None]) -> str:
         ) from error
     assert process.stdout is not None
     with process:
-        # py-spy saves its samples on SIGINT, but on no other signal.
-        for timeout_s, ending in ((most_s, signal.SIGINT), (_SAVING_S, signal.SIGKILL)):
-            try:
-                # It prints a line once it has attached. Interrupted before that, it saves nothing.
-                select.select([process.stdout], [], [], _GRACE_S * (ending == signal.SIGINT))
-                stderr = process.communicate(timeout=timeout_s)[1]
-            except subprocess.TimeoutExpired:
+        try:
+            # It prints a line once it has attached. Interrupted before that, it saves nothing.
+            watch(0, "Attaching py-spy")
+            select.select([process.stdout], [], [], _GRACE_S)
+            start = time.monotonic()
+            # py-spy saves its samples on SIGINT, but on no other signal.
+            for end_s, ending in ((most_s, signal.SIGINT), (most_s + _SAVING_S, signal.SIGKILL)):
+                while (spent_s := time.monotonic() - start) < end_s:
+                    done_s = min(spent_s, most_s)
+                    watch(done_s / most_s, f"Recorded {done_s:.0f} of {most_s:.0f} s")
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        _, stderr = process.communicate(None, min(end_s - spent_s, _WATCH_EVERY_S))
+                        lines = stderr.decode("utf-8", "replace").strip().splitlines()
+                        return lines[0] if lines else "it took no samples"
                 with contextlib.suppress(PermissionError):  # Under sudo, it runs to its end.
                     process.send_signal(ending)
-            except BaseException:
-                process.kill()
-                raise
-            else:
-                lines = stderr.decode("utf-8", "replace").strip().splitlines()
-                return lines[0] if lines else "it took no samples"
+        except BaseException:
+            process.kill()
+            raise
     return f"it had not finished after {most_s + _SAVING_S:.0f} s"
 
 
