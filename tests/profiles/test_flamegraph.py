@@ -80,6 +80,22 @@ def test_the_browser_draws_what_the_still_image_shows(page, draw):
     assert page.evaluate(BOXES) == still("d.svg")
 
 
+def test_one_profile_is_drawn_alone_and_colored_by_its_cost(page, cli):
+    Path("head").write_text(HEAD)
+    assert cli("profile", "head", "--svg", "p.svg")[0] == 0
+    boxes = by_name(still("p.svg"))
+    assert len(boxes) == len(still("p.svg"))
+    assert boxes["hook"][0] / boxes[SHOWN][0] == pytest.approx(2.5, rel=0.02)
+    assert (boxes["setup"][1:3], boxes["loop"][1]) == (["#f08228", "setup 600"], "#e8e8e8")
+    page.goto(Path("p.svg").absolute().as_uri())
+    assert page.evaluate(BOXES) == still("p.svg")
+    box(page, "hook").hover()
+    assert status(page) == "hook self: 500 samples; inclusive: 500 samples"
+    page.click("#toggle")
+    assert page.text_content("#measure") == "inclusive cost, samples"
+    assert page.locator("img").count() == 0
+
+
 def test_hover_gives_the_figures_and_a_name_stays_text(page, draw):
     page.goto(draw().as_uri())
     box(page, "hook").hover()

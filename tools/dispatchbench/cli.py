@@ -22,6 +22,7 @@ _COMMANDS = {
     "snapshot": "snapshot",
     "run": "run",
     "list": "list_cases",
+    "profile": "profile",
     "record": "record",
     "diff": "diff",
     "history": "history",

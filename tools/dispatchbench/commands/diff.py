@@ -17,22 +17,22 @@ from pathlib import Path
 
 from ..base.errors import Exit, InputError
 from ..base.notices import Notice
-from ..base.storage import check_writable, write_text
+from ..base.storage import write_text
 from ..base.text import shared_start
 from ..changes.selection import compile_filter
 from ..profiles.alignment import aligned_readings
 from ..profiles.causes import without_loop
 from ..profiles.difference import MEASURES, Difference, Scale, difference, normalized
 from ..profiles.flamegraph import flamegraph
-from ..profiles.matching import stable_name
 from ..profiles.model import Reading
 from ..profiles.parallel import read_each
 from ..profiles.readers import folded
-from ..profiles.reading import STDIN, read
+from ..profiles.reading import STDIN
 from ..profiles.table import frames_report, unit_words
 from ..profiles.tree import call_tree
 from ..store import recording
 from . import flags
+from .profile_files import check_outputs, read_file
 
 _SIDES = ("base", "head")
 
@@ -93,7 +93,7 @@ def _diff(args: Namespace) -> Exit:
         raise InputError("`--base-ns` and `--head-ns` must lie between 1e-9 and 1e18.")
     if args.base_ns and args.normalize:
         raise InputError("`--normalize` and `--base-ns` both set the scale. Give only one.")
-    _check_outputs(args, [*base_files, *head_files])
+    check_outputs({"--svg": args.svg, "--folded": args.folded}, [*base_files, *head_files])
 
     readings, notices = _read(args, [*base_files, *head_files])
     base, head = readings[: len(base_files)], readings[len(base_files) :]
@@ -124,33 +124,8 @@ def _files(args: Namespace) -> tuple[list[str], list[str]]:
     return base, head
 
 
-def _check_outputs(args: Namespace, inputs: list[str]) -> None:
-    taken = {os.path.realpath(file): "one of the profiles" for file in inputs}
-    for flag, path in (("--svg", args.svg), ("--folded", args.folded)):
-        if path is None:
-            continue
-        if str(path) == STDIN:
-            raise InputError(f"`{flag}` needs a file name, because the report goes to stdout.")
-        if other := taken.get(os.path.realpath(path)):
-            raise InputError(f"`{flag}` names {other}, and would overwrite it.")
-        taken[os.path.realpath(path)] = f"the file of `{flag}`"
-        check_writable(path)
-
-
-def _read_one(file: str, exact: bool, lines: bool) -> Reading:
-    timing, unit = recording.load(Path(file)), recording.unit_of(Path(file))
-    moved = timing.moved if timing else {}
-
-    def rename(frame: str) -> str:
-        frame = moved.get(stable_name(frame, lines=True), frame) if moved else frame
-        return stable_name(frame, lines)
-
-    reading = read(file, str if exact else rename)
-    return replace(reading, samples=None, weights_in=unit) if unit else reading
-
-
 def _read(args: Namespace, files: list[str]) -> tuple[list[Reading], list[Notice]]:
-    readings = read_each(files, partial(_read_one, exact=args.exact, lines=args.lines))
+    readings = read_each(files, partial(read_file, exact=args.exact, lines=args.lines))
     notices = list(dict.fromkeys(notice for reading in readings for notice in reading.notices))
     if args.exact:
         return readings, notices
@@ -180,4 +155,4 @@ def _flamegraph(result: Difference, base: list[str], head: list[str], args: Name
     filters = [f"focus {p}" for p in args.focus] + [f"hiding {p}" for p in args.hide]
     title = ", ".join([f"{head_name} compared with {base_name}", *filters])
     tree = call_tree(without_loop(result.base), without_loop(result.head))
-    return flamegraph(tree, unit_words(result), title, base_name, head_name, args.sort)
+    return flamegraph(tree, unit_words(result), title, (base_name, head_name), args.sort)

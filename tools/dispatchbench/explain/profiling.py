@@ -21,7 +21,7 @@ from ..workers.worker import WorkerError
 from . import case_selection, frames
 from .attribution import FEWEST_TURNS, attribute, function_changes
 from .case_selection import SharedFrame
-from .sources import Location, Sources
+from .sources import Location, Sources, typed_code
 
 NOTICE_CODES = ("no-profiler", "profile-failed", "not-profiled")
 # This many turns show a change of 3% on a noisy machine.
@@ -137,8 +137,7 @@ class _Profiling:
     def _sources(self, case: CaseChange, recording: Recording) -> Sources:
         old, new = ({p: str(at) for p, at in side.launcher.pinned.items()} for side in self.sides)
         statement = statement_of(case.id, self.sides[1].provenance.statements)
-        typed = {"<setup>": statement.setup, "<dispatchbench>": statement.code} if statement else {}
-        return Sources(recording.functions, (old, new), typed)
+        return Sources(recording.functions, (old, new), typed_code(statement))
 
     def _sampled(self, case: CaseChange, recording: Recording, sources: Sources) -> CaseChange:
         base_ns, head_ns = case.cost.base or 0.0, case.cost.head or 0.0

@@ -11,6 +11,7 @@ from ..measured.replies import FunctionRun
 from ..profiles.frames import LineChange
 from ..profiles.matching import stable_name
 from ..targets.packages import package_path
+from ..targets.statements import Statement
 
 _LINE = re.compile(r":(\d+)\)$")
 
@@ -80,6 +81,11 @@ class Sources:
         old, new = text_at(file.base, base), text_at(file.head, head)
         status = "added" if base is None else "removed" if head is None else "edited" * (old != new)
         return LineChange(new or old, base, head, status=(status or None) if new or old else None)
+
+
+def typed_code(statement: Statement | None) -> dict[str, str]:
+    """Return a statement and its setup, by the file names that their frames have."""
+    return {"<setup>": statement.setup, "<dispatchbench>": statement.code} if statement else {}
 
 
 def _path(name: str, functions: Mapping[str, FunctionRun], roots: Mapping[str, str]) -> str | None:

@@ -269,11 +269,11 @@ def _weight_notices(readings: Sequence[Reading]) -> Iterator[Notice]:
         if any(reading.samples is None for reading in readings):
             message = "The weights are not sample counts, so the noise is unknown."
             yield Notice("noise-unknown", message, remedy, "note")
-        elif any(map(_looks_weighted, readings)):
+        elif any(map(looks_weighted, readings)):
             message = "Weights this large are rarely sample counts, so noise may be understated."
             yield Notice("noise-understated", message, remedy, "note")
 
 
-def _looks_weighted(reading: Reading) -> bool:
+def looks_weighted(reading: Reading) -> bool:
     """Detect weights such as perf's cycles. True sample counts always include a rare stack."""
     return reading.weights_in == "samples" and min(reading.profile.stacks.values()) >= 1000

@@ -9,7 +9,8 @@
   const STATUS_PX = 38;
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("data").textContent);
-  const { style, unit } = data;
+  const { style, unit, hasBase } = data;
+  const noun = hasBase ? "change" : "cost";
   const graphs = byId("graphs");
   const header = byId("header");
   const picture = graphs.parentNode;
@@ -40,9 +41,12 @@
   }
 
   const change = (node) => node[state.measure][HEAD] - node[state.measure][BASE];
-  const tag = ({ inclusive }) => (!inclusive[BASE] ? "[new] " : inclusive[HEAD] ? "" : "[removed] ");
+  const presence = ([base, head]) => (!base ? "[new] " : head ? "" : "[removed] ");
+  const tag = (node) => (hasBase ? presence(node.inclusive) : "");
   const weightsLine = (what, [base, head]) =>
-    `${what}: ${weight(base)} to ${weight(head)}, ${weight(head - base, true)} ${unit}`;
+    hasBase
+      ? `${what}: ${weight(base)} to ${weight(head)}, ${weight(head - base, true)} ${unit}`
+      : `${what}: ${weight(head)} ${unit}`;
   const weightsLines = (node) => [weightsLine("self", node.self), weightsLine("inclusive", node.inclusive)];
 
   function truncated(text, width) {
@@ -101,7 +105,7 @@
       rect.setAttribute("stroke-width", 0.7);
       rect.setAttribute("stroke-dasharray", "3 2");
     }
-    const number = change(node) ? ` ${weight(change(node), true)}` : "";
+    const number = change(node) ? ` ${weight(change(node), hasBase)}` : "";
     const available = width - 8 - number.length * style.character;
     const full = tag(node) + node.label;
     const name = truncated(full, available) === full ? full : tag(node) + node.brief;
@@ -111,7 +115,7 @@
   }
 
   function draw() {
-    const sides = [HEAD, BASE].map((side) => ({ side, ...layOut(side) }));
+    const sides = (hasBase ? [HEAD, BASE] : [HEAD]).map((side) => ({ side, ...layOut(side) }));
     const most = (boxes, value) => boxes.reduce((top, box) => Math.max(top, value(box)), 0);
     const all = sides.flatMap(({ boxes }) => boxes);
     const largest = most(all, (box) => (box.caller ? 0 : Math.abs(change(box.node))));
@@ -132,10 +136,10 @@
     y += list.firstElementChild ? list.getBBox().height + 14 : 0;
     picture.setAttribute("height", y);
     picture.setAttribute("viewBox", `0 0 ${style.width} ${y}`);
-    byId("measure").textContent = `${state.measure} change, ${unit}`;
-    byId("less").textContent = `${weight(-largest, true)} less`;
-    byId("more").textContent = `${weight(largest, true)} more`;
-    toggle.textContent = `Show ${state.measure === "self" ? "inclusive" : "self"} change`;
+    byId("measure").textContent = `${state.measure} ${noun}, ${unit}`;
+    byId("less").textContent = hasBase ? `${weight(-largest, true)} less` : "0";
+    byId("more").textContent = hasBase ? `${weight(largest, true)} more` : weight(largest);
+    toggle.textContent = `Show ${state.measure === "self" ? "inclusive" : "self"} ${noun}`;
     reset.disabled = !state.zoom.parent;
     showIdleStatus();
   }

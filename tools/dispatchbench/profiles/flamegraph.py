@@ -1,6 +1,7 @@
-"""The differential flamegraph: the head above the base, on one scale, colored by change.
+"""The flamegraph: the head above the base, on one scale, colored by change.
 
-A single graph could not show removed code. With two graphs, every width is a true weight.
+A single graph could not show removed code. With two graphs, every width is a true weight. A
+profile on its own is drawn as a head with an empty base, so that each frame's change is its cost.
 
 This module draws the static image. In a browser, ``flamegraph.js`` redraws it from the same tree
 and style after each zoom or search.
@@ -51,25 +52,40 @@ class _Look:
     """The change that gets the most saturated color."""
     labels: dict[str, tuple[str, str]]
     """For each name, its shortened form, and a briefer one for narrow boxes."""
+    has_base: bool
+
+    @property
+    def noun(self) -> str:
+        return "change" if self.has_base else "cost"
+
+    def number(self, change: float) -> str:
+        return numbers.weight(change, "+" * self.has_base)
+
+    def tag(self, inclusive: list[float]) -> str:
+        return f"[{status}] " if self.has_base and (status := presence(*inclusive)) else ""
 
 
 def flamegraph(
-    root: Node, unit: str, title: str, base_name: str, head_name: str, measure: Measure = "self"
+    root: Node, unit: str, title: str, names: tuple[str, str] | None, measure: Measure = "self"
 ) -> str:
+    """``names`` has the base's and the head's, or is None for a tree with an empty base."""
     nodes = list(_in_order(root))
     px_per_weight = (_WIDTH - 2 * _MARGIN) / max(root.inclusive)
-    boxes = {side: list(_boxes(root, side, px_per_weight)) for side in (_HEAD, _BASE)}
+    shown = (_HEAD, _BASE) if names else (_HEAD,)
+    boxes = {side: list(_boxes(root, side, px_per_weight)) for side in shown}
     drawn = {side: [b for b in boxes[side] if b.width >= _THINNEST_PX] for side in boxes}
     largest = max(abs(_change(box.node, measure)) for side in drawn.values() for box in side)
-    names = shortened(node.name for node, _ in nodes)
-    labels = {name: (printable(short), printable(brief(name))) for name, short in names.items()}
-    look = _Look(unit, measure, largest, labels)
-    sides = [f"base: {_truncated(base_name, 300)}", f"head: {_truncated(head_name, 300)}"]
+    forms = shortened(node.name for node, _ in nodes)
+    labels = {name: (printable(short), printable(brief(name))) for name, short in forms.items()}
+    look = _Look(unit, measure, largest, labels, names is not None)
+    sides = ["", "total"]
+    if names:
+        sides = [f"base: {_truncated(names[0], 300)}", f"head: {_truncated(names[1], 300)}"]
 
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg")
     _add(svg, "rect", width="100%", height="100%", fill="white")
     graphs, y = _add(svg, "svg", id="graphs"), _HEADER
-    for side in (_HEAD, _BASE):
+    for side in shown:
         caption = f"{sides[side]}, {numbers.weight(root.inclusive[side])} {unit}"
         if len(boxes[side]) > len(drawn[side]) or any(box.node.cut for box in drawn[side]):
             caption += " (some frames are too thin to draw)"
@@ -106,6 +122,7 @@ def _data(nodes: list[tuple[Node, int]], look: _Look, sides: list[str]) -> dict[
         "unit": look.unit,
         "measure": look.measure,
         "sides": sides,
+        "hasBase": look.has_base,
         "names": [[printable(name), *forms] for name, forms in look.labels.items()],
         "nodes": [[parent, indexes[n.name], n.cut, n.own, n.inclusive] for n, parent in nodes],
         "style": {
@@ -144,18 +161,17 @@ def _change(node: Node, measure: Measure) -> float:
 
 def _draw(parent: Element, box: _Box, y: int, look: _Look) -> None:
     node, change = box.node, _change(box.node, look.measure)
-    status = presence(*node.inclusive)
-    tag = f"[{status}] " if status else ""
+    tag = look.tag(node.inclusive)
     name, brief_name = (tag + form for form in look.labels[node.name])
     group = _add(parent, "g")
     measures = (("self", node.own), ("inclusive", node.inclusive))
-    _add(group, "title", "\n".join([name, *(_weights_line(*m, look.unit) for m in measures)]))
+    _add(group, "title", "\n".join([name, *(_weights_line(*m, look) for m in measures)]))
     fill = _color(change / look.largest if look.largest else 0)
     width = max(box.width - 1, box.width / 2)
     rect = _add(group, "rect", x=box.x, y=y, width=width, height=_ROW - 1, fill=fill)
     if tag and width > 3:
         _outline(rect)
-    number = f" {numbers.weight(change, '+')}" if change else ""
+    number = f" {look.number(change)}" if change else ""
     # The number is shown in full or omitted, never truncated.
     free_px = box.width - 8 - len(number) * _CHARACTER_PX
     name = name if _truncated(name, free_px) == name else brief_name
@@ -176,23 +192,24 @@ def _list_largest(group: Element, nodes: list[tuple[Node, int]], look: _Look) ->
     ranked = [name for name in ranked if abs(totals[name][0]) > _LEAST_LISTED * most]
     if not ranked:
         return 0
-    _add(group, "text", f"largest self changes, {look.unit}", x=_MARGIN, y=14, font_weight="bold")
-    texts = [numbers.weight(totals[name][0], "+") for name in ranked]
+    caption = f"largest self {look.noun}s, {look.unit}"
+    _add(group, "text", caption, x=_MARGIN, y=14, font_weight="bold")
+    texts = [look.number(totals[name][0]) for name in ranked]
     right = _MARGIN + 20 + max(map(len, texts)) * _CHARACTER_PX
     for row, (name, text) in enumerate(zip(ranked, texts, strict=True), 1):
         change, *inclusive = totals[name]
-        status, y = presence(*inclusive), 4 + row * _ROW
+        y = 4 + row * _ROW
         _add(group, "rect", x=_MARGIN, y=y, width=14, height=_ROW - 4, fill=_color(change / most))
         _add(group, "text", text, x=right, y=y + 11, text_anchor="end")
-        label = f"[{status}] " * bool(status) + look.labels[name][0]
+        label = look.tag(inclusive) + look.labels[name][0]
         _add(group, "text", _truncated(label, _WIDTH - right - 2 * _MARGIN), x=right + 10, y=y + 11)
     return (len(ranked) + 1) * _ROW + 10
 
 
-def _weights_line(what: str, weights: list[float], unit: str) -> str:
+def _weights_line(what: str, weights: list[float], look: _Look) -> str:
     base, head = weights
-    change = numbers.weight(head - base, "+")
-    return f"{what}: {numbers.weight(base)} to {numbers.weight(head)}, {change} {unit}"
+    sides = f"{numbers.weight(base)} to {numbers.weight(head)}, " * look.has_base
+    return f"{what}: {sides}{look.number(head - base)} {look.unit}"
 
 
 def _header(header: Element, title: str, look: _Look) -> None:
@@ -201,17 +218,19 @@ def _header(header: Element, title: str, look: _Look) -> None:
         header, "text", _truncated(title, _WIDTH - 2 * _MARGIN), x=_MARGIN, y=18, font_weight="bold"
     )
     left = _WIDTH - _MARGIN - 5 * _KEY_PX
-    caption = f"{look.measure} change, {look.unit}"
+    caption = f"{look.measure} {look.noun}, {look.unit}"
     _add(header, "text", caption, id="measure", x=left - 8, y=40, text_anchor="end")
-    for number, share in enumerate((-1, -0.5, 0, 0.5, 1)):
+    shares = (-1, -0.5, 0, 0.5, 1) if look.has_base else (0, 0.25, 0.5, 0.75, 1)
+    for number, share in enumerate(shares):
         x = left + number * _KEY_PX
         _add(header, "rect", x=x, y=27, width=_KEY_PX - 1, height=_ROW - 1, fill=_color(share))
-    ends = (("less", -1, left, "start"), ("more", 1, _WIDTH - _MARGIN, "end"))
+    ends = (("less", shares[0], left, "start"), ("more", 1, _WIDTH - _MARGIN, "end"))
     for word, share, x, anchor in ends:
-        text = f"{numbers.weight(share * look.largest, '+')} {word}"
+        text = look.number(share * look.largest) + f" {word}" * look.has_base
         _add(header, "text", text, id=word, x=x, y=61, text_anchor=anchor)
-    _outline(_add(header, "rect", x=left - 140, y=50, width=20, height=13, fill=_color(0)))
-    _add(header, "text", "new or removed", x=left - 114, y=61)
+    if look.has_base:
+        _outline(_add(header, "rect", x=left - 140, y=50, width=20, height=13, fill=_color(0)))
+        _add(header, "text", "new or removed", x=left - 114, y=61)
 
 
 def _outline(rect: Element) -> None:

@@ -12,12 +12,15 @@ _NOISE = "~"
 _FIRST_CALLERS, _LAST_CALLERS = 2, 6
 
 
+def plain_unit(words: str) -> str:
+    """A unit comes from a file, so it is shown only if it consists of plain words."""
+    return words if words.replace(" ", "").isalpha() and words.isascii() else "counts"
+
+
 def unit_words(difference: Difference) -> str:
     if difference.unit == "ns":
         return "ns per call"
-    # The unit comes from the file, so it is shown only if it consists of plain words.
-    words = difference.weights_in
-    words = words if words.replace(" ", "").isalpha() and words.isascii() else "counts"
+    words = plain_unit(difference.weights_in)
     return f"normalized {words}" if difference.unit == "normalized" else words
 
 

@@ -70,5 +70,5 @@ def _save_profiles(out: Path, comparison: Comparison, case: CaseChange, profiles
     old, new = side_names(comparison)
     title = f"{comparison.head.label(case.id)}: {new} compared with {old}"
     tree = call_tree(without_loop(profiles.base), without_loop(profiles.head))
-    picture = flamegraph(tree, f"{profiles.unit} per call", title, old, new)
+    picture = flamegraph(tree, f"{profiles.unit} per call", title, (old, new))
     write_text(folder / "flamegraph.svg", picture)
