@@ -16,7 +16,7 @@ from .timeline import Values
 LEAST_STEP = Margin(10.0, 0.05)
 # Two commits show nothing of the noise between commits.
 LEAST_COMMITS = 3
-# A rise or fall must be this many standard errors, because a history has many cases and commits.
+# A whole rise or fall needs at least this many standard errors, because a history has many cases.
 _ERRORS = 4
 # Valid results differ by about this much, although a handful of commits may not show it.
 _LEAST_NOISE = 0.02
@@ -64,8 +64,10 @@ def find_steps(case: str, ns: Values, own_noise: float = 0) -> list[Step]:
     noise = max(_noise(logs), own_noise, _LEAST_NOISE)
     candidates = [_Level(logs, list(run)) for run in _candidates(logs, noise)]
     noise = max(noise, _spread(candidates))
-    steps = []
-    for before, after in _clear_changes(_distinct(candidates, logs, noise), noise):
+    # The largest of n normal errors is near sqrt(2 ln n). This gives 2.7 for 5, and 4.2 for 1,000.
+    least_errors = math.sqrt(2 * math.log(len(logs)) + 4)
+    levels, steps = _distinct(candidates, logs, noise, least_errors), []
+    for before, after in _clear_changes(levels, noise, max(_ERRORS, least_errors + 1)):
         old, new = (float(np.median(ns[indexes[level.places]])) for level in (before, after))
         if abs(new - old) < LEAST_STEP.at(old) or _is_slope(before, after):
             continue
@@ -91,10 +93,10 @@ def _spread(levels: list[_Level]) -> float:
     return _BY_MEDIANS * sum(level.deviation for level in levels) / max(spare, 1)
 
 
-def _distinct(candidates: list[_Level], logs: Values, least_noise: float) -> list[_Level]:
+def _distinct(
+    candidates: list[_Level], logs: Values, least_noise: float, least_errors: float
+) -> list[_Level]:
     """Join the levels that do not differ from a neighbor, and drop the spikes."""
-    # The largest of n normal errors is near sqrt(2 ln n). This gives 2.7 for 5, and 4.2 for 1,000.
-    least_errors = math.sqrt(2 * math.log(len(logs)) + 4)
     levels = list(candidates)
     while True:
         # Joining the pieces of a slope widens the spread, until the whole slope is one level.
@@ -129,11 +131,13 @@ def _spikes(levels: list[_Level]) -> Iterator[tuple[float, _Level]]:
             yield min(abs(rise), abs(fall)), level
 
 
-def _clear_changes(levels: list[_Level], noise: float) -> Iterator[tuple[_Level, _Level]]:
+def _clear_changes(
+    levels: list[_Level], noise: float, least_errors: float
+) -> Iterator[tuple[_Level, _Level]]:
     """Yield the neighbors in each staircase whose whole rise or fall stands out from the noise."""
     for _, group in groupby(pairwise(levels), key=lambda pair: pair[1].log > pair[0].log):
         stairs = list(group)
-        if stairs[0][0].errors_to(stairs[-1][1], noise) > _ERRORS:
+        if stairs[0][0].errors_to(stairs[-1][1], noise) > least_errors:
             yield from stairs
 
 
