@@ -211,6 +211,6 @@ def test_record_interrupts_a_profiler_that_falls_behind_and_shows_progress(cli, 
     monkeypatch.setattr("dispatchbench.render.progress._LINE_EVERY_S", 0)
     status, _, err = cli("record", "add/tensor/cpu", "-o", "out", "-d", "1")
     assert status == 0, err
-    assert "Recording `add/tensor/cpu` for 1 s" in err
+    assert "Preparing `add/tensor/cpu`\nRecording for 1 s" in err
     assert "Recorded 0 of 1 s" in err
     assert "Wrote 7 samples" in err

@@ -13,7 +13,7 @@ from ..base.text import code, some
 from ..instruments.pyspy import recorder
 from ..measured import requests
 from ..profiles.model import Profile
-from ..render.progress import watching
+from ..render.progress import progress, watching
 from ..store.recording import Timing
 from ..targets.provenance import side_notices
 from ..targets.side import CaseInfo, Side
@@ -75,6 +75,7 @@ def notices(side: Side, case: CaseInfo) -> list[Notice]:
 
 @contextlib.contextmanager
 def prepared(side: Side, case: CaseInfo) -> Iterator[Worker]:
+    progress(f"Preparing {code(side.provenance.label(case.id))}")
     with Worker(side.launcher) as worker:
         try:
             worker.ask(requests.prepare(case.id), case.preparing_s(side.launcher.timeout_s))
@@ -90,7 +91,7 @@ def sample(
     least_s = math.ceil(_FEWEST_CALLS * (case.call_ns or 0) / 1e9)
     seconds = args.duration or max(1 if args.quick else default_s, least_s)
     rate_hz = args.rate or (recorder.NATIVE_RATE_HZ if args.native else recorder.RATE_HZ)
-    with watching(f"Recording {code(side.provenance.label(case.id))} for {seconds} s") as watch:
+    with watching(f"Recording for {seconds} s") as watch:
         watch(0, "Timing the call")
         measured = worker.ask(requests.survey(case.id, _TIMED_BLOCKS)).round
         profile = recorder.record(worker, case.id, seconds, rate_hz, args.native, seconds, watch)
