@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +36,12 @@ class Noise:
     """Of Student's t, from which both levels are drawn. Fewer give heavier tails."""
     wild: float = 0.02
     """The share of pairs that are off by about 20%."""
+    between_imports: float | None = None
+    """None if each pair is an import of its own."""
 
 
 NOISES = {
-    "one build": Noise(0.004, 0.012),
+    "one build": Noise(0.004, 0.012, between_imports=0.0025),
     "two builds": Noise(0.025, 0.012),
     # The t tests are exact here, and so at their least cautious.
     "normal, all between pairs": Noise(0.02, 0.0, degrees=1000, wild=0),
@@ -62,12 +65,16 @@ def pair(
 
 
 def replayed(
-    cases: Sequence[str], draw: Callable[[list[str]], Mapping[str, Estimate]]
+    cases: Sequence[str],
+    draw: Callable[[list[str], int], Mapping[str, Estimate]],
+    screens: bool = False,
 ) -> list[Metric]:
-    """A whole run, which stops as a real one does. ``draw`` gives a pair for the open cases."""
-    schedule = Schedule(cases, Rule(len(cases)), Limits(most_pairs=MOST_PAIRS))
+    """A whole run, which stops as a real one does. ``draw`` gives a pair of the given import."""
+    rule = Rule(len(cases), untouched=cases if screens else ())
+    schedule, imported = Schedule(cases, rule, Limits(most_pairs=MOST_PAIRS)), 0
     while wanted := schedule.wanted():
-        schedule.add_estimates(draw(wanted))
+        imported += schedule.needs_import(imported)
+        schedule.add_estimates(draw(wanted, imported))
     return list(schedule.changes.values())
 
 
@@ -78,6 +85,7 @@ def report(
     typical: float = 0.0,
     by_totals: float | None = None,
     same_code: bool = False,
+    screens: bool = False,
 ) -> list[Metric]:
     """Every case truly moved by ``typical``, and in its totals by ``by_totals`` if that differs.
 
@@ -86,11 +94,19 @@ def report(
     scales = {str(case): rng.lognormal(0, 0.4) for case in range(cases)}
     truth = typical, typical if by_totals is None else by_totals
 
-    def draw(wanted: list[str]) -> dict[str, Estimate]:
-        drawn = {case: pair(rng, noise, scales[case], *truth) for case in wanted}
-        return {case: replace(each, same_code=same_code) for case, each in drawn.items()}
+    @cache
+    def bias(case: str, imported: int) -> float:
+        return scales[case] * (noise.between_imports or 0) * rng.standard_t(noise.degrees)
 
-    return replayed(list(scales), draw)
+    def draw(wanted: list[str], imported: int) -> dict[str, Estimate]:
+        drawn = {
+            case: pair(rng, noise, scales[case], *(each + bias(case, imported) for each in truth))
+            for case in wanted
+        }
+        shared = None if noise.between_imports is None else imported
+        return {c: replace(e, same_code=same_code, imported=shared) for c, e in drawn.items()}
+
+    return replayed(list(scales), draw, screens)
 
 
 def _figure(name: str, outcomes: list[bool], most: float | None) -> Figure:
@@ -110,6 +126,8 @@ def _figures(name: str) -> list[Figure]:
         ("+2.01% in the totals alone", (0, 0.0201, False), "unchanged", EQUIVALENCE_RISK),
         ("+2.01% in the same code", (0.0201, None, True), "unchanged", EQUIVALENCE_RISK),
         ("+10.05% in the same code's totals", (0, beyond, True), "unchanged", EQUIVALENCE_RISK),
+        ("+6% in a screened case", (0.06, None, True, True), "unchanged", None),
+        ("+10% in a screened case", (0.1, None, True, True), "unchanged", None),
         ("+0.49%", (0.0049, None, False), "slower", 0.025),
         ("+0.9%", (0.009, None, False), "slower", None),
     ):

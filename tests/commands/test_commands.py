@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from dispatchbench.changes.selection import Choice
+from dispatchbench.instruments.imports import Imports
+from dispatchbench.instruments.inspector import Conditions
 from dispatchbench.instruments.pyspy import both_sides
 from dispatchbench.measured.sources.catalog import CASES
 from dispatchbench.targets.resolve import Resolver
@@ -167,7 +169,7 @@ def test_record_that_cannot_attach_gives_the_remedy_and_keeps_the_old_file(cli, 
 def test_a_case_that_kills_its_process_does_not_cost_the_others_their_profiles(stub_checkout):
     resolver = Resolver.open(stub_checkout, None, around=Path())
     base, head = (prepare(resolver, resolver.resolve(ref)) for ref in ("base", "crash"))
-    with both_sides.Profiler(base, head) as profiler:
+    with Imports(base, head, Conditions()) as imports, both_sides.Profiler(imports) as profiler:
         with pytest.raises(WorkerError, match="signal 6"):
             profiler.trace("relu/tensor/cpu")
         profiler.take_turn("add/tensor/cpu", recording := profiler.trace("add/tensor/cpu"))

@@ -12,11 +12,11 @@ import pytest
 import dispatchbench
 from dispatchbench.base.errors import InputError
 from dispatchbench.changes.changed_code import changed_code
+from dispatchbench.measured import file_watch
 from dispatchbench.targets import outside_files
 from dispatchbench.targets.packages import library_packages
 from dispatchbench.targets.resolve import Resolver
 from dispatchbench.targets.side import launcher_of, prepare
-from dispatchbench.workers.launcher import FOR_INSPECTION
 from validation.torch_repo import commit, git, make_tagged, write
 
 from ..checkouts import environment, snapshot
@@ -43,7 +43,7 @@ def side(repo, name):
 def printed(launcher, source, python=sys.executable, inspecting=False):
     write(script := Path("script.py").resolve(), source)
     launcher = replace(
-        launcher, python=Path(python), variables=FOR_INSPECTION if inspecting else {}
+        launcher, python=Path(python), variables={file_watch.VARIABLE: "1"} if inspecting else {}
     )
     command, environ = launcher.command([str(script)]), launcher.environ(os.environ)
     return subprocess.check_output(command, env=environ, text=True).split()

@@ -114,6 +114,7 @@ def test_identical_code_seldom_has_a_finding_under_the_real_stopping_rule(noise)
         ((0, 0.0201), "unchanged", 10),
         ((0.008, 0.022), "unchanged", 10),
         ((0, 0.101, True), "unchanged", 10),
+        ((0.1, None, True, True), "unchanged", 2),
         ((0.0049,), "slower", 5),
     ],
 )
@@ -164,12 +165,22 @@ def test_a_large_change_takes_few_pairs_however_many_cases_there_are():
         truths = {str(case): 0.13 * (case == 0) for case in range(cases)}
         change, *others = simulation.replayed(
             list(truths),
-            lambda wanted, t=truths: {
+            lambda wanted, _, t=truths: {
                 c: simulation.pair(rng, noise, 1, t[c], t[c]) for c in wanted
             },
         )
         assert (change.verdict, change.base_rounds <= 6) == ("slower", True)
         assert not any(each.is_finding for each in others)
+
+
+def test_one_imports_bias_is_no_finding_however_many_pairs_repeat_it():
+    def verdict(change_ns, imports, cases=60):
+        pairs = estimates([change_ns - 1, change_ns + 1] * 12)
+        own = [replace(pair, imported=at * imports // 24) for at, pair in enumerate(pairs)]
+        return Rule(cases).change(own, suspects=1).verdict
+
+    assert [verdict(120, imports) for imports in (1, 3)] == ["inconclusive", "slower"]
+    assert [verdict(400, 1), verdict(200, 1, cases=1)] == ["slower", "slower"]
 
 
 def test_the_screening_pairs_alone_confirm_nothing():

@@ -47,7 +47,10 @@ def test_a_pair_shares_what_is_drawn_anew_for_each_pair_and_starts_in_either_ord
         assert ours[1:3] == theirs[1:3]
         hashes.add(ours[1])
         base_first.add(ours[3] < theirs[3])
-        assert not any(map(psutil.pid_exists, [ours[3], theirs[3], ours[4]]))
+        assert not any(map(psutil.pid_exists, [ours[3], theirs[3]]))
+        eventually(
+            lambda pid=ours[4]: not running(p for p in psutil.process_iter() if p.pid == pid)
+        )
     assert (len(hashes), base_first) == (6, {True, False})
 
 

@@ -194,7 +194,7 @@ def compare(
         return saved_run.save(folder, comparison) if folder else comparison
 
     progress(f"Preparing {code(targets[0].name)} and {code(targets[1].name)}")
-    comparison = pipeline.compare(Preparer(resolver), targets, choice, cost, save)
+    comparison = pipeline.compare(Preparer(resolver, choice.types), targets, choice, cost, save)
     if comparison.partial:
         raise KeyboardInterrupt
     documents = comparison_json.to_json(comparison)["cases"]

@@ -27,7 +27,7 @@ PID = os.getpid()
 FAULTS = {"raises": lambda: 1 / 0, "dies": os.abort, "hangs": lambda: time.sleep(1e6)}
 
 def in_a_fork(fault):
-    if os.getpid() != PID and os.getcwd().endswith("0"):
+    if os.getpid() != PID and os.path.exists("faulty"):
         FAULTS[fault]()
 
 CALLS = [Call(fault, f"in_a_fork({fault!r}) or a + b", operands=["tensor"]) for fault in FAULTS]
@@ -90,7 +90,8 @@ def test_a_fault_in_a_forks_turn_names_its_own_side_alone(launcher, causes):
         pair.ask_both(requests.new_layout(seed=1, fork=True), 30)
         assert set(before.values()).isdisjoint(pair.ask_both(requests.pid(), 30).values())
 
-        faulty = next(s for s, worker in pair.workers.items() if worker.output.name == "output-0")
+        faulty = "head"
+        (pair.workers[faulty].scratch / "work" / "faulty").touch()
         for fault, cause in causes.items():
             with pytest.raises(WorkerError, match=f"^on {faulty}: [^;]*{cause}[^;]*$"):
                 alternate(pair, f"{fault}/tensor/cpu", sizes, True, 2 if fault == "hangs" else 30)

@@ -44,14 +44,26 @@ class Machine:
     sides run the same code in a case whose name starts with `same`.
     """
 
-    def __init__(self, head, bias=0.002, threads=False):
+    def __init__(self, head, bias=0.002, threads=False, is_shared=False):
+        self.is_shared, self.number, self.failures = is_shared, 0, {}
         self.head, self.bias, self.threads, self.rng = head, bias, threads, random.Random(0)
         self.now, self.timeouts = 0.0, {}
         self.log, self.alive, self.most_alive = [], 0, 0
 
     @contextlib.contextmanager
-    def start_pair(self, rng):
-        self.now += START_S
+    def current(self, rng, is_spent):
+        """The machine stands for ``Imports``, and for each ``Import``."""
+        if not (self.is_shared and self.number) or is_spent(self.number):
+            self.now, self.number = self.now + START_S, self.number + 1
+        if "load" in self.head:
+            raise WorkerError("killed by signal 11")
+        yield self
+
+    def interrupt(self):
+        pass
+
+    @contextlib.contextmanager
+    def pair(self, case, rng, wanted):
         self.alive += 2
         self.most_alive = max(self.most_alive, self.alive)
         try:
@@ -60,16 +72,18 @@ class Machine:
         finally:
             self.alive -= 2
 
-    def run(self, limits=NO_LIMITS, seed=1, cores=(None,), watch=lambda: None, first=()):
+    def run(
+        self, limits=NO_LIMITS, seed=1, cores=(None,), watch=lambda: None, first=(), untouched=()
+    ):
         cases = [case for case in self.head if case != "load"]
-        self.schedule = Schedule(cases, Rule(len(cases)), limits, lambda: self.now, first)
+        self.schedule = Schedule(
+            cases, Rule(len(cases), untouched=untouched), limits, lambda: self.now, first
+        )
         self.infos, plan = (
             {case: info(case) for case in cases},
             Plan(TIMEOUT_S, {"wide": 8000}, DEFAULT_MARGIN.at),
         )
-        self.lanes = PairRunner(
-            self.schedule, self.start_pair, "torch", cores, seed, plan, self.infos
-        )
+        self.lanes = PairRunner(self.schedule, self, cores, seed, plan, self.infos)
         self.lanes.run(watch)
         return self.schedule.changes
 
@@ -172,6 +186,29 @@ def test_a_run_with_a_finding_does_not_wait_for_the_cases_that_the_diff_added(ot
     assert machine.run(Limits(most_pairs=12, extra_cases={"added"}))["added"].base_rounds == pairs
 
 
+@pytest.mark.parametrize(("head_ns", "imports"), [(4400, 1), (4080, 2)])
+def test_a_smaller_change_needs_more_imports(head_ns, imports):
+    machine = Machine({"slow": takes(head_ns)}, is_shared=True)
+    assert machine.run()["slow"].verdict == "slower"
+    assert len({trial.imported for trial in machine.schedule.trials}) == imports
+
+
+def test_an_untouched_case_gets_one_short_pair_unless_it_surprises():
+    head = {f"same {number}": takes(4000) for number in range(50)}
+    machine = Machine({**head, "same data": takes(4400), "other code": takes(4000)})
+    *quiet, data, code = machine.run(untouched=[*machine.head]).values()
+    assert {(c.verdict, c.reason, c.base_rounds) for c in quiet} == {
+        ("unchanged", Reason.UNTOUCHED, 1)
+    }
+    assert {len(t.totals_ns) for t in machine.schedule.trials if t.case in head} == {2}
+    assert (data.verdict, code.verdict, code.reason, code.base_rounds) == (
+        "slower",
+        "unchanged",
+        None,
+        6,
+    )
+
+
 def test_a_process_with_threads_is_repeated_without_forks():
     machine = Machine({"slow": takes(5000)}, threads=True)
     assert machine.run()["slow"].verdict == "slower"
@@ -194,7 +231,7 @@ def test_a_noisy_case_gets_more_forks():
 
 
 def test_settled_cases_retire_and_open_ones_get_the_time_that_is_left():
-    machine = Machine({"still": takes(4000), "slow": takes(4150), "open": unsteady})
+    machine = Machine({"still": takes(4000), "slow": takes(4150), "open": unsteady}, bias=0.001)
     changes = machine.run(Limits(deadline=101))
     assert [(c.verdict, c.base_rounds) for c in changes.values()] == [
         ("unchanged", 6),
@@ -215,7 +252,7 @@ def test_only_a_likely_finding_gets_pairs_after_the_deadline():
 
 
 def test_ns_are_at_the_calibrated_speed_whatever_the_machine_did():
-    change = Machine({"slow": takes(5000)}).run()["slow"]
+    change = Machine({"slow": takes(5000)}, bias=0).run()["slow"]
     assert (change.base, change.delta) == (4000, pytest.approx(1000, rel=0.02))
 
 
@@ -286,7 +323,7 @@ def test_every_order_is_random_balanced_recorded_and_follows_from_the_seed():
     assert {trial.case for trial in trials[::3]} == set("abc")
     assert len({trial.seed for trial in trials}) == 8
     assert len({trial.order for trial in trials}) == len(trials)
-    for request in ("load", "prepare"):
+    for request in ("prepare", "time_blocks"):
         firsts = [side for name, side, _ in machine.log if name == request][::2]
         assert set(firsts) == {"base", "head"}
 
@@ -376,11 +413,11 @@ def test_where_pinning_is_refused_the_lanes_run_unpinned(monkeypatch):
 
 def test_one_pair_at_a_time_uses_the_gpu_while_the_other_cores_time_cpu_cases():
     machine = Machine({case: takes(4000) for case in ("a", "b", "a/cuda", "b/cuda")})
-    on_gpu, on_cpu, counts, start_pair = set(), set(), [], machine.start_pair
+    on_gpu, on_cpu, counts, start_pair = set(), set(), [], machine.pair
 
     @contextlib.contextmanager
-    def watched(rng):
-        with start_pair(rng) as pair:
+    def watched(*arguments):
+        with start_pair(*arguments) as pair:
             head = pair.workers["head"]
             send = head.send
 
@@ -396,7 +433,7 @@ def test_one_pair_at_a_time_uses_the_gpu_while_the_other_cores_time_cpu_cases():
             time.sleep(0.01)  # A context outlives the timing, until its process has ended.
             on_gpu.discard(head), on_cpu.discard(head)
 
-    machine.start_pair = watched
+    machine.pair = watched
     changes = machine.run(Limits(most_pairs=8, stop_early=False), cores=[None] * 4)
     assert [change.base_rounds for change in changes.values()] == [8] * 4
     assert max(gpu for gpu, _ in counts) == 1

@@ -12,7 +12,7 @@ from asv.benchmarks import Benchmarks
 from asv.console import log
 from asv.util import UserError
 
-from ..base.case_id import BENCHMARK_PREFIX, benchmark_of
+from ..base.case_id import BENCHMARK_PREFIX, benchmark_of, case_of
 from ..base.text import printable
 from ..comparison.case_choice import all_cases
 from ..targets.program_cases import hashes_in
@@ -50,7 +50,9 @@ def discover(
         if len(sides) == 2 and sides[1].cases.keys() - cases.keys():
             cases = all_cases(sides[1], sides[0])
             searches = [[side.provenance.id] for side in reversed(sides) if not side.cases_error]
-        merged = _found_in_programs(conf)
+        merged = _found_earlier(
+            conf, every=any(side.provenance.types for side in sides) and bool(invocation.pair)
+        )
         for hashes in searches:
             merged.update(original(conf, repo, environments, hashes, check=check))
         found = list(merged.values())
@@ -72,10 +74,16 @@ def discover(
     return selected.filter_out(set(selected)) if invocation.just_discover else selected
 
 
-def _found_in_programs(conf: Any) -> dict[str, Any]:
-    """Keep the benchmarks of earlier runs' tests, which asv needs to show their results."""
+def _found_earlier(conf: Any, every: bool) -> dict[str, Any]:
+    """Keep the benchmarks of earlier runs' tests, which asv needs to show their results.
+
+    Keep ``every`` case if this run may not have tried all of a library's types.
+    """
     with contextlib.suppress(UserError, ValueError):
-        return {name: each for name, each in Benchmarks.load(conf).items() if hashes_in(name)}
+        earlier = Benchmarks.load(conf).items()
+        return {
+            name: each for name, each in earlier if hashes_in(name) or (every and case_of(name))
+        }
     return {}
 
 

@@ -1,5 +1,6 @@
 """asv's environment. "Installing" a commit selects its overlay and its binaries."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -10,8 +11,10 @@ from asv.console import log
 from asv.environment import Environment, ExistingEnvironment
 
 from ..base.errors import InputError
+from ..measured import requests
 from ..targets.installation import Installation, build_id, locate
 from ..targets.side import Side
+from ..workers.worker import WorkerError
 from .invocation import current
 
 NAME = "dispatchbench"
@@ -82,7 +85,11 @@ class OverlayEnvironment(Environment):
 
     def run(self, args: list[str], **kwargs: Any) -> Any:
         assert self.side is not None
-        launcher = self.side.launcher
+        launcher, worker = self.side.launcher, current().preparer.idle_worker(self.side)
+        # This saves an import of torch. If it fails, asv's own script reports why.
+        with contextlib.suppress(WorkerError):
+            if worker and args[1:2] == ["discover"] and not self.env_vars:
+                return worker.ask(requests.asv_discovery(args[2:]))
         environ = launcher.environ({**kwargs.pop("env", os.environ), **self._global_env_vars})
         # asv's script would put this first on sys.path, unseen by our check of what is imported.
         environ.pop("ASV_PYTHONPATH", None)

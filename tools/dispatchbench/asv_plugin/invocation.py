@@ -40,7 +40,7 @@ class Invocation:
 
     @cached_property
     def preparer(self) -> Preparer:
-        return Preparer(self.resolver)
+        return Preparer(self.resolver, self.choice.types if self.pair else None)
 
     def remember(self, target: Target) -> str:
         self.named.setdefault(target.id, target)

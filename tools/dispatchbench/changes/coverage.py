@@ -101,6 +101,26 @@ def cases_that_run(code: ChangedCode | None, traces: Traces) -> set[str]:
     return {case for change in changes(code, traces) for case in change.cases} if code else set()
 
 
+@dataclass(frozen=True)
+class Reach:
+    untouched: set[str]
+    """The cases whose timed calls run none of the change."""
+    affected: list[str]
+    """The cases whose first calls, memory or results it could still affect."""
+
+
+def reach(code: ChangedCode | None, cases: Sequence[str], traces: Traces) -> Reach:
+    """No trace shows what a native or a data file affects, or code that no timed call runs."""
+    if code is None or code.others:
+        return Reach(set(), [*cases])
+    running, found = cases_that_run(code, traces), changes(code, traces)
+    is_hidden = any(
+        not each.cases or each.at_import or each.lines_not_run or each.base_lines_not_run
+        for each in found
+    )
+    return Reach({*cases} - running, [case for case in cases if is_hidden or case in running])
+
+
 def changed_files(code: ChangedCode | None, counted: Traces) -> tuple[ChangedFile, ...]:
     if code is None:
         return ()

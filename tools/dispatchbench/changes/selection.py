@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ..base.case_id import CaseId, american, split_size
 from ..base.errors import InputError
 from ..base.text import code
+from ..targets.found_types import TypeFilter
 from ..targets.statements import OPERAND
 
 if TYPE_CHECKING:
@@ -63,6 +64,11 @@ class Choice:
     def exactly(self, ids: Iterable[str]) -> Choice:
         patterns = [f"^{re.escape(case_id)}$" for case_id in ids]
         return replace(self, patterns=patterns, everything=True, device=None)
+
+    @property
+    def types(self) -> TypeFilter:
+        """The found types that a comparison with this choice may time."""
+        return TypeFilter(tuple(self.patterns), not (self.patterns or self.everything))
 
     @property
     def source_flags(self) -> list[str]:

@@ -8,16 +8,19 @@ Examples:
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..base.errors import Exit, InputError
+from ..base.json_files import load_json
 from ..base.storage import new_run_dir
 from ..base.text import code
 from ..comparison import explaining
 from ..comparison.model import Comparison
+from ..comparison.series import Series
 from ..explain.case_selection import unexplained
 from ..render.progress import progress
 from ..report.summary import exit_status
-from ..store import comparison_json, saved_run
+from ..store import comparison_json, saved_run, series_json
 from ..store.asv import paired_runs
 from ..store.asv.comparisons import compare_stored, last_measured
 from ..targets import asv_config
@@ -45,8 +48,14 @@ def execute(args: Namespace) -> Exit:
             raise InputError(
                 "`--profile` and `-b` do not apply to a saved run. Give BASE and HEAD."
             )
-        comparison = comparison_json.load(Path(args.base))
+        saved = load_json(Path(args.base), "a saved report", _from_json)
         out = new_run_dir(args.out) if args.out else None
+        if isinstance(saved, Series):
+            if out:
+                series_json.save(out, saved)
+            summaries.show_series(args.format, saved, "add `--format markdown`")
+            return saved.status(args.strict, args.allow_unproven)
+        comparison = saved
     else:
         comparison, out = _compare(args)
 
@@ -56,6 +65,12 @@ def execute(args: Namespace) -> Exit:
     markdown_at = code(out / "summary.md") if out else "add `--format markdown`"
     summaries.show(args.format, comparison, markdown_at)
     return exit_status(comparison, args.strict, args.allow_unproven)
+
+
+def _from_json(document: dict[str, Any]) -> Comparison | Series:
+    if "comparisons" in document:
+        return series_json.from_json(document)
+    return comparison_json.from_json(document)
 
 
 def _compare(args: Namespace) -> tuple[Comparison, Path | None]:

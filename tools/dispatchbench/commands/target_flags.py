@@ -1,6 +1,6 @@
 """The flags that name the code under test, and the cases to run on it."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
 from ..base.errors import InputError
@@ -16,11 +16,14 @@ from . import flags
 _TARGET = "a git ref, the word WORKTREE (your working tree) or the path of a Python environment"
 
 
-def add_sides(parser: ArgumentParser, or_else: str = "") -> None:
+def add_sides(parser: ArgumentParser, or_else: str = "", several: bool = False) -> None:
     base = f"the code without the change: {_TARGET}; A...B compares the merge base with B{or_else}"
     parser.add_argument("base", metavar="BASE", help=base)
     head = "the code with the change; if omitted, BASE is compared with its parent commit"
+    head += "; several are each compared with BASE" * several
     parser.add_argument("head", metavar="HEAD", nargs="?", help=head)
+    if several:
+        parser.add_argument("more_heads", metavar="HEAD", nargs="*", help=SUPPRESS)
 
 
 def add_repo(parser: ArgumentParser, fallback: str = "the current one") -> None:
@@ -89,6 +92,7 @@ def resolver(args: Namespace, configured: bool = True, around: Path = Path()) ->
     """Find the code under test, from whichever of these flags the command has."""
     given = vars(args).get
     sides = [name for name in map(given, ("base", "head", "target")) if name]
+    sides += given("more_heads", [])
     found = inputs.open_resolver(
         args.repo,
         given("package"),

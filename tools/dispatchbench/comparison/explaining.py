@@ -12,12 +12,14 @@ from ..base.text import some
 from ..changes.selection import Choice
 from ..explain import counts, profiling
 from ..explain.case_selection import has_native_cause, unexplained
+from ..instruments.imports import Imports
 from ..instruments.inspector import Conditions
 from ..targets.provenance import same_binaries
 from ..targets.resolve import Resolver, Target
-from ..targets.side import Preparer, Side, sized_alike
+from ..targets.side import Preparer, sized_alike
 from ..verdicts.model import CaseChange
 from ..verdicts.revision import as_timed
+from ..workers.launcher import DEFAULT_TIMEOUT_S
 from .model import Comparison
 from .options import Options
 from .programs.cases import with_programs
@@ -41,7 +43,7 @@ def by_counts(comparison: Comparison) -> Comparison:
 
 def by_sampling(
     comparison: Comparison,
-    sides: tuple[Side, Side],
+    imports: Imports,
     options: Options,
     save: Save,
     required: Sequence[str] = (),
@@ -63,7 +65,7 @@ def by_sampling(
         cases = tuple(done if case.id == done.id else case for case in latest.cases)
         latest = save(replace(latest, cases=cases))
 
-    profiled = profiling.profile(cases, sides, most, native, forks, keep, required)
+    profiled = profiling.profile(cases, imports, most, native, forks, keep, required)
     explained = replace(
         latest,
         shared_frames=profiled.shared_frames,
@@ -111,4 +113,5 @@ def of_stored(
         notice = Notice("no-profiles", message, "Run `asv continuous` again.")
         return replace(comparison, notices=(*comparison.notices, notice))
     slower = [case.id for case in cases if case.verdict == "slower"]
-    return by_sampling(comparison, (base, head), Options(), save, slower)
+    with Imports(base, head, Conditions(DEFAULT_TIMEOUT_S)) as imports:
+        return by_sampling(comparison, imports, Options(), save, slower)

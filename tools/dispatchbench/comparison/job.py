@@ -9,11 +9,11 @@ from typing import Any
 
 from ..changes import coverage
 from ..changes.changed_code import ChangedCode
+from ..instruments.imports import Imports
 from ..targets import statements
 from ..targets.provenance import build_command
 from ..targets.side import Side
 from ..verdicts.model import CaseChange
-from ..workers.ancestor import SharedImports
 from .model import Comparison
 
 
@@ -33,11 +33,18 @@ class Job:
     """The cases that the diff chose, and not the user or the default set."""
     uneven: Collection[str] = ()
     """The cases in which rare work, or another thread, costs more on one side."""
-    shared_imports: SharedImports = field(default_factory=SharedImports)
+    untouched: Collection[str] = ()
+    """The cases that are known to run none of the change."""
+    imports: Imports | None = None
+    """Where the pairs come from, if the profiles are to come from there too."""
+    changes_import: bool = False
+    """Whether any changed statement runs at import."""
     started: float = field(default_factory=time.monotonic)
     """When the command started, apart from any build."""
     inspection_s: float = 0.0
-    """The time that has gone to inspecting the cases, which does not count toward a limit."""
+    """The time that has gone to inspecting the cases, which only `--max-time` counts."""
+    search_s: float = 0.0
+    """The part of that in which the tests were searched, which no limit counts."""
 
     @property
     def native_files(self) -> Collection[str]:

@@ -43,7 +43,7 @@ def library_cases(
     covered = {each for case in sound for each in _run(code, traced[case])}
     chosen = {
         *own,
-        *_needed(code, working, traced, covered),
+        *needed(code, working, traced, covered),
         *_shortest(code, sound, working, traced),
     }
 
@@ -54,7 +54,7 @@ def library_cases(
         built_in = [infos[c] for c in ids if not (infos[c].needs_cases_file or verdicts[c])]
         built_in = [case for case in built_in if not covered or case.process != "eager"]
         traced |= inspector.trace(others := candidates(code, built_in), code.traced_files)
-        chosen.update(_needed(code, others, traced, covered))
+        chosen.update(needed(code, others, traced, covered))
 
     running = (case for case in working if _run(code, traced[case]))
     chosen.update([case for case in running if _seems_to_differ(traced[case])][:_MOST_ALIKE])
@@ -101,7 +101,7 @@ def _lines(run: Mapping[str, Iterable[int]]) -> frozenset[tuple[str, int]]:
     return frozenset((file, line) for file, lines in run.items() for line in lines)
 
 
-def _needed(
+def needed(
     code: ChangedCode, cases: Sequence[str], traced: Mapping[str, Traced], covered: set[Covered]
 ) -> list[str]:
     """Return the cases that add to what is ``covered``, and some that work only on the base."""

@@ -7,19 +7,20 @@ Measuring and judging alternate, because a case gets samples until it has a verd
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..base.notices import Notice
 from ..changes import coverage
 from ..changes.changed_code import changed_code
 from ..changes.selection import Choice
+from ..instruments.imports import Imports
 from ..instruments.inspector import Inspector
 from ..render.progress import watching
 from ..targets import gpu
 from ..targets.provenance import pair_notices
 from ..targets.resolve import Target
-from ..targets.side import Preparer, Side
+from ..targets.side import Preparer
 from ..verdicts.import_rule import with_import
 from ..verdicts.model import CaseChange
 from ..verdicts.revision import without_false_gain
@@ -44,50 +45,65 @@ def compare(
     cost: Cost,
     save: Save = lambda comparison: comparison,
     spent_s: float = 0.0,
+    upcoming: Sequence[Target] = (),
 ) -> Comparison:
-    """After Ctrl-C, return a ``partial`` comparison. ``spent_s`` counts toward the time limit."""
+    """After Ctrl-C, return a ``partial`` comparison. ``spent_s`` counts toward the time limit.
+
+    The preparer keeps the processes of the ``upcoming`` targets, and the caller then closes it.
+    """
     resolver = preparer.resolver
     resolver.check_comparable(*targets)
     check_sources(preparer, targets[1], choice)
     resolver.build_missing(*targets)
     started = time.monotonic() - spent_s
-    with contextlib.closing(preparer):
-        base, head = preparer.pair(*targets)
+    with contextlib.ExitStack() as stack:
+        stack.callback(preparer.close, upcoming)
+        base, head = preparer.pair(*targets, upcoming)
         code = changed_code(resolver, *targets)
         prepared = time.monotonic()
         (base, head), about_the_tests = with_programs(
             preparer, targets, (base, head), code, choice, cost.conditions
         )
+        search_s = time.monotonic() - prepared
         code = code and code.after_reading(base.files_read() | head.files_read())
-        with Inspector(base, head, cost.conditions, preparer.take_worker) as inspector:
+        with Inspector(base, head, cost.conditions, preparer.idle_worker) as inspector:
             chosen = choose(inspector, code, choice, cost.why_unfit)
-            shared_imports = inspector.shared_imports(chosen.measurable)
-            inspected = inspect(inspector, chosen.measurable, registry.inspected())
+            cases, shared = chosen.measurable, inspector.shared_imports(chosen.measurable)
+            code = code and code.after_reading(base.files_read() | head.files_read())
+            reach = coverage.reach(code, cases, chosen.traces)
+            infos = [head.cases[case] for case in cases]
+            cost.check_time(infos, len(reach.affected), time.monotonic() - started - search_s)
+            inspected = inspect(inspector, reach.affected, registry.inspected())
             code = code and code.after_reading(base.files_read() | head.files_read())
             changes = coverage.changes(code, chosen.traces) if code else None
             may_hide = cost.uses_short_blocks and (code is None or code.python or code.others)
-            uneven = needing_long_slices(inspector, chosen.measurable, changes) if may_hide else ()
-    tests = (case.id for case in head.provenance.program_cases)
-    job = Job(
-        base,
-        head,
-        chosen.measurable,
-        choice.flags,
-        code,
-        choice.source_flags,
-        running=coverage.cases_that_run(code, chosen.traces),
-        added=chosen.added if chosen.by_user else [*chosen.added, *tests],
-        uneven=uneven,
-        shared_imports=shared_imports,
-        started=started,
-        inspection_s=time.monotonic() - prepared,
-    )
-    with watching(cost.announcement) as watch:
-        measured = cost.measure(job, watch)
-    resolver.check_not_rebuilt(measured.base, measured.head)
-    about_the_input = (*targets[0].notices, *about_the_tests)
-    comparison = _completed(measured, job, chosen, inspected, about_the_input)
-    return _saved_and_explained(comparison, job, cost.options, save)
+            uneven = needing_long_slices(inspector, cases, changes) if may_hide else set()
+        trial = preparer.for_timing(base, head)
+        imports = stack.enter_context(Imports(base, head, cost.conditions, shared, trial))
+        tests = (case.id for case in head.provenance.program_cases)
+        job = Job(
+            base,
+            head,
+            cases,
+            choice.flags,
+            code,
+            choice.source_flags,
+            running=coverage.cases_that_run(code, chosen.traces),
+            added=chosen.added if chosen.by_user else [*chosen.added, *tests],
+            uneven=uneven,
+            untouched=coverage.reach(code, cases, chosen.traces).untouched - uneven,
+            imports=imports,
+            changes_import=any(change.at_import for change in changes or ()),
+            started=started,
+            inspection_s=time.monotonic() - prepared,
+            search_s=search_s,
+        )
+        with watching(cost.announcement) as watch:
+            measured = cost.measure(job, watch)
+        resolver.check_not_rebuilt(measured.base, measured.head)
+        about_the_input = (*targets[0].notices, *about_the_tests)
+        comparison = _completed(measured, job, chosen, inspected, about_the_input)
+        return _saved_and_explained(comparison, imports, cost.options, save)
 
 
 def _completed(
@@ -99,7 +115,9 @@ def _completed(
 ) -> Comparison:
     """Add the other metrics, the cases that could not be measured, coverage and warnings."""
     cases = {case: CaseChange(case, cost) for case, cost in chosen.cases.items() if cost}
-    working = {case.id: inspected[case.id] for case in measured.cases if case.verdict != "failed"}
+    working = {
+        c.id: inspected[c.id] for c in measured.cases if c.id in inspected and c.verdict != "failed"
+    }
     for case in measured.cases:
         metrics = working[case.id].metrics if case.id in working else {}
         case = replace(case, cost=passed_over(case.id, case.cost))
@@ -136,7 +154,7 @@ def _completed(
 
 
 def _saved_and_explained(
-    comparison: Comparison, job: Job, options: Options, save: Save
+    comparison: Comparison, imports: Imports, options: Options, save: Save
 ) -> Comparison:
     """Save before profiling, because that is slow and the run may be killed during it."""
 
@@ -148,12 +166,6 @@ def _saved_and_explained(
         keep(explaining.by_counts(comparison) if options.profile else comparison)
         if not options.profile or comparison.partial:
             return comparison
-        base, head = (_as_timed(side, options) for side in (job.base, job.head))
-        return explaining.by_sampling(comparison, (base, head), options, keep)
+        return explaining.by_sampling(comparison, imports, options, keep)
     except KeyboardInterrupt:
         return save(comparison.interrupted())
-
-
-def _as_timed(side: Side, options: Options) -> Side:
-    launcher = replace(side.launcher, variables=options.variables, timeout_s=options.timeout_s)
-    return replace(side, launcher=launcher)

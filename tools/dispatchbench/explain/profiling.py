@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from ..base.errors import InputError
 from ..base.notices import Notice
 from ..base.text import code, some
+from ..instruments.imports import Imports
 from ..instruments.pyspy.both_sides import Profiler, Recording
 from ..instruments.pyspy.recorder import ProfilerError
 from ..profiles.causes import Entries, by_owner, explanation
@@ -38,7 +39,7 @@ class Profiled:
 
 def profile(
     cases: Sequence[CaseChange],
-    sides: tuple[Side, Side],
+    imports: Imports,
     most: int,
     native: bool,
     forks: bool,
@@ -49,7 +50,8 @@ def profile(
 
     ``on_done`` gets each case once it was traced, and sampled if py-spy could attach.
     """
-    with Profiler(*sides, native, forks) as profiler:
+    sides = imports.sides["base"], imports.sides["head"]
+    with Profiler(imports, native, forks) as profiler:
         return _Profiling(sides, profiler, on_done).run(cases, most, required)
 
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import random
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +15,7 @@ from ..measured.replies import Inspected, Part
 from ..measured.session import Request
 from ..targets.side import Side
 from ..workers.ancestor import SharedImports
-from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, TIMEOUT_S
+from ..workers.launcher import DEFAULT_TIMEOUT_S, TIMEOUT_S
 from ..workers.pair import Errors, Pair, errors_of, worker_pair
 from ..workers.pool import LiveWorkers
 from ..workers.worker import Worker, WorkerError, describe_exit
@@ -36,6 +34,8 @@ class Conditions:
     cores: Collection[int] = ()
     """Empty if any core may be used."""
     variables: Mapping[str, str] = field(default_factory=dict)
+    is_seeded: bool = False
+    """Whether the user's seed must decide every hash seed."""
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,16 @@ class Inspector(LiveWorkers[Pair]):
         base: Side,
         head: Side,
         conditions: Conditions,
-        take_worker: Callable[[Side], Worker | None] = lambda side: None,
+        idle_worker: Callable[[Side], Worker | None] = lambda side: None,
     ) -> None:
-        """``take_worker`` may supply a process that has already imported a side."""
+        """``idle_worker`` may supply a process that has already imported a side."""
         super().__init__()
         self.sides, self._conditions = {"base": base, "head": head}, conditions
         self._modules: dict[str, list[str]] = {}
-        taken = {name: worker for name, side in self.sides.items() if (worker := take_worker(side))}
-        if len(taken) == len(self.sides) and not conditions.variables:
+        self.equal_results: dict[str, Samples[Sequence[Part]]] = {}
+        """The results that tracing gave, for each case in which the sides' are identical."""
+        taken = {name: worker for name, side in self.sides.items() if (worker := idle_worker(side))}
+        if len(set(taken.values())) == len(self.sides) and not conditions.variables:
             self.hold(None, contextlib.nullcontext(self._pinned(Pair(taken, random.Random()))))
 
     def trace(self, cases: Sequence[str], files: Collection[str]) -> dict[str, Traced]:
@@ -91,7 +93,10 @@ class Inspector(LiveWorkers[Pair]):
             with contextlib.suppress(WorkerError):
                 for case, sides in self._ask(asked, batch).items():
                     base, head = sides["base"], sides["head"]
-                    self._modules[case] = head.modules
+                    on_base = set(base.modules)
+                    self._modules[case] = [name for name in head.modules if name in on_base]
+                    if base.result and head.result and base.result == head.result:
+                        self.equal_results[case] = Samples([base.result], [head.result])
                     rough = (base.call_ns, head.call_ns), (base.result, head.result)
                     traced[case] = Traced((base.lines, head.lines), _errors(sides), *rough)
         return traced
@@ -118,8 +123,8 @@ class Inspector(LiveWorkers[Pair]):
         return {name: [] for name in self.sides}
 
     def shared_imports(self, cases: Iterable[str]) -> SharedImports:
-        """Return what both sides of a library import, also for those of the cases it has traced."""
-        if self.sides["head"].provenance.package == "torch":
+        """Return what both sides import, also for those of the cases it has traced."""
+        if not self._modules and self.sides["head"].provenance.package == "torch":
             return SharedImports()
         loaded, by_cases = self.modules(), (m for c in cases for m in self._modules.get(c, ()))
         return SharedImports.of(loaded["base"], loaded["head"], by_cases)
@@ -140,16 +145,15 @@ class Inspector(LiveWorkers[Pair]):
 
     @contextlib.contextmanager
     def _started(self) -> Iterator[Pair]:
-        variables = {**self._conditions.variables, **FOR_INSPECTION}
+        variables = self._conditions.variables
         base, head = (replace(s.launcher, variables=variables) for s in self.sides.values())
         with worker_pair(base, head, random.Random()) as pair:
-            self._pinned(pair).load(head.package)
+            self._pinned(pair).ask_both(requests.watch_files(), DEFAULT_TIMEOUT_S)
+            pair.load(head.package)
             yield pair
 
     def _pinned(self, pair: Pair) -> Pair:
-        if sys.platform == "linux" and (cores := self._conditions.cores):
-            for worker in pair.workers.values():
-                os.sched_setaffinity(worker.pid, cores)
+        pair.move_to(self._conditions.cores)
         return pair
 
 

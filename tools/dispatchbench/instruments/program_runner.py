@@ -10,7 +10,6 @@ from ..measured.errors import Raised
 from ..measured.programs.model import Line, Program, SiteTrial, Spot, Stop
 from ..measured.session import Request
 from ..targets.side import Side
-from ..workers.launcher import FOR_INSPECTION
 from ..workers.worker import Worker, WorkerError
 
 T = TypeVar("T")
@@ -103,13 +102,14 @@ class ProgramRunner(contextlib.ExitStack):
 
     def _branch(self) -> Worker:
         if not (self._worker and self._worker.alive):
-            variables = {**self._variables, **FOR_INSPECTION}
-            launcher = replace(self._side.launcher, variables=variables)
+            launcher = self._side.launcher.single_threaded(self._variables)
             self._worker, self._is_branched = self.enter_context(Worker(launcher)), False
+            self._worker.ask(requests.watch_files())
             self._worker.ask(requests.load(launcher.package))
         if not self._is_branched:
             self._worker.ask(requests.branch())
             self._is_branched = True
+            self._worker.ask(requests.watch_files())
         return self._worker
 
     def _end_branch(self) -> None:

@@ -11,7 +11,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import NoReturn, TypeVar
 
@@ -62,6 +62,29 @@ class Fork:
 def can_fork() -> bool:
     # A fork loses all other threads, such as CUDA's. Only Linux lists every thread.
     return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+
+
+def allowed_cores() -> list[int]:
+    """Return the cores that this thread may run on. Only Linux says."""
+    return sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+
+
+def move_to(cores: Collection[int]) -> list[int]:
+    """Run on these cores, if there are any and the system allows it. Return the earlier ones."""
+    earlier = allowed_cores()
+    if sys.platform == "linux" and cores:
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, cores)
+    return earlier
+
+
+@contextlib.contextmanager
+def on_cores(cores: Collection[int]) -> Iterator[None]:
+    earlier = move_to(cores)
+    try:
+        yield
+    finally:
+        move_to(earlier)
 
 
 def in_fork(work: Callable[[Finish[T]], T], beat: Callable[[], None] | None = None) -> T | Died:

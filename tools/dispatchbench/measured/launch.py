@@ -9,15 +9,19 @@ import json
 import os
 import runpy
 import sys
+from typing import Any
 
 from . import pinning
 
 
-def main() -> None:
-    plan = json.loads(sys.argv[1])
+def follow(plan: dict[str, Any]) -> None:
     os.environ["DISPATCHBENCH_OWN_CASES"] = json.dumps(plan.pop("own_cases"))
     pinning.pin(plan)
     pinning.pass_on(plan)
+
+
+def main() -> None:
+    follow(json.loads(sys.argv[1]))
     del sys.argv[:2]
     if sys.argv[1:2] in (["discover"], ["check"]):
         # These asv steps time nothing, and collecting torch's objects takes a third of their time.

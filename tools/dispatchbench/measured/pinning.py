@@ -38,9 +38,17 @@ def pin(plan: Mapping[str, Any]) -> None:
     repository = plan["repository"] or {}
     first = _PinnedFinder(folders, repository)
     sys.meta_path[:] = [first, *rest, _DeclaredMetadata(repository.get("distributions", {}))]
-    if repository and os.environ.get(file_watch.VARIABLE):
-        overlay, checkout, log = (repository[key] for key in ("overlay", "checkout", "read_log"))
-        file_watch.FileWatch(overlay, checkout, [*folders.values()], log).start()
+    if os.environ.get(file_watch.VARIABLE):
+        watch_files()
+
+
+def watch_files() -> None:
+    """Start the file watch, for the rest of this process's life and in its children."""
+    os.environ[file_watch.VARIABLE] = "1"
+    for finder in sys.meta_path:
+        if isinstance(finder, _PinnedFinder) and (watch := finder.unstarted_watch):
+            finder.unstarted_watch = None
+            watch.start()
 
 
 def pinned_folders(relative: bool = False) -> dict[str, str]:
@@ -77,6 +85,11 @@ class _PinnedFinder:
     def __init__(self, folders: dict[str, str], repository: Mapping[str, Any]) -> None:
         self.folders, self.overlay = folders, repository.get("overlay")
         self._roots, self._tracked = repository.get("roots", []), repository.get("tracked", {})
+        self.unstarted_watch: file_watch.FileWatch | None = None
+        if self.overlay:
+            checkout, log = repository["checkout"], repository["read_log"]
+            watch = file_watch.FileWatch(self.overlay, checkout, [*folders.values()], log)
+            self.unstarted_watch = watch
         self._namespaces: dict[str, list[str]] = {}
         for name, folder in folders.items():
             while "." in name:

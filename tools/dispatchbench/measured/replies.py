@@ -184,7 +184,7 @@ class Inspected:
     call_ns: float = 1.0
     """The rough time of a traced case."""
     modules: list[str] = field(default_factory=list)
-    """For a program's traced case, the loaded modules that an ancestor may share."""
+    """For a traced statement of the user's, the loaded modules that an ancestor may share."""
     sample: Sample | None = None
     result: list[Part] | None = None
     long_run: LongRun | None = None

@@ -15,11 +15,11 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
-from . import environment, forks
+from . import ancestor, environment, forks, launch, pinning
 from .programs.model import Line, Program, SiteTrial, Spot, Stop
 from .programs.time_limit import limited
 from .replies import (
@@ -36,10 +36,12 @@ from .replies import (
     Survey,
 )
 from .session import ForkFailed, Heartbeat, Session, request
+from .shared_imports import import_ns
 from .timing import heap, import_time, layout
 
 if TYPE_CHECKING:
     from .cases.case import Case
+    from .inspection.inspection import Inspection
     from .programs.entries import Entries
     from .programs.sites import Site
 
@@ -87,32 +89,71 @@ def locate(session: Session, package: str) -> Location:
 
 
 @request
-def load(session: Session, package: str, heap_seed: int | None = None) -> float:
+def fork_worker(
+    session: Session, folder: str, cores: list[int], plan: dict[str, Any] | None
+) -> None:
+    """Reply once before the sockets are sent. This worker and the new one then reply again."""
+    heap.fill_holes()
+    session.send(result=None)
+    if ancestor.fork_worker(session, folder, cores) and plan:
+        launch.follow(plan)
+
+
+@request
+def share_torch(session: Session, bytecode: str) -> None:
+    """Import torch in an ancestor, which has followed no plan."""
+    pinning.cache_bytecode_in(bytecode)
+    with session.importing():
+        importlib.import_module("torch")
+
+
+@request
+def share_imports(session: Session, by_package: Sequence[str], by_cases: Sequence[str]) -> None:
+    """Import modules for the forks. The time of those ``by_package`` counts toward its import."""
+    with session.importing():
+        import_time.shared_ns += sum(map(import_ns, by_package))
+        for module in by_cases:
+            import_ns(module)
+
+
+@request
+def may_fork_for(session: Session, packages: Sequence[str]) -> bool:
+    """torch imports the libraries that register themselves as its device backends."""
+    return forks.can_fork() and sys.modules.keys().isdisjoint(packages)
+
+
+@request
+def watch_files(session: Session) -> None:
+    """The watch slows some calls down, so this process can no longer time any."""
+    pinning.watch_files()
+
+
+@request
+def load(
+    session: Session, package: str, heap_seed: int | None = None, cores: Sequence[int] = ()
+) -> float:
     """Import torch and the package, and return the ns that the package took.
 
     A shuffle before that puts their objects at new addresses.
     """
     if heap_seed is not None:
         layout.shuffle_heap(heap_seed)
-    return _import(session, package) + import_time.shared_ns
+    with session.importing(), import_time.in_turn_on(cores):
+        if package != "torch":
+            importlib.import_module("torch")
+        own_ns = import_time.own_ns(package)
+    session.package_modules = list(sys.modules)
+    return own_ns + import_time.shared_ns
 
 
 @request
-def try_import(session: Session, package: str, siblings: Sequence[str]) -> Imported:
-    _import(session, package)
-    return environment.imported([package, *siblings])
-
-
-def _import(session: Session, package: str) -> float:
-    with session.importing():
-        if package != "torch":
-            importlib.import_module("torch")
-        return import_time.own_ns(package)
+def imported(session: Session, packages: Sequence[str]) -> Imported:
+    return environment.imported(packages)
 
 
 @request
 def modules(session: Session) -> list[str]:
-    return list(sys.modules)
+    return session.package_modules
 
 
 @request
@@ -161,13 +202,15 @@ def list_cases(session: Session, only_built_in: bool) -> list[ListedCase]:
 @request
 def try_case(session: Session, case: str, timeout_s: float) -> StatementTrial:
     from .cases import trial
+    from .setup_imports import with_imports_shared
 
-    def tried() -> StatementTrial:
+    def tried(set_up: Callable[[], None]) -> StatementTrial:
         with session.importing():
             loop = _case(case).cold_loop()
+        set_up()
         return trial.try_out(_case(case), loop, timeout_s)
 
-    return session.in_fork(tried)
+    return with_imports_shared(session, tried)
 
 
 @request
@@ -261,6 +304,8 @@ def open_group(session: Session, case: str) -> None:
 @request
 def prepare(session: Session, case: str) -> None:
     """Build the case's loop, which the requests below need unless they say otherwise."""
+    if case in session.loops:
+        return
     with session.importing():
         found = _case(case)
 
@@ -361,6 +406,17 @@ def calibrate(session: Session, sweeps: int) -> dict[str, float]:
 
 
 @request
+def asv_discovery(session: Session, arguments: list[str]) -> None:
+    """List the benchmarks as asv's script would, in a fork."""
+
+    def discover() -> None:
+        with session.importing():
+            importlib.import_module("asv_runner.discovery")._discover(arguments)
+
+    session.in_fork(discover)
+
+
+@request
 def asv_benchmark(session: Session, arguments: list[str]) -> tuple[str, int]:
     """Run a benchmark like asv's fork server, but in-process. Return its output and status."""
     output, status = io.StringIO(), 0
@@ -377,14 +433,19 @@ def asv_benchmark(session: Session, arguments: list[str]) -> tuple[str, int]:
 # Inspecting and profiling
 
 
+def _inspection(session: Session, timeout_s: float, fork: bool) -> "Inspection":
+    from .inspection.inspection import Inspection
+
+    session.touched |= not (fork and forks.can_fork())
+    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork)
+
+
 @request
 def trace_lines(
     session: Session, cases: list[str], files: dict[str, str], timeout_s: float, fork: bool
 ) -> dict[str, Inspected]:
     """The cases need not be prepared. See ``Inspection.trace``."""
-    from .inspection.inspection import Inspection
-
-    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).trace(cases, files)
+    return _inspection(session, timeout_s, fork).trace(cases, files)
 
 
 @request
@@ -392,9 +453,7 @@ def cold_calls(
     session: Session, cases: dict[str, int | None], patient: bool, timeout_s: float, fork: bool
 ) -> dict[str, Inspected]:
     """The cases must not have been prepared. See ``Inspection.measure``."""
-    from .inspection.inspection import Inspection
-
-    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).measure(cases, patient)
+    return _inspection(session, timeout_s, fork).measure(cases, patient)
 
 
 @request
@@ -402,9 +461,7 @@ def results(
     session: Session, cases: list[str], seed: int, timeout_s: float, fork: bool
 ) -> dict[str, Inspected]:
     """Describe what one call of each case returns. ``seed`` is for the call's random numbers."""
-    from .inspection.inspection import Inspection
-
-    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).results(cases, seed)
+    return _inspection(session, timeout_s, fork).results(cases, seed)
 
 
 @request
@@ -412,9 +469,7 @@ def long_runs(
     session: Session, cases: list[str], timeout_s: float, fork: bool
 ) -> dict[str, Inspected]:
     """Run each case without a pause, to look for costs that short blocks miss."""
-    from .inspection.inspection import Inspection
-
-    return Inspection(Heartbeat(session.channel).beat, timeout_s, fork).long_runs(cases)
+    return _inspection(session, timeout_s, fork).long_runs(cases)
 
 
 @request

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import gc
 import json
+import os
 import socket
 import sys
 import time
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from . import forks
+from . import forks, pinning
 from .errors import Raised
 
 if TYPE_CHECKING:
@@ -75,6 +76,14 @@ class Session:
     entries: Entries = field(default_factory=dict)
     """Those of the open program."""
     is_branch: bool = False
+    folder: str = field(default_factory=os.getcwd)
+    """The working folder that its supervisor made."""
+    supervisors: list[int] = field(default_factory=list)
+    """The pids of those that it has forked."""
+    package_modules: list[str] = field(default_factory=list)
+    """The modules that were loaded when the package had been imported."""
+    finish: forks.Finish[Any] | None = None
+    """Inside ``in_fork``, this ends the work early with a result."""
     touched: bool = False
     """Whether work that was meant for a fork had to run in this process."""
 
@@ -98,9 +107,12 @@ class Session:
         """Leave the process as it is, if it can fork. The fork's death is then only an error."""
         if not forks.can_fork():
             self.touched = True
+            pinning.watch_files()
             return work()
 
-        def attempt(_: object) -> T | Raised:
+        def attempt(finish: forks.Finish[Any]) -> T | Raised:
+            self.finish = finish
+            pinning.watch_files()
             try:
                 return work()
             except Exception as error:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import re
 import sys
 import time
 from collections import Counter
@@ -19,11 +20,15 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from .forks import Died, Finish, in_fork, killed_after
+from .timing import import_time
 
 T = TypeVar("T")
 
+# These are slow to import, and no library needs to configure them first. torch's helpers for its
+# own tests are left out, because they change torch's settings.
+IS_SHAREABLE = re.compile(r"(?!torch\.testing\._internal)(torch|numpy|scipy|sympy|pytest)(\.|$)")
 # After this many imports in a row, a job makes its own, because each one costs it another fork.
-_MOST_SHARED_IMPORTS = 6
+MOST_SHARED_IMPORTS = 6
 # Making an import of fewer modules than this after another, not before, changes a time little.
 _SMALL_IMPORT = 30
 _IMPORT_TIMEOUT_S = 300
@@ -31,8 +36,15 @@ _IMPORT_TIMEOUT_S = 300
 _SHARE_AFTER_A_HANG = 0.1
 
 
+def import_ns(module: str) -> float:
+    """A module that fails is left to the fork that needs it, which reports the cause."""
+    with contextlib.suppress(Exception):
+        return 0.0 if module in sys.modules else import_time.own_ns(module)
+    return 0.0
+
+
 @dataclass(frozen=True)
-class _Needs:
+class Needs:
     module: str
     timing: bool
 
@@ -42,7 +54,7 @@ class ImportWatch:
     """An import hook that ends a job at its first import of a module that is not ``allowed``."""
 
     allowed: frozenset[str] = frozenset()
-    finish: Finish[_Needs] | None = None
+    finish: Finish[Needs] | None = None
     is_watched: Callable[[str], object] = bool
     timing: bool = False
     """The job sets this while it is being timed, so that the import's time is added."""
@@ -51,7 +63,7 @@ class ImportWatch:
         # Asking whether a module exists does not import it.
         importing = sys._getframe(2).f_code.co_name == "_find_and_load_unlocked"
         if self.finish and importing and name not in self.allowed and self.is_watched(name):
-            self.finish(_Needs(name, self.timing))
+            self.finish(Needs(name, self.timing))
 
 
 Job = Callable[[ImportWatch], T]
@@ -75,7 +87,7 @@ class FreshForks:
     def run(self, jobs: Mapping[str, Job[T]]) -> dict[str, Outcome[T]]:
         outcomes: dict[str, Outcome[Any]] = {k: Outcome(self._run_one(jobs[k])) for k in jobs}
         while True:
-            needs = {key: o.result for key, o in outcomes.items() if isinstance(o.result, _Needs)}
+            needs = {key: o.result for key, o in outcomes.items() if isinstance(o.result, Needs)}
             needed = Counter(each.module for each in needs.values())
             # The most needed import comes last, so that it gets the jobs that are handed back.
             queue = [name for name, _ in needed.most_common() if name not in self._queued]
@@ -87,15 +99,15 @@ class FreshForks:
             if isinstance(shared, Died):
                 outcomes |= dict.fromkeys(own, Outcome(shared))
                 continue
-            import_ns, later = shared
+            own_ns, later = shared
             outcomes |= later
             for key in own:
-                if needs[key].timing and not isinstance(later[key].result, _Needs):
-                    later[key].imports_ns[module] = import_ns
+                if needs[key].timing and not isinstance(later[key].result, Needs):
+                    later[key].imports_ns[module] = own_ns
 
-    def _run_one(self, job: Job[T]) -> T | _Needs | Died:
-        def work(finish: Finish[T | _Needs]) -> T | _Needs:
-            shares = len(self._imported) < _MOST_SHARED_IMPORTS
+    def _run_one(self, job: Job[T]) -> T | Needs | Died:
+        def work(finish: Finish[T | Needs]) -> T | Needs:
+            shares = len(self._imported) < MOST_SHARED_IMPORTS
             watch: Any = ImportWatch(self._imported, finish if shares else None)
             sys.meta_path.insert(0, watch)
             with killed_after(self.timeout_s * (_SHARE_AFTER_A_HANG if self._hung else 1)):
@@ -113,9 +125,9 @@ class FreshForks:
         # If the import fails, each job tries it again, and deals with the error in its own way.
         with killed_after(_IMPORT_TIMEOUT_S), contextlib.suppress(Exception):
             importlib.import_module(module)
-        import_ns = time.perf_counter_ns() - started_ns
+        own_ns = time.perf_counter_ns() - started_ns
         gc.freeze()
         gc.enable()
         queued = queued if len(sys.modules) - modules < _SMALL_IMPORT else frozenset()
         later = replace(self, _imported=self._imported | {module}, _queued=queued)
-        return import_ns, later.run(jobs)
+        return own_ns, later.run(jobs)

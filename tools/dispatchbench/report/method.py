@@ -7,9 +7,11 @@ from ..verdicts.time_rule import EQUIVALENCE_RISK, TOTALS_MARGINS
 from ..verdicts.two_builds import LINK_ORDER
 from ..verdicts.verdict import TIMING_FLOOR, Margin
 
+_SCREEN = "A case that the change does not reach was only screened for a large difference."
+
 
 def paired_method(
-    pairing: Pairing, pairs: str, machine: str, confidence: float, margin: Margin
+    pairing: Pairing, pairs: str, machine: str, confidence: float, margin: Margin, has_screens: bool
 ) -> Paragraph:
     where = "on one core" if pairing.pinned else "without pinning"
     sentences = [
@@ -18,6 +20,7 @@ def paired_method(
         f"{code(machine)} and seed {pairing.seed}.",
         f"The chance of any false `slower` or `faster` is at most {1 - confidence:.0%} per report, "
         f"and the chance of a false `unchanged` is at most {EQUIVALENCE_RISK:.0%} per case.",
+        *[_SCREEN] * has_screens,
     ]
     if pairing.factor:
         sentences.append(f"A ratio within `--factor {pairing.factor:g}` is not reported.")

@@ -88,10 +88,10 @@ def _reasons(comparison: Comparison, verdict: Verdict) -> list[Block]:
 def _headline(comparison: Comparison, outcome: Outcome) -> str:
     base, head = comparison.base, comparison.head
     sides = f"{code(head.package)}, {code(base.name)} to {code(head.name)}"
-    counts = _counts(comparison)
+    totals = counts(comparison)
     if comparison.partial:
-        return f"Partial: {counts}; {outcome.name} so far ({sides})"
-    return f"{outcome.name.capitalize()}: {counts} ({sides})"
+        return f"Partial: {totals}; {outcome.name} so far ({sides})"
+    return f"{outcome.name.capitalize()}: {totals} ({sides})"
 
 
 def _why_unproven(outcome: Outcome) -> list[Block]:
@@ -101,18 +101,23 @@ def _why_unproven(outcome: Outcome) -> list[Block]:
     return [Paragraph(f"**The change was not shown to be harmless:** {grounds}.")]
 
 
-def _counts(comparison: Comparison) -> str:
+def counts(comparison: Comparison) -> str:
     slower, faster, unchanged, inconclusive, failed, skipped = (
         len(comparison.having(verdict))
         for verdict in ("slower", "faster", "unchanged", "inconclusive", "failed", "skipped")
     )
     if skipped == len(comparison.cases):
         return f"nothing was measured, with {count(skipped, 'case')} skipped"
-    widest = comparison.margin.widest(case.cost.base for case in comparison.having("unchanged"))
+    screened = [case for case in comparison.cases if case.cost.reason is Reason.UNTOUCHED]
+    bounded = (case for case in comparison.having("unchanged") if case not in screened)
+    widest = comparison.margin.widest(case.cost.base for case in bounded)
     margin = " or ".join(widest.parts(comparison.unit))
     counted = sum(case.cost.reason is Reason.BY_INSTRUCTIONS for case in comparison.cases)
     unchanged -= counted
     bound = f" (within {margin})" if unchanged else ""
+    if screened:
+        others = f", the others within {margin}" * (len(screened) < unchanged)
+        bound = f" ({len(screened)} not reached by the change{others})"
     bound += f", {counted} unchanged in instructions only" if counted else ""
     verdicts = (
         f"{slower} slower, {faster} faster, {unchanged} unchanged{bound}, "
@@ -195,8 +200,8 @@ def _interval(case: CaseChange) -> str:
     return f"{numbers.percent(cost.low, cost.base)} to {numbers.percent(cost.high, cost.base)}"
 
 
-def cases_table(cases: list[CaseChange], unit: Unit) -> Table:
-    counted = any(INSTRUCTIONS in case.metrics for case in cases)
+def cases_table(cases: list[CaseChange], unit: Unit, with_counts: bool = True) -> Table:
+    counted = with_counts and any(INSTRUCTIONS in case.metrics for case in cases)
     rows = [
         (
             Name(case.id),
@@ -247,7 +252,10 @@ def _details(
     elif rounds and comparison.pairing and (confidence := comparison.confidence):
         pairs = _span(rounds, "pair")
         machine, margin = comparison.machine, comparison.margin
-        blocks.append(paired_method(comparison.pairing, pairs, machine, confidence, margin))
+        screens = any(case.cost.reason is Reason.UNTOUCHED for case in comparison.cases)
+        blocks.append(
+            paired_method(comparison.pairing, pairs, machine, confidence, margin, screens)
+        )
         if not same_binaries(comparison.base, comparison.head):
             blocks.append(two_builds_method(comparison.pairing))
     elif rounds and comparison.confidence:

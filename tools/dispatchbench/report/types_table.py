@@ -41,7 +41,7 @@ def unmeasured(comparison: Comparison) -> list[FoundType]:
     """A type that could not be constructed is no loss if the tests have run all of the change."""
     if comparison.head.program_cases and not comparison.changes_not_run:
         return []
-    return [found for found in comparison.head.types or () if found.error]
+    return [found for found in comparison.head.types or () if found.error and not found.left_out]
 
 
 def not_constructed(package: str, types: Sequence[FoundType]) -> Iterator[Block]:
@@ -61,6 +61,11 @@ def details(comparison: Comparison) -> Iterator[Block]:
     if usable := [found for found in side.types or () if not found.error and found.id in used]:
         yield Paragraph("These types were found, and constructed from a plain Tensor:")
         yield types_table(usable)
+    if left_out := sum(found.left_out for found in side.types or ()):
+        yield Paragraph(
+            f"{count(left_out, 'other type')} of {code(side.package)} went untried. "
+            "Choose one with `-b`, or all with `--all`."
+        )
     if len(failed := unmeasured(comparison)) > _MOST_AT_THE_TOP:
         yield errors_table(failed)
     if side.statements and side.statements[0].setup:

@@ -1,9 +1,12 @@
 """The tensor-like types that were found in a library, and the cases file that describes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ..base.case_id import CaseId
+from ..base.case_id import BENCHMARK_PREFIX, CaseId, american
+
+# One edit to more types than this is the same edit, and these stand for the rest.
+_MOST_ADDED = 24
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,42 @@ class FoundType:
     """Why each of its other cases cannot run."""
     accepted: tuple[str, ...] | None = None
     """The constructors that were tried and not rejected, or None if none could be tried."""
+    left_out: bool = False
+    """Whether it was never tried, because a ``TypeFilter`` did not want it."""
+    digest: str = ""
+    """A hash of its class's own methods and constants."""
 
     @property
     def full_name(self) -> str:
         return f"{self.module}.{self.name}"
+
+
+@dataclass(frozen=True)
+class TypeFilter:
+    """Trying a type takes a third of a second, so a comparison tries only what it may time."""
+
+    patterns: tuple[str, ...] = ()
+    """If there are any, only the calls whose case ids they match are wanted."""
+    is_sample: bool = False
+    """Whether a few of the types that have the same methods can stand for all of them."""
+    also: tuple[str, ...] = ()
+    """The ids of the types that a sample must have."""
+    prefixes: tuple[str, ...] = ("", BENCHMARK_PREFIX, american(BENCHMARK_PREFIX))
+    """A pattern may match an id after any of these."""
+
+    def widened(
+        self, base: Sequence[FoundType] | None, head: Sequence[FoundType] | None
+    ) -> "TypeFilter":
+        """Add the types that a side's sample lacks, but that changed or that the other side has."""
+        old = {each.id: each for each in base or () if self.is_sample}
+        pairs = [(old.get(each.id), each) for each in head or () if self.is_sample]
+        lacking = [
+            new.id
+            for before, new in pairs
+            if new.left_out or (before and before.left_out)
+            if not (before and before.left_out == new.left_out and before.digest == new.digest)
+        ]
+        return replace(self, also=(*dict.fromkeys([*self.also, *lacking[:_MOST_ADDED]]),))
 
 
 def why_missing(case_id: str, types: Sequence[FoundType]) -> str:

@@ -1,9 +1,10 @@
 """Preparing a target for measurement."""
 
 import contextlib
+import random
 import threading
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,14 +18,16 @@ from ..base.text import code
 from ..base.threads import in_background
 from ..measured import requests
 from ..measured.file_watch import OWN_FOLDER
+from ..measured.forks import allowed_cores
 from ..measured.programs.model import Spot
 from ..measured.replies import ListedCase, StatementTrial
-from ..workers.launcher import DEFAULT_TIMEOUT_S, FOR_INSPECTION, Launcher, Repository
-from ..workers.pool import LiveWorkers
+from ..workers.ancestor import Ancestor, SharedImports
+from ..workers.launcher import DEFAULT_TIMEOUT_S, Launcher, Repository
+from ..workers.pair import Pair
 from ..workers.worker import Worker, WorkerError
 from . import found_types, gpu, trial_import
 from .builds.finder import Found
-from .found_types import FoundType
+from .found_types import FoundType, TypeFilter
 from .installation import Installation, build_id, locate
 from .native import native_changes
 from .overlay import create_overlay
@@ -57,6 +60,17 @@ class CaseInfo(ListedCase):
     def shared_process(self) -> str:
         """The group for a user of processes that is done with each case before the next."""
         return "own programs" if self.is_in_program else self.process
+
+    @property
+    def is_prepared_once(self) -> bool:
+        """Whether its pairs can share one preparation, because each repeat makes new operands."""
+        is_typed = self.needs_trial or self.is_in_program
+        return (self.device, self.executor) == ("cpu", "eager") and not is_typed
+
+    @property
+    def family(self) -> Hashable:
+        """The pairs of the cases of one family can be forked from the same processes."""
+        return self.process if self.is_prepared_once else (self.program,)
 
     @property
     def may_host_programs(self) -> bool:
@@ -111,13 +125,37 @@ class Side:
         return dict(sorted(groups.items(), key=lambda item: item[1]))
 
 
+@dataclass(frozen=True)
+class TrialImport:
+    """What the trial import of two sides leaves for timing them."""
+
+    ancestor: Ancestor | None = None
+    pair: Pair | None = None
+    """None for a library, whose trial import has a file watch."""
+    times_ns: tuple[float, float] | None = None
+    """None unless the sides were imported at the same time."""
+
+
+@dataclass(frozen=True)
+class _Idle:
+    """The process of a trial import, which has run nothing outside its forks."""
+
+    worker: Worker
+    start: trial_import.Start
+    import_ns: float
+    stack: contextlib.ExitStack
+
+
 class Preparer:
     """Prepares each target once. Closing it ends any process that ``pair`` has left running."""
 
-    def __init__(self, resolver: Resolver) -> None:
-        self.resolver = resolver
+    def __init__(self, resolver: Resolver, types: TypeFilter | None = None) -> None:
+        """``types`` says which of a library's types are worth trying. The default is all."""
+        self.resolver, self.types = resolver, types or TypeFilter()
         self._sides: dict[tuple[str, str], Side] = {}
-        self._idle = LiveWorkers[Worker]()
+        self._idle: dict[tuple[str, str], _Idle] = {}
+        self._ancestor: Ancestor | None = None
+        self._heap_seed = random.getrandbits(32)
         self.scratch = ScratchCopies()
         self.spots: dict[str, Spot] = {}
         """Where each case that has been found in a test or a benchmark is."""
@@ -125,18 +163,18 @@ class Preparer:
     def side(self, target: Target) -> Side:
         return _with_all_cases(self._side(target))
 
-    def _side(self, target: Target, keep_worker: bool = False) -> Side:
+    def _side(self, target: Target, start: trial_import.Start | None = None) -> Side:
+        """With ``start``, the process is kept."""
         side = self._sides.get(key := (target.id, target.name))
         # In a very long run, the overlay may have been pruned from the cache since its last use.
         if side is None or not all(map(Path.exists, side.launcher.pinned.values())):
             idle = self._idle
             with contextlib.ExitStack() as stack:
-                side, worker = _prepare(self.resolver, target, stack)
-                is_usable = keep_worker and worker.alive and worker.ask(requests.is_untouched())
+                side, worker, import_ns = _imported(self.resolver, target, stack, start)
+                side = _with_listing(self.resolver, target, side, worker, self.types)
                 # After an interrupt, this thread may outlive the `close` that was meant to end it.
-                if is_usable and idle is self._idle:
-                    idle.hold(key, worker)
-                    stack.pop_all()
+                if start and idle is self._idle:
+                    idle[key] = _Idle(worker, start, import_ns, stack.pop_all())
             self._sides[key] = side
         self.resolver.check_not_rebuilt(side.provenance)
         if side.launcher.repository:
@@ -145,35 +183,92 @@ class Preparer:
 
     def sides(self, *targets: Target) -> list[Side]:
         """Prepare the targets in parallel, after building any that need it, one at a time."""
-        return list(map(_with_all_cases, self._in_parallel(targets)))
+        self.resolver.build_missing(*targets)
+        return list(map(_with_all_cases, self._in_parallel(targets, [None] * len(targets))))
 
-    def pair(self, base: Target, head: Target) -> tuple[Side, Side]:
-        """Prepare both sides. A cases file that only the head breaks is a result, not an error."""
-        old, new = self._in_parallel((base, head), keep_workers=True)
+    def pair(
+        self, base: Target, head: Target, upcoming: Sequence[Target] = ()
+    ) -> tuple[Side, Side]:
+        """Prepare both sides. A cases file that only the head breaks is a result, not an error.
+
+        If one of them is already prepared, the next of the ``upcoming`` targets takes its core.
+        """
+        self.resolver.build_missing(base, head)
+        starts = self._starts(base, head)
+        ahead = [
+            t for t in upcoming if (t.id, t.name) not in self._sides and t.overlaid and t != head
+        ]
+        has_room = (base.id, base.name) in self._sides and (head.id, head.name) not in self._sides
+        # A target that fails now fails again at its turn, which reports the cause.
+        early = [in_background(partial(self._side, t, starts[0])) for t in ahead[:has_room]]
+        old, new = self._in_parallel((base, head), starts)
+        futures.wait(early)
+        if (types := self.types.widened(old.provenance.types, new.provenance.types)) != self.types:
+            self.types = types
+            self.close()
+            self._sides.clear()
+            old, new = self._in_parallel((base, head), self._starts(base, head))
         return sized_alike(_with_all_cases(old), new)
 
-    def take_worker(self, side: Side) -> Worker | None:
-        """Hand over the process of the side's trial import, which has imported and run nothing."""
-        worker = self._idle.lend((side.provenance.id, side.provenance.name))
+    def idle_worker(self, side: Side) -> Worker | None:
+        """Return the process of the side's trial import, for work that is done in its forks."""
+        idle = self._idle.get((side.provenance.id, side.provenance.name))
         with contextlib.suppress(WorkerError):
-            if worker and worker.ask(requests.is_untouched()):
-                worker.ask(requests.use_settings(side.launcher.own_cases))
-                return worker
+            if idle and idle.worker.alive and idle.worker.ask(requests.is_untouched()):
+                idle.worker.ask(requests.use_settings(side.launcher.own_cases))
+                return idle.worker
         return None
 
-    def idle_worker(self, side: Side) -> Worker | None:
-        """Return that process, for work that is done in its forks."""
-        return self._idle.live((side.provenance.id, side.provenance.name))
+    def for_timing(self, base: Side, head: Side) -> TrialImport:
+        workers = {"base": self.idle_worker(base), "head": self.idle_worker(head)}
+        usable = {side: worker for side, worker in workers.items() if worker}
+        is_pair = len(set(usable.values())) == 2
+        if not (is_pair and self.resolver.package == "torch"):
+            return TrialImport(self._ancestor)
+        old, new = (self._idle[s.provenance.id, s.provenance.name] for s in (base, head))
+        if not (old.start.ancestor and old.start.ancestor is new.start.ancestor):
+            return TrialImport()
+        times_ns = (old.import_ns, new.import_ns) if old.start.batch is new.start.batch else None
+        return TrialImport(self._ancestor, Pair(usable, random.Random()), times_ns)
 
-    def close(self) -> None:
-        idle, self._idle = self._idle, LiveWorkers[Worker]()
-        idle.close()
+    def close(self, keep: Sequence[Target] = ()) -> None:
+        """The processes of the targets to ``keep`` stay, for a later comparison."""
+        idle, kept = self._idle, {(target.id, target.name) for target in keep}
+        self._idle = {key: idle.pop(key) for key in list(idle) if key in kept}
+        ending = list(idle.values())
+        for each in ending:
+            each.worker.interrupt()
+        for each in ending:
+            each.stack.close()
+        if self._ancestor and not keep:
+            self._ancestor.interrupt()
+            self._ancestor.close()
+            self._ancestor = None
 
-    def _in_parallel(self, targets: tuple[Target, ...], keep_workers: bool = False) -> list[Side]:
-        self.resolver.build_missing(*targets)
-        running = [in_background(partial(self._side, each, keep_workers)) for each in targets]
-        futures.wait(running)
-        return [each.result() for each in running]
+    def _starts(self, *targets: Target) -> list[trial_import.Start]:
+        """A library's ancestor imports torch while the overlays are made."""
+        resolver, is_library = self.resolver, self.resolver.package != "torch"
+        are_overlaid = all(target.overlaid for target in targets)
+        if are_overlaid and not self._ancestor:
+            python, imports = targets[0].python, SharedImports() if is_library else None
+            _require_torch(python)
+            bare = Launcher(python, package=resolver.package, cases_file=resolver.cases_file)
+            self._ancestor = Ancestor(bare, random.randrange(1, 2**32), imports)
+        cores = [] if is_library else random.sample(every := allowed_cores(), min(len(every), 2))
+        ancestor, batch = self._ancestor if are_overlaid else None, object()
+        return [
+            trial_import.Start(ancestor, self._heap_seed, c, batch) for c in (cores, cores[::-1])
+        ]
+
+    def _in_parallel(
+        self, targets: Sequence[Target], starts: Sequence[trial_import.Start | None]
+    ) -> list[Side]:
+        given = dict(
+            zip(((t.id, t.name) for t in targets), zip(targets, starts, strict=True), strict=True)
+        )
+        running = {key: in_background(partial(self._side, *each)) for key, each in given.items()}
+        futures.wait(running.values())
+        return [running[target.id, target.name].result() for target in targets]
 
 
 def prepare(resolver: Resolver, target: Target) -> Side:
@@ -183,7 +278,7 @@ def prepare(resolver: Resolver, target: Target) -> Side:
 def checked_launcher(resolver: Resolver, target: Target) -> tuple[Launcher, Provenance]:
     """Prepare a target to run a script of the user's. Its cases are neither found nor tried."""
     with contextlib.ExitStack() as stack:
-        side, _ = _imported(resolver, target, stack)
+        side, *_ = _imported(resolver, target, stack)
     return side.launcher, side.provenance
 
 
@@ -221,11 +316,15 @@ def _with_all_cases(side: Side) -> Side:
     return side
 
 
+def _require_torch(python: Path) -> None:
+    if not locate(python, "torch").folders:
+        raise InputError(f"torch is not installed for {code(python)}. Install it there.")
+
+
 def launcher_of(resolver: Resolver, target: Target) -> Launcher:
     """Create the target's overlay, if it needs one."""
     package, checkout = resolver.package, resolver.checkout
-    if not locate(target.python, "torch").folders:
-        raise InputError(f"torch is not installed for {code(target.python)}. Install it there.")
+    _require_torch(target.python)
     found = resolver.binaries(target)
     launcher = Launcher(target.python, package=package, cases_file=resolver.cases_file)
     if not (checkout and found):
@@ -255,13 +354,17 @@ def launcher_of(resolver: Resolver, target: Target) -> Launcher:
 
 
 def _imported(
-    resolver: Resolver, target: Target, stack: contextlib.ExitStack
-) -> tuple[Side, Worker]:
-    """Return the side without its cases, and the process that has imported it."""
+    resolver: Resolver,
+    target: Target,
+    stack: contextlib.ExitStack,
+    start: trial_import.Start | None = None,
+) -> tuple[Side, Worker, float]:
+    """Return the side without its cases, the process that has imported it, and the ns that took."""
     package, checkout = resolver.package, resolver.checkout
     launcher, found = launcher_of(resolver, target), resolver.binaries(target)
-    worker = stack.enter_context(Worker(replace(launcher, variables=FOR_INSPECTION)))
-    loaded = trial_import.load(worker, launcher, resolver, target, found)
+    start = start or trial_import.Start()
+    worker = stack.enter_context(start.worker(launcher))
+    loaded, import_ns = trial_import.load(worker, start, launcher, resolver, target, found)
     provenance = Provenance(
         name=target.name,
         id=target.id,
@@ -278,16 +381,15 @@ def _imported(
         statements=resolver.statements,
         **loaded,
     )
-    return Side(launcher, provenance, {}), worker
+    return Side(launcher, provenance, {}), worker, import_ns
 
 
-def _prepare(
-    resolver: Resolver, target: Target, stack: contextlib.ExitStack
-) -> tuple[Side, Worker]:
-    side, worker = _imported(resolver, target, stack)
+def _with_listing(
+    resolver: Resolver, target: Target, side: Side, worker: Worker, wanted: TypeFilter
+) -> Side:
     # Listing tries out statements and a library's types, on the GPU too.
     with contextlib.nullcontext() if gpu.has_room_for(side.provenance, 2) else _SOLE_CONTEXT:
-        listing = trial_import.list_cases(worker, side.launcher, resolver, target)
+        listing = trial_import.list_cases(worker, side.launcher, resolver, target, wanted)
     infos = {case.id: CaseInfo(**vars(case)) for case in listing.cases}
     waiting = (case.id for case in infos.values() if case.synchronizes and not case.skip_reason)
     types = msgspec.convert(listing.found.get("found_types"), tuple[FoundType, ...] | None)
@@ -298,7 +400,7 @@ def _prepare(
         else:
             infos[case] = replace(infos[case], call_ns=trial.call_ns)
     details = listing.cases_error, listing.statements
-    return Side(listing.launcher, provenance, infos, *details), worker
+    return Side(listing.launcher, provenance, infos, *details)
 
 
 def _installation(installed: Installation, in_checkout: Path) -> Installation:

@@ -1,5 +1,6 @@
 """The trial import: checking that a side imports the intended files, and listing its cases."""
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -14,9 +15,11 @@ from ..measured import requests
 from ..measured.errors import ForeignImport
 from ..measured.pinning import is_within
 from ..measured.replies import ListedCase, Search, StatementTrial
+from ..workers.ancestor import Ancestor
 from ..workers.launcher import Launcher
 from ..workers.worker import Worker, WorkerError
 from .builds.finder import Found
+from .found_types import TypeFilter
 from .installation import is_binary
 from .resolve import Resolver, Target
 
@@ -33,17 +36,39 @@ class Listing:
     """By case id, each statement's trial or its error."""
 
 
+@dataclass(frozen=True)
+class Start:
+    """How a side is imported, so that it is as like another side as it can be."""
+
+    ancestor: Ancestor | None = None
+    heap_seed: int | None = None
+    cores: Sequence[int] = ()
+    batch: object = None
+    """The sides that are imported at the same time have the same object here."""
+
+    def worker(self, launcher: Launcher) -> Worker:
+        with contextlib.suppress(WorkerError):
+            if self.ancestor:
+                return self.ancestor.worker(launcher)
+        return Worker(launcher.single_threaded())
+
+
 def load(
     worker: Worker,
+    start: Start,
     launcher: Launcher,
     resolver: Resolver,
     target: Target,
     found: Found | None,
-) -> dict[str, Any]:
-    """Import the package, and return the fields of ``Provenance`` that only the process knows."""
+) -> tuple[dict[str, Any], float]:
+    """Return the fields of ``Provenance`` that only the process knows, and the import's ns."""
     package = resolver.package
     try:
-        imported = worker.ask(requests.try_import(package, [*launcher.pinned]))
+        # PyTorch also ships as a wheel, so its import cannot need the rest of its repository.
+        if package != "torch":
+            worker.ask(requests.watch_files())
+        import_ns = worker.ask(requests.load(package, start.heap_seed, start.cores))
+        imported = worker.ask(requests.imported([package, *launcher.pinned]))
     except WorkerError as error:
         unbuilt = found and found.binaries and found.binaries.origin == "none"
         if unbuilt and not _missing_dependency(error, launcher):
@@ -61,14 +86,17 @@ def load(
             f"The suite does not load on {code(target.name)}, which has torch "
             f"{code(versions.torch)} on Python {versions.python}: {code(error)}."
         ) from error
-    return {**vars(versions), **vars(gpu), "build_flags": build_flags}
+    return {**vars(versions), **vars(gpu), "build_flags": build_flags}, import_ns
 
 
-def list_cases(worker: Worker, launcher: Launcher, resolver: Resolver, target: Target) -> Listing:
+def list_cases(
+    worker: Worker, launcher: Launcher, resolver: Resolver, target: Target, types: TypeFilter
+) -> Listing:
     folder = str(resolver.typed_in.absolute())
     statements = [{**asdict(each), "folder": folder} for each in resolver.statements]
     own: dict[str, Any] = {"statements": statements, "built_in": not resolver.package_was_found}
     own["packages"] = [*launcher.pinned] or [resolver.package]
+    own["wanted_types"] = asdict(types)
     listing = Listing(launcher)
     try:
         offers = worker.ask(requests.use_settings(own))

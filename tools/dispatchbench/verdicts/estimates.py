@@ -21,6 +21,8 @@ class Estimate:
     mean_variance: float = 0.0
     """Both variances are of the log ratio, and come from the noise among the pair's repeats."""
     same_code: bool = False
+    imported: int | None = None
+    """The import that its pair has in common with others, if any."""
 
 
 def estimate_of(trial: Trial) -> Estimate:
@@ -42,4 +44,5 @@ def estimate_of(trial: Trial) -> Estimate:
         typical_variance=variance_of_middle_mean(typical) / share**2,
         mean_variance=variance_of_middle_mean(by_totals) / share**2,
         same_code=trial.same_code,
+        imported=trial.imported,
     )

@@ -29,6 +29,7 @@ class Reason(Enum):
     UNEVEN = "judged by total time, which differs from the typical call's"
     NOISY_TOTALS = "its total time is not yet bounded closely enough"
     SAME_CODE = "both sides run the same bytecode, so this small change may come from memory layout"
+    UNTOUCHED = "it runs none of the change, and a short screen showed no large difference"
     CONFIRMED = "its instruction count confirms the change"
     NOT_CONFIRMED = (
         "its instruction count did not follow, so this small change may come from link order"

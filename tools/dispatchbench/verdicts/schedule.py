@@ -16,6 +16,8 @@ from .untimed import failed
 # If torch imported once and then fails this many times in a row, memory or the like has run out.
 _MOST_FAILED_STARTS = 3
 _USUAL_PAIRS = 8
+# Timing this many cases takes several times as long as forking their pair.
+_SCREENS_IN_A_PAIR = 20
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,10 @@ class Limits:
     spare_cases: int = 0
     """This many cases may stay inconclusive, if they are known not to be findings."""
     most_within_margin: float = math.inf
-    """The most pairs for a case whose typical call is known to lie within the margin."""
+    """The most pairs for a case whose typical call is known to lie within the margin.
+
+    Once another case is slower, it is enough that the estimate does.
+    """
     extra_cases: Collection[str] = ()
     """Once another case is slower, these get no more than the usual number of pairs."""
 
@@ -54,6 +59,7 @@ class Schedule:
         self._failed: set[str] = set()
         self._pairs_started = 0
         self._claims: Counter[Hashable] = Counter()
+        self._screens: Counter[str] = Counter()
         self.lost_s = 0.0
         self.clock = clock
         self._limits = limits
@@ -97,7 +103,24 @@ class Schedule:
             # Beside urgent cases, another gets only the pairs that most verdicts take.
             usual = [c for c in wanted if len(self.estimates[c]) < FEWEST_FOR_OTHER_CODE]
             timed = [c for c in wanted if not urgent or c in self._first or c in usual]
-            return [case for case in timed if group_of(case) == group]
+            timed = [case for case in timed if group_of(case) == group]
+            # One pair is enough for most screens, so the cores share them out.
+            screens = sorted(set(timed) & self.screened, key=lambda c: (self._screens[c], c))
+            fewest = [c for c in screens if self._screens[c] == self._screens[screens[0]]]
+            self._screens.update(taken := fewest[:_SCREENS_IN_A_PAIR])
+            return [case for case in timed if case in taken or case not in screens]
+
+    def needs_import(self, latest: int) -> bool:
+        with self._lock:
+            return any(
+                self.rule.needs_import(self.changes[case], self.estimates[case], latest)
+                for case in self.wanted()
+            )
+
+    @property
+    def screened(self) -> set[str]:
+        untouched = (case for case in self.cases if case in self.rule.untouched)
+        return {case for case in untouched if not self.estimates[case]}
 
     @property
     def _deadline(self) -> float:
@@ -192,6 +215,7 @@ class Schedule:
         if case in limits.extra_cases and self._is_slower:
             return min(limits.most_pairs, _USUAL_PAIRS)
         within = self.rule.is_typically_within_margin(change) and not decisive
+        within |= self._is_slower and self.rule.seems_within_margin(change)
         return min(limits.most_pairs, limits.most_within_margin if within else math.inf)
 
     @property

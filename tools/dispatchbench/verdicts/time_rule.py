@@ -8,14 +8,16 @@ is then tested on the later pairs alone. The suspects share most of the report's
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, median, variance
 
 from ..base.student import t_quantile
 from .bounds import FEWEST_VALUES, center_bounds
 from .estimates import Estimate
+from .import_noise import allowance
 from .model import Metric, Reason
+from .screen_rule import screened
 from .statistics import Interval, middle_mean, variance_of_middle_mean
 from .verdict import (
     DEFAULT_MARGIN,
@@ -48,6 +50,9 @@ _PATIENCE = 3
 # A finding's confidence interval is two-sided, at 95%.
 _INTERVAL_RISK = 0.025
 _MOST_GROWTH = 20
+# More pairs of one import add little. Nor can they confirm a change of under this many times the
+# allowance for its bias.
+_MOST_PER_IMPORT, _ALLOWANCES = 8, 1.5
 # This factor allows for the screening pairs, and for the risk being split among three tests.
 _PAIRS_FACTOR = 2
 
@@ -60,6 +65,7 @@ class _Series:
     logs: Sequence[float]
     least_variance: float
     """A minimum for one value's variance. Noise between pairs adds to the noise within a pair."""
+    imports: Sequence[int | None]
 
     @classmethod
     def of(cls, pairs: Sequence[Estimate], by_totals: bool) -> _Series:
@@ -68,6 +74,7 @@ class _Series:
             median(pair.base_ns for pair in pairs),
             [math.log1p(pair.mean if by_totals else pair.typical) for pair in pairs],
             max(within, _LEAST_PAIR_NOISE**2),
+            [pair.imported for pair in pairs],
         )
 
     def in_ns(self, log: float) -> float:
@@ -83,14 +90,26 @@ class _Series:
         bounds = center_bounds(self.logs, risk, self.least_variance)
         if bounds is None:
             return None
+        bounds = _widened(bounds, middle_mean(self.logs), allowance(self.imports, risk))
         ends = (self.in_ns(bounds.low), self.in_ns(bounds.high), self.delta_ns, *also)
         return Interval(min(ends), max(ends))
 
-    def confirms(self, verdict: Verdict, risk: float) -> bool:
+    def confirms(self, verdict: Verdict, risk: float, import_risk: float) -> bool:
         """Check whether the pairs after the screening show a change in the verdict's direction."""
         screening, fresh = self.logs[:SCREENING_PAIRS], self.logs[SCREENING_PAIRS:]
         bounds = center_bounds(fresh, risk, self.least_variance, screening, _PATIENCE)
-        return bounds is not None and (bounds.low > 0 if verdict == "slower" else bounds.high < 0)
+        if bounds is None:
+            return False
+        allowed = allowance(self.imports[SCREENING_PAIRS:], import_risk)
+        bounds = _widened(bounds, middle_mean(fresh), allowed)
+        return bounds.low > 0 if verdict == "slower" else bounds.high < 0
+
+
+def _widened(bounds: Interval, center: float, by: float) -> Interval:
+    """The two errors are independent, so their squares add."""
+    center = min(max(center, bounds.low), bounds.high)
+    below, above = center - bounds.low, bounds.high - center
+    return Interval(center - math.hypot(below, by), center + math.hypot(above, by))
 
 
 @dataclass(frozen=True)
@@ -100,6 +119,8 @@ class Rule:
     margin: Margin = DEFAULT_MARGIN
     factor: float | None = None
     """A ratio of the two times that is smaller than this is never a finding."""
+    untouched: Container[str] = ()
+    """The cases that run none of the change, for which a screen is enough."""
 
     fewest_pairs = FEWEST_VALUES
 
@@ -110,9 +131,12 @@ class Rule:
 
         A confirmed suspect passes its share of the risk to the others, as in Holm's procedure.
         """
-        suspicions = {case: self._suspicion(own) for case, own in pairs.items()}
+        looks = {c: screened(pairs[c]) for c in pairs if c in self.untouched and c not in standing}
+        standing = {**standing, **{case: look for case, look in looks.items() if look}}
+        passed = {case for case, change in standing.items() if change.reason is Reason.UNTOUCHED}
+        suspicions = {c: self._suspicion(own) for c, own in pairs.items() if c not in passed}
         # A case that has not been screened yet may become a suspect, so its share is reserved.
-        waiting = {c for c, own in pairs.items() if suspicions[c] or len(own) < SCREENING_PAIRS}
+        waiting = {c for c in suspicions if suspicions[c] or len(pairs[c]) < SCREENING_PAIRS}
         changes = dict(standing)
         to_judge = set(pairs)
         while to_judge:
@@ -163,11 +187,24 @@ class Rule:
 
     def settled(self, change: Metric) -> bool:
         """Check whether a case is decided. `unchanged` is not if its estimate reaches the floor."""
-        if change.reason is Reason.SAME_CODE:
+        if change.reason in (Reason.SAME_CODE, Reason.UNTOUCHED):
             return True
         if change.verdict != "unchanged":
             return change.verdict != "inconclusive"
         return not self._is_large(change)
+
+    def needs_import(self, change: Metric, pairs: Sequence[Estimate], latest: int) -> bool:
+        """Check whether a new import would do more for an open case than more pairs of this one."""
+        own = sum(pair.imported == latest for pair in pairs)
+        if own < FEWEST_VALUES or own >= _MOST_PER_IMPORT:
+            return own >= _MOST_PER_IMPORT
+        allowed = allowance([pair.imported for pair in pairs], self._import_risk)
+        return self._is_large(change) and abs(change.share) < _ALLOWANCES * allowed
+
+    @property
+    def _import_risk(self) -> float:
+        """An import's bias can make a case a suspect and then confirm it, so every case counts."""
+        return PAIRED_ALPHA / (4 * self.cases)
 
     def is_quiet(self, change: Metric, pairs: Sequence[Estimate]) -> bool:
         """Check whether both sides run the same code, and the interval rules out a finding."""
@@ -180,6 +217,9 @@ class Rule:
 
     def is_typically_within_margin(self, change: Metric) -> bool:
         return change.verdict == "unchanged" or change.reason is Reason.NOISY_TOTALS
+
+    def seems_within_margin(self, change: Metric) -> bool:
+        return change.base is not None and abs(change.delta or 0) < self.margin.at(change.base)
 
     def can_settle(self, change: Metric) -> bool:
         """Return False for a change between the margin and the floor, which gets no verdict."""
@@ -223,7 +263,7 @@ class Rule:
         base_ns, delta_ns = series.base_ns, series.delta_ns
         interval = series.interval(_INTERVAL_RISK)
         verdict = judge(base_ns, delta_ns, interval, self.margin, factor=self.factor)
-        if verdict not in risks or not series.confirms(verdict, risks[verdict]):
+        if verdict not in risks or not series.confirms(verdict, risks[verdict], self._import_risk):
             # This interval is not corrected for the number of cases, so it must claim no direction.
             # Once it is extended to include zero, both of its ends hold together at the one risk.
             interval = series.interval(EQUIVALENCE_RISK, 0.0)

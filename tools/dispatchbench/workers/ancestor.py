@@ -1,25 +1,21 @@
-"""A process that has imported torch, from which a library's pairs are forked.
+"""A process that holds what two sides have in common, and from which their workers are forked.
 
-Both sides of a library run on one torch, whose import takes longer than timing a few cases.
+Forks share their address layout and hash seed, which would otherwise make two processes of the same
+program differ by a few percent. The two sides of a library also share one import of torch.
 """
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import select
-import signal
-import socket
-import subprocess
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from ..measured.ancestor import CHILDREN_FILE, IS_SHAREABLE
-from .launcher import BOOTSTRAP, Launcher, bytecode_dir
+from ..measured import requests
+from ..measured.shared_imports import IS_SHAREABLE
+from .launcher import DEFAULT_TIMEOUT_S, Launcher, bytecode_dir
+from .worker import Worker, WorkerError, started
 
 
 @dataclass(frozen=True)
@@ -39,75 +35,52 @@ class SharedImports:
         return cls([name for name in head if name in both and IS_SHAREABLE.match(name)], later)
 
 
-class Ancestor:
-    """It serves one thread, whose core it inherits, and ends with its ``with`` block."""
+class Ancestor(contextlib.ExitStack):
+    """Any thread may use it. Its workers outlive it."""
 
     def __init__(
-        self, launchers: Sequence[Launcher], imports: SharedImports, hash_seed: int
+        self,
+        launcher: Launcher,
+        hash_seed: int,
+        imports: SharedImports | None = None,
+        parent: Ancestor | None = None,
     ) -> None:
-        environ = {**launchers[0].environ(os.environ), "PYTHONHASHSEED": str(hash_seed)}
-        packages = sorted({name for each in launchers for name in each.pinned})
-        plan = {**asdict(imports), "packages": packages, "bytecode": f"{bytecode_dir()}{os.sep}"}
-        self._channel, far = socket.socketpair()
-        with far, tempfile.TemporaryFile() as given:
-            given.write(json.dumps(plan).encode())
-            given.seek(0)
-            arguments = ["ancestor", str(far.fileno())]
-            self._process = subprocess.Popen(
-                [str(launchers[0].python), BOOTSTRAP, *arguments],
-                env=environ,
-                cwd=os.sep,
-                stdin=given,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[far.fileno()],
-            )
+        """With ``imports``, it starts to import torch at once, unless ``parent`` has done so.
 
-    def __enter__(self) -> Ancestor:
-        return self
+        Of the launcher, only the interpreter and the environment matter.
+        """
+        super().__init__()
+        self._launcher = replace(launcher.single_threaded(), timeout_s=DEFAULT_TIMEOUT_S)
+        self._hash_seed, self._imports, self._lock = hash_seed, imports, threading.Lock()
+        self._importing = requests.share_torch(f"{bytecode_dir()}{os.sep}")
+        self.has_torch, self.is_interrupted = imports is not None, False
+        forked = None
+        with contextlib.suppress(WorkerError):
+            forked = parent._worker.fork() if parent and parent.has_torch else None
+        self._worker: Worker = self.enter_context(forked or self._bare())
+        if self.has_torch:
+            self._worker.send(self._importing)
 
-    def __exit__(self, *exception: object) -> None:
-        self.end()
+    def worker(self, launcher: Launcher) -> Worker:
+        """Fork a worker that has not yet imported its side."""
+        with self._lock:
+            if self.has_torch and not self._may_share(launcher) and not self.is_interrupted:
+                # Each worker then imports torch itself, and reports the cause of any failure.
+                self.has_torch, self._worker = False, self.enter_context(self._bare())
+            return self._worker.fork(launcher)
 
-    def end(self) -> None:
-        """The supervisors that it has forked go on."""
-        self._channel.close()
-        self._process.kill()
-        self._process.wait()
+    def interrupt(self) -> None:
+        self.is_interrupted = True
+        self._worker.interrupt()
 
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
+    def _bare(self) -> Worker:
+        return Worker(self._launcher, started(self._launcher, self._hash_seed, bare=True))
 
-    def fork(
-        self, folder: str, children: Sequence[Mapping[str, Any]], stop: tuple[socket.socket, int]
-    ) -> Descendant:
-        """Ask for a supervisor, without waiting for it. ``stop`` has both ends of its socket."""
-        Path(folder, CHILDREN_FILE).write_text(json.dumps(children), encoding="ascii")
-        sockets = [stop[1], *(child["channel"] for child in children)]
-        # If the ancestor has died, the children's sockets close, which their workers report.
-        with contextlib.suppress(OSError):
-            socket.send_fds(self._channel, [os.fsencode(folder)], sockets)
-        return Descendant(self, stop[0])
-
-
-class Descendant:
-    """A supervisor that an ancestor forks. It sends its pid, and its socket closes as it ends."""
-
-    def __init__(self, ancestor: Ancestor, stop: socket.socket) -> None:
-        self._ancestor, self._stop = ancestor, stop
-
-    def end(self, timeout_s: float) -> int:
-        """Return the exit status, once the supervisor that has been told to stop is gone."""
-        if not self._has_news(0):
-            self._ancestor.end()  # It is still importing torch, and nobody needs that any more.
-        if pid := self._stop.recv(64):
-            self._has_news(timeout_s)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(int(pid), signal.SIGKILL)
-        return -signal.SIGKILL
-
-    def _has_news(self, timeout_s: float) -> bool:
-        poll = select.poll()
-        poll.register(self._stop, select.POLLIN)
-        return bool(poll.poll(1000 * timeout_s))
+    def _may_share(self, launcher: Launcher) -> bool:
+        with contextlib.suppress(WorkerError):
+            if imports := self._imports:
+                self._imports = None
+                self._worker.receive(self._importing)
+                self._worker.ask(requests.share_imports(imports.by_package, imports.by_cases))
+            return self._worker.ask(requests.may_fork_for([*launcher.pinned]))
+        return False

@@ -4,26 +4,18 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..base.storage import cache_dir, package_dir
-from ..measured import file_watch
 
 BOOTSTRAP = str(Path(__file__).parent.with_name("measured") / "bootstrap.py")
 # A first import of a CUDA build from a cold network disk can take minutes.
 DEFAULT_TIMEOUT_S = 300.0
 # Apart from imports, the longest wait for a working case's reply is while CUDA starts.
 TIMEOUT_S = 30.0
-FOR_INSPECTION = {
-    # This lets the C library's allocator count Python's objects together with C++'s.
-    "PYTHONMALLOC": "malloc",
-    # A process with a pool of threads cannot fork safely.
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    file_watch.VARIABLE: "1",
-}
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 def bytecode_dir() -> Path:
@@ -45,7 +37,7 @@ class Repository:
     read_log: Path
 
     def files_read(self) -> set[str]:
-        """Return the paths in the repository that processes with ``FOR_INSPECTION`` have read."""
+        """Return the paths in the repository that processes with a file watch have read."""
         logged = self.read_log.read_bytes() if self.read_log.exists() else b""
         return set(os.fsdecode(logged).split("\0"))
 
@@ -68,15 +60,28 @@ class Launcher:
     own_cases: Mapping[str, Any] = field(default_factory=dict)
     """The settings of the sources of cases. See ``measured/sources/source.py``."""
 
-    def command(self, arguments: list[str]) -> list[str]:
-        """Return the command line that runs a script. ``arguments`` starts with the script."""
+    @property
+    def plan(self) -> str:
+        """What ``measured/launch.py`` follows, as JSON."""
         folders = {"asv_runner": package_dir("asv_runner").parent, **self.pinned}
         repository = self.repository and asdict(self.repository)
         plan: dict[str, Any] = {"folders": folders, "repository": repository}
         # The two sides of a pair share their environment, so this cannot be a part of it.
         plan["own_cases"] = self.own_cases
-        text = json.dumps({**plan, "bytecode": f"{bytecode_dir()}{os.sep}"}, default=str)
-        return [str(self.python), BOOTSTRAP, "launch", text, *arguments]
+        return json.dumps({**plan, "bytecode": f"{bytecode_dir()}{os.sep}"}, default=str)
+
+    @property
+    def is_library(self) -> bool:
+        """Whether it runs on its environment's own torch, which another side can then share."""
+        return bool(self.pinned) and "torch" not in self.pinned
+
+    def single_threaded(self, variables: Mapping[str, str] = {}) -> "Launcher":
+        """A process with a pool of threads cannot fork safely, and a pair has only one core."""
+        return replace(self, variables={**_ONE_THREAD, **self.variables, **variables})
+
+    def command(self, arguments: list[str]) -> list[str]:
+        """Return the command line that runs a script. ``arguments`` starts with the script."""
+        return [str(self.python), BOOTSTRAP, "launch", self.plan, *arguments]
 
     def environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = {**inherited, **self.variables, "DISPATCHBENCH_PACKAGE": self.package}

@@ -1,10 +1,12 @@
 """A process pair: a worker for each side, started and asked together."""
 
+from __future__ import annotations
+
 import contextlib
+import os
 import random
 import sys
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,16 +14,13 @@ from ..base.text import by_side
 from ..measured import requests
 from ..measured.replies import OtherSide
 from ..measured.session import Request
-from .ancestor import Ancestor, SharedImports
+from .ancestor import Ancestor
 from .launcher import DEFAULT_TIMEOUT_S, Launcher
-from .worker import Worker, WorkerError, WorkerHung, start_together
+from .worker import Worker, WorkerError, WorkerHung, started
 
 T = TypeVar("T")
 
 OTHER = {"base": "head", "head": "base"}
-
-# An ancestor fixes the hash seed and the libraries' addresses, so a verdict needs several.
-_PAIRS_PER_ANCESTOR = 4
 
 Errors = Mapping[str, str]
 """What went wrong, for "base", "head" or both."""
@@ -43,15 +42,34 @@ class Pair:
     workers: Mapping[str, Worker]
     """The keys are "base" and "head"."""
     rng: random.Random
+    is_fork: bool = False
+    """Whether it is a new copy of another pair, which may have prepared its cases."""
 
     @property
     def alive(self) -> bool:
         return all(worker.alive for worker in self.workers.values())
 
-    def load(self, package: str) -> dict[str, float]:
-        """Import the package on both sides, and return the ns that each took."""
+    def load(self, package: str, cores: Sequence[int] = ()) -> dict[str, float]:
+        """Import the package, in turn on each of the ``cores``. Return each side's time in ns."""
         # Both sides get the same seed, so that their layouts match wherever their code does.
-        return self.ask_both(requests.load(package, self.rng.getrandbits(32)), DEFAULT_TIMEOUT_S)
+        seed, orders = self.rng.getrandbits(32), (cores, cores[::-1])
+        loads = (requests.load(package, seed, order) for order in orders)
+        return self.ask(dict(zip(self.random_order(), loads, strict=True)), DEFAULT_TIMEOUT_S)
+
+    def fork(self, rng: random.Random) -> contextlib.AbstractContextManager[Pair]:
+        """Copy both workers onto this thread's cores."""
+        return _pair_of(lambda side: self.workers[side].fork(), rng, is_fork=True)
+
+    def move_to(self, cores: Collection[int]) -> None:
+        """Move both workers, with every thread that they have started."""
+        for worker in self.workers.values() if sys.platform == "linux" and cores else ():
+            with contextlib.suppress(OSError):
+                for thread in os.listdir(f"/proc/{worker.pid}/task"):
+                    os.sched_setaffinity(int(thread), cores)
+
+    def interrupt(self) -> None:
+        for worker in self.workers.values():
+            worker.interrupt()
 
     def ask_both(self, request: Request[T], timeout_s: float) -> dict[str, T]:
         """Send a request to both workers at once. A ``PairError`` names the side that failed."""
@@ -67,7 +85,8 @@ class Pair:
             try:
                 replies[side] = self.workers[side].receive(request, timeout_s)
             except WorkerHung as error:
-                # The other side was killed together with this one, so it will not reply.
+                # The other side may be waiting for this one, so it would not reply either.
+                self.interrupt()
                 raise PairError({**causes, side: str(error)}) from error
             except WorkerError as error:
                 causes[side] = str(error)
@@ -91,41 +110,27 @@ def worker_pair(
 ) -> Iterator[Pair]:
     """Start a fresh worker for each side, in random order and as alike as possible."""
     # Each pair gets a new hash seed and layout, so that no one layout biases a result.
-    hash_seed, step = rng.randrange(1, 2**32), rng.choice([1, -1])
-    launchers = [base, head][::step]
-    groups = [launchers] if base.python == head.python else [[each] for each in launchers]
+    hash_seed, launchers = rng.randrange(1, 2**32), {"base": base, "head": head}
     with contextlib.ExitStack() as stack:
-        workers = [
-            stack.enter_context(Worker(launcher, child))
-            for group in groups
-            for launcher, child in zip(
-                group, start_together(group, hash_seed, ancestor), strict=True
-            )
-        ][::step]
-        yield Pair(dict(zip(OTHER, workers, strict=True)), rng)
+        with contextlib.ExitStack() as starting:
+            if base.python == head.python:
+                ancestor = ancestor or starting.enter_context(Ancestor(base, hash_seed))
+
+            def start(side: str) -> Worker:
+                own = launchers[side].single_threaded()
+                return ancestor.worker(own) if ancestor else Worker(own, started(own, hash_seed))
+
+            pair = stack.enter_context(_pair_of(start, rng))
+        yield pair
 
 
-class Pairs(contextlib.ExitStack):
-    """Starts pairs in any thread. Where both sides run one torch, a few pairs share its import."""
-
-    def __init__(self, base: Launcher, head: Launcher, fork: bool, imports: SharedImports) -> None:
-        super().__init__()
-        self._launchers, self._imports = (base, head), imports
-        are_libraries = all(each.pinned and "torch" not in each.pinned for each in (base, head))
-        self.shares_torch = fork and are_libraries and sys.platform == "linux"
-        self._by_thread: dict[int, tuple[Ancestor, int]] = {}
-
-    def start(self, rng: random.Random) -> contextlib.AbstractContextManager[Pair]:
-        return worker_pair(
-            *self._launchers, rng, self._ancestor(rng) if self.shares_torch else None
+@contextlib.contextmanager
+def _pair_of(
+    start: Callable[[str], Worker], rng: random.Random, is_fork: bool = False
+) -> Iterator[Pair]:
+    with contextlib.ExitStack() as stack:
+        workers = {side: stack.enter_context(start(side)) for side in rng.sample([*OTHER], 2)}
+        stack.callback(
+            (pair := Pair({side: workers[side] for side in OTHER}, rng, is_fork)).interrupt
         )
-
-    def _ancestor(self, rng: random.Random) -> Ancestor:
-        ancestor, pairs = self._by_thread.get(thread := threading.get_ident(), (None, 0))
-        if not (ancestor and ancestor.alive and pairs < _PAIRS_PER_ANCESTOR):
-            if ancestor:
-                ancestor.end()
-            started = Ancestor(self._launchers, self._imports, rng.randrange(1, 2**32))
-            ancestor, pairs = self.enter_context(started), 0
-        self._by_thread[thread] = ancestor, pairs + 1
-        return ancestor
+        yield pair

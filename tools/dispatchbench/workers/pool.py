@@ -35,10 +35,6 @@ class LiveWorkers(contextlib.ExitStack, Generic[W]):
         self.close()
         return self.hold(group, start())
 
-    def lend(self, group: Hashable) -> W | None:
-        """Give the group's worker to one user. It still ends when this is closed."""
-        return self._held.pop(group, None)
-
 
 class WorkerPool(LiveWorkers[W]):
     """Runs cases in their groups' workers, and replaces a worker that has died.

@@ -1,52 +1,36 @@
-"""Starting scripts under a supervisor that outlives them. See ``measured/supervisor.py``."""
+"""Starting a process under a supervisor that outlives it. See ``measured/supervisor.py``."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from ..base.errors import InputError
 from ..base.text import code
-from .ancestor import Ancestor
+from ..measured.supervisor import OUTPUT, WORK
 from .launcher import BOOTSTRAP
 
 # The supervisor's own waits add up to less than this, so a slower one is stuck.
 _EXIT_TIMEOUT_S = 10
 
-
-@dataclass(frozen=True)
-class Child:
-    supervisor: Supervisor
-    channel: socket.socket
-    output: Path
-    """The file that receives the child's stdout and stderr."""
+Start = Callable[[Path, tuple[int, int]], subprocess.Popen[bytes] | None]
+"""Starts a supervisor on a folder and its two sockets. It returns None for one that is forked."""
 
 
 class Supervisor:
-    """Runs each script in its own folder, and passes it a socket as its last argument."""
+    """Runs a child in a folder of its own, with a socket to this process."""
 
-    def __init__(
-        self,
-        python: Path,
-        environ: Mapping[str, str],
-        scripts: Sequence[Sequence[str]],
-        wrapper: Sequence[str] = (),
-        inherited: Sequence[int] = (),
-        ancestor: Ancestor | None = None,
-    ) -> None:
-        """The scripts, and whatever they start, keep the ``inherited`` descriptors open."""
-        self.children: list[Child] = []
+    def __init__(self, start: Start) -> None:
         self._status: int | None = None
-        self._end: Callable[[float], int]
         with contextlib.ExitStack() as kept, contextlib.ExitStack() as passed_on:
 
             def connect() -> tuple[socket.socket, int]:
@@ -56,26 +40,27 @@ class Supervisor:
             root = kept.enter_context(
                 tempfile.TemporaryDirectory(prefix="dispatchbench-", ignore_cleanup_errors=True)
             )
-            self._stop_socket, stop_fd = connect()
-            descriptors, plans = [stop_fd, *inherited], []
-            for number, script in enumerate(scripts):
-                # The code under test may print anything, and may write to its working folder.
-                folder, output = Path(root, str(number)), Path(root, f"output-{number}")
-                folder.mkdir()
-                output.touch()
-                channel, far = connect()
-                self.children.append(Child(self, channel, output))
-                descriptors.append(far)
-                files = {"channel": far, "folder": str(folder), "output": str(output)}
-                plans.append({"arguments": script, "wrapper": wrapper, **files})
-            if ancestor:
-                self._end = ancestor.fork(root, plans, (self._stop_socket, stop_fd)).end
-            else:
-                command = [str(python), BOOTSTRAP, "supervisor", str(stop_fd), root]
-                log = self.children[0].output
-                process = _started([*command, json.dumps(plans)], environ, log, descriptors)
-                self._end = partial(_ended, process)
+            # The code under test may print anything, and may write to its working folder.
+            self.output = Path(root, OUTPUT)
+            """The file that receives the child's stdout and stderr."""
+            self.output.touch()
+            Path(root, WORK).mkdir()
+            (self._stop_socket, stop_fd), (self.channel, channel_fd) = connect(), connect()
+            self._process = start(Path(root), (stop_fd, channel_fd))
             self._resources = kept.pop_all()
+
+    @classmethod
+    def of_script(
+        cls,
+        python: Path,
+        environ: Mapping[str, str],
+        script: Sequence[str],
+        wrapper: Sequence[str] = (),
+        inherited: Sequence[int] = (),
+    ) -> Supervisor:
+        """The script's last argument is its socket. It keeps the ``inherited`` descriptors open."""
+        arguments = [json.dumps(wrapper), *script]
+        return cls(partial(_started, python, environ, arguments, inherited))
 
     def __enter__(self) -> Supervisor:
         return self
@@ -85,41 +70,60 @@ class Supervisor:
             self.wait()
 
     def interrupt(self) -> None:
-        """Tell the supervisor to kill the children. Any thread may call this, at any time."""
+        """Tell the supervisor to kill the child. Any thread may call this, at any time."""
         with contextlib.suppress(OSError):
             self._stop_socket.shutdown(socket.SHUT_WR)
 
     def wait(self) -> int:
-        """Kill the children, wait until they are gone, and return the supervisor's exit status."""
+        """Kill the child, wait until it is gone, and return the supervisor's exit status."""
         if self._status is None:
             self.interrupt()
-            self._status = self._end(_EXIT_TIMEOUT_S)
+            self._status = _ended(self._process) if self._process else self._fork_ended()
         return self._status
+
+    def _fork_ended(self) -> int:
+        """A forked supervisor sends its pid, and its socket closes as it ends."""
+        poll = select.poll()
+        poll.register(self._stop_socket, select.POLLIN)
+        if poll.poll(1000 * _EXIT_TIMEOUT_S) and (pid := self._stop_socket.recv(64)):
+            poll.poll(1000 * _EXIT_TIMEOUT_S)
+            _kill_group(int(pid))
+        return -signal.SIGKILL
 
 
 def _started(
-    command: list[str], environ: Mapping[str, str], log: Path, descriptors: Sequence[int]
+    python: Path,
+    environ: Mapping[str, str],
+    arguments: Sequence[str],
+    inherited: Sequence[int],
+    folder: Path,
+    sockets: tuple[int, int],
 ) -> subprocess.Popen[bytes]:
+    command = [str(python), BOOTSTRAP, "supervisor", *map(str, sockets), str(folder), *arguments]
     try:
-        with log.open("ab") as output:
+        with (folder / OUTPUT).open("ab") as output:
             return subprocess.Popen(
                 command,
                 env=environ,
-                cwd=log.parent,
+                cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                pass_fds=descriptors,
+                pass_fds=[*sockets, *inherited],
             )
     except OSError as error:
-        raise InputError(f"Cannot start {code(command[0])}: {error.strerror}.") from error
+        raise InputError(f"Cannot start {code(python)}: {error.strerror}.") from error
 
 
-def _ended(process: subprocess.Popen[bytes], timeout_s: float) -> int:
+def _ended(process: subprocess.Popen[bytes]) -> int:
     with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(timeout_s)
-    # The supervisor does this itself, unless something killed or stopped it first.
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+        process.wait(_EXIT_TIMEOUT_S)
+    _kill_group(process.pid)
     process.kill()
     return process.wait()
+
+
+def _kill_group(pid: int) -> None:
+    """The supervisor does this itself, unless something killed or stopped it first."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)

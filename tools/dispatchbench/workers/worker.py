@@ -6,19 +6,20 @@ import contextlib
 import json
 import os
 import signal
-from collections.abc import Sequence
+import socket
+import threading
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
 from ..measured import requests
 from ..measured.errors import Raised
-from ..measured.forks import Died
+from ..measured.forks import Died, allowed_cores
 from ..measured.session import Request
-from .ancestor import Ancestor
 from .launcher import BOOTSTRAP, Launcher
-from .supervisor import Child, Supervisor
+from .supervisor import Supervisor
 
 T = TypeVar("T")
 
@@ -37,28 +38,29 @@ class WorkerError(Exception):
 
 
 class WorkerHung(WorkerError):
-    """A worker timed out, and was killed along with every other child of its supervisor."""
+    """A worker timed out, and was killed."""
 
 
 class Worker:
     """A measured process that lives for one ``with`` block. See ``measured/requests.py``."""
 
-    def __init__(self, launcher: Launcher, child: Child | None = None) -> None:
-        """Start a process, unless ``child`` is one that has already been started."""
-        self._child = child or start_together([launcher])[0]
-        self.output = self._child.output
+    def __init__(self, launcher: Launcher, supervisor: Supervisor | None = None) -> None:
+        """Start a process, unless ``supervisor`` has already started one."""
+        self._launcher, self._supervisor = launcher, supervisor or started(launcher)
+        self.output = self._supervisor.output
         """The file in ``scratch`` that receives the worker's stdout and stderr."""
         self.scratch = self.output.parent
         """A temporary folder that is removed when the worker ends, even after a SIGKILL."""
-        self._timeout_s = launcher.timeout_s
-        self._replies = self._child.channel.makefile("rb")
+        self.timeout_s = launcher.timeout_s
+        self._replies = self._supervisor.channel.makefile("rb")
         self._exit_cause: str | None = None
+        self._forking = threading.Lock()
 
     def __enter__(self) -> Worker:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with self._child.supervisor:
+        with self._supervisor:
             self._replies.close()
 
     @cached_property
@@ -70,13 +72,33 @@ class Worker:
         """Whether the worker was alive at its last reply."""
         return self._exit_cause is None
 
+    def fork(self, launcher: Launcher | None = None) -> Worker:
+        """Return a copy of this worker, on this thread's cores. The copy can outlive the original.
+
+        The copy of a bare worker follows ``launcher``. Several threads may call this at once.
+        """
+        plan = json.loads(launcher.plan) if launcher else None
+
+        def start(folder: Path, sockets: tuple[int, int]) -> None:
+            self.ask(request := requests.fork_worker(str(folder), allowed_cores(), plan))
+            with contextlib.suppress(ConnectionError):
+                socket.send_fds(self._supervisor.channel, [b"."], sockets)
+            self.receive(request)
+
+        with contextlib.ExitStack() as stack:
+            with self._forking:
+                copy = stack.enter_context(Worker(launcher or self._launcher, Supervisor(start)))
+            copy.receive(requests.fork_worker("", [], None))
+            stack.pop_all()
+        return copy
+
     def interrupt(self) -> None:
         """Kill the worker, from any thread. A pending ``receive`` then raises."""
-        self._child.supervisor.interrupt()
+        self._supervisor.interrupt()
 
     def give_up(self, timeout_s: float) -> WorkerHung:
         """Kill the worker after ``timeout_s`` without a reply, and return the error to raise."""
-        self._child.supervisor.wait()
+        self._supervisor.wait()
         self._exit_cause = f"no answer in {timeout_s:g} s"
         return WorkerHung(self._exit_cause)
 
@@ -88,13 +110,13 @@ class Worker:
         line = json.dumps([request.handler.__name__, request.arguments, request.keywords])
         # If the process has died, `receive` reports the cause.
         with contextlib.suppress(ConnectionError):
-            self._child.channel.sendall(f"{line}\n".encode())
+            self._supervisor.channel.sendall(f"{line}\n".encode())
 
     def receive(self, request: Request[T], timeout_s: float | None = None) -> T:
         """Return the next reply, which must be the one to ``request``."""
         if self._exit_cause is not None:
             raise WorkerError(self._exit_cause)
-        reply = self._next_reply(timeout_s or self._timeout_s)
+        reply = self._next_reply(timeout_s or self.timeout_s)
         if "result" in reply:
             result: T = msgspec.convert(reply["result"], _hints(request.handler)["return"])
             return result
@@ -107,7 +129,7 @@ class Worker:
         raise WorkerError(cause, died)
 
     def _next_reply(self, timeout_s: float) -> dict[str, Any]:
-        self._child.channel.settimeout(timeout_s)
+        self._supervisor.channel.settimeout(timeout_s)
         try:
             while line := self._replies.readline():
                 # Skip heartbeats, which are blank, and a line that a dying process left incomplete.
@@ -118,7 +140,7 @@ class Worker:
         except OSError:
             pass
         # The supervisor never ran, or was killed too.
-        return {"exit": self._child.supervisor.wait()}
+        return {"exit": self._supervisor.wait()}
 
     def _last_output_line(self) -> list[str]:
         with contextlib.suppress(FileNotFoundError), self.output.open("rb") as output:
@@ -127,16 +149,13 @@ class Worker:
         return []
 
 
-def start_together(
-    launchers: Sequence[Launcher], hash_seed: int | None = None, ancestor: Ancestor | None = None
-) -> list[Child]:
-    """Fork a worker for each launcher from one process, which has the first one's environment."""
-    environ = launchers[0].environ(os.environ)
+def started(launcher: Launcher, hash_seed: int | None = None, bare: bool = False) -> Supervisor:
+    """Start a new interpreter. A ``bare`` one has the launcher's environment, but not its plan."""
+    environ, script = launcher.environ(os.environ), [BOOTSTRAP, "worker"]
     if hash_seed is not None:
         environ["PYTHONHASHSEED"] = str(hash_seed)
-    scripts = [each.command([BOOTSTRAP, "worker"])[1:] for each in launchers]
-    python, wrapper = launchers[0].python, launchers[0].wrapper
-    return Supervisor(python, environ, scripts, wrapper, ancestor=ancestor).children
+    script = script if bare else launcher.command(script)[1:]
+    return Supervisor.of_script(launcher.python, environ, script, launcher.wrapper)
 
 
 def describe_exit(status: int) -> str:

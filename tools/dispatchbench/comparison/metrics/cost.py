@@ -53,6 +53,10 @@ class Cost(ABC):
         """Measure one side in ``blocks`` blocks of ``calls`` calls, or by its own defaults."""
         raise InputError("This instrument works only with `dispatchbench compare`.")
 
+    def check_time(self, cases: Sequence[CaseInfo], inspected: int, spent_s: float) -> None:
+        """Raise ``InputError`` if the user's time limit cannot be kept."""
+        return
+
     def why_unfit(self, case: CaseInfo) -> str | None:
         """Return the reason if this cost cannot be measured for the case."""
         return None

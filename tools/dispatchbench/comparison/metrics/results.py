@@ -15,8 +15,9 @@ def _sample(
     if taken := max(len(own.base) for own in earlier.values()):
         inspector.close()
     eager = [case for case in earlier if inspector.sides["head"].cases[case].executor == "eager"]
-    return inspector.sample(
-        eager,
+    known = {} if taken else {c: s for c, s in inspector.equal_results.items() if c in eager}
+    return known | inspector.sample(
+        [case for case in eager if case not in known],
         lambda batch, *limits: requests.results(batch, taken, *limits),
         lambda inspected: inspected.result,
     )

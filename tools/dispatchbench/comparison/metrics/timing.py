@@ -1,5 +1,6 @@
 """The cost in time."""
 
+import contextlib
 import math
 import random
 import time
@@ -8,8 +9,10 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...base.case_id import on_cuda
+from ...base.errors import InputError
 from ...base.notices import Notice
 from ...base.text import by_side, code, count, some
+from ...instruments.imports import Imports
 from ...instruments.inspector import Conditions
 from ...instruments.timing import calibration, sweep
 from ...instruments.timing.pair_measurement import Plan
@@ -18,14 +21,15 @@ from ...instruments.timing.trials import Trial
 from ...render.progress import Watch, progress
 from ...targets import gpu
 from ...targets.provenance import same_binaries
-from ...targets.side import Side
+from ...targets.side import CaseInfo, Side
 from ...verdicts.import_rule import import_time
 from ...verdicts.model import CaseChange, Reason
 from ...verdicts.schedule import Limits, Schedule
 from ...verdicts.statistics import middle_mean
 from ...verdicts.time_rule import Rule
 from ...verdicts.verdict import DEFAULT_MARGIN, PAIRED_ALPHA
-from ...workers.pair import Errors, Pairs
+from ...workers.pair import Errors
+from ...workers.worker import WorkerError
 from ..job import Job
 from ..model import Comparison, Pairing
 from ..options import Options
@@ -48,6 +52,13 @@ _MOST_WITHIN_MARGIN = 14
 _OVERTIME_SHARE = 0.5
 # This allows for Python's startup before the clock is read, ending the pairs, and writing files.
 _WRAP_UP_S = 2
+# With this many, one import that was disturbed does not leave the verdict open.
+_MOST_IMPORTS = 5
+# The rough seconds that a case takes to be inspected, and to be timed once: in a pair that it
+# shares with others, and in one of its own. A pair makes at least this many calls of it.
+_INSPECTION_S, _SHARED_PAIR_S, _OWN_PAIR_S, _CALLS_IN_A_PAIR = 0.1, 0.05, 0.25, 16
+# A run that needs no more than this is never refused.
+_OVERRUN_S = 10
 
 
 class Time(Cost):
@@ -60,7 +71,10 @@ class Time(Cost):
         self._margin = options.margin or DEFAULT_MARGIN
         self._cores = choose_cores(options.cores or DEFAULT_CORES, options.allowed_cores)
         pinned = [core for core in self._cores if core is not None]
-        self.conditions = Conditions(options.timeout_s, options.fork, pinned, options.variables)
+        seeded = options.seed is not None
+        self.conditions = Conditions(
+            options.timeout_s, options.fork, pinned, options.variables, seeded
+        )
 
     def measure_one(
         self, side: Side, cases: Sequence[str], calls: int | None, blocks: int | None
@@ -80,23 +94,37 @@ class Time(Cost):
             swept.failures.update(part.failures)
         return Blocks(requested, calls, blocks, swept.times_ns, swept.failures, middle_mean)
 
+    def check_time(self, cases: Sequence[CaseInfo], inspected: int, spent_s: float) -> None:
+        if not (limit_s := self.options.max_time_s):
+            return
+        calls_s = _CALLS_IN_A_PAIR * sum(case.call_ns or 0 for case in cases) / 1e9
+        starts_s = sum(_SHARED_PAIR_S if c.is_prepared_once else _OWN_PAIR_S for c in cases)
+        pair_s, before_s = (calls_s + starts_s) / len(self._cores), inspected * _INSPECTION_S
+        if before_s + pair_s > max(limit_s - spent_s, _OVERRUN_S):
+            needed_s = spent_s + before_s + QUICK_PAIRS * pair_s
+            raise InputError(
+                f"`--max-time {limit_s:g}` is too short to time {count(len(cases), 'case')} even "
+                f"once. Verdicts would take about {needed_s:.0f} s. Allow that, or choose fewer."
+            )
+
     def measure(self, job: Job, watch: Watch) -> Comparison:
         options, plan = self.options, self._plan(job)
-        rule = Rule(max(len(job.cases), 1), self._margin, options.factor)
+        # A narrower margin, or a number of pairs, asks for more than a screen gives.
+        screens = not options.pairs and self._margin.widened(DEFAULT_MARGIN) == self._margin
+        untouched = frozenset(job.untouched if screens else ())
+        rule = Rule(max(len(job.cases), 1), self._margin, options.factor, untouched)
         schedule = Schedule(job.cases, rule, self._limits(job), first=job.running)
-        base, head = (
-            replace(s.launcher, variables=options.variables) for s in (job.base, job.head)
-        )
         seed = random.getrandbits(32) if options.seed is None else options.seed
-        pairs, infos = Pairs(base, head, options.fork, job.shared_imports), job.head.cases
-        plan = replace(plan, shares_torch=pairs.shares_torch)
-        runner = PairRunner(schedule, pairs.start, head.package, self._cores, seed, plan, infos)
+        imports, infos = job.imports or Imports(job.base, job.head, self.conditions), job.head.cases
+        runner = PairRunner(schedule, imports, self._cores, seed, plan, infos)
         if options.pairs:
             runner.leave_spare_cores(options.pairs)
         prepared, interrupted = time.monotonic(), False
         try:
-            with pairs:
+            with contextlib.nullcontext() if job.imports else imports:
                 runner.run(lambda: watch(schedule.share_done, _progress_text(schedule)))
+                if job.imports and not options.pairs:
+                    _time_imports(imports, job.changes_import, random.Random(seed))
         except KeyboardInterrupt:
             interrupted = True
         ended = time.monotonic()
@@ -124,10 +152,8 @@ class Time(Cost):
                 inspection_seconds=job.inspection_s,
                 collector=True,
             ),
-            import_time=import_time(
-                [*{t.pair: t.import_ns for t in trials if t.import_ns}.values()]
-            ),
-            samples={"trials": list(map(vars, trials))},
+            import_time=import_time(imports.times_ns),
+            samples={"trials": list(map(vars, trials)), "imports_ns": imports.times_ns},
         )
         timed = timed.interrupted() if interrupted else timed
         if not plan.same_binaries:
@@ -165,7 +191,8 @@ class Time(Cost):
             return Limits(most_pairs=options.pairs, stop_early=False)
         most_pairs = QUICK_PAIRS if options.quick else math.inf
         if options.max_time_s:
-            return Limits(deadline=start + options.max_time_s, most_pairs=most_pairs)
+            deadline = job.started + job.search_s + options.max_time_s - _WRAP_UP_S
+            return Limits(deadline=deadline, most_pairs=most_pairs)
         statements_s = sum(job.head.cases[case].call_ns or 0 for case in job.cases) / 1e9
         seconds: float = min(SECONDS_PER_CASE * len(job.cases), MOST_SECONDS)
         seconds += _CALLS_ALLOWED_FOR * statements_s
@@ -178,6 +205,16 @@ class Time(Cost):
             most_within_margin=_MOST_WITHIN_MARGIN,
             extra_cases=job.added,
         )
+
+
+def _time_imports(imports: Imports, is_needed: bool, rng: random.Random) -> None:
+    """The cases may all be decided before the import is."""
+    with contextlib.suppress(WorkerError):
+        while len(imports.times_ns) < _MOST_IMPORTS:
+            so_far = import_time(imports.times_ns)
+            if not (so_far.verdict == "inconclusive" if so_far else is_needed):
+                return
+            imports.fresh(rng, imports.cores[:2]).close()
 
 
 def _fitting_at_once(side: Side, cases: Sequence[str]) -> list[dict[str, str]]:

@@ -52,11 +52,13 @@ class Files:
         }
 
     def tests(self, side: str) -> list[str]:
+        """PyTorch's package has helpers that are named like tests, but holds none."""
+        helpers = ("torch/",) * (self._resolver.package == "torch")
         return [
             path
             for path, entry in self._trees[side].items()
             if _TEST_FILE.search(path) and entry.mode not in (SUBMODULE, SYMLINK)
-            if not _NOT_SEARCHED.search(path)
+            if not (_NOT_SEARCHED.search(path) or path.startswith(helpers))
         ]
 
     def likelihood(self, side: str, goals: Sequence[Goal]) -> Likelihood:

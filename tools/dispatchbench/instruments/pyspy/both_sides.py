@@ -10,10 +10,11 @@ from ...base.text import function_and_place
 from ...measured import requests
 from ...measured.replies import FunctionRun
 from ...profiles.model import Profile
-from ...targets.side import Side
-from ...workers.pair import Pair, worker_pair
+from ...targets.side import CaseInfo, Side
+from ...workers.pair import Pair
 from ...workers.pool import LiveWorkers, WorkerPool
 from ...workers.worker import Worker, WorkerError
+from ..imports import Imports
 from . import recorder
 
 # The machine's speed changes a profile's shares, so the sides take short turns.
@@ -42,15 +43,15 @@ class Recording:
 class Profiler(LiveWorkers[Pair]):
     """Any method may raise ``WorkerError``. The next call then starts new processes."""
 
-    def __init__(self, base: Side, head: Side, native: bool = False, fork: bool = True) -> None:
+    def __init__(self, imports: Imports, native: bool = False, fork: bool = True) -> None:
         super().__init__()
         self.native, self.has_sampled = native, False
-        self._base, self._head, self._fork = base, head, fork
+        self._imports, self._head, self._fork = imports, imports.sides["head"], fork
         self._prepared = set[str]()
 
     def trace(self, case: str) -> Recording:
         info = self._head.cases[case]
-        timeout_s = info.preparing_s(self._head.launcher.timeout_s)
+        timeout_s = info.preparing_s(self._imports.timeout_s)
         with self._prepared_for(case) as pair:
             traced = pair.ask_both(requests.trace_calls(case), timeout_s)
         (base, _), (head, outer) = traced["base"], traced["head"]
@@ -58,7 +59,7 @@ class Profiler(LiveWorkers[Pair]):
 
     def take_turn(self, case: str, into: Recording) -> None:
         """Sample each side once more, in a new memory layout."""
-        info, timeout_s = self._head.cases[case], self._head.launcher.timeout_s
+        info, timeout_s = self._head.cases[case], self._imports.timeout_s
         if self.native and into.turns:
             self.close()  # Only a new import loads the libraries at new addresses.
         with self._prepared_for(case) as pair:
@@ -89,9 +90,9 @@ class Profiler(LiveWorkers[Pair]):
     def _prepared_for(self, case: str) -> Iterator[Pair]:
         info = self._head.cases[case]
         try:
-            pair = self.only(info.shared_process, self._started)
+            pair = self.only((info.shared_process, info.family), partial(self._started, info))
             if case not in self._prepared:
-                timeout_s = info.preparing_s(self._head.launcher.timeout_s)
+                timeout_s = info.preparing_s(self._imports.timeout_s)
                 pair.ask_both(requests.prepare(case), timeout_s)
                 self._prepared = {case} if info.is_in_program else {*self._prepared, case}
             yield pair
@@ -100,10 +101,16 @@ class Profiler(LiveWorkers[Pair]):
             raise
 
     @contextlib.contextmanager
-    def _started(self) -> Iterator[Pair]:
+    def _started(self, case: CaseInfo) -> Iterator[Pair]:
         self._prepared.clear()
-        with worker_pair(self._base.launcher, self._head.launcher, random.Random()) as pair:
-            pair.load(self._head.launcher.package)
+        imports, rng = self._imports, random.Random()
+        may_share = self._fork and not self.native
+        with (
+            imports.current(rng) if may_share else imports.fresh(rng) as imported,
+            imported.pair(case, rng) as pair,
+        ):
+            for worker in pair.workers.values():
+                worker.timeout_s = imports.timeout_s
             yield pair
 
 

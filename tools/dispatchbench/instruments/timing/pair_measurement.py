@@ -1,4 +1,4 @@
-"""Measuring one pair's cases, once the pair has imported torch.
+"""Measuring one pair's cases, once the pair has imported its sides.
 
 The pair prepares its cases, and then times them in several repeats. Each repeat starts with a fork
 and a new memory layout, which give most of the variation of a new import in a tenth of the time.
@@ -39,7 +39,7 @@ _WARM_UP_CALLS, _MOST_WARM_UP_NS = 100, 3_000_000
 # then show most unaffected cases to be `unchanged`.
 _ERROR_PER_MARGIN = 1 / 6
 # If every repeat shows a large change, an error of this share of it is small enough.
-_ERROR_PER_CHANGE = 1 / 50
+_ERROR_PER_CHANGE = 1 / 15
 # A few repeats estimate their own noise badly, so it is taken to be at least this usual value.
 _USUAL_REPEAT_NOISE = 0.007
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 24
@@ -48,7 +48,7 @@ _REPEATS_PER_START = 0.75
 # Between two builds, the libraries' addresses add 1 to 7% of noise, and only an import draws anew.
 _REPEATS_PER_START_OF_TWO_BUILDS = 0.2
 # A pair that starts without importing torch must be as precise, so its start counts this long.
-_SHORTEST_SHARED_START_S = 2
+_SHORTEST_START_S = 2
 # This many blocks normalize a time to about 2%, which is enough because it only scales the ns.
 _REFERENCE_BLOCKS = 5
 
@@ -63,8 +63,6 @@ class Plan:
     """Given a call's time, the change that the samples must be precise enough to rule out."""
     same_python: bool = True
     same_binaries: bool = True
-    shares_torch: bool = False
-    """Whether the pairs are forked from a process that has imported torch."""
     fork: bool = True
     most_repeats: int = _MOST_REPEATS
     long_slices: Container[str] = ()
@@ -88,28 +86,36 @@ class PairMeasurement:
         self._pair, self._cases, self._plan, self._clock = pair, cases, plan, clock
         self._sizes: dict[str, Sizes] = {}
         self._repeats: dict[str, list[RepeatTimes]] = {case.id: [] for case in cases}
-        self._forks = 0
+        self._forks = int(pair.is_fork)
         # Compiled cases would recompile for new operands, and CUDA does not survive a fork.
         self._renew = all((case.device, case.executor) == ("cpu", "eager") for case in cases)
 
     def run(
-        self, may_fork: bool, started: float, noisy: Container[str] = (), first: Container[str] = ()
+        self,
+        may_fork: bool,
+        started: float,
+        noisy: Container[str] = (),
+        first: Container[str] = (),
+        screened: Container[str] = (),
     ) -> list[dict[str, Any]]:
         """Return the measured fields of each case's ``Trial``, or nothing if the pair dies.
 
         The ``noisy`` cases run in every repeat, however well their repeats agree. After the fewest
-        repeats, the ``first`` cases run alone for as long as they need more.
+        repeats, the ``first`` cases run alone for as long as they need more. The ``screened`` cases
+        get no more than the fewest.
         """
         for case in self._working_cases():
             with self._recording_failure(case):
                 self._prepare(case)
         prepared = self._clock()
         share = _REPEATS_PER_START if self._plan.same_binaries else _REPEATS_PER_START_OF_TWO_BUILDS
-        start_s = max(prepared - started, _SHORTEST_SHARED_START_S * self._plan.shares_torch)
+        start_s = max(prepared - started, _SHORTEST_START_S * self._plan.same_binaries)
         for done in range(1, self._plan.most_repeats + 1):
             wanted = [c for c in self._working_cases() if c.id in noisy or self._needs_repeat(c)]
+            wanted = [c for c in wanted if done <= _FEWEST_REPEATS or c.id not in screened]
             urgent = [case for case in wanted if case.id in first and self._needs_repeat(case)]
-            self._repeat(may_fork, urgent if urgent and done > _FEWEST_REPEATS else wanted)
+            forks = may_fork and not (self._pair.is_fork and done == 1)
+            self._repeat(forks, urgent if urgent and done > _FEWEST_REPEATS else wanted)
             too_long = self._clock() - prepared > share * start_s / self._parts
             if too_long and done >= _FEWEST_REPEATS:
                 break

@@ -1,4 +1,4 @@
-"""Running a schedule. Each core has a thread that runs one fresh pair after another."""
+"""Running a schedule. Each core has a thread that runs one new pair after another."""
 
 import os
 import random
@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from concurrent import futures
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
@@ -16,14 +16,13 @@ from ...measured import requests
 from ...targets.side import CaseInfo
 from ...workers.pair import Errors, Pair
 from ...workers.worker import WorkerError
+from ..imports import Imports
 from .pair_measurement import PairMeasurement, Plan
 from .trials import Trial
 
 # Each core runs two torch processes, which use up to a gigabyte each with a CUDA build.
 DEFAULT_CORES = 4
 _WATCH_S = 0.1
-
-StartPair = Callable[[random.Random], AbstractContextManager[Pair]]
 
 
 class Demand(Protocol):
@@ -40,6 +39,11 @@ class Demand(Protocol):
     def urgent(self) -> Collection[str]:
         """The cases whose repeats come first."""
 
+    @property
+    def screened(self) -> Collection[str]:
+        """The cases that need only a short look."""
+
+    def needs_import(self, latest: int) -> bool: ...
     def wanted(self) -> list[str]: ...
     def next_pair(self) -> int: ...
     def claim(
@@ -74,14 +78,14 @@ def _pin(core: int | None) -> None:
 @dataclass
 class PairRunner:
     schedule: Demand
-    start_pair: StartPair
-    package: str
+    imports: Imports
     cores: Sequence[int | None]
     seed: int
     plan: Plan
     cases: Mapping[str, CaseInfo]
     fork_failures: dict[str, Errors] = field(default_factory=dict)
     """The errors of cases that failed after a fork. Later pairs time them without forks."""
+    _failed: set[str] = field(default_factory=set)
     _running: dict[int, Pair] = field(default_factory=dict)
     _gpu: threading.Lock = field(default_factory=threading.Lock)
     """One pair at a time uses the GPU, because another's kernels would delay its launches."""
@@ -102,55 +106,86 @@ class PairRunner:
                 futures.wait(threads, _WATCH_S, futures.FIRST_COMPLETED)
         finally:
             self.schedule.stop()
-            for pair in list(self._running.values()):
-                for worker in pair.workers.values():
-                    worker.interrupt()
-            futures.wait(threads)
+            # A thread may start more processes before it notices.
+            while not all(thread.done() for thread in threads):
+                self.imports.interrupt()
+                for pair in list(self._running.values()):
+                    pair.interrupt()
+                futures.wait(threads, _WATCH_S)
         for thread in threads:
             thread.result()
 
     def _run_pairs(self, core: int | None) -> None:
         _pin(core)
-        while self.schedule.wanted():
-            number = self.schedule.next_pair()
+        schedule = self.schedule
+        while schedule.wanted():
+            number = schedule.next_pair()
             seed = random.Random(f"{self.seed}/{number}").getrandbits(32)
-            rng = random.Random(seed)
+            rng, started = random.Random(seed), schedule.clock()
             # A context ends only with its process, so the GPU is released after the pair.
-            with ExitStack() as after_pair, self.start_pair(rng) as pair:
-                self._running[number] = pair
+            with ExitStack() as after_pair, ExitStack() as stack:
                 try:
-                    self._time(pair, partial(Trial, pair=number, core=core, seed=seed), after_pair)
-                finally:
-                    del self._running[number]
+                    imported = stack.enter_context(self.imports.current(rng, schedule.needs_import))
+                    claiming = schedule.clock()
+                    if not (cases := self._claim(after_pair, imported.is_shared)):
+                        continue
+                    # A wait for the GPU, or for an import that other pairs share, is no part of it.
+                    start_s = 0.0 if imported.is_shared else claiming - started
+                    started = schedule.clock() - start_s
+                    if imported.is_shared and cases[0].id in self.fork_failures:
+                        imported = stack.enter_context(self.imports.fresh(rng))
+                    wanted = (
+                        self.cases[c] for c in schedule.wanted() if c not in self.fork_failures
+                    )
+                    pair = stack.enter_context(imported.pair(cases[0], rng, wanted))
+                except WorkerError as error:
+                    self._not_started(error, started)
+                    continue
+                self._running[number] = pair
+                stack.callback(self._running.pop, number)
+                origin = imported.number if imported.is_shared else None
+                trial = partial(Trial, pair=number, core=core, seed=seed, imported=origin)
+                measured = self._time(pair, cases, started, imported.is_shared)
+                schedule.add([trial(**fields) for fields in measured])
 
-    def _time(self, pair: Pair, new_trial: Callable[..., Trial], after_pair: ExitStack) -> None:
-        # A pair that was starting when the run stopped has missed its interrupt.
-        if not self.schedule.wanted():
-            return
-        started = self.schedule.clock()
-        try:
-            imports_ns = pair.load(self.package)
-        except WorkerError as error:
-            self.schedule.fail_start(str(error))
-            return
-
-        loaded = self.schedule.clock()
-        cases = self._claim(after_pair)
-        started += self.schedule.clock() - loaded
-        infos = [self.cases[case] for case in cases]
-        # A process is inside one of the user's tests at a time.
-        others = [info for info in infos if not info.is_in_program]
-        parts = [others] * bool(others) + [[info] for info in infos if info.is_in_program]
-        start_s, measured = self.schedule.clock() - started, []
-        for earlier, part in zip([None, *parts], parts, strict=False):
-            is_open = earlier is not None and earlier[0].program == part[0].program
-            with self._apart(pair, part[0], is_open) as is_ready:
-                measured += self._measure(pair, part, len(parts), start_s) if is_ready else []
-        if not pair.alive:
-            measured = []
+    def _not_started(self, error: WorkerError, started: float) -> None:
+        if self._take_failures():
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
-        import_ns = imports_ns["base"], imports_ns["head"]
-        self.schedule.add([new_trial(**fields, import_ns=import_ns) for fields in measured])
+        else:
+            self.schedule.fail_start(str(error))
+
+    def _take_failures(self) -> bool:
+        """Fail the cases that could not be prepared. Return whether there were any new ones."""
+        new = {
+            case: why
+            for case, why in list(self.imports.failures.items())
+            if case not in self._failed
+        }
+        self._failed.update(new)
+        for case, errors in new.items():
+            self.schedule.fail(case, errors)
+        return bool(new)
+
+    def _time(
+        self, pair: Pair, cases: Sequence[CaseInfo], started: float, is_shared: bool
+    ) -> list[dict[str, Any]]:
+        self._take_failures()
+        # A pair that was starting when the run stopped has missed its interrupt.
+        cases = [case for case in cases if case.id not in self._failed] * bool(
+            self.schedule.wanted()
+        )
+        # A process is inside one of the user's tests at a time.
+        others = [case for case in cases if not case.is_in_program]
+        parts = [others] * bool(others) + [[case] for case in cases if case.is_in_program]
+        start_s, measured = 0.0 if is_shared else self.schedule.clock() - started, []
+        for earlier, part in zip([None, *parts], parts, strict=False):
+            is_open = is_shared or (earlier is not None and earlier[0].program == part[0].program)
+            with self._apart(pair, part[0], is_open) as is_ready:
+                if is_ready:
+                    measured += self._measure(pair, part, len(parts), start_s)
+        if not pair.alive:
+            self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
+        return measured if pair.alive else []
 
     @contextmanager
     def _apart(self, pair: Pair, case: CaseInfo, is_open: bool) -> Iterator[bool]:
@@ -175,37 +210,45 @@ class PairRunner:
         measurement = PairMeasurement(pair, cases, self.plan, schedule.clock, parts)
         may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(c.id for c in cases)
         started = schedule.clock() - start_s
-        measured = measurement.run(may_fork, started, schedule.noisy, schedule.urgent)
+        measured = measurement.run(
+            may_fork, started, schedule.noisy, schedule.urgent, schedule.screened
+        )
         for case, errors in measurement.failures.items():
             schedule.fail(case, errors)
         if schedule.wanted():
             self.fork_failures.update(measurement.fork_failures)
         return measured
 
-    def _claim(self, after_pair: ExitStack) -> list[str]:
+    def _claim(self, after_pair: ExitStack, is_shared: bool) -> list[CaseInfo]:
         """Claim a pair's cases. It waits for the GPU only if no CPU case needs it."""
+
+        def claim(allowed: Callable[[str], bool]) -> list[CaseInfo]:
+            claimed = self.schedule.claim(partial(self._group, is_shared=is_shared), allowed)
+            return [self.cases[case] for case in claimed]
 
         def on_cpu(case: str) -> bool:
             return self.cases[case].device != "cuda"
 
         if all(map(on_cpu, self.schedule.wanted())):
-            return self.schedule.claim(self._group, on_cpu)
+            return claim(on_cpu)
         if not self._gpu.acquire(blocking=False):
-            if cases := self.schedule.claim(self._group, on_cpu):
+            if cases := claim(on_cpu):
                 return cases
             self._gpu.acquire()
         with ExitStack() as held:
             held.callback(self._gpu.release)
-            cases = self.schedule.claim(self._group)
-            if not all(map(on_cpu, cases)):
+            cases = claim(bool)
+            if any(case.device == "cuda" for case in cases):
                 after_pair.push(held.pop_all())
         return cases
 
-    def _group(self, case: str) -> Hashable:
+    def _group(self, case: str, is_shared: bool = False) -> Hashable:
         """Group the cases that can share a process, keeping apart those that fail after a fork."""
         info = self.cases[case]
+        if info.is_in_program and is_shared:
+            return info.family, case in self.fork_failures
         if info.is_in_program:
-            # Programs come last in a pair, so they need no processes of their own.
+            # Programs come last in a pair, so they need no imports of their own.
             hosts = (self.cases[each] for each in self.schedule.cases)
             info = next((h for h in hosts if h.may_host_programs), info)
         return info.shared_process, info.device, case in self.fork_failures

@@ -43,8 +43,8 @@ class Trial:
     """The head's multiple, which is measured only if it runs a different Python."""
     loop_share: float = 0.0
     """The share of the base's time that the loop itself takes. Estimates leave that time out."""
-    import_ns: tuple[float, float] | None = None
-    """The time that the pair's base and head took to import the package."""
+    imported: int | None = None
+    """The number of the import that the pair was forked from, if other pairs were too."""
 
     @property
     def statement_share(self) -> float:

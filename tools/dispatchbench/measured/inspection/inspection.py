@@ -12,14 +12,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from types import FrameType
 
-from .. import file_watch
-from ..ancestor import IS_SHAREABLE
+from .. import file_watch, pinning
 from ..cases.case import Case
 from ..cases.executors import EAGER
 from ..errors import describe
 from ..forks import Died, can_fork, in_fork, killed_after
 from ..replies import Inspected
-from ..shared_imports import FreshForks, ImportWatch, Outcome
+from ..shared_imports import IS_SHAREABLE, FreshForks, ImportWatch, Outcome
 from ..sources.registry import find
 from ..timing.alternation import own_time
 from ..timing.loop import Loop
@@ -73,6 +72,7 @@ class Inspection:
 
     def _run(self, ids: Iterable[str], job: _Job, apart: bool) -> dict[str, Inspected]:
         def run(forked: bool, *_: object) -> dict[str, Inspected]:
+            pinning.watch_files()
             groups, results = defaultdict(list), {}
             for case in map(find, ids):
                 groups[case.group].append(case)
@@ -196,7 +196,8 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
                 parts = result.of(case, 0)
     except Exception as error:
         raised = describe(error)
-    modules = [*filter(IS_SHAREABLE.match, sys.modules)] if case.is_in_program else []
+    has_setup = case.is_in_program or case.needs_trial
+    modules = [*filter(IS_SHAREABLE.match, sys.modules)] if has_setup else []
     return Inspected(
         {file: sorted(numbers) for file, numbers in lines.copy().items()},
         call_ns,

@@ -1,7 +1,10 @@
 """Measuring the memory that a call never frees, and the reference cycles that it creates."""
 
 import gc
+import os
+import re
 import sys
+import tempfile
 import tracemalloc
 from collections import Counter, deque
 from collections.abc import Callable
@@ -26,24 +29,38 @@ _MOST_GROWTH_BYTES = 2**27
 _MOST_ENTRIES = 2**20
 _WARM_UP_CALLS = 20
 _MOST_TYPES = 4
+_POOLED = re.compile(rb"(?i)(?:# bytes in allocated blocks|Allocated Bytes:)[ =]+([\d,]+)")
 
 
 def _byte_counter() -> Callable[[], int]:
-    """Return a function that counts the bytes in use. Run Python with ``PYTHONMALLOC=malloc``.
+    """Return a function that counts the bytes in use.
 
     glibc's count includes what C++ allocates. Another allocator leaves only Python's own count.
     """
     if mallinfo := heap.reader():
 
         def from_glibc() -> int:
-            info = mallinfo()
-            return int(info.allocated + info.mapped)
+            pooled, info = _pooled_bytes(), mallinfo()
+            return int(pooled + info.allocated + info.mapped)
 
         before, probe = from_glibc(), bytes(50_000)
         if from_glibc() - before >= len(probe) // 2:
             return from_glibc
     tracemalloc.start()
     return lambda: tracemalloc.get_traced_memory()[0]
+
+
+def _pooled_bytes() -> int:
+    """Python keeps its small objects in pools of its own, whose size it only prints."""
+    with tempfile.TemporaryFile() as printed:
+        stderr = os.dup(2)
+        os.dup2(printed.fileno(), 2)
+        sys._debugmallocstats()
+        os.dup2(stderr, 2)
+        os.close(stderr)
+        printed.seek(0)
+        found = _POOLED.search(printed.read())
+    return int(found[1].replace(b",", b"")) if found else 0
 
 
 def measure(loop: Loop, last_batch: int | None = None, patient: bool = False) -> Sample:

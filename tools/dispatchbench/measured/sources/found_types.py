@@ -10,6 +10,7 @@ from ..cases.case import Case, package_under_test
 from ..replies import Search
 from ..type_search.rows import cases_of
 from ..type_search.support import discover
+from ..type_search.wanted import Wanted
 from .source import Offer, Settings
 
 # A library with more cases than this gets a default set of one call for each of its first types.
@@ -28,7 +29,7 @@ def offer(settings: Settings) -> Offer | None:
         partial(_cases, settings.get("types_file")),
         replaces_defaults=not settings["built_in"],
         search=Search("types_file", "tensor-like types", remedy),
-        find=partial(discover, settings["packages"]),
+        find=partial(discover, settings["packages"], Wanted(**settings.get("wanted_types", {}))),
     )
 
 

@@ -1,8 +1,17 @@
-"""Timing an import while the other side's process, on the same core, makes its own."""
+"""Timing an import while the other side's process makes its own."""
 
 import contextlib
 import importlib
+import sys
 import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..forks import move_to, on_cores
+
+# A core keeps one speed for far longer than this.
+_TURN_S = 0.1
 
 shared_ns = 0.0
 """The time of the package's imports that an ancestor has made for it."""
@@ -13,6 +22,29 @@ def own_ns(package: str) -> float:
     started_ns = time.perf_counter_ns() - _waited_ns()
     importlib.import_module(package)
     return time.perf_counter_ns() - _waited_ns() - started_ns
+
+
+@contextlib.contextmanager
+def in_turn_on(cores: Sequence[int]) -> Iterator[None]:
+    """The other side is given the cores in reverse, so that neither gets the faster one."""
+    hook: Any = _Turns(cores)
+    sys.meta_path.insert(0, hook)
+    try:
+        with on_cores(cores):
+            yield
+    finally:
+        sys.meta_path.remove(hook)
+
+
+@dataclass(frozen=True)
+class _Turns:
+    """An import hook that finds nothing. The two sides stay in step by the system's clock."""
+
+    cores: Sequence[int]
+
+    def find_spec(self, *arguments: object) -> None:
+        if self.cores:
+            move_to([self.cores[int(time.monotonic() / _TURN_S) % len(self.cores)]])
 
 
 def _waited_ns() -> int:

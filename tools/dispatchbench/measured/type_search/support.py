@@ -17,6 +17,7 @@ from ..shared_imports import FreshForks
 from . import constructors
 from .classes import Found, describe_error, find_types
 from .rows import Row, cases_of, namespace
+from .wanted import Wanted, digest
 
 _TIMEOUT_S = 60
 # A call that breaks its own operand does so within a few calls.
@@ -24,14 +25,15 @@ _TRIED_CALLS = 4
 # Some types accept only a weight matrix.
 _VECTOR, _MATRIX = (2,), (16, 16)
 _ONLY_FOR_MODES = ("zeros", "enter")
-# Many hooks have a branch for training, which no call on operands without a gradient takes.
-_RECORDED = "autograd:record"
+# Many hooks have a branch for training, which only the last of these calls takes.
+_CALLS = (*catalog.GENERAL_CALLS, "autograd:record")
+_LEFT_OUT = {"left_out": True, "error": "this run did not try it"}
 
 
-def discover(packages: Sequence[str]) -> list[Row]:
+def discover(packages: Sequence[str], wanted: Wanted) -> list[Row]:
     """Describe each type."""
     rows, types = dict[str, Row](), find_types(packages)
-    jobs = {}
+    usable = {}
     for found in types:
         parts = re.sub(r"[^\w.]", "_", f"{found.module}.{found.name}", flags=re.ASCII).split(".")
         names = ("_".join(parts[start:]) for start in reversed(range(len(parts))))
@@ -39,7 +41,16 @@ def discover(packages: Sequence[str]) -> list[Row]:
         name = name or f"type_{len(rows)}"
         rows[name] = {"module": found.module, "name": found.name, "id": name, "error": found.error}
         if found.kind:
-            jobs[name] = partial(_describe, found, rows[name])
+            usable[name] = found
+    kinds = {name: found.kind for name, found in usable.items() if found.kind}
+    tried = wanted.types(kinds, _CALLS)
+    for name, kind in kinds.items():
+        rows[name] = {**rows[name], "digest": digest(kind), **({} if name in tried else _LEFT_OUT)}
+    jobs = {
+        name: partial(_describe, usable[name], rows[name], wanted)
+        for name in kinds
+        if name in tried
+    }
     # A guessed constructor may crash, or leave a mode on.
     if can_fork():
         found_out = {name: each.result for name, each in FreshForks(_TIMEOUT_S).run(jobs).items()}
@@ -51,7 +62,7 @@ def discover(packages: Sequence[str]) -> list[Row]:
     return list(rows.values())
 
 
-def _describe(found: Found, row: Row, *_: object) -> Row:
+def _describe(found: Found, row: Row, wanted: Wanted, *_: object) -> Row:
     """Choose the first constructor whose instance supports any call."""
     assert found.kind is not None
     errors, accepted, only_constructed = [], list[str](), None
@@ -65,7 +76,7 @@ def _describe(found: Found, row: Row, *_: object) -> Row:
             accepted += [constructor] * isinstance(error, NameError | ImportError)
             continue
         accepted.append(constructor)
-        tried = _supported({**row, "constructor": constructor}, found.kind, shape)
+        tried = _supported({**row, "constructor": constructor}, found.kind, shape, wanted)
         if len(tried["calls"]) > ("construct" in tried["calls"]):
             return tried
         only_constructed = only_constructed or tried
@@ -99,7 +110,7 @@ def _shape_for(found: Found, constructor: str) -> tuple[int, ...]:
         return construct(_MATRIX)
 
 
-def _supported(row: Row, kind: type, shape: tuple[int, ...]) -> dict[str, Any]:
+def _supported(row: Row, kind: type, shape: tuple[int, ...], wanted: Wanted) -> dict[str, Any]:
     """Add the rows' source, with only the calls that work on the CPU, and why the others fail."""
     constructor, name, mode = row["constructor"], row["id"], constructors.is_mode(kind)
     how = f"context=lambda: {constructor}" if mode else f"wrap=lambda plain: {constructor}"
@@ -117,13 +128,18 @@ def _supported(row: Row, kind: type, shape: tuple[int, ...]) -> dict[str, Any]:
         sources = {"operand": operand, "construct": construct if own else None}
         return {**row, **sources, "calls": calls, "unsupported": unsupported}
 
-    calls = [c for c in (*catalog.GENERAL_CALLS, _RECORDED) if c not in left_out]
+    calls = [c for c in _CALLS if c not in left_out]
     own = not (is_usual or mode)
     cases, unsupported = list(cases_of(with_calls(calls, own, {}))), dict[str, str]()
+    has_call = False
     for case in by_id(cases).values():
-        if not devices.why_absent(case.device) and _on_cpu(case) not in unsupported:
+        # The first call that works decides the constructor, so it is tried even if not wanted.
+        if has_call and not wanted.call(case.call.name, name):
+            unsupported[case.id] = str(_LEFT_OUT["error"])
+        elif not devices.why_absent(case.device) and _on_cpu(case) not in unsupported:
             try:
                 case.try_calls(_TRIED_CALLS)
+                has_call |= not case.call.name.startswith("construct")
             except Exception as error:
                 unsupported[case.id] = describe_error(error)
     working = [case.call.name for case in cases if _on_cpu(case) == case.id not in unsupported]

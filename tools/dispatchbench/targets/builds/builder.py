@@ -79,9 +79,9 @@ def _run(
     log.write_bytes(b"")
     script = [BOOTSTRAP, "shell", command, str(source), str(log)]
     # A compiler that has left the supervisor's process group keeps the folder locked until it ends.
-    supervisor = Supervisor(Path(sys.executable), environ, [script], inherited=[lock])
+    supervisor = Supervisor.of_script(Path(sys.executable), environ, script, inherited=[lock])
     with supervisor, watching(announcement) as watch:
-        channel = supervisor.children[0].channel
+        channel = supervisor.channel
         channel.settimeout(_WATCH_S)
         while True:
             watch(*_progress(_tail(log)))
