@@ -16,7 +16,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +28,7 @@ from . import (
     continuous,
     counted,
     explanations,
+    harmless,
     hidden_costs,
     history,
     installs,
@@ -37,6 +37,7 @@ from . import (
     reach,
     scans,
     simulation,
+    speed,
     torch_repo,
 )
 from .figures import Figure, print_table, running, span
@@ -131,19 +132,21 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "noop-c": builds.noop_c,
     "releases": builds.releases,
     "hidden-costs": hidden_costs.library,
-    # These commits are the last before the inspection, and the last before the grouped calls.
-    "added-time": partial(hidden_costs.added_time, before="0e6638d", goal=1.25),
     "hot-plants": reach.hot_plants,
     "growth": reach.growth,
-    "routes-time": partial(hidden_costs.added_time, before="d1599ec", goal=1.2),
     "bisect": own_code.bisect,
-    "one-statement": own_code.one_statement,
     "found-monai": own_code.monai,
     "statement-tensordict": own_code.tensordict,
     "statement-ao": own_code.ao,
     "plants": explanations.plants,
     "explaining-time": explanations.speed,
-    "speed": continuous.speed,
+    "default-run": speed.default_run,
+    "peak-memory": speed.peak_memory,
+    "edit-loop": speed.edit_loop,
+    "training-step": speed.training_step,
+    "many-cases": speed.many_cases,
+    "series": speed.series,
+    "no-cost": harmless.no_cost,
     "simulation": simulation.risks,
     "compare-slow-hook": paired.slow_hook,
     "compare-slow-relu": paired.slow_relu,

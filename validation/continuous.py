@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,7 +22,7 @@ from dispatchbench.verdicts.model import CaseChange, Reason
 
 from .figures import CASE, Figure, other_core, span, tally
 from .paired import cases_through, quiet
-from .workspace import PROJECT, Workspace, flagged
+from .workspace import Workspace, flagged
 
 # Whether the other core is kept busy, for each run.
 _LOADS = (False, True) * 5
@@ -176,36 +174,3 @@ def monai(repo: Path) -> Iterator[Figure]:
             yield tally(f"MONAI: {call} is faster", [c.verdict == "faster" for c in changes])
         yield Figure(f"MONAI: {call}'s change", span([c.cost.share for c in changes], "+.1%"))
     yield from _common("MONAI", runs)
-
-
-def speed(repo: Path) -> Iterator[Figure]:
-    """The release, `compare` and `asv continuous`, one after another in random order."""
-    release = importable(repo.parent / "release", _RELEASE)
-    for head in ("noop", "slow-hook"):
-        # Both versions find the commits prepared, and this machine calibrated.
-        _workspace(repo, repo.parent).run("dispatchbench", "compare", "base", head, "--max-time=1")
-        seconds: dict[str, list[float]] = defaultdict(list)
-        for busy in _LOADS[:2]:
-            for name in random.sample([_RELEASE, "compare", "asv continuous"], 3):
-                workspace = _workspace(repo, repo.parent)
-                command = [sys.executable, "-m", "dispatchbench", "compare", "base", head]
-                command.append("--no-profile")
-                if name == _RELEASE:
-                    workspace.environ["PYTHONPATH"] = str(release)
-                elif name == "asv continuous":
-                    command = ["asv", "continuous", "base", head]
-                seconds[name].append(_timed(workspace, busy, *command)[0])
-        for name, (calm, loaded) in seconds.items():
-            yield Figure(f"{head}: {name}, s quiet and busy", f"{calm:.0f} and {loaded:.0f}")
-        for ours, theirs, most in (("compare", _RELEASE, 0.4), ("asv continuous", "compare", 1.3)):
-            ratio = sum(seconds[ours]) / sum(seconds[theirs])
-            yield Figure(f"{head}: {ours} over {theirs}", f"{ratio:.2f}", ratio <= most)
-
-
-def importable(folder: Path, commit: str) -> Path:
-    """A folder from which that commit of dispatchbench can be imported."""
-    archive = folder.with_suffix(".tar")
-    subprocess.run(["git", "archive", "-o", archive, commit], cwd=PROJECT, check=True)
-    shutil.unpack_archive(archive, folder)
-    (folder / "benchmarks").rename(folder / "tools" / "dispatchbench" / "suite")
-    return folder / "tools"

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .continuous import importable
 from .figures import Figure, span, tally
+from .releases import importable
 from .torch_repo import Change, add_change
 from .workspace import Workspace
 

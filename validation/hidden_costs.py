@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -20,7 +18,6 @@ from dispatchbench.verdicts.model import (
 from dispatchbench.verdicts.outcome import is_worse
 
 from . import library_repo
-from .continuous import importable
 from .figures import Figure, other_core, span, tally
 from .workspace import Workspace, library_checkout
 
@@ -113,30 +110,3 @@ def library(repo: Path) -> Iterator[Figure]:
             }
             spans = (f"{name} {span(values, ',.0f')}" for name, values in heads.items() if values)
             yield Figure(f"{tag}: on the head", "; ".join(spans))
-
-
-def added_time(repo: Path, before: str, goal: float) -> Iterator[Figure]:
-    """The default run at the commit ``before`` and now, in the order A, B, B, A."""
-    earlier = importable(repo.parent / before, before)
-    for head in ("noop", "slow-hook"):
-        seconds: dict[bool, list[float]] = {False: [], True: []}
-        for number, now in enumerate((False, True, False, True, True, False)):
-            folder = Path(tempfile.mkdtemp(dir=repo.parent))
-            user = Workspace(folder, repo, repo.parent / f"cache-{now or before}")
-            user.environ.update({} if now else {"PYTHONPATH": str(earlier)})
-            command = [
-                sys.executable,
-                "-m",
-                "dispatchbench",
-                "compare",
-                "base",
-                head,
-                "--no-profile",
-            ]
-            # The first run of each version only fills its cache.
-            started, warming = time.monotonic(), number < 2
-            user.run(*command, *["--max-time=1"] * warming)
-            seconds[now] += [] if warming else [time.monotonic() - started]
-        old, new = (" and ".join(f"{s:.0f}" for s in seconds[now]) for now in (False, True))
-        ratio = sum(seconds[True]) / sum(seconds[False])
-        yield Figure(f"{head}: {old} s before, {new} s now", f"{ratio:.2f}", ratio <= goal)

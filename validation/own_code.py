@@ -24,7 +24,6 @@ from .figures import CASE, Figure, other_core, span, tally
 from .torch_repo import git
 from .workspace import Workspace
 
-_SUBCLASS = "class Sub(torch.Tensor): pass\nx = torch.ones(2).as_subclass(Sub)"
 _TENSORDICT = (
     "import torch; from tensordict import TensorDict; data = {k: torch.ones(4) for k in 'ab'}",
     "TensorDict(data, batch_size=[4])",
@@ -74,21 +73,6 @@ def bisect(repo: Path) -> Iterator[Figure]:
     yield tally("bisect names day5", [found["commit"] == day5 for found, _ in runs])
     for name, own in (("quiet", runs[::2]), ("busy", runs[1::2])):
         yield Figure(f"bisect, {name}: s", span([seconds for _, seconds in own], ".0f"))
-
-
-def one_statement(repo: Path) -> Iterator[Figure]:
-    """The whole command is timed. Each tag's first run only fills the cache."""
-    for head, verdict in (
-        ("slow-hook-big", "slower"),
-        ("slow-hook", "slower"),
-        ("noop", "unchanged"),
-    ):
-        flags = ("--setup", _SUBCLASS, "--stmt", "x + x", "--no-profile")
-        _run(repo, repo, "compare", "base", head, *flags, "--max-time=0.1")
-        runs = [_run(repo, repo, "compare", "base", head, *flags) for _ in range(3)]
-        yield tally(f"{head}: {verdict}", [r["cases"][0]["verdict"] == verdict for r, _ in runs])
-        seconds = [seconds for _, seconds in runs]
-        yield Figure(f"{head}: s", span(seconds, ".1f"), max(seconds) <= 15)
 
 
 def monai(repo: Path) -> Iterator[Figure]:

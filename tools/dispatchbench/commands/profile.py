@@ -81,8 +81,7 @@ def _is_file(name: str | None) -> bool:
 
 
 def _of_call(args: Namespace) -> Breakdown:
-    side, case = sampled_call.open_case(args)
-    with sampled_call.prepared(side, case) as worker:
+    with sampled_call.prepared(args) as (worker, side, case):
         seconds = _NATIVE_SECONDS if args.native else _SECONDS
         samples, timing = sampled_call.sample(worker, side, case, args, seconds)
         functions, _ = worker.ask(requests.trace_calls(case.id))

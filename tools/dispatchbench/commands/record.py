@@ -26,11 +26,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> Exit:
-    side, case = sampled_call.open_case(args)
     check_writable(args.output)
-    for notice in sampled_call.notices(side, case):
-        progress(f"{notice.level}: {notice}")
-    with sampled_call.prepared(side, case) as worker:
+    with sampled_call.prepared(args) as (worker, side, case):
+        for notice in sampled_call.notices(side, case):
+            progress(f"{notice.level}: {notice}")
         profile, timing = sampled_call.sample(worker, side, case, args, _SECONDS)
     recording.save(args.output, folded.dumps(profile), timing)
     progress(

@@ -16,7 +16,7 @@ from ..profiles.model import Profile
 from ..render.progress import progress, watching
 from ..store.recording import Timing
 from ..targets.provenance import side_notices
-from ..targets.side import CaseInfo, Side
+from ..targets.side import CaseInfo, Preparer, Side
 from ..targets.statements import statement_of
 from ..workers.worker import Worker, WorkerError
 from . import flags, target_flags
@@ -39,14 +39,26 @@ def add_arguments(parser: ArgumentParser, default_duration: str) -> None:
     target_flags.add_target(parser)
 
 
-def open_case(args: Namespace) -> tuple[Side, CaseInfo]:
+@contextlib.contextmanager
+def prepared(args: Namespace) -> Iterator[tuple[Worker, Side, CaseInfo]]:
     resolver, target = target_flags.open_target(args)
     named = bool(args.case) + len(resolver.statements)
     if named > 1 or not (named or args.sources):
         raise InputError("A profile is of one call. Give either one CASE, or one `--stmt`.")
     choice = target_flags.choice(args).exactly(filter(None, [args.case]))
-    side = target_flags.open_side(resolver, target, choice)
-    name = args.case or _only_case(side)
+    progress(f"Preparing {code(target.name)}")
+    with contextlib.closing(Preparer(resolver)) as preparer:
+        side = target_flags.side_of(preparer, target, choice)
+        case = _case(side, args.case or _only_case(side))
+        with preparer.timing_worker(side) as worker:
+            try:
+                worker.ask(requests.prepare(case.id), case.preparing_s(side.launcher.timeout_s))
+                yield worker, side, case
+            except WorkerError as error:
+                raise CaseError(f"{code(case.id)} failed: {code(error)}.") from error
+
+
+def _case(side: Side, name: str) -> CaseInfo:
     respelled = {american(case.id): case for case in side.cases.values()}
     case = side.cases.get(name) or respelled.get(name)
     if case is None:
@@ -55,7 +67,7 @@ def open_case(args: Namespace) -> tuple[Side, CaseInfo]:
         raise InputError(f"There is no case {code(name)}. {hint}")
     if case.skip_reason:
         raise InputError(f"{code(case.id)} cannot run here: {case.skip_reason}.")
-    return side, case
+    return case
 
 
 def _only_case(side: Side) -> str:
@@ -71,17 +83,6 @@ def _only_case(side: Side) -> str:
 
 def notices(side: Side, case: CaseInfo) -> list[Notice]:
     return [*side_notices(side.provenance, [case.id]), *side.drift_notices([case.id]).values()]
-
-
-@contextlib.contextmanager
-def prepared(side: Side, case: CaseInfo) -> Iterator[Worker]:
-    progress(f"Preparing {code(side.provenance.label(case.id))}")
-    with Worker(side.launcher) as worker:
-        try:
-            worker.ask(requests.prepare(case.id), case.preparing_s(side.launcher.timeout_s))
-            yield worker
-        except WorkerError as error:
-            raise CaseError(f"{code(case.id)} failed: {code(error)}.") from error
 
 
 def sample(

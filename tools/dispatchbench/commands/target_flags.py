@@ -1,5 +1,6 @@
 """The flags that name the code under test, and the cases to run on it."""
 
+import contextlib
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
@@ -117,9 +118,13 @@ def not_in_a_checkout(package: str) -> InputError:
 
 def open_side(resolver: Resolver, target: Target, choice: Choice) -> Side:
     """Prepare one side, with the tests and benchmarks that ``choice`` names."""
-    preparer = Preparer(resolver)
+    with contextlib.closing(Preparer(resolver)) as preparer:
+        return side_of(preparer, target, choice)
+
+
+def side_of(preparer: Preparer, target: Target, choice: Choice) -> Side:
     check_sources(preparer, target, choice)
-    side = preparer.side(target)
+    side = preparer.to_time(target)
     return with_programs(preparer, [target], [side], None, choice, Conditions())[0][0]
 
 

@@ -6,6 +6,7 @@ import threading
 import uuid
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from concurrent import futures
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -162,6 +163,15 @@ class Preparer:
 
     def side(self, target: Target) -> Side:
         return _with_all_cases(self._side(target))
+
+    def to_time(self, target: Target) -> Side:
+        """Prepare one side, and keep its process for ``timing_worker``."""
+        return _with_all_cases(self._side(target, trial_import.Start()))
+
+    def timing_worker(self, side: Side) -> AbstractContextManager[Worker]:
+        """A library's trial import has a file watch, so it needs a new process."""
+        worker = None if side.launcher.is_library else self.idle_worker(side)
+        return contextlib.nullcontext(worker) if worker else Worker(side.launcher)
 
     def _side(self, target: Target, start: trial_import.Start | None = None) -> Side:
         """With ``start``, the process is kept."""
