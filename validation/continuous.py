@@ -26,7 +26,6 @@ from .workspace import Workspace, flagged
 
 # Whether the other core is kept busy, for each run.
 _LOADS = (False, True) * 5
-_RELEASE = "a37eac1"
 _MONAI = ("5fb767ce1", "225fda490")
 
 

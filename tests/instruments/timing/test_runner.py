@@ -200,7 +200,7 @@ def test_an_untouched_case_gets_one_short_pair_unless_it_surprises():
     assert {(c.verdict, c.reason, c.base_rounds) for c in quiet} == {
         ("unchanged", Reason.UNTOUCHED, 1)
     }
-    assert {len(t.totals_ns) for t in machine.schedule.trials if t.case in head} == {2}
+    assert {len(t.totals_ns) for t in machine.schedule.trials if t.case in head} == {1}
     assert (data.verdict, code.verdict, code.reason, code.base_rounds) == (
         "slower",
         "unchanged",

@@ -48,6 +48,7 @@ def continuous(
 ) -> Any:
     """Run `asv continuous`. Environments that asv builds are left to its ``original`` command."""
     started = time.monotonic()
+    invocation.resolver.locate_packages()
     typed = [args.branch] if args.base is None else [args.base, args.branch]
     pair = invocation.resolver.resolve_pair(typed[0], None if args.base is None else args.branch)
     invocation.resolver.check_repository(*pair)

@@ -37,12 +37,16 @@ class Attribution:
     """New names for the base's frames whose work has moved."""
 
     def is_settled(self, change_ns: float) -> bool:
-        """Check that the first frame and line stand out, and that the findings add up."""
-        first, found = self.frames[0], sum(f.self_change for f in self.frames if f.finding)
+        """Check that the first frame and line stand out, and that the findings add up.
+
+        A frame whose other lines are hot is noisier than its changed line, so either may add up.
+        """
+        first, frames = self.frames[0], [frame for frame in self.frames if frame.finding]
+        lines = (line for frame in frames for line in frame.lines if line.finding)
+        sums = sum(f.self_change for f in frames), sum(line.self_change for line in lines)
         has_line = not first.lines or first.lines[0].finding
-        return bool(
-            first.finding and has_line and _EXPLAINED[0] <= found / change_ns <= _EXPLAINED[1]
-        )
+        adds_up = any(_EXPLAINED[0] <= found / change_ns <= _EXPLAINED[1] for found in sums)
+        return bool(first.finding and has_line and adds_up)
 
 
 def attribute(

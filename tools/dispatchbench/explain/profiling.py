@@ -27,6 +27,8 @@ from .sources import Location, Sources, typed_code
 NOTICE_CODES = ("no-profiler", "profile-failed", "not-profiled")
 # This many turns show a change of 3% on a noisy machine.
 _MOST_TURNS = 20
+# A change of this size usually shows in short turns, so the first ones are.
+_PLAIN_SHARE = 0.04
 # No more cases are started after this long.
 _PROFILING_S = 40
 
@@ -144,7 +146,7 @@ class _Profiling:
     def _sampled(self, case: CaseChange, recording: Recording, sources: Sources) -> CaseChange:
         base_ns, head_ns = case.cost.base or 0.0, case.cost.head or 0.0
         while recording.turns < FEWEST_TURNS:
-            self.profiler.take_turn(case.id, recording)
+            self.profiler.take_turn(case.id, recording, abs(case.cost.share) >= _PLAIN_SHARE)
         if self.profiler.native:
             return self._with_native_causes(case, recording, base_ns, head_ns)
         deadline, settled = time.monotonic() + _PROFILING_S, None

@@ -25,7 +25,7 @@ from ..workers.pair import Errors, Pair, errors_of, worker_pair
 from ..workers.worker import WorkerError
 from .inspector import Conditions
 
-# An ancestor fixes the hash seed and the addresses of torch, so a long run needs several.
+# An ancestor fixes the hash seed and the addresses of torch, so a library's long run needs several.
 _IMPORTS_PER_ANCESTOR = 4
 
 
@@ -57,6 +57,7 @@ class Imports(contextlib.ExitStack):
             forks and is_one_python and same_binaries(base.provenance, head.provenance)
         )
         self._trial = None if conditions.variables or conditions.is_seeded else trial
+        self._of_torch = trial.of_torch if trial and forks else None
         self._current: Import | None = None
         self._ancestor: Ancestor | None = None
         self._numbers, self._lock = itertools.count(), threading.RLock()
@@ -125,11 +126,13 @@ class Imports(contextlib.ExitStack):
 
     def _ancestor_for(self, number: int, rng: random.Random) -> Ancestor | None:
         old, is_due = self._ancestor, number % _IMPORTS_PER_ANCESTOR == 0
-        if self._shares_torch and (is_due or not old or old.is_interrupted):
+        if self._of_torch or (self._shares_torch and (is_due or not old or old.is_interrupted)):
             if old:
                 old.close()
             parent = self._trial.ancestor if self._trial and not old else None
-            new = Ancestor(self._launchers[0], rng.randrange(1, 2**32), self.shared, parent)
+            new = Ancestor(
+                self._launchers[0], rng.randrange(1, 2**32), self._of_torch or self.shared, parent
+            )
             self._ancestor = self.enter_context(new)
         return self._ancestor
 

@@ -100,11 +100,14 @@ def fork_worker(
 
 
 @request
-def share_torch(session: Session, bytecode: str) -> None:
-    """Import torch in an ancestor, which has followed no plan."""
+def share_torch(session: Session, bytecode: str, binaries: Sequence[str]) -> None:
+    """Import torch in an ancestor, which has followed no plan, or load only these ``binaries``."""
     pinning.cache_bytecode_in(bytecode)
     with session.importing():
-        importlib.import_module("torch")
+        if binaries:
+            import_time.shared_ns += import_ns("numpy") + import_time.loading_ns(binaries)
+        else:
+            importlib.import_module("torch")
 
 
 @request

@@ -135,6 +135,8 @@ class TrialImport:
     """None for a library, whose trial import has a file watch."""
     times_ns: tuple[float, float] | None = None
     """None unless the sides were imported at the same time."""
+    of_torch: SharedImports | None = None
+    """What an ancestor can load for two commits of torch."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,7 @@ class Preparer:
         self._sides: dict[tuple[str, str], Side] = {}
         self._idle: dict[tuple[str, str], _Idle] = {}
         self._ancestor: Ancestor | None = None
+        self._shared: SharedImports | None = None
         self._heap_seed = random.getrandbits(32)
         self.scratch = ScratchCopies()
         self.spots: dict[str, Spot] = {}
@@ -209,8 +212,10 @@ class Preparer:
             t for t in upcoming if (t.id, t.name) not in self._sides and t.overlaid and t != head
         ]
         has_room = (base.id, base.name) in self._sides and (head.id, head.name) not in self._sides
+        has_room &= head.overlaid
+        fitting = [t for t in ahead[:has_room] if self._shared_by(head, t) == self._shared]
         # A target that fails now fails again at its turn, which reports the cause.
-        early = [in_background(partial(self._side, t, starts[0])) for t in ahead[:has_room]]
+        early = [in_background(partial(self._side, each, starts[0])) for each in fitting]
         old, new = self._in_parallel((base, head), starts)
         futures.wait(early)
         if (types := self.types.widened(old.provenance.types, new.provenance.types)) != self.types:
@@ -233,13 +238,15 @@ class Preparer:
         workers = {"base": self.idle_worker(base), "head": self.idle_worker(head)}
         usable = {side: worker for side, worker in workers.items() if worker}
         is_pair = len(set(usable.values())) == 2
-        if not (is_pair and self.resolver.package == "torch"):
+        if self.resolver.package != "torch":
             return TrialImport(self._ancestor)
+        if not is_pair:
+            return TrialImport()
         old, new = (self._idle[s.provenance.id, s.provenance.name] for s in (base, head))
         if not (old.start.ancestor and old.start.ancestor is new.start.ancestor):
             return TrialImport()
         times_ns = (old.import_ns, new.import_ns) if old.start.batch is new.start.batch else None
-        return TrialImport(self._ancestor, Pair(usable, random.Random()), times_ns)
+        return TrialImport(None, Pair(usable, random.Random()), times_ns, self._shared)
 
     def close(self, keep: Sequence[Target] = ()) -> None:
         """The processes of the targets to ``keep`` stay, for a later comparison."""
@@ -250,20 +257,32 @@ class Preparer:
             each.worker.interrupt()
         for each in ending:
             each.stack.close()
-        if self._ancestor and not keep:
-            self._ancestor.interrupt()
-            self._ancestor.close()
+        if not keep:
+            self._end_ancestor()
+
+    def _end_ancestor(self) -> None:
+        if ancestor := self._ancestor:
             self._ancestor = None
+            ancestor.interrupt()
+            ancestor.close()
+
+    def _shared_by(self, *targets: Target) -> SharedImports | None:
+        if self.resolver.package != "torch":
+            return SharedImports()
+        binaries = trial_import.common_binaries(self.resolver, targets)
+        return SharedImports(binaries=binaries) if binaries else None
 
     def _starts(self, *targets: Target) -> list[trial_import.Start]:
-        """A library's ancestor imports torch while the overlays are made."""
+        """The ancestor loads what the targets share while their overlays are made."""
         resolver, is_library = self.resolver, self.resolver.package != "torch"
         are_overlaid = all(target.overlaid for target in targets)
-        if are_overlaid and not self._ancestor:
-            python, imports = targets[0].python, SharedImports() if is_library else None
-            _require_torch(python)
-            bare = Launcher(python, package=resolver.package, cases_file=resolver.cases_file)
-            self._ancestor = Ancestor(bare, random.randrange(1, 2**32), imports)
+        if are_overlaid:
+            _require_torch(python := targets[0].python)
+            if (shared := self._shared_by(*targets)) != self._shared or not self._ancestor:
+                self._end_ancestor()
+                bare = Launcher(python, package=resolver.package, cases_file=resolver.cases_file)
+                self._ancestor = Ancestor(bare, random.randrange(1, 2**32), shared)
+                self._shared = shared
         cores = [] if is_library else random.sample(every := allowed_cores(), min(len(every), 2))
         ancestor, batch = self._ancestor if are_overlaid else None, object()
         return [

@@ -1,7 +1,8 @@
 """A process that holds what two sides have in common, and from which their workers are forked.
 
 Forks share their address layout and hash seed, which would otherwise make two processes of the same
-program differ by a few percent. The two sides of a library also share one import of torch.
+program differ by a few percent. The two sides of a library also share one import of torch, and
+two commits of torch on one build share its loaded libraries.
 """
 
 from __future__ import annotations
@@ -25,6 +26,8 @@ class SharedImports:
     by_package: Sequence[str] = ()
     """Those that the package imports. Their time counts toward each side's import."""
     by_cases: Sequence[str] = ()
+    binaries: Sequence[str] = ()
+    """If torch itself is compared, the ancestor loads only these libraries of it."""
 
     @classmethod
     def of(cls, base: Sequence[str], head: Sequence[str], by_cases: Iterable[str]) -> SharedImports:
@@ -52,7 +55,9 @@ class Ancestor(contextlib.ExitStack):
         super().__init__()
         self._launcher = replace(launcher.single_threaded(), timeout_s=DEFAULT_TIMEOUT_S)
         self._hash_seed, self._imports, self._lock = hash_seed, imports, threading.Lock()
-        self._importing = requests.share_torch(f"{bytecode_dir()}{os.sep}")
+        self._importing = requests.share_torch(
+            f"{bytecode_dir()}{os.sep}", imports.binaries if imports else ()
+        )
         self.has_torch, self.is_interrupted = imports is not None, False
         forked = None
         with contextlib.suppress(WorkerError):

@@ -18,7 +18,7 @@ from ..imports import Imports
 from . import recorder
 
 # The machine's speed changes a profile's shares, so the sides take short turns.
-_TURN_S = 0.3
+_TURN_S, _SHORT_TURN_S = 0.3, 0.12
 # This gives 500 samples at `recorder.NATIVE_RATE_HZ`.
 _NATIVE_SECONDS = 5
 # A profile of a slow statement must hold a few whole calls.
@@ -57,7 +57,7 @@ class Profiler(LiveWorkers[Pair]):
         (base, _), (head, outer) = traced["base"], traced["head"]
         return Recording(outer or info.expression, (base, head))
 
-    def take_turn(self, case: str, into: Recording) -> None:
+    def take_turn(self, case: str, into: Recording, is_short: bool = False) -> None:
         """Sample each side once more, in a new memory layout."""
         info, timeout_s = self._head.cases[case], self._imports.timeout_s
         if self.native and into.turns:
@@ -66,7 +66,9 @@ class Profiler(LiveWorkers[Pair]):
             if (info.device, info.executor) == ("cpu", "eager"):
                 fork = self._fork and pair.can_fork(timeout_s)
                 pair.ask_both(requests.new_layout(random.getrandbits(32), fork, case), timeout_s)
-            turn_s = max(_TURN_S, _CALLS_IN_A_TURN * (info.call_ns or 0) / 1e9)
+            turn_s = max(
+                _SHORT_TURN_S if is_short else _TURN_S, _CALLS_IN_A_TURN * (info.call_ns or 0) / 1e9
+            )
             # The sides go one at a time, because two profilers would compete for the cores.
             order = random.sample(SIDES, 2)
             taken = {side: self._sample(pair.workers[side], case, turn_s) for side in order}

@@ -28,6 +28,10 @@ _TIMES_THE_ROUNDS = 3
 _CUDA_BLOCK_NS, _CUDA_BLOCKS, _CUDA_ROUNDS = 60_000, 5, 16
 # A call that is slower than this gets fewer rounds, but each side still goes first twice.
 _SLOW_CALL_NS, _FEWEST_ROUNDS = 250_000, 4
+# In a screen, a call of over this many ns already gets fewer rounds.
+_SCREEN_SLOW_CALL_NS, _SCREEN_ROUNDS = 30_000, 12
+# A screen ends after one repeat if that shows less than this change.
+_PLAINLY_EQUAL = 0.015
 # Cold caches add little to a call this long, so it gets no untimed calls and is not traced. A very
 # long one gets two rounds, so that a call of a second is compared within a minute or two.
 _LONG_CALL_NS, _VERY_LONG_CALL_NS = 20_000_000, 200_000_000
@@ -39,7 +43,7 @@ _WARM_UP_CALLS, _MOST_WARM_UP_NS = 100, 3_000_000
 # then show most unaffected cases to be `unchanged`.
 _ERROR_PER_MARGIN = 1 / 6
 # If every repeat shows a large change, an error of this share of it is small enough.
-_ERROR_PER_CHANGE = 1 / 15
+_ERROR_PER_CHANGE = 1 / 10
 # A few repeats estimate their own noise badly, so it is taken to be at least this usual value.
 _USUAL_REPEAT_NOISE = 0.007
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 24
@@ -77,15 +81,17 @@ class PairMeasurement:
         plan: Plan,
         clock: Callable[[], float],
         parts: int = 1,
+        screened: Container[str] = (),
     ) -> None:
         """The pair's time is shared among this many ``parts``, of which this is one."""
-        self._parts = parts
+        self._parts, self._screened = parts, screened
         self.failures: dict[str, Errors] = {}
         self.fork_failures: dict[str, Errors] = {}
         """The errors of cases that failed only after a fork, and so may work without forks."""
         self._pair, self._cases, self._plan, self._clock = pair, cases, plan, clock
         self._sizes: dict[str, Sizes] = {}
         self._repeats: dict[str, list[RepeatTimes]] = {case.id: [] for case in cases}
+        self._logs: dict[str, list[float]] = {case.id: [] for case in cases}
         self._forks = int(pair.is_fork)
         # Compiled cases would recompile for new operands, and CUDA does not survive a fork.
         self._renew = all((case.device, case.executor) == ("cpu", "eager") for case in cases)
@@ -96,13 +102,11 @@ class PairMeasurement:
         started: float,
         noisy: Container[str] = (),
         first: Container[str] = (),
-        screened: Container[str] = (),
     ) -> list[dict[str, Any]]:
         """Return the measured fields of each case's ``Trial``, or nothing if the pair dies.
 
         The ``noisy`` cases run in every repeat, however well their repeats agree. After the fewest
-        repeats, the ``first`` cases run alone for as long as they need more. The ``screened`` cases
-        get no more than the fewest.
+        repeats, the ``first`` cases run alone for as long as they need more.
         """
         for case in self._working_cases():
             with self._recording_failure(case):
@@ -112,9 +116,10 @@ class PairMeasurement:
         start_s = max(prepared - started, _SHORTEST_START_S * self._plan.same_binaries)
         for done in range(1, self._plan.most_repeats + 1):
             wanted = [c for c in self._working_cases() if c.id in noisy or self._needs_repeat(c)]
-            wanted = [c for c in wanted if done <= _FEWEST_REPEATS or c.id not in screened]
             urgent = [case for case in wanted if case.id in first and self._needs_repeat(case)]
             forks = may_fork and not (self._pair.is_fork and done == 1)
+            if not wanted:
+                break
             self._repeat(forks, urgent if urgent and done > _FEWEST_REPEATS else wanted)
             too_long = self._clock() - prepared > share * start_s / self._parts
             if too_long and done >= _FEWEST_REPEATS:
@@ -161,8 +166,11 @@ class PairMeasurement:
             block_ns, blocks, rounds = _CUDA_BLOCK_NS, _CUDA_BLOCKS, _CUDA_ROUNDS
         rounds *= _TIMES_THE_ROUNDS if case.is_in_program else 1
         whole_ns = slower_ns + case.renewal_ns
+        rounds = max(_FEWEST_ROUNDS, min(rounds, int(rounds * _SLOW_CALL_NS / whole_ns)))
+        if case.id in self._screened:
+            rounds = min(rounds, max(_SCREEN_ROUNDS, int(rounds * _SCREEN_SLOW_CALL_NS / whole_ns)))
         self._sizes[case.id] = Sizes(
-            rounds=max(_FEWEST_ROUNDS, min(rounds, int(rounds * _SLOW_CALL_NS / whole_ns))),
+            rounds=rounds,
             blocks=blocks,
             calls=max(1, round(block_ns / slower_ns)),
             warm_up=min(_WARM_UP_CALLS, int(_MOST_WARM_UP_NS / whole_ns)),
@@ -179,13 +187,15 @@ class PairMeasurement:
                     pair.ask_both(requests.new_layout(pair.rng.getrandbits(32), fork), timeout_s)
                 times = alternate(pair, case.id, self._sizes[case.id], self._renew, timeout_s)
                 self._repeats[case.id].append(times)
+                self._logs[case.id].append(typical_log(times.base_ns, times.head_ns))
 
     def _needs_repeat(self, case: CaseInfo) -> bool:
         """Only a change far beyond the margin ends the repeats sooner than their spread would."""
-        repeats = self._repeats[case.id]
+        repeats, logs = self._repeats[case.id], self._logs[case.id]
+        if case.id in self._screened and logs:
+            return len(logs) < _FEWEST_REPEATS and abs(logs[0]) > _PLAINLY_EQUAL
         if len(repeats) < _FEWEST_REPEATS:
             return True
-        logs = [typical_log(repeat.base_ns, repeat.head_ns) for repeat in repeats]
         noise = max(stdev(logs), _USUAL_REPEAT_NOISE)
         base_ns = max(1.0, min(map(min, repeats[0].base_ns)))
         wanted = _ERROR_PER_MARGIN * self._plan.margin_ns(base_ns) / base_ns

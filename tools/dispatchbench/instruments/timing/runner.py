@@ -207,12 +207,12 @@ class PairRunner:
         self, pair: Pair, cases: Sequence[CaseInfo], parts: int, start_s: float
     ) -> list[dict[str, Any]]:
         schedule = self.schedule
-        measurement = PairMeasurement(pair, cases, self.plan, schedule.clock, parts)
+        measurement = PairMeasurement(
+            pair, cases, self.plan, schedule.clock, parts, schedule.screened
+        )
         may_fork = self.plan.fork and self.fork_failures.keys().isdisjoint(c.id for c in cases)
         started = schedule.clock() - start_s
-        measured = measurement.run(
-            may_fork, started, schedule.noisy, schedule.urgent, schedule.screened
-        )
+        measured = measurement.run(may_fork, started, schedule.noisy, schedule.urgent)
         for case, errors in measurement.failures.items():
             schedule.fail(case, errors)
         if schedule.wanted():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,7 +36,9 @@ class _Scene:
     variables: dict[str, Any]
     device: str
 
-    def run(self, names: dict[str, Any] | None = None) -> tuple[Any, list[CodeType]]:
+    def run(
+        self, names: dict[str, Any] | None = None, traced: bool = True
+    ) -> tuple[Any, list[CodeType]]:
         """Run the statement once. Return its result and the Python functions that it enters.
 
         ``names`` receives the globals and the locals, as the statement leaves them.
@@ -43,10 +46,9 @@ class _Scene:
         seed_generators(0, self.device)
         names = {} if names is None else names
         names.update({**self.namespace, **self.variables})
-        if self.result is None:
-            return entered_by(partial(eval, self.statement, names))
-        _, entered = entered_by(partial(exec, self.statement, names))
-        return eval(self.result, names), entered
+        call = partial(exec if self.result else eval, self.statement, names)
+        value, entered = entered_by(call) if traced else (call(), [])
+        return eval(self.result, names) if self.result else value, entered
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,11 @@ def _around(case: Case) -> Around:
 
 
 def _proven(case: Case) -> tuple[_Scene, Around]:
-    expected, _ = _scene(replace(case, operand=catalog.OPERANDS["tensor"])).run()
+    # A first call may import torch._dynamo, which would take twice as long under the tracer.
+    expected, _ = _scene(replace(case, operand=catalog.OPERANDS["tensor"])).run(traced=False)
+    if case.executor == executors.EAGER and "torch._dynamo" not in sys.modules:
+        with _around(case)():
+            _scene(case).run(traced=False)
 
     with (around := _around(case))():
         scene = _scene(case)

@@ -1,6 +1,7 @@
 """Timing an import while the other side's process makes its own."""
 
 import contextlib
+import ctypes
 import importlib
 import sys
 import time
@@ -19,9 +20,17 @@ shared_ns = 0.0
 
 def own_ns(package: str) -> float:
     """Import the package. Its time includes any sleep or disk read, but no wait for the core."""
-    started_ns = time.perf_counter_ns() - _waited_ns()
+    started_ns = _own_clock_ns()
     importlib.import_module(package)
-    return time.perf_counter_ns() - _waited_ns() - started_ns
+    return _own_clock_ns() - started_ns
+
+
+def loading_ns(binaries: Sequence[str]) -> float:
+    """Load torch's libraries as its import would, which makes only the first one global."""
+    started_ns = _own_clock_ns()
+    for number, binary in enumerate(binaries):
+        ctypes.CDLL(binary, ctypes.RTLD_LOCAL if number else ctypes.RTLD_GLOBAL)
+    return _own_clock_ns() - started_ns
 
 
 @contextlib.contextmanager
@@ -47,8 +56,8 @@ class _Turns:
             move_to([self.cores[int(time.monotonic() / _TURN_S) % len(self.cores)]])
 
 
-def _waited_ns() -> int:
-    """Only Linux reports the wait, and only there do two sides share a core."""
+def _own_clock_ns() -> int:
+    """Only Linux reports the wait for a core, and only there do two sides share one."""
     with contextlib.suppress(OSError), open("/proc/thread-self/schedstat", "rb") as counters:
-        return int(counters.read().split()[1])
-    return 0
+        return time.perf_counter_ns() - int(counters.read().split()[1])
+    return time.perf_counter_ns()
