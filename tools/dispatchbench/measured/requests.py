@@ -203,7 +203,7 @@ def list_cases(session: Session, only_built_in: bool) -> list[ListedCase]:
 
 
 @request
-def try_case(session: Session, case: str, timeout_s: float) -> StatementTrial:
+def try_case(session: Session, case: str, timeout_s: float, statements: int) -> StatementTrial:
     from .cases import trial
     from .setup_imports import with_imports_shared
 
@@ -211,7 +211,7 @@ def try_case(session: Session, case: str, timeout_s: float) -> StatementTrial:
         with session.importing():
             loop = _case(case).cold_loop()
         set_up()
-        return trial.try_out(_case(case), loop, timeout_s)
+        return trial.try_out(_case(case), loop, timeout_s, statements)
 
     return with_imports_shared(session, tried)
 

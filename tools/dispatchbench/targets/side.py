@@ -65,8 +65,13 @@ class CaseInfo(ListedCase):
     @property
     def is_prepared_once(self) -> bool:
         """Whether its pairs can share one preparation, because each repeat makes new operands."""
-        is_typed = self.needs_trial or self.is_in_program
-        return (self.device, self.executor) == ("cpu", "eager") and not is_typed
+        has_setup = self.needs_trial or self.is_in_program
+        return (self.device, self.executor) == ("cpu", "eager") and not has_setup
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether it is a statement of the user's that can run in a fork."""
+        return self.needs_trial and self.device == "cpu"
 
     @property
     def family(self) -> Hashable:

@@ -133,7 +133,7 @@ def list_cases(
             listing.cases_error = str(error)
     for case in listing.cases:
         if case.needs_trial and not case.skip_reason:
-            listing.statements[case.id] = _try(worker, case.id, resolver.timeout_s)
+            listing.statements[case.id] = _try(worker, case.id, resolver)
     trials = listing.statements.items()
     own["call_ns"] = {case: trial.call_ns for case, trial in trials if not isinstance(trial, str)}
     if trials and worker.alive:
@@ -164,9 +164,10 @@ def stored(rows: Collection[object]) -> str | None:
     return str(file)
 
 
-def _try(worker: Worker, case: str, timeout_s: float) -> StatementTrial | str:
+def _try(worker: Worker, case: str, resolver: Resolver) -> StatementTrial | str:
+    timeout_s = resolver.timeout_s
     try:
-        return worker.ask(requests.try_case(case, timeout_s))
+        return worker.ask(requests.try_case(case, timeout_s, max(len(resolver.statements), 1)))
     except WorkerError as error:
         hung = f"a call took over {timeout_s:g} s, which is the limit that --timeout sets"
         return hung if error.timed_out else str(error)

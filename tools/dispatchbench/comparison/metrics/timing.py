@@ -56,7 +56,7 @@ _WRAP_UP_S = 2
 _MOST_IMPORTS = 5
 # The rough seconds that a case takes to be inspected, and to be timed once: in a pair that it
 # shares with others, and in one of its own. A pair makes at least this many calls of it.
-_INSPECTION_S, _SHARED_PAIR_S, _OWN_PAIR_S, _CALLS_IN_A_PAIR = 0.1, 0.05, 0.25, 16
+_INSPECTION_S, _SHARED_PAIR_S, _OWN_PAIR_S, _CALLS_IN_A_PAIR = 0.1, 0.05, 0.2, 16
 # A run that needs no more than this is never refused.
 _OVERRUN_S = 10
 

@@ -8,7 +8,7 @@ import contextlib
 import math
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import stdev
+from statistics import median, median_low
 from typing import Any
 
 from ...measured import requests
@@ -42,10 +42,12 @@ _WARM_UP_CALLS, _MOST_WARM_UP_NS = 100, 3_000_000
 # A case is repeated until the pair's standard error is this share of the margin. Four such pairs
 # then show most unaffected cases to be `unchanged`.
 _ERROR_PER_MARGIN = 1 / 6
-# If every repeat shows a large change, an error of this share of it is small enough.
+# If most repeats show a large change, an error of this share of it is small enough.
 _ERROR_PER_CHANGE = 1 / 10
 # A few repeats estimate their own noise badly, so it is taken to be at least this usual value.
 _USUAL_REPEAT_NOISE = 0.007
+# The standard deviation is about this many median deviations, which one outlier does not change.
+_MAD_TO_SIGMA = 1.5
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 24
 # Once the repeats have taken this share of the pair's startup time, a new pair is worth more.
 _REPEATS_PER_START = 0.75
@@ -155,8 +157,9 @@ class PairMeasurement:
                 rounds, blocks=1, calls=1, warm_up=0, refill=False, longer_blocks=longer
             )
             return
-        times_ns = self._pair.ask_both(requests.time_blocks(case.id, calls=3, blocks=3), timeout_s)
-        slower_ns = max(1.0, *map(min, times_ns.values()))
+        if slower_ns < _SLOW_CALL_NS:
+            times_ns = self._pair.ask_both(requests.time_blocks(case.id, 3, blocks=3), timeout_s)
+            slower_ns = max(1.0, *map(min, times_ns.values()))
         if case.id in self._plan.long_slices:
             calls = max(1, round(_LONG_SLICE_NS / (slower_ns + case.renewal_ns)))
             self._sizes[case.id] = Sizes(2, 1, calls, warm_up=0, refill=False, by_totals=True)
@@ -196,11 +199,12 @@ class PairMeasurement:
             return len(logs) < _FEWEST_REPEATS and abs(logs[0]) > _PLAINLY_EQUAL
         if len(repeats) < _FEWEST_REPEATS:
             return True
-        noise = max(stdev(logs), _USUAL_REPEAT_NOISE)
+        spread = _MAD_TO_SIGMA * median(abs(log - median(logs)) for log in logs)
+        error = max(spread, _USUAL_REPEAT_NOISE) / math.sqrt(len(logs))
         base_ns = max(1.0, min(map(min, repeats[0].base_ns)))
         wanted = _ERROR_PER_MARGIN * self._plan.margin_ns(base_ns) / base_ns
-        wanted = max(wanted, _ERROR_PER_CHANGE * min(map(abs, logs)))
-        return noise / math.sqrt(len(repeats)) > wanted
+        wanted = max(wanted, _ERROR_PER_CHANGE * median_low(map(abs, logs)))
+        return error > wanted
 
     def _trial_fields(self, case: CaseInfo) -> dict[str, Any]:
         plan, repeats = self._plan, self._repeats[case.id]

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from concurrent import futures
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
@@ -23,6 +23,8 @@ from .trials import Trial
 # Each core runs two torch processes, which use up to a gigabyte each with a CUDA build.
 DEFAULT_CORES = 4
 _WATCH_S = 0.1
+# A pair gives its results only at its end, which more statements would put off for too long.
+_STATEMENTS_IN_A_PAIR = 10
 
 
 class Demand(Protocol):
@@ -174,32 +176,42 @@ class PairRunner:
         cases = [case for case in cases if case.id not in self._failed] * bool(
             self.schedule.wanted()
         )
-        # A process is inside one of the user's tests at a time.
-        others = [case for case in cases if not case.is_in_program]
-        parts = [others] * bool(others) + [[case] for case in cases if case.is_in_program]
+        parts = self._parts(pair, cases)
         start_s, measured = 0.0 if is_shared else self.schedule.clock() - started, []
         for earlier, part in zip([None, *parts], parts, strict=False):
-            is_open = is_shared or (earlier is not None and earlier[0].program == part[0].program)
-            with self._apart(pair, part[0], is_open) as is_ready:
-                if is_ready:
+            case = part[0]
+            is_open = is_shared or (earlier is not None and earlier[0].program == case.program)
+            needs_fork = case.is_in_program or (case.is_typed and len(parts) > 1)
+            with self._apart(pair, case, is_open) if needs_fork else nullcontext():
+                if pair.alive:
                     measured += self._measure(pair, part, len(parts), start_s)
         if not pair.alive:
             self.schedule.give_back((self.schedule.clock() - started) / len(self.cores))
         return measured if pair.alive else []
 
+    def _parts(self, pair: Pair, cases: list[CaseInfo]) -> list[list[CaseInfo]]:
+        """A statement may change what another reads, and a process is in one test at a time."""
+        typed = [case for case in cases if case.is_typed]
+        with suppress(WorkerError):
+            if len(typed) > 1 and not (self.plan.fork and pair.can_fork(self.plan.timeout_s)):
+                return [[pair.rng.choice(typed)]]
+        apart = [case for case in cases if case.is_typed or case.is_in_program]
+        together = [case for case in cases if case not in apart]
+        return [together] * bool(together) + [[case] for case in apart]
+
     @contextmanager
-    def _apart(self, pair: Pair, case: CaseInfo, is_open: bool) -> Iterator[bool]:
-        """Give a program's case a fork, because a test that is left early may not restore state."""
-        if not (pair.alive and case.is_in_program and self.plan.fork):
-            yield pair.alive
+    def _apart(self, pair: Pair, case: CaseInfo, is_open: bool) -> Iterator[None]:
+        """Give the case a fork of the pair, because it may not restore what it changes."""
+        if not (pair.alive and self.plan.fork):
+            yield
             return
         timeout_s = case.preparing_s(self.plan.timeout_s)
         with suppress(WorkerError):  # Preparing the case will report the cause.
-            if not is_open:
+            if case.is_in_program and not is_open:
                 pair.ask_both(requests.open_group(case.id), timeout_s)
         with suppress(WorkerError):
             pair.ask_both(requests.branch(), timeout_s)
-        yield pair.alive
+        yield
         with suppress(WorkerError):  # The reply is the forks' death.
             pair.ask_both(requests.end_branch(), timeout_s)
 
@@ -245,6 +257,8 @@ class PairRunner:
     def _group(self, case: str, is_shared: bool = False) -> Hashable:
         """Group the cases that can share a process, keeping apart those that fail after a fork."""
         info = self.cases[case]
+        if info.is_typed and self.plan.fork and case not in self.fork_failures:
+            return self.schedule.cases.index(case) // _STATEMENTS_IN_A_PAIR
         if info.is_in_program and is_shared:
             return info.family, case in self.fork_failures
         if info.is_in_program:

@@ -16,6 +16,8 @@ from .case import Case
 
 # A run makes about this many calls of a fast statement in one process.
 _AGING_CALLS, _AGING_S = 20_000, 0.15
+# Many statements share this time. Each of them then also gets fewer calls in a run.
+_TOTAL_AGING_S = 1.5
 # A slower statement cannot be repeated often enough here. Its variables' sizes must suffice.
 _SLOWEST_AGED_NS = 5_000_000
 _SETTLING_CALLS, _SLOWEST_SETTLED_NS = 3, 200_000_000
@@ -24,7 +26,7 @@ _WARM_UP_CALLS, _SAMPLES, _SAMPLE_NS, _CLOCK_NS = 20, 5, 20_000, 50
 _RATIO_IF_RESIZED, _RATIO = 1.5, 2.5
 
 
-def try_out(case: Case, loop: Loop, timeout_s: float) -> StatementTrial:
+def try_out(case: Case, loop: Loop, timeout_s: float, statements: int = 1) -> StatementTrial:
     """Return the time of a call, and what shows that it drifts, if it does."""
     names = loop.function.__globals__
     with case.locating_errors(), killed_after(timeout_s):
@@ -35,7 +37,7 @@ def try_out(case: Case, loop: Loop, timeout_s: float) -> StatementTrial:
         for _ in range(_SETTLING_CALLS if call_ns < _SLOWEST_SETTLED_NS else 1):
             call_ns = min(call_ns, loop.elapsed_ns(1))
         if call_ns < _SLOWEST_AGED_NS:
-            call_ns, growth = _age(loop)
+            call_ns, growth = _age(loop, min(_AGING_S, _TOTAL_AGING_S / statements))
     resized = [name for name, size in _sizes(names).items() if sizes.get(name, size) != size]
     if growth is None:
         drifts = bool(resized)
@@ -44,7 +46,7 @@ def try_out(case: Case, loop: Loop, timeout_s: float) -> StatementTrial:
     return StatementTrial(call_ns, drifts, growth, tuple(resized))
 
 
-def _age(loop: Loop) -> tuple[float, float]:
+def _age(loop: Loop, seconds: float) -> tuple[float, float]:
     """Return a call's early time, and the factor by which many more calls change it."""
     reference = drift.reference_loop("medium")
 
@@ -57,7 +59,7 @@ def _age(loop: Loop) -> tuple[float, float]:
     rough_ns = max(min(loop.elapsed_ns(1) for _ in range(_WARM_UP_CALLS)), _CLOCK_NS)
     calls = math.ceil(_SAMPLE_NS / rough_ns)
     call_ns, early = sample()
-    deadline, done = time.monotonic() + _AGING_S, 0
+    deadline, done = time.monotonic() + seconds, 0
     while done < _AGING_CALLS and time.monotonic() < deadline:
         loop.elapsed_ns(calls)
         done += calls
