@@ -9,6 +9,7 @@ from ..base.notices import Notice
 from ..base.text import code
 from .model import Line, Pattern, Scan, Site
 from .probe import patterns
+from .probe.entry_points import INPUTS, WEIGHTS
 from .savings import dispatch_share, estimate
 
 RERUNS = 3
@@ -17,10 +18,7 @@ RERUNS = 3
 _ADVICE = {
     patterns.INHERITED: (
         "A subclass only inherits the hook, and spreads to every result",
-        "Each result has the subclass's type, so every later call goes through the hook. Pass "
-        "`x.as_subclass(torch.Tensor)` to the model, or set "
-        "`__torch_function__ = torch._C._disabled_torch_function_impl` in the class. "
-        "Results are then plain tensors.",
+        "Each result has the subclass's type, so every later call goes through the hook.",
     ),
     patterns.MODE: (
         "A mode is left on",
@@ -42,6 +40,29 @@ _DEVICE_ADVICE = (
     "`torch.set_default_device` and `with torch.device(...)` turn on a mode that slows every call. "
     "Use the `with` block only to build the model, and pass `device=` elsewhere.",
 )
+_DISABLE_HOOK = "set `__torch_function__ = torch._C._disabled_torch_function_impl` in the class"
+# `nn.Parameter(x)` rejects a subclass whose hook is disabled, so weights need other advice.
+_PLAIN_WEIGHTS = (
+    "Before you create the optimizer, replace each such parameter with "
+    "`nn.Parameter(p.as_subclass(torch.Tensor), p.requires_grad)`, and each such buffer with "
+    "`b.as_subclass(torch.Tensor)`."
+)
+_FIX_BY_ENTRY_POINTS: dict[tuple[str, ...], str] = {
+    (): f"Convert it with `x.as_subclass(torch.Tensor)` before these calls, or {_DISABLE_HOOK}.",
+    (INPUTS,): (
+        "The subclass comes from the model's inputs. Pass `x.as_subclass(torch.Tensor)` to the "
+        f"model, or {_DISABLE_HOOK}."
+    ),
+    (WEIGHTS,): (
+        f"The subclass comes from the model's parameters or buffers. {_PLAIN_WEIGHTS} To keep a "
+        "parameter's type, derive its class from `nn.Parameter`, which has no hook, and create it "
+        "by calling that class."
+    ),
+    (INPUTS, WEIGHTS): (
+        "The subclass comes from both the model's inputs and its parameters or buffers, so change "
+        f"both. Pass `x.as_subclass(torch.Tensor)` to the model. {_PLAIN_WEIGHTS}"
+    ),
+}
 # Substitutes are tiny calls of one kind, which understate a hook's cost. Warn above this share.
 _MAX_SUBSTITUTE_SHARE = 0.5
 
@@ -70,7 +91,7 @@ def scan_of(
     workload_s = [
         total - imports for total, imports in zip_longest(unscanned_s, imports_s, fillvalue=0.0)
     ]
-    matched = [_pattern(match, workload_s) for match in found["matches"]]
+    matched = [_pattern(match, found["entry_points"], workload_s) for match in found["matches"]]
     matched.sort(key=lambda each: (each.source == "torch", -each.count))
     too_large = [p for p in matched if unscanned_s and p.estimate and not p.estimate.speedup]
     notices = [*told, *_notices(found), *map(_saving_exceeds_run, too_large)]
@@ -81,11 +102,15 @@ def scan_of(
     return replace(scan, workload_s=workload_s, dispatch=dispatch)
 
 
-def _pattern(match: dict[str, Any], workload_s: Sequence[float]) -> Pattern:
+def _pattern(
+    match: dict[str, Any], entry_points: dict[str, list[str]], workload_s: Sequence[float]
+) -> Pattern:
     name, handler = match["id"], match["handler"]
     title, fix = _ADVICE.get(name, (match["title"], match["fix"]))
     if (name, handler) == (patterns.MODE, patterns.DEVICE_MODE):
         title, fix = _DEVICE_ADVICE
+    if name == patterns.INHERITED:
+        fix += f" {_FIX_BY_ENTRY_POINTS[tuple(entry_points.get(handler, ()))]}"
     source = "dispatchbench" if name in _ADVICE else "torch"
     lines = [Line(*line) for line in match["lines"]]
     calls = sum(line.count for line in lines)

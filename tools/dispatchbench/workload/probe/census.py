@@ -4,6 +4,7 @@ from types import FrameType
 from typing import Any
 
 from .codes import DISPATCH, MAX_CACHED, PYTREE, Code, Codes, Origin, handler_arguments, kind_of
+from .entry_points import EntryPoints
 from .operations import operation_name
 from .samples import Samples
 from .sites import Handler, Site
@@ -22,6 +23,7 @@ class Census:
         self._pytree_calls: dict[Site, list[int]] = {}
         self._cache: dict[object, tuple[Site | None, list[int]]] = {}
         self.ran_backward = False
+        self.entry_points = EntryPoints()
 
     def handler_calls(self) -> dict[Site, int]:
         return {site: count for site, (count,) in list(self._handler_calls.items())}
@@ -52,6 +54,8 @@ class Census:
             if not self._is_delegated(frame, code, kind):
                 from_outside = isinstance(direct, Code) and direct.origin > Origin.TORCH
                 site = _site(_handler(code, kind), operation_name(function), caller, from_outside)
+                if site.handler.inherited:
+                    self.entry_points.note(site.handler.name, kind, frame)
             cached = self._remember(key, site, self._handler_calls)
         site, count = cached
         count[0] += 1

@@ -68,6 +68,7 @@ class Probe:
             ],
             "matches": [match.to_json() for match in matches],
             "handler_costs": costs,
+            "entry_points": {name: sorted(at) for name, at in census.entry_points.by_type.items()},
             "benchmarked": bool(samples),
             "whole": self._complete,
             "on_cuda": on_cuda,
