@@ -10,7 +10,7 @@ from ..base.text import code
 from .model import Line, Pattern, Scan, Site
 from .probe import patterns
 from .probe.entry_points import INPUTS, WEIGHTS
-from .savings import dispatch_share, estimate
+from .savings import MAX_SUBSTITUTE_SHARE, dispatch_share, estimate
 
 RERUNS = 3
 """The number of runs without the scan. Three is the fewest that give a median and a range."""
@@ -63,8 +63,6 @@ _FIX_BY_ENTRY_POINTS: dict[tuple[str, ...], str] = {
         f"both. Pass `x.as_subclass(torch.Tensor)` to the model. {_PLAIN_WEIGHTS}"
     ),
 }
-# Substitutes are tiny calls of one kind, which understate a hook's cost. Warn above this share.
-_MAX_SUBSTITUTE_SHARE = 0.5
 
 
 def can_gain(found: dict[str, Any]) -> bool:
@@ -155,7 +153,7 @@ def _benchmark_notices(match: dict[str, Any]) -> Iterator[Notice]:
     if match["failure"]:
         message = f"The benchmark of {name} failed: {code(match['failure'])}."
         yield Notice("benchmark-failed", message, "This pattern has no estimate.")
-    if match["stand_in_share"] > _MAX_SUBSTITUTE_SHARE:
+    if match["stand_in_share"] > MAX_SUBSTITUTE_SHARE:
         yield Notice(
             "stand-ins",
             f"The benchmark of {name} replaced {match['stand_in_share']:.0%} of the calls with a "

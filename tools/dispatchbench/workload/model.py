@@ -49,6 +49,8 @@ class DispatchShare:
     high: float
     not_timed: Sequence[str]
     """The handlers that it leaves out, because their calls could not be replayed."""
+    understated: Sequence[str]
+    """The handlers for which a few small calls stood in for most of the real ones."""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def _headline(scan: Scan) -> str:
     patterns = count(len(scan.patterns), "pattern") if scan.patterns else "no slow pattern"
     found = f"{patterns}, {count(scan.entries, 'handler call')}"
     if share := scan.dispatch:
-        about = "at least" if share.not_timed else "about"
+        about = "at least" if share.not_timed or share.understated else "about"
         found = f"{about} {_percent(share.share)} of the workload's time goes to dispatch; {found}"
     return f"Dispatch scan{f' on {code(scan.target)}' if scan.target else ''}: {found}"
 
@@ -60,9 +60,18 @@ def _basis(scan: Scan) -> str:
             f"Handlers add {duration(share.seconds)} to the same calls on plain tensors "
             f"({_percent(share.low)} to {_percent(share.high)} of a run)."
         )
+        sentences.append(
+            "The share of one step can be higher: a run includes its setup, and handlers are timed "
+            "without the plain work between their calls, which slows them."
+        )
         if share.not_timed:
             sentences.append(
                 f"That leaves out {some(list(share.not_timed))}, which were not timed."
+            )
+        if share.understated:
+            sentences.append(
+                f"The share is a lower bound: most calls of {some(list(share.understated))} could "
+                "not be rebuilt, so a few small calls stood in for them."
             )
     elif scan.sites:
         sentences.append("The share of time that goes to dispatch could not be estimated.")

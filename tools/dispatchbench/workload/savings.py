@@ -10,6 +10,8 @@ from .model import DispatchShare, Estimate
 # The machine's drift can put a share somewhat over 1. A larger one means that the work ran during
 # an import, whose time is left out.
 _MOST_PLAUSIBLE = 1.25
+# Substitutes are a few small calls, which understate a hook's cost. Say so above this share.
+MAX_SUBSTITUTE_SHARE = 0.5
 
 
 def estimate(saved_ns: Sequence[float], workload_s: Sequence[float]) -> Estimate:
@@ -36,6 +38,6 @@ def dispatch_share(
     if shares[0] > _MOST_PLAUSIBLE:
         return None
     share, low, high = (min(each, 1.0) for each in shares)
-    return DispatchShare(
-        seconds, share, low, high, [c["handler"] for c in costs if not c["added_ns"]]
-    )
+    not_timed = [cost["handler"] for cost in costs if not cost["added_ns"]]
+    understated = [c["handler"] for c in costs if c["stand_in_share"] > MAX_SUBSTITUTE_SHARE]
+    return DispatchShare(seconds, share, low, high, not_timed, understated)

@@ -50,13 +50,20 @@ def plain(call: Call, kind: type | None = None) -> Bound:
 
 
 class _OwnHandler(Forms):
-    times_backward = False
+    """A specimen, whose real operands were kept, stands in for a call that cannot be rebuilt."""
 
     def substitute(self, call: Call) -> Call:
-        raise ValueError("a type with its own handler has no substitute")
+        specimens = self._sample.specimens
+        if not specimens:
+            raise ValueError("no call of this type can be replayed")
+        return specimens.get(call.site.operation) or next(iter(specimens.values()))
 
     def bind(self, call: Call, slow: bool) -> Bound:
-        return (call.function, *call.kept) if slow and call.kept else plain(call)
+        if call.kept:
+            return (call.function, *call.kept) if slow else plain(call)
+        if not call.is_complete:
+            raise ValueError("the operands have state that cannot be rebuilt")
+        return super().bind(call, slow)
 
 
 def own_handler_forms() -> Forms:

@@ -36,7 +36,8 @@ def estimate(
             if rank < _MOST_HANDLERS:
                 log(f"Timing the calls of {handler.name}, for {replay.SECONDS:g} s")
                 _time(match, samples, ran_backward)
-        costs.append({"handler": handler.name, "added_ns": match.saved_ns})
+        cost = {"added_ns": match.saved_ns, "stand_in_share": match.stand_in_share}
+        costs.append({"handler": handler.name, **cost})
     return costs
 
 
@@ -51,11 +52,8 @@ def _time(match: Match, samples: Samples, ran_backward: bool) -> None:
     sample = samples.by_handler[match.handler]
     try:
         if match.id == patterns.OWN_HANDLER:
-            # Such a type cannot be rebuilt, so calls whose operands were kept stand in for it.
             usable = {op: call for op, call in sample.specimens.items() if replay.can_replay(call)}
-            other = next(iter(usable.values()))
-            runs = [[usable.get(call.site.operation, other) for call in run] for run in sample.runs]
-            sample = replace(sample, runs=runs)
+            sample = replace(sample, specimens=usable)
         replay.benchmark(match, sample, ran_backward)
     except Exception:
         match.saved_ns = None

@@ -5,7 +5,7 @@ No tensor is kept, so the workload's tensors are freed as usual, and a replay ca
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 # With larger operands than this, the cost of dispatch is lost in the kernel's noise.
@@ -22,10 +22,16 @@ class _Outline:
     requires_grad: bool = False
     is_leaf: bool = True
     is_owners: bool = False
+    attributes: dict[str, Any] = field(default_factory=dict)
 
 
 def _same(leaf: Any, *others: Any) -> Any:
     return leaf
+
+
+def _is_plain(value: object) -> bool:
+    kind = type(value)
+    return kind in _PLAIN or (kind.__module__ == "torch" and kind.__name__ in _TORCH_VALUES)
 
 
 class Outliner:
@@ -34,6 +40,8 @@ class Outliner:
     def __init__(self, owner: Any, for_pytree: bool = False) -> None:
         self._torch, self._owner, self.for_pytree = sys.modules["torch"], owner, for_pytree
         self._bytes = 0
+        self.is_complete = True
+        """Whether the outlines hold all the state of the operands that have the owner's type."""
 
     def of(self, operands: Sequence[Any]) -> tuple[Any, Any] | None:
         try:
@@ -45,7 +53,7 @@ class Outliner:
 
     def _outline(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _PLAIN or (kind.__module__ == "torch" and kind.__name__ in _TORCH_VALUES):
+        if _is_plain(value):
             return value
         if kind in (tuple, list):
             return kind(map(self._outline, value))
@@ -66,9 +74,18 @@ class Outliner:
         if self._bytes > _MAX_BYTES or tensor.layout != self._torch.strided:
             raise ValueError("the tensor is too large or is not strided")
         shape, is_owners = tuple(map(int, tensor.shape)), type(tensor) is self._owner
-        return _Outline(
-            shape, tensor.dtype, tensor.device, tensor.requires_grad, tensor.is_leaf, is_owners
-        )
+        state = self._attributes(tensor) if is_owners else {}
+        autograd = tensor.requires_grad, tensor.is_leaf
+        return _Outline(shape, tensor.dtype, tensor.device, *autograd, is_owners, state)
+
+    def _attributes(self, tensor: Any) -> dict[str, Any]:
+        kind = type(tensor)
+        plain = {name: value for name, value in vars(tensor).items() if _is_plain(value)}
+        is_wrapper = kind.__torch_dispatch__ is not self._torch.Tensor.__torch_dispatch__
+        has_slots = any(vars(base).get("__slots__") for base in kind.__mro__)
+        if is_wrapper or has_slots or len(plain) < len(vars(tensor)):
+            self.is_complete = False
+        return plain
 
 
 def substitute_operands() -> tuple[Any, Any]:
@@ -89,5 +106,9 @@ def build(outline: Any, kind: type | None) -> Any:
     tensor = torch.full(outline.shape, value, dtype=outline.dtype, device=outline.device)
     wanted = kind if kind and outline.is_owners else torch.Tensor
     if outline.is_leaf:
-        return torch.Tensor._make_subclass(wanted, tensor, outline.requires_grad)
-    return tensor.requires_grad_().clone().as_subclass(wanted)
+        tensor = torch.Tensor._make_subclass(wanted, tensor, outline.requires_grad)
+    else:
+        tensor = tensor.requires_grad_().clone().as_subclass(wanted)
+    if kind and outline.attributes:
+        vars(tensor).update(outline.attributes)
+    return tensor

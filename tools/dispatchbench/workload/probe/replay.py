@@ -101,7 +101,9 @@ def _time(
             start = clock()
             results.append(function(*arguments, **keywords))
             total += (clock() - start) * (step.timed or every_step)
-    total += _backward_ns(results) if backward else 0
+    if backward:
+        # A kept operand is the workload's own tensor, whose gradient must not change.
+        total += _backward_ns([r for r, s in zip(results, run, strict=True) if not s.call.kept])
     start = clock()
     results.clear()
     total += clock() - start

@@ -27,6 +27,8 @@ class Call:
     """The outlines of the args and kwargs, or None if they cannot be rebuilt."""
     grad_enabled: bool
     is_pytree: bool = False
+    is_complete: bool = True
+    """Whether the outlines hold all the state that a type's own handler might read."""
     kept: tuple[Any, Any] | None = None
     """The real args and kwargs. Only a specimen has them."""
 
@@ -97,4 +99,5 @@ def _is_specimen(call: Call, sample: Sample) -> bool:
 
 def _call(site: Site, function: Any, outliner: Outliner, operands: list[Any]) -> Call:
     grad_enabled = sys.modules["torch"].is_grad_enabled()
-    return Call(site, function, outliner.of(operands), grad_enabled, outliner.for_pytree)
+    outlines = outliner.of(operands)
+    return Call(site, function, outlines, grad_enabled, outliner.for_pytree, outliner.is_complete)
