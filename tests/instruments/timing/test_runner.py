@@ -51,7 +51,7 @@ class Machine:
         self.log, self.alive, self.most_alive = [], 0, 0
 
     @contextlib.contextmanager
-    def current(self, rng, is_spent):
+    def current(self, is_spent):
         """The machine stands for ``Imports``, and for each ``Import``."""
         if not (self.is_shared and self.number) or is_spent(self.number):
             self.now, self.number = self.now + START_S, self.number + 1

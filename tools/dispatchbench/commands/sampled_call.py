@@ -46,10 +46,10 @@ def prepared(args: Namespace) -> Iterator[tuple[Worker, Side, CaseInfo]]:
     if named > 1 or not (named or args.sources):
         raise InputError("A profile is of one call. Give either one CASE, or one `--stmt`.")
     choice = target_flags.choice(args).exactly(filter(None, [args.case]))
-    progress(f"Preparing {code(target.name)}")
     with contextlib.closing(Preparer(resolver)) as preparer:
         side = target_flags.side_of(preparer, target, choice)
         case = _case(side, args.case or _only_case(side))
+        progress(f"Preparing {code(side.provenance.label(case.id))}")
         with preparer.timing_worker(side) as worker:
             try:
                 worker.ask(requests.prepare(case.id), case.preparing_s(side.launcher.timeout_s))

@@ -1,7 +1,7 @@
 """The flags that name the code under test, and the cases to run on it."""
 
 import contextlib
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..base.errors import InputError
@@ -21,10 +21,14 @@ def add_sides(parser: ArgumentParser, or_else: str = "", several: bool = False) 
     base = f"the code without the change: {_TARGET}; A...B compares the merge base with B{or_else}"
     parser.add_argument("base", metavar="BASE", help=base)
     head = "the code with the change; if omitted, BASE is compared with its parent commit"
-    head += "; several are each compared with BASE" * several
     parser.add_argument("head", metavar="HEAD", nargs="?", help=head)
     if several:
-        parser.add_argument("more_heads", metavar="HEAD", nargs="*", help=SUPPRESS)
+        parser.add_argument(
+            "more_heads",
+            metavar="MORE",
+            nargs="*",
+            help="more heads, each of which is compared with BASE",
+        )
 
 
 def add_repo(parser: ArgumentParser, fallback: str = "the current one") -> None:

@@ -1,6 +1,6 @@
 """The pipeline's step that chooses the cases: the user's, and those that the diff adds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..base.case_id import BENCHMARK_PREFIX, split_size
@@ -9,11 +9,12 @@ from ..changes.changed_code import ChangedCode
 from ..changes.coverage import Traces, cases_that_run, changes
 from ..changes.selection import Choice
 from ..instruments.inspector import Inspector, Traced
+from ..measured.replies import Path
 from ..render.progress import progress
 from ..targets.side import CaseInfo, Side
 from ..verdicts.model import Metric
 from ..verdicts.untimed import skipped, untimed
-from .library_cases import library_cases, needed, without_faint
+from .library_cases import MOST_ALIKE, library_cases, needed, seems_to_differ, without_faint
 
 # If more of the optional cases, or of the default ones, run the change, a varied sample is timed.
 _MOST_ADDED, _MOST_RUNNING = 12, 72
@@ -27,6 +28,7 @@ class Chosen:
     traces: Traces
     by_user: bool
     """Whether the user named the cases or gave their own, in place of the default set."""
+    paths: Mapping[str, tuple[Sequence[Path], Sequence[Path]]]
 
     @property
     def measurable(self) -> list[str]:
@@ -75,6 +77,7 @@ def choose(
         added,
         {c: traced[c].lines for c in infos if c in ids and c in traced and not verdicts[c]},
         by_user,
+        {case: own.paths for case, own in traced.items()},
     )
 
 
@@ -83,14 +86,14 @@ def _traced(
 ) -> tuple[dict[str, Traced], list[str]]:
     """Return the traces, and the optional cases that have one.
 
-    Importing torchao takes seconds, so its cases wait for a changed function that no other runs.
+    Importing torchao takes seconds, so its cases wait for a changed line that no other runs.
     """
     files, every = code.traced_files if code else (), candidates(code, optional)
     is_own = any(file.startswith("torchao/") for file in files)
     later = {case.id for case in optional if case.process == "torchao" and not is_own}
     traced = inspector.trace([*given, *(case for case in every if case not in later)], files)
     lines = {case: own.lines for case, own in traced.items()}
-    if code and not all(change.cases for change in changes(code, lines)):
+    if code and not all(change.is_fully_run for change in changes(code, lines)):
         traced |= inspector.trace([case for case in every if case in later], files)
     return traced, [case for case in every if case in traced]
 
@@ -98,7 +101,12 @@ def _traced(
 def _sample(code: ChangedCode, cases: list[str], traced: Mapping[str, Traced]) -> list[str]:
     """A sweep is always kept, because no other case shows how a cost grows."""
     sweeps = [case for case in cases if split_size(case)[0] != case]
-    kept = {*sweeps, *needed(code, [case for case in cases if case not in sweeps], traced, set())}
+    differing = [case for case in cases if seems_to_differ(traced[case])][:MOST_ALIKE]
+    kept = {
+        *sweeps,
+        *differing,
+        *needed(code, [case for case in cases if case not in sweeps], traced, set()),
+    }
     return [case for case in cases if case in kept]
 
 

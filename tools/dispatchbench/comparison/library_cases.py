@@ -19,7 +19,7 @@ from ..verdicts.result_rule import results
 # Of the calls on a guessed operand that run one changed function, this many are kept.
 _FOR_EACH_CHANGE = 6
 # One cause usually breaks every call, so a few show it.
-_MOST_ALIKE = 3
+MOST_ALIKE = 3
 # If nothing else can be timed, this shows what the import does to torch's own dispatch.
 _PLAIN_CASE = "add/tensor/"
 
@@ -57,11 +57,9 @@ def library_cases(
         chosen.update(needed(code, others, traced, covered))
 
     running = (case for case in working if _run(code, traced[case]))
-    chosen.update([case for case in running if _seems_to_differ(traced[case])][:_MOST_ALIKE])
+    chosen.update([case for case in running if seems_to_differ(traced[case])][:MOST_ALIKE])
     untimed = {case: v for case in guessed if (v := verdicts[case]) and infos[case].default}
-    chosen.update(
-        [c for c in guessed if (v := verdicts[c]) and v.verdict == "failed"][:_MOST_ALIKE]
-    )
+    chosen.update([c for c in guessed if (v := verdicts[c]) and v.verdict == "failed"][:MOST_ALIKE])
     if not sound:
         chosen.update(case for case, verdict in untimed.items() if verdict.reason)
     # No trace shows which calls a native file, or a file that the import reads, affects.
@@ -112,7 +110,7 @@ def needed(
             kind = CaseId.parse(case)[1:], _lines(own.lines[1])
             running.append(Candidate(case, statements, shares, kind, own.times_ns))
     broken = [case for case in cases if [*traced[case].broken] == ["head"]]
-    return [*varied(running, _FOR_EACH_CHANGE, covered), *broken[:_MOST_ALIKE]]
+    return [*varied(running, _FOR_EACH_CHANGE, covered), *broken[:MOST_ALIKE]]
 
 
 def _shortest(
@@ -127,7 +125,7 @@ def _shortest(
     return [min(cases)[1] for cases in running.values()][:_FOR_EACH_CHANGE]
 
 
-def _seems_to_differ(traced: Traced) -> bool:
+def seems_to_differ(traced: Traced) -> bool:
     base, head = traced.results
     return bool(base and head and results([base], [head]).verdict != "unchanged")
 

@@ -12,7 +12,7 @@ import itertools
 import random
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from ..measured import requests
@@ -21,12 +21,14 @@ from ..targets.provenance import same_binaries
 from ..targets.side import CaseInfo, Side, TrialImport
 from ..workers.ancestor import Ancestor, SharedImports
 from ..workers.launcher import DEFAULT_TIMEOUT_S
-from ..workers.pair import Errors, Pair, errors_of, worker_pair
+from ..workers.pair import Pair, worker_pair
 from ..workers.worker import WorkerError
 from .inspector import Conditions
 
 # An ancestor fixes the hash seed and the addresses of torch, so a library's long run needs several.
 _IMPORTS_PER_ANCESTOR = 4
+# `bisect` joins the pairs of several comparisons, so a number is never used twice.
+_numbers = itertools.count()
 
 
 class Imports(contextlib.ExitStack):
@@ -45,8 +47,8 @@ class Imports(contextlib.ExitStack):
         self.timeout_s, self.cores = conditions.timeout_s, [*conditions.cores] or allowed_cores()
         self.times_ns: list[tuple[float, float]] = []
         """The time that the base and the head took, for each import that they made together."""
-        self.failures: dict[str, Errors] = {}
-        """The cases that could not be prepared."""
+        self.failures: dict[str, WorkerError] = {}
+        """The cases that could not be prepared in a fork."""
         self._launchers = [
             replace(s.launcher, variables=conditions.variables) for s in (base, head)
         ]
@@ -56,47 +58,47 @@ class Imports(contextlib.ExitStack):
         self._is_shared = (
             forks and is_one_python and same_binaries(base.provenance, head.provenance)
         )
-        self._trial = None if conditions.variables or conditions.is_seeded else trial
+        self._trial = None if conditions.variables or conditions.seed is not None else trial
         self._of_torch = trial.of_torch if trial and forks else None
         self._current: Import | None = None
         self._ancestor: Ancestor | None = None
-        self._numbers, self._lock = itertools.count(), threading.RLock()
+        self._made, self._lock, self._seed = itertools.count(), threading.RLock(), conditions.seed
         self._starting: dict[int, Pair | Ancestor] = {}
 
     @contextlib.contextmanager
-    def current(
-        self, rng: random.Random, is_spent: Callable[[int], bool] = lambda number: False
-    ) -> Iterator[Import]:
+    def current(self, is_spent: Callable[[int], bool] = lambda number: False) -> Iterator[Import]:
         """Yield the latest import, or a new one if ``is_spent`` says so of that one's number."""
         with self._lock:
             old = self._current
             if self._is_shared and not (old and old.is_usable and not is_spent(old.number)):
                 with on_cores(self.cores):
-                    self._current = self._shared_import(rng)
+                    self._current = self._shared_import()
                 if old:
                     old.release()
             if shared := self._current:
                 shared.hold()
         try:
-            with contextlib.nullcontext(shared) if shared else self.fresh(rng) as imported:
+            with contextlib.nullcontext(shared) if shared else self.fresh() as imported:
                 yield imported
         finally:
             if shared:
                 shared.release()
 
-    def fresh(self, rng: random.Random, cores: Sequence[int] = ()) -> Import:
-        """Import both sides again, on this thread's cores. The caller closes the result."""
+    def fresh(self, in_parallel: bool = False) -> Import:
+        """Import both sides again, on this thread's core or on two. The caller closes it."""
         with contextlib.ExitStack() as stack:
             with self._lock, contextlib.ExitStack() as starting:
-                number = next(self._numbers)
-                if ancestor := self._ancestor_for(number, rng):
+                made = next(self._made)
+                rng = random.Random(None if self._seed is None else f"{self._seed}/import/{made}")
+                if ancestor := self._ancestor_for(made, rng):
                     starting.enter_context(self.starting(ancestor))
                 base, head = self._launchers
                 pair = stack.enter_context(worker_pair(base, head, rng, ancestor))
             with self.starting(pair):
+                cores = rng.sample(self.cores, min(len(self.cores), 2)) if in_parallel else []
                 times_ns = pair.load(head.package, cores)
             self.times_ns.append((times_ns["base"], times_ns["head"]))
-            return Import(self, pair, number, stack.pop_all())
+            return Import(self, pair, stack.pop_all())
 
     @contextlib.contextmanager
     def starting(self, processes: Pair | Ancestor) -> Iterator[None]:
@@ -111,13 +113,13 @@ class Imports(contextlib.ExitStack):
         for processes in list(self._starting.values()):
             processes.interrupt()
 
-    def _shared_import(self, rng: random.Random) -> Import | None:
+    def _shared_import(self) -> Import | None:
         """Return None if the import starts a thread, so that nothing can be forked from it."""
         if self._trial and (pair := self._trial.pair):
             self.times_ns += filter(None, [self._trial.times_ns])
-            imported, self._trial = Import(self, pair, next(self._numbers)), None
+            imported, self._trial = Import(self, pair), None
         else:
-            imported = self.fresh(rng, rng.sample(self.cores, min(len(self.cores), 2)))
+            imported = self.fresh(in_parallel=True)
         self.enter_context(imported)
         if not imported.share():
             imported.close()
@@ -141,10 +143,10 @@ class Import(contextlib.ExitStack):
     """A worker for each side, which has imported it and has run nothing."""
 
     def __init__(
-        self, owner: Imports, pair: Pair, number: int, owned: contextlib.ExitStack | None = None
+        self, owner: Imports, pair: Pair, owned: contextlib.ExitStack | None = None
     ) -> None:
         super().__init__()
-        self.number, self.is_shared = number, False
+        self.number, self.is_shared = next(_numbers), False
         self._owner, self._pair = owner, pair
         self._parents: dict[Hashable, Pair] = {}
         self._users, self._counting, self._preparing = 1, threading.Lock(), threading.Lock()
@@ -178,7 +180,7 @@ class Import(contextlib.ExitStack):
         A shared import's pair has already prepared what the family's ``wanted`` cases share.
         """
         if not self.is_shared:
-            yield self._pair
+            yield replace(self._pair, rng=rng)
             return
         with contextlib.ExitStack() as stack:
             with self._preparing:
@@ -228,6 +230,6 @@ class Import(contextlib.ExitStack):
         try:
             yield
         except WorkerError as error:
-            self._owner.failures[case.id] = errors_of(error)
+            self._owner.failures[case.id] = error
             if not parent.alive:
                 raise

@@ -1,5 +1,6 @@
 """Making the slow imports of a statement's setup once, in the worker, and not in every fork."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -19,11 +20,14 @@ def with_imports_shared(session: Session, work: Callable[[Callable[[], None]], T
     """Do the work in a fork. The work calls its argument once it is set up."""
 
     def attempt(may_stop: bool) -> T | Needs:
-        deadline = time.monotonic() + _WORTH_RESTARTING_S
-        watch: Any = ImportWatch(
-            finish=session.finish if may_stop else None,
-            is_watched=lambda name: time.monotonic() < deadline and IS_SHAREABLE.match(name),
-        )
+        deadline, variables = time.monotonic() + _WORTH_RESTARTING_S, dict(os.environ)
+
+        def is_watched(name: str) -> object:
+            # A module may read a variable that the setup has just set for it.
+            is_early = time.monotonic() < deadline and variables == dict(os.environ)
+            return is_early and IS_SHAREABLE.match(name)
+
+        watch: Any = ImportWatch(finish=session.finish if may_stop else None, is_watched=is_watched)
         sys.meta_path.insert(0, watch)
         return work(partial(sys.meta_path.remove, watch))
 

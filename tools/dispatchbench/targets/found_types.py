@@ -57,13 +57,15 @@ class TypeFilter:
         """Add the types that a side's sample lacks, but that changed or that the other side has."""
         old = {each.id: each for each in base or () if self.is_sample}
         pairs = [(old.get(each.id), each) for each in head or () if self.is_sample]
-        lacking = [
+        one_sided = [new.id for before, new in pairs if before and before.left_out != new.left_out]
+        changed = [
             new.id
             for before, new in pairs
-            if new.left_out or (before and before.left_out)
-            if not (before and before.left_out == new.left_out and before.digest == new.digest)
+            if new.left_out and not (before and before.digest == new.digest)
         ]
-        return replace(self, also=(*dict.fromkeys([*self.also, *lacking[:_MOST_ADDED]]),))
+        return replace(
+            self, also=(*dict.fromkeys([*self.also, *one_sided, *changed[:_MOST_ADDED]]),)
+        )
 
 
 def why_missing(case_id: str, types: Sequence[FoundType]) -> str:

@@ -2,9 +2,10 @@
 
 import contextlib
 import random
+import sys
 import threading
 import uuid
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from concurrent import futures
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -33,7 +34,7 @@ from .installation import Installation, build_id, locate
 from .native import native_changes
 from .overlay import create_overlay
 from .packages import import_root, import_roots, library_packages, top_level_names
-from .provenance import Provenance
+from .provenance import Provenance, same_binaries
 from .resolve import Resolver, Target
 from .scratch_copies import ScratchCopies
 from .statements import drift_notice
@@ -239,29 +240,49 @@ class Preparer:
                 return idle.worker
         return None
 
-    def for_timing(self, base: Side, head: Side) -> TrialImport:
-        workers = {"base": self.idle_worker(base), "head": self.idle_worker(head)}
-        usable = {side: worker for side, worker in workers.items() if worker}
-        is_pair = len(set(usable.values())) == 2
-        if self.resolver.package != "torch":
-            return TrialImport(self._ancestor)
-        if not is_pair:
-            return TrialImport()
-        old, new = (self._idle[s.provenance.id, s.provenance.name] for s in (base, head))
-        if not (old.start.ancestor and old.start.ancestor is new.start.ancestor):
-            return TrialImport()
-        times_ns = (old.import_ns, new.import_ns) if old.start.batch is new.start.batch else None
-        return TrialImport(None, Pair(usable, random.Random()), times_ns, self._shared)
+    def for_timing(self, base: Side, head: Side, upcoming: Sequence[Target] = ()) -> TrialImport:
+        """End the processes that neither the timing nor a later comparison can use.
 
-    def close(self, keep: Sequence[Target] = ()) -> None:
-        """The processes of the targets to ``keep`` stay, for a later comparison."""
-        idle, kept = self._idle, {(target.id, target.name) for target in keep}
-        self._idle = {key: idle.pop(key) for key in list(idle) if key in kept}
+        They may have threads that would disturb the timing, or a context on the GPU.
+        """
+        keys = [(side.provenance.id, side.provenance.name) for side in (base, head)]
+        usable = [
+            self._idle[key] for key, s in zip(keys, (base, head), strict=True) if self._can_fork(s)
+        ]
+        trial = TrialImport(None if self.resolver.package == "torch" else self._ancestor)
+        if len(usable) == len(set(keys)) == 2 and self.resolver.package == "torch":
+            old, new = usable
+            if (
+                old.start.ancestor
+                and old.start.ancestor is new.start.ancestor
+                and same_binaries(base.provenance, head.provenance)
+            ):
+                pair = Pair({"base": old.worker, "head": new.worker}, random.Random())
+                times_ns = old.import_ns, new.import_ns
+                together = old.start.batch is new.start.batch
+                trial = TrialImport(None, pair, times_ns if together else None, self._shared)
+        wanted = {(target.id, target.name) for target in upcoming} | {*keys * bool(trial.pair)}
+        self._end_idle(but={k for k in wanted if k not in keys or self._idle.get(k) in usable})
+        return trial
+
+    def _can_fork(self, side: Side) -> bool:
+        with contextlib.suppress(WorkerError):
+            worker = self.idle_worker(side)
+            return worker is not None and worker.ask(requests.can_fork())
+        return False
+
+    def _end_idle(self, but: Container[tuple[str, str]]) -> None:
+        idle = self._idle
+        self._idle = {key: idle.pop(key) for key in list(idle) if key in but}
         ending = list(idle.values())
         for each in ending:
             each.worker.interrupt()
         for each in ending:
             each.stack.close()
+
+    def close(self, keep: Sequence[Target] = ()) -> None:
+        """The processes of the targets to ``keep`` stay, for a later comparison."""
+        self._end_idle(but={(target.id, target.name) for target in keep})
         if not keep:
             self._end_ancestor()
 
@@ -272,6 +293,8 @@ class Preparer:
             ancestor.close()
 
     def _shared_by(self, *targets: Target) -> SharedImports | None:
+        if sys.platform != "linux":
+            return None
         if self.resolver.package != "torch":
             return SharedImports()
         binaries = trial_import.common_binaries(self.resolver, targets)

@@ -61,7 +61,7 @@ class Ancestor(contextlib.ExitStack):
         self.has_torch, self.is_interrupted = imports is not None, False
         forked = None
         with contextlib.suppress(WorkerError):
-            forked = parent._worker.fork() if parent and parent.has_torch else None
+            forked = parent._fork(launcher) if parent else None
         self._worker: Worker = self.enter_context(forked or self._bare())
         if self.has_torch:
             self._worker.send(self._importing)
@@ -71,12 +71,17 @@ class Ancestor(contextlib.ExitStack):
         with self._lock:
             if self.has_torch and not self._may_share(launcher) and not self.is_interrupted:
                 # Each worker then imports torch itself, and reports the cause of any failure.
+                self._worker.interrupt()
                 self.has_torch, self._worker = False, self.enter_context(self._bare())
             return self._worker.fork(launcher)
 
     def interrupt(self) -> None:
         self.is_interrupted = True
         self._worker.interrupt()
+
+    def _fork(self, launcher: Launcher) -> Worker | None:
+        with self._lock:
+            return self._worker.fork() if self.has_torch and self._may_share(launcher) else None
 
     def _bare(self) -> Worker:
         return Worker(self._launcher, started(self._launcher, self._hash_seed, bare=True))

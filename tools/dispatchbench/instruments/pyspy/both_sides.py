@@ -108,7 +108,7 @@ class Profiler(LiveWorkers[Pair]):
         imports, rng = self._imports, random.Random()
         may_share = self._fork and not self.native
         with (
-            imports.current(rng) if may_share else imports.fresh(rng) as imported,
+            imports.current() if may_share else imports.fresh() as imported,
             imported.pair(case, rng) as pair,
         ):
             for worker in pair.workers.values():

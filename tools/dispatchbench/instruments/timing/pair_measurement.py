@@ -8,7 +8,7 @@ import contextlib
 import math
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median, median_low
+from statistics import median_low, stdev
 from typing import Any
 
 from ...measured import requests
@@ -46,8 +46,6 @@ _ERROR_PER_MARGIN = 1 / 6
 _ERROR_PER_CHANGE = 1 / 10
 # A few repeats estimate their own noise badly, so it is taken to be at least this usual value.
 _USUAL_REPEAT_NOISE = 0.007
-# The standard deviation is about this many median deviations, which one outlier does not change.
-_MAD_TO_SIGMA = 1.5
 _FEWEST_REPEATS, _MOST_REPEATS = 2, 24
 # Once the repeats have taken this share of the pair's startup time, a new pair is worth more.
 _REPEATS_PER_START = 0.75
@@ -199,8 +197,7 @@ class PairMeasurement:
             return len(logs) < _FEWEST_REPEATS and abs(logs[0]) > _PLAINLY_EQUAL
         if len(repeats) < _FEWEST_REPEATS:
             return True
-        spread = _MAD_TO_SIGMA * median(abs(log - median(logs)) for log in logs)
-        error = max(spread, _USUAL_REPEAT_NOISE) / math.sqrt(len(logs))
+        error = max(stdev(logs), _USUAL_REPEAT_NOISE) / math.sqrt(len(logs))
         base_ns = max(1.0, min(map(min, repeats[0].base_ns)))
         wanted = _ERROR_PER_MARGIN * self._plan.margin_ns(base_ns) / base_ns
         wanted = max(wanted, _ERROR_PER_CHANGE * median_low(map(abs, logs)))

@@ -14,8 +14,8 @@ from typing import Any, Protocol
 from ...base.threads import in_background
 from ...measured import requests
 from ...targets.side import CaseInfo
-from ...workers.pair import Errors, Pair
-from ...workers.worker import WorkerError
+from ...workers.pair import Errors, Pair, errors_of
+from ...workers.worker import WorkerError, WorkerHung
 from ..imports import Imports
 from .pair_measurement import PairMeasurement, Plan
 from .trials import Trial
@@ -127,7 +127,7 @@ class PairRunner:
             # A context ends only with its process, so the GPU is released after the pair.
             with ExitStack() as after_pair, ExitStack() as stack:
                 try:
-                    imported = stack.enter_context(self.imports.current(rng, schedule.needs_import))
+                    imported = stack.enter_context(self.imports.current(schedule.needs_import))
                     claiming = schedule.clock()
                     if not (cases := self._claim(after_pair, imported.is_shared)):
                         continue
@@ -135,7 +135,7 @@ class PairRunner:
                     start_s = 0.0 if imported.is_shared else claiming - started
                     started = schedule.clock() - start_s
                     if imported.is_shared and cases[0].id in self.fork_failures:
-                        imported = stack.enter_context(self.imports.fresh(rng))
+                        imported = stack.enter_context(self.imports.fresh())
                     wanted = (
                         self.cases[c] for c in schedule.wanted() if c not in self.fork_failures
                     )
@@ -157,25 +157,24 @@ class PairRunner:
             self.schedule.fail_start(str(error))
 
     def _take_failures(self) -> bool:
-        """Fail the cases that could not be prepared. Return whether there were any new ones."""
-        new = {
-            case: why
-            for case, why in list(self.imports.failures.items())
-            if case not in self._failed
-        }
+        """Return whether any more cases could not be prepared. The fork may be to blame."""
+        new = {c: why for c, why in list(self.imports.failures.items()) if c not in self._failed}
         self._failed.update(new)
-        for case, errors in new.items():
-            self.schedule.fail(case, errors)
+        for case, error in new.items():
+            if isinstance(error.__cause__, WorkerHung):
+                self.schedule.fail(case, errors_of(error))
+            elif self.schedule.wanted():
+                self.fork_failures[case] = errors_of(error)
         return bool(new)
 
     def _time(
-        self, pair: Pair, cases: Sequence[CaseInfo], started: float, is_shared: bool
+        self, pair: Pair, cases: list[CaseInfo], started: float, is_shared: bool
     ) -> list[dict[str, Any]]:
         self._take_failures()
+        cases = [case for case in cases if not (is_shared and case.id in self._failed)]
         # A pair that was starting when the run stopped has missed its interrupt.
-        cases = [case for case in cases if case.id not in self._failed] * bool(
-            self.schedule.wanted()
-        )
+        if not self.schedule.wanted():
+            return []
         parts = self._parts(pair, cases)
         start_s, measured = 0.0 if is_shared else self.schedule.clock() - started, []
         for earlier, part in zip([None, *parts], parts, strict=False):

@@ -1,5 +1,6 @@
 """Which of a library's types and calls are worth trying."""
 
+import enum
 import hashlib
 import inspect
 import re
@@ -15,7 +16,9 @@ from ..cases.devices import DEVICES
 
 # A sample has this many types with the same methods, and this many in all.
 _MOST_ALIKE, _MOST = 3, 48
-_CONSTANTS = (str, bytes, int, float, tuple, type(None))
+# A constant with at most this many values among the types may choose a branch of their methods.
+_MOST_SETTINGS = 8
+_CONSTANTS = (str, bytes, int, float, torch.dtype, type, enum.Enum)
 
 
 @dataclass(frozen=True)
@@ -36,25 +39,33 @@ class Wanted:
         if not self.is_sample:
             return set(ids)
         seen, ranks = Counter[object](), {}
+        bases = {i: [b for b in by_id[i].__mro__ if b not in torch.Tensor.__mro__] for i in ids}
+        constants = {i: dict(each for b in bases[i][::-1] for each in _constants(b)) for i in ids}
+        values = Counter(name for name, _ in {e for own in constants.values() for e in own.items()})
         for each in ids:
-            bases = [base for base in by_id[each].__mro__ if base not in torch.Tensor.__mro__]
-            kind = tuple((n, c.co_code, c.co_names) for b in bases for n, c in _methods(b))
+            methods = [(n, c.co_code, c.co_names) for b in bases[each] for n, c in _methods(b)]
+            switches = [own for own in constants[each].items() if values[own[0]] <= _MOST_SETTINGS]
+            kind = (*methods, *switches)
             ranks[each], seen[kind] = seen[kind], seen[kind] + 1
         varied = sorted((each for each in ids if ranks[each] < _MOST_ALIKE), key=ranks.__getitem__)
         return {*varied[:_MOST], *self.also}
 
 
 def digest(kind: type) -> str:
-    def described(value: Any) -> Any:
-        if isinstance(value, CodeType):
-            return value.co_code, value.co_names, [*map(described, value.co_consts)]
-        if isinstance(value, tuple):
-            return [*map(described, value)]
-        return value if isinstance(value, _CONSTANTS) else None
-
-    own = {name: value for name, value in vars(kind).items() if not name.startswith("__")}
-    parts = [(name, described(value)) for name, value in (*own.items(), *_methods(kind))]
+    parts = [*_constants(kind), *((name, _described(code)) for name, code in _methods(kind))]
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+
+def _constants(kind: type) -> list[tuple[str, str]]:
+    return [(name, _described(value)) for name, value in vars(kind).items() if name[:2] != "__"]
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, CodeType):
+        return ascii([value.co_code, value.co_names, *map(_described, value.co_consts)])
+    if isinstance(value, tuple):
+        return ascii([*map(_described, value)])
+    return ascii(value) if isinstance(value, _CONSTANTS) else type(value).__qualname__
 
 
 def _methods(kind: type) -> Iterator[tuple[str, CodeType]]:
