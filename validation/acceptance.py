@@ -146,6 +146,7 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "training-step": speed.training_step,
     "many-cases": speed.many_cases,
     "series": speed.series,
+    "small-plant": harmless.small_plant,
     "no-cost": harmless.no_cost,
     "simulation": simulation.risks,
     "compare-slow-hook": paired.slow_hook,

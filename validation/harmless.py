@@ -1,4 +1,4 @@
-"""The parts of the validation on changes that cost nothing, which must give no finding."""
+"""The parts of the validation on changes that cost nothing, or next to nothing."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ from dispatchbench.verdicts import import_noise
 from dispatchbench.verdicts.estimates import estimate_of
 
 from . import torch_repo
-from .figures import Figure, span, tally
-from .speed import compared
+from .figures import CASE, Figure, span, tally
+from .speed import HOOK, compared, sized_plant
 from .torch_repo import commit, git
 
 _RUNS = 20
-# Each renames a local variable on a line that many cases run, which leaves the bytecode as it is.
+# Each renames a local variable on lines that many cases run. A docstring changes too, so that the
+# sides do not count as the same code, and only the statistics guard against a finding.
+_IN_THE_HOOKS_DOCSTRING = "While not mandatory"
 _RENAMES = (
     ("torch/_tensor.py", "ret"),
     ("torch/overrides.py", "overloaded_args"),
@@ -30,7 +32,8 @@ _RENAMES = (
 def _renamed(repo: Path, tag: str, file: str, name: str, new: str) -> None:
     git(repo, "checkout", "-q", "--detach", "base")
     source = (repo / file).read_text(encoding="utf-8")
-    torch_repo.write(repo / file, re.sub(rf"\b{name}\b", new, source))
+    source = re.sub(rf"\b{name}\b", new, source).replace(_IN_THE_HOOKS_DOCSTRING, tag)
+    torch_repo.write(repo / file, source)
     commit(repo, tag)
     git(repo, "checkout", "-q", "main")
 
@@ -41,9 +44,12 @@ def no_cost(repo: Path) -> Iterator[Figure]:
     for number, folder in enumerate(folders):
         file, name = _RENAMES[number // 2 % len(_RENAMES)]
         _renamed(repo, folder.name, file, name, f"{name}_{'x' * number}")
-        runs.append(compared(repo, bool(number % 2), "base", folder.name, f"--out={folder}"))
+        runs.append(
+            compared(repo, bool(number % 2), "base", folder.name, f"--out={folder}", "--no-profile")
+        )
     cases = [run.report["cases"] for run in runs]
-    quiet = [all(case["verdict"] not in ("slower", "faster") for case in own) for own in cases]
+    judged = ([*run.report["cases"], *run.report["changes"]] for run in runs)
+    quiet = [all(each["verdict"] not in ("slower", "faster") for each in own) for own in judged]
     yield tally("no finding", quiet, least=_RUNS - 1)
     yield tally("clear", [run.report["outcome"] == "clear" for run in runs], is_goal=False)
     running = [float(len({c for each in r.report["changes"] for c in each["cases"]})) for r in runs]
@@ -52,6 +58,20 @@ def no_cost(repo: Path) -> Iterator[Figure]:
     screened = [c for own in cases for c in own if c["reason_code"] == "untouched"]
     yield tally("screens that took one pair", [c["base_rounds"] == 1 for c in screened], False)
     yield from _import_noise(folders)
+
+
+def small_plant(repo: Path) -> Iterator[Figure]:
+    """A plant of 1% of one case, in a hook that many cases run. Half of the runs are busy."""
+    sized_plant(repo, "small", HOOK, CASE, 0.01)
+    runs = [compared(repo, bool(n % 2), "base", "small", "--no-profile") for n in range(_RUNS)]
+    changes = [run.report["changes"][0] for run in runs]
+    yield tally(
+        "the change is slower", [c["verdict"] == "slower" for c in changes], least=_RUNS - 1
+    )
+    yield Figure("its ns per call", span([each["delta_ns"] for each in changes], ".0f"))
+    shares = [c["delta_ns"] / r.case(CASE)["base_ns"] for c, r in zip(changes, runs, strict=True)]
+    yield Figure(f"that as a share of {CASE}", span(shares, ".2%"))
+    yield Figure("s", span([run.seconds for run in runs], ".0f"))
 
 
 def _import_noise(folders: list[Path]) -> Iterator[Figure]:

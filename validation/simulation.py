@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dispatchbench.verdicts.estimates import Estimate
-from dispatchbench.verdicts.model import Metric
+from dispatchbench.verdicts.model import Effect, Metric
+from dispatchbench.verdicts.pooled_rule import Pools
 from dispatchbench.verdicts.schedule import Limits, Schedule
 from dispatchbench.verdicts.statistics import middle_mean, variance_of_middle_mean
 from dispatchbench.verdicts.time_rule import EQUIVALENCE_RISK, TOTALS_MARGINS, Rule
@@ -23,6 +27,7 @@ BASE_NS = 8000.0
 # About what the default time limit allows on 2 cores.
 MOST_PAIRS = 30
 _REPORTS, _CASES, _REPEATS = 1000, 63, 5
+_POOLED_REPORTS = 400
 _TOTALS_NOISE = 0.035
 
 
@@ -109,6 +114,69 @@ def report(
     return replayed(list(scales), draw, screens)
 
 
+def pooled_report(
+    rng: np.random.Generator, costs_ns: Mapping[str, float], shared: float = 0.5
+) -> tuple[Schedule, tuple[Effect, ...]]:
+    """Time 20 cases of 3 to 60 us. All of them run the first function, and half the next one.
+
+    The ``shared`` part of a pair's variance, and of an import's, is the same in all of its cases.
+    """
+    noise, times = NOISES["one build"], dict(enumerate(np.geomspace(3000, 60_000, 20)))
+    calls = {
+        ("file.py", name): {str(case): 1.0 + (case % 7 == 6) for case in list(times)[:: at + 1]}
+        for at, name in enumerate(costs_ns)
+    }
+    cases, scales = list(map(str, times)), rng.lognormal(0, 0.4, len(times))
+    limits = Limits(most_pairs=MOST_PAIRS, most_within_margin=14)
+    schedule, imported = (
+        Schedule(cases, Rule(len(cases)), limits, first=cases, pools=Pools(calls)),
+        0,
+    )
+
+    def correlated(scale: float) -> Any:
+        own, common = rng.standard_t(noise.degrees, len(times)), rng.standard_t(noise.degrees)
+        return scale * scales * ((1 - shared) ** 0.5 * own + shared**0.5 * common)
+
+    biases: dict[int, Any] = defaultdict(lambda: correlated(noise.between_imports or 0))
+    while wanted := schedule.wanted():
+        imported += schedule.needs_import(imported)
+        offsets, drawn = biases[imported] + correlated(noise.between_pairs), {}
+        for case in wanted:
+            at = int(case)
+            added_ns = sum(costs_ns[name] * own.get(case, 0) for (_, name), own in calls.items())
+            share = added_ns / times[at] + offsets[at]
+            estimate = pair(rng, replace(noise, between_pairs=0), scales[at], share, share)
+            drawn[case] = replace(estimate, base_ns=float(times[at]), imported=imported)
+        schedule.add_estimates(drawn)
+    return schedule, schedule.pools.final(schedule.changes)
+
+
+def _pooled_figures(seed: int) -> list[Figure]:
+    """The shortest case has a floor of 30 ns, and a margin of 100 ns."""
+    rng, figures = np.random.default_rng(seed), []
+    for what, costs_ns, verdicts, most in (
+        (
+            "two changes that cost nothing have a finding",
+            {"f": 0, "g": 0},
+            ("slower", "faster"),
+            0.01,
+        ),
+        ("+14 ns is slower", {"f": 14}, ("slower",), 0.025),
+        ("+101 ns is unchanged", {"f": 101}, ("unchanged",), EQUIVALENCE_RISK),
+        ("+60 ns is slower", {"f": 60}, ("slower",), None),
+    )[seed::2]:
+        outcomes = []
+        for _ in range(_POOLED_REPORTS):
+            schedule, effects = pooled_report(rng, costs_ns)
+            own = [each.verdict for each in effects] + [
+                e.overall for e in schedule.pools.effects.values()
+            ]
+            own += [each.verdict for each in schedule.changes.values() if each.is_finding]
+            outcomes.append(any(verdict in verdicts for verdict in own))
+        figures.append(_figure(f"20 cases pooled: {what}", outcomes, most))
+    return figures
+
+
 def _figure(name: str, outcomes: list[bool], most: float | None) -> Figure:
     met = None if most is None else sum(outcomes) <= most * len(outcomes)
     return Figure(name, f"{sum(outcomes)} of {len(outcomes)}", met)
@@ -140,5 +208,5 @@ def _figures(name: str) -> list[Figure]:
 
 def risks(repo: Path) -> Iterator[Figure]:
     with ProcessPoolExecutor() as pool:
-        for figures in pool.map(_figures, NOISES):
+        for figures in chain(pool.map(_figures, NOISES), pool.map(_pooled_figures, (0, 1))):
             yield from figures

@@ -121,8 +121,11 @@ def default_run(repo: Path) -> Iterator[Figure]:
     runs = {c: continuous(repo, tag, bool(n % 2)) for n, (c, tag) in enumerate(tags.items())}
     yield tally("3% plants: slower", [r.case(c)["verdict"] == "slower" for c, r in runs.items()])
     yield Figure("3% plants: sizes", span([r.share(c) for c, r in runs.items()], "+.1%"))
-    named = [_PLANTS[case][1] in run.printed.partition("**Why")[2] for case, run in runs.items()]
-    yield tally("3% plants: the function is named", named, is_goal=False)
+    named = [
+        "ns at the added line" in run.printed.partition("### ")[2].partition("<details>")[0]
+        for run in runs.values()
+    ]
+    yield tally("3% plants: the planted line is shown", named, is_goal=False)
     for load, busy in _LOADS.items():
         seconds = [run.seconds for run in runs.values()][busy::2]
         yield Figure(f"3% plants, {load}: s", span(seconds, ".0f"))

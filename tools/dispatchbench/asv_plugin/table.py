@@ -17,6 +17,7 @@ from asv.results import Results, get_filename
 
 from ..base.case_id import benchmark_of, case_of, cases_of
 from ..base.errors import DamagedFileError, InputError
+from ..base.text import count
 from ..comparison.model import Comparison
 from ..store.asv import lookup
 from ..store.asv.comparisons import check_own_binaries, compare_results
@@ -25,6 +26,9 @@ from ..verdicts.model import CaseChange
 from ..verdicts.revision import with_factor
 from .invocation import Invocation
 from .own_benchmarks import paired_cases
+
+# The summary follows asv's table, and should not be pushed off the screen by it.
+_MOST_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -73,12 +77,25 @@ def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -
             commit_names={commit: repo.get_name_from_hash(commit) for commit in hashes},
         )
 
-    print_table(lambda name: True)
+    hidden = _smaller_findings(tables) if args.only_changed and tables[0].benchmarks else set()
+    print_table(lambda name: name not in hidden)
+    if hidden:
+        log.info(f"{count(len(hidden), 'smaller change')} left out. `asv compare` shows them all.")
     # asv counts a case that fails on one side as a change, so ask it only about other benchmarks.
     with contextlib.redirect_stdout(io.StringIO()):
         worse, better = print_table(lambda name: not case_of(name))
     verdicts = {c.verdict for table in tables if table.comparison for c in table.comparison.cases}
     return worse or "slower" in verdicts, better or "faster" in verdicts
+
+
+def _smaller_findings(tables: Sequence[Table]) -> set[str]:
+    """Return the benchmarks beyond the largest few findings in each direction."""
+    cases = [case for table in tables if table.comparison for case in table.comparison.cases]
+    by_size = sorted((c for c in cases if c.cost.is_finding), key=lambda c: -abs(c.cost.share))
+    names = [[benchmark_of(c.id) for c in by_size if c.verdict == v] for v in ("slower", "faster")]
+    kept = {name for own in names for name in own[:_MOST_ROWS]}
+    kept.update(benchmark_of(case.id) for case in cases if case.verdict == "failed")
+    return {name for own in names for name in own} - kept
 
 
 def _rows(table: Table, side: int) -> Iterator[tuple[Any, ...]]:

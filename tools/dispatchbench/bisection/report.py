@@ -4,7 +4,7 @@ from ..base.text import code, count
 from ..render.blocks import Block, Commands, Heading, Name, Paragraph, Table
 from ..render.reasons import reasons_table
 from ..report import types_table
-from ..report.summary import cases_table
+from ..report.details import cases_table
 from .model import Bisection, Step
 
 _MOST_CANDIDATES = 20

@@ -42,6 +42,10 @@ class Change:
             bool(self.cases) and not (self.at_import and self.lines_not_run)
         )
 
+    @property
+    def is_fully_run(self) -> bool:
+        return bool(self.cases) and not (self.lines_not_run or self.base_lines_not_run)
+
     def swapped(self) -> Change:
         head, base = self.base_lines_not_run, self.lines_not_run
         return replace(self, lines_not_run=head, base_lines_not_run=base)
@@ -114,10 +118,7 @@ def reach(code: ChangedCode | None, cases: Sequence[str], traces: Traces) -> Rea
     if code is None or code.others:
         return Reach(set(), [*cases])
     running, found = cases_that_run(code, traces), changes(code, traces)
-    is_hidden = any(
-        not each.cases or each.at_import or each.lines_not_run or each.base_lines_not_run
-        for each in found
-    )
+    is_hidden = any(each.at_import or not each.is_fully_run for each in found)
     return Reach({*cases} - running, [case for case in cases if is_hidden or case in running])
 
 

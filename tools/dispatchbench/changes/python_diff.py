@@ -17,6 +17,7 @@ from functools import cached_property
 from typing import Any
 
 MODULE = "<module>"
+_LONGEST_DECORATOR = 60
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
@@ -253,5 +254,33 @@ def changed_functions(base: bytes, head: bytes) -> list[ChangedFunction]:
         if "." not in name and name not in new.bound and _is_undecorated(before[0].node):
             # Nothing on the head can call a function that is gone.
             removed = (replace(each, import_only=True) for each in removed)
-        changed.append(ChangedFunction(name, tuple(removed), tuple(added), at_import))
+        whole = ChangedFunction(name, tuple(removed), tuple(added), at_import)
+        changed += (
+            _by_definition(whole, before, after) if name.rpartition(".")[2] == "_" else [whole]
+        )
     return changed
+
+
+def _by_definition(
+    whole: ChangedFunction, before: Sequence[_Placed], after: Sequence[_Placed]
+) -> list[ChangedFunction]:
+    """Many handlers are named `_`, so each is named by its decorator."""
+    old, new = (
+        [each.node for each in side if isinstance(each.node, _Function)] for side in (before, after)
+    )
+    if whole.at_import:
+        return [whole]
+
+    def label(node: _Function) -> str:
+        text = ast.unparse(node.decorator_list[-1]) if node.decorator_list else ""
+        cut = text if len(text) <= _LONGEST_DECORATOR else f"{text[:_LONGEST_DECORATOR]}..."
+        return f"{whole.name} @{cut}" if text else whole.name
+
+    parts: dict[str, tuple[list[Statement], list[Statement]]] = defaultdict(lambda: ([], []))
+    for side, (statements, nodes) in enumerate(((whole.base, old), (whole.head, new))):
+        # If no handler was added or removed, one whose decorator changed is still the same one.
+        labels = list(map(label, new if len(old) == len(new) else nodes))
+        for each in statements:
+            at = max(sum(node.lineno <= each.line for node in nodes) - 1, 0)
+            parts[labels[at]][side].append(each)
+    return [ChangedFunction(name, (*base,), (*head,)) for name, (base, head) in parts.items()]

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from ..instruments.inspector import Conditions
 from ..targets.provenance import same_binaries
 from ..targets.resolve import Resolver, Target
 from ..targets.side import Preparer, sized_alike
-from ..verdicts.model import CaseChange
+from ..verdicts.model import CaseChange, Reason
 from ..verdicts.revision import as_timed
 from ..workers.launcher import DEFAULT_TIMEOUT_S
 from .model import Comparison
@@ -50,7 +50,7 @@ def by_sampling(
 ) -> Comparison:
     """Profile the largest changes in time that counts have not explained, and ``required``."""
     findings, pairing = comparison.having("slower", "faster"), comparison.pairing
-    cases = findings if options.native else unexplained(findings)
+    cases = findings if options.native else [*unexplained(findings), *_stand_ins(comparison)]
     if not cases or comparison.unit != "ns":
         return comparison
     started, native = time.monotonic(), options.native or _needs_native(comparison)
@@ -62,7 +62,7 @@ def by_sampling(
 
     def keep(done: CaseChange) -> None:
         nonlocal latest
-        cases = tuple(done if case.id == done.id else case for case in latest.cases)
+        cases = tuple(replace(done, cost=c.cost) if c.id == done.id else c for c in latest.cases)
         latest = save(replace(latest, cases=cases))
 
     profiled = profiling.profile(cases, imports, most, native, forks, keep, required)
@@ -73,6 +73,16 @@ def by_sampling(
         pairing=pairing and replace(pairing, profiling_seconds=time.monotonic() - started),
     )
     return save(explained)
+
+
+def _stand_ins(comparison: Comparison) -> Iterator[CaseChange]:
+    """A change may be a finding although none of its cases is. One of them then shows its lines."""
+    for effect in (each for each in comparison.effects if each.verdict in ("slower", "faster")):
+        own = [case for case in comparison.cases if case.id in effect.calls]
+        if all(case.verdict != effect.verdict for case in own):
+            yield replace(
+                own[0], cost=replace(own[0].cost, verdict=effect.verdict, reason=Reason.POOLED)
+            )
 
 
 def _needs_native(comparison: Comparison) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..changes import coverage
+from ..changes.call_counts import Calls
 from ..changes.changed_code import ChangedCode
 from ..instruments.imports import Imports
 from ..targets import statements
@@ -35,6 +36,8 @@ class Job:
     """The cases in which rare work, or another thread, costs more on one side."""
     untouched: Collection[str] = ()
     """The cases that are known to run none of the change."""
+    calls: Calls = field(default_factory=dict)
+    """Empty unless every difference between the sides is in a Python function."""
     imports: Imports | None = None
     """Where the pairs come from, if the profiles are to come from there too."""
     changes_import: bool = False

@@ -15,7 +15,7 @@ from ..base.units import Unit
 from ..changes.coverage import Change, ChangedFile
 from ..explain.case_selection import SharedFrame
 from ..targets.provenance import Provenance
-from ..verdicts.model import CaseChange, Metric
+from ..verdicts.model import CaseChange, Effect, Metric
 from ..verdicts.outcome import Evidence, Outcome, outcome
 from ..verdicts.sweeps import SweepChange, sweep_changes
 from ..verdicts.verdict import DEFAULT_MARGIN, Margin, Verdict
@@ -89,6 +89,8 @@ class Comparison:
     """Whether the user named the cases or gave statements, in place of the default set."""
     import_time: Metric | None = None
     """The time in ns that the package takes to import, or None if it was not timed."""
+    effects: tuple[Effect, ...] = ()
+    """The verdicts on the changed functions. Only pairs on one build give them."""
     samples: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """The cost's raw samples, as `samples.json` holds them. A stored report has none."""
 
@@ -132,5 +134,6 @@ class Comparison:
             self.cases_were_chosen,
             of_commits=bool(self.base.repo and self.head.repo),
             label=self.head.label,
+            effects=self.effects,
         )
         return outcome(evidence)

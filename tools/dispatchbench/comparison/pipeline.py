@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from ..base.notices import Notice
 from ..changes import coverage
+from ..changes.call_counts import call_counts
 from ..changes.changed_code import changed_code
 from ..changes.selection import Choice
 from ..instruments.imports import Imports
@@ -23,7 +24,7 @@ from ..targets.resolve import Target
 from ..targets.side import Preparer
 from ..verdicts.import_rule import with_import
 from ..verdicts.model import CaseChange
-from ..verdicts.revision import without_false_gain
+from ..verdicts.revision import without_false_gain, without_false_saving
 from ..verdicts.untimed import passed_over
 from . import explaining
 from .case_choice import Chosen, choose
@@ -78,7 +79,7 @@ def compare(
             changes = coverage.changes(code, chosen.traces) if code else None
             may_hide = cost.uses_short_blocks and (code is None or code.python or code.others)
             uneven = needing_long_slices(inspector, cases, changes) if may_hide else set()
-        trial = preparer.for_timing(base, head)
+        trial = preparer.for_timing(base, head, upcoming)
         imports = stack.enter_context(Imports(base, head, cost.conditions, shared, trial))
         tests = (case.id for case in head.provenance.program_cases)
         job = Job(
@@ -92,6 +93,9 @@ def compare(
             added=chosen.added if chosen.by_user else [*chosen.added, *tests],
             uneven=uneven,
             untouched=coverage.reach(code, cases, chosen.traces).untouched - uneven,
+            calls=call_counts(code, changes or (), chosen.paths)
+            if code and not code.others
+            else {},
             imports=imports,
             changes_import=any(change.at_import for change in changes or ()),
             started=started,
@@ -122,6 +126,7 @@ def _completed(
         metrics = working[case.id].metrics if case.id in working else {}
         case = replace(case, cost=passed_over(case.id, case.cost))
         case = replace(case, metrics={**case.metrics, **metrics})
+        case = replace(case, expression=job.head.cases[case.id].expression)
         cases[case.id] = without_false_gain(with_import(case, measured.import_time))
     traces = {case: lines for case, lines in chosen.traces.items() if cases[case].is_measured}
 
@@ -147,6 +152,7 @@ def _completed(
         cases=tuple(cases[case] for case in chosen.cases),
         notices=notices,
         changes=changes,
+        effects=tuple(without_false_saving(each, cases) for each in measured.effects),
         changed_files=tuple(files),
         added_cases=tuple(chosen.added),
         cases_were_chosen=chosen.by_user,

@@ -17,7 +17,7 @@ from ..profiles.native_names import common_names
 from ..render.progress import progress
 from ..targets.side import Side
 from ..targets.statements import statement_of
-from ..verdicts.model import CaseChange, Profiles
+from ..verdicts.model import CaseChange, Profiles, Reason
 from ..workers.worker import WorkerError
 from . import case_selection, frames
 from .attribution import FEWEST_TURNS, attribute, function_changes
@@ -122,7 +122,8 @@ class _Profiling:
             expression = self.sides[1].cases[case.id].expression
             case = replace(case, expression=expression, functions=function_changes(sources))
             self._explained[case.id] = case
-            if self._can_sample:
+            # A change that only a pool of cases shows is too small for samples.
+            if self._can_sample and case.cost.reason is not Reason.POOLED:
                 self._explained[case.id] = self._sampled(case, recording, sources)
         except (WorkerError, InputError) as error:
             if isinstance(error, ProfilerError) and not self.profiler.has_sampled:

@@ -71,16 +71,17 @@ class Sources:
     def moved(self, old: Location, new: Location) -> LineChange:
         """Describe a line that is in another function on the head, and maybe in another file."""
         line = self.on_head(new)
-        same = text_at(self.file(old.file).base, old.line) == line.text
-        return replace(
-            line, base_line=old.line, status=line.status and ("moved" if same else "edited")
-        )
+        before = text_at(self.file(old.file).base, old.line)
+        status = line.status and ("moved" if before == line.text else "edited")
+        base_text = before if status == "edited" else None
+        return replace(line, base_line=old.line, status=status, base_text=base_text)
 
     @staticmethod
     def _line(file: MatchedFile, base: int | None, head: int | None) -> LineChange:
         old, new = text_at(file.base, base), text_at(file.head, head)
         status = "added" if base is None else "removed" if head is None else "edited" * (old != new)
-        return LineChange(new or old, base, head, status=(status or None) if new or old else None)
+        line = LineChange(new or old, base, head, status=(status or None) if new or old else None)
+        return replace(line, base_text=old) if line.status == "edited" else line
 
 
 def typed_code(statement: Statement | None) -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 from ..changes.coverage import LinesRun
 from ..measured import requests
-from ..measured.replies import Inspected, Part
+from ..measured.replies import Inspected, Part, Path
 from ..measured.session import Request
 from ..targets.side import Side
 from ..workers.ancestor import SharedImports
@@ -34,8 +34,8 @@ class Conditions:
     cores: Collection[int] = ()
     """Empty if any core may be used."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    is_seeded: bool = False
-    """Whether the user's seed must decide every hash seed."""
+    seed: int | None = None
+    """If the user gave one, it must decide every hash seed."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Traced:
     times_ns: tuple[float, float] = (1, 1)
     """A call's rough time on each side."""
     results: tuple[Sequence[Part] | None, Sequence[Part] | None] = (None, None)
+    paths: tuple[Sequence[Path], Sequence[Path]] = ((), ())
 
 
 class Inspector(LiveWorkers[Pair]):
@@ -98,7 +99,9 @@ class Inspector(LiveWorkers[Pair]):
                     if base.result and head.result and base.result == head.result:
                         self.equal_results[case] = Samples([base.result], [head.result])
                     rough = (base.call_ns, head.call_ns), (base.result, head.result)
-                    traced[case] = Traced((base.lines, head.lines), _errors(sides), *rough)
+                    traced[case] = Traced(
+                        (base.lines, head.lines), _errors(sides), *rough, (base.paths, head.paths)
+                    )
         return traced
 
     def sample(

@@ -177,6 +177,17 @@ class LongRun:
 
 
 @dataclass(frozen=True)
+class Path:
+    """One way through a function, and how often one call of a case takes it."""
+
+    file: str
+    function: str
+    """Its name, without its class."""
+    lines: tuple[int, ...]
+    calls: float
+
+
+@dataclass(frozen=True)
 class Inspected:
     """What one case gave. A case that raised keeps the lines that it ran before that."""
 
@@ -185,6 +196,7 @@ class Inspected:
     """The rough time of a traced case."""
     modules: list[str] = field(default_factory=list)
     """For a traced statement of the user's, the loaded modules that an ancestor may share."""
+    paths: list[Path] = field(default_factory=list)
     sample: Sample | None = None
     result: list[Part] | None = None
     long_run: LongRun | None = None

@@ -19,6 +19,8 @@ class LineChange:
     status: str | None = None
     """`added`, `removed`, `edited` or `moved`, if the diff touched the line."""
     finding: bool | None = None
+    base_text: str | None = None
+    """An edited line's text on the base."""
 
     @property
     def self_change(self) -> float:
@@ -27,7 +29,8 @@ class LineChange:
     def swapped(self) -> "LineChange":
         lines, costs = (self.head_line, self.base_line), (self.head_self, self.base_self)
         status = _OPPOSITE.get(self.status or "", self.status)
-        return LineChange(self.text, *lines, *costs, status, self.finding)
+        text, other = (self.base_text, self.text) if self.base_text else (self.text, None)
+        return LineChange(text, *lines, *costs, status, self.finding, other)
 
 
 @dataclass(frozen=True)

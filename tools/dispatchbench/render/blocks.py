@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..base.notices import Notice
 
@@ -25,6 +25,13 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Bullets:
+    """A list whose items are like paragraphs."""
+
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Table:
     header: tuple[str, ...]
     align: str
@@ -32,6 +39,12 @@ class Table:
     rows: Sequence[tuple[str, ...]]
     header_in_text: bool = True
     cut_rows: int = 0
+    has_sentences: bool = False
+    """Whether its cells are too long for columns anywhere but in Markdown."""
+
+    def cut_to(self, most: int) -> Table:
+        cut_rows = self.cut_rows + len(self.rows[most:])
+        return replace(self, rows=self.rows[:most], cut_rows=cut_rows)
 
 
 @dataclass(frozen=True)
@@ -52,4 +65,4 @@ class Details:
     blocks: Sequence[Block]
 
 
-Block = Heading | Paragraph | Table | Commands | Output | Details | Notice
+Block = Heading | Paragraph | Bullets | Table | Commands | Output | Details | Notice

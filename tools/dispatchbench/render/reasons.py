@@ -11,11 +11,13 @@ _MOST_CHARACTERS = 300
 _MOST_CASES = 100
 
 
-def reasons_table(what: str, cases: Iterable[tuple[str, str | None]]) -> Table:
+def reasons_table(
+    what: str, cases: Iterable[tuple[str, str | None]], most: int = _MOST_CASES
+) -> Table:
     by_reason: dict[str, list[str]] = defaultdict(list)
     for case_id, reason in cases:
         by_reason[reason or "unknown"].append(case_id)
-    rows = [(Name(_truncate(text)), some(ids, _MOST_CASES)) for text, ids in by_reason.items()]
+    rows = [(Name(_truncate(text)), some(ids, most)) for text, ids in by_reason.items()]
     return Table((f"{what} because", "cases"), "<<", rows)
 
 

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from ..base.notices import Notice
 from ..base.text import printable
-from .blocks import Block, Commands, Details, Heading, Name, Output, Paragraph, Table
-from .formats.text import to_text
+from .blocks import Block, Bullets, Commands, Details, Heading, Name, Output, Paragraph, Table
+from .formats.text import as_bullets, to_text
 
 _CODE_OR_BOLD = re.compile(r"(`+)(.+?)\1(?!`)|\*\*")
 _CODE_STYLE = "cyan"
@@ -33,6 +33,10 @@ def print_blocks(blocks: Sequence[Block], console: Console | None = None) -> Non
                 console.print(_styled(text, "bold"))
             case Paragraph(text):
                 console.print(_styled(text))
+            case Bullets(items):
+                console.print(_listed(items))
+            case Table(has_sentences=True):
+                console.print(_listed(as_bullets(block).items))
             case Notice():
                 console.print(_styled(f"{block.level}: {block}", _STYLES[block.level]))
             case Commands() | Output():
@@ -52,6 +56,15 @@ def _styled(markdown: str, style: str = "") -> Text:
             text.append(printable(mark[2][1:-1] if len(mark[1]) > 1 else mark[2]), _CODE_STYLE)
         at, bold = mark.end(), bold != (mark[0] == "**")
     return text.append(printable(markdown[at:]))
+
+
+def _listed(items: Sequence[str]) -> table.Table:
+    grid = table.Table.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold")
+    for item in items:
+        grid.add_row("-", Text("\n").join(map(_styled, item.split("\n  "))))
+    return grid
 
 
 def _table(block: Table) -> table.Table:

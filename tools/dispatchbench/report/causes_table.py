@@ -11,7 +11,7 @@ from ..render.names import brief, shortened
 from ..verdicts.model import CaseChange
 from .counts_table import bytecode_table
 
-_MOST_SLOWER, _MOST_FASTER = 3, 2
+_MOST_SLOWER, _MOST_FASTER = 2, 1
 _HEADER = ("function", "called from", "Python call", "base", "head", "change", "share")
 
 
@@ -50,6 +50,12 @@ def frame_cell(name: str, short: str) -> str:
     if name.startswith(NATIVE_UNDER):
         return NATIVE_UNDER + code(name.removeprefix(NATIVE_UNDER))
     return name if name == PYTHON_CODE else Name(short)
+
+
+def frame_text(name: str) -> str:
+    """Quote a frame's name for a sentence."""
+    cell = frame_cell(name, shortened([name])[name])
+    return code(cell) if isinstance(cell, Name) else cell
 
 
 def _table(explanation: Explanation) -> Table:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..base.text import code, count
-from ..comparison.model import Counting
+from ..base.text import count
 from ..profiles.frames import FrameChange
 from ..render import numbers
 from ..render.blocks import Block, Details, Name, Paragraph, Table
@@ -56,15 +55,3 @@ def _rows(case: str, frames: Sequence[FrameChange]) -> Iterator[tuple[str, ...]]
     for number, (name, base, head) in enumerate(rows):
         costs = numbers.whole(base), numbers.whole(head), numbers.signed(head - base)
         yield ("" if number else Name(case), name, *costs)
-
-
-def method(counting: Counting) -> Paragraph:
-    calls = count(counting.calls, "call")
-    threshold = " and ".join(counting.threshold.parts("instructions"))
-    return Paragraph(
-        f"Counted by callgrind {code(counting.valgrind)} in {counting.seconds:.0f} s, on one "
-        f"thread. Each count is the lowest of up to {count(counting.blocks, 'block')} of {calls}, "
-        f"minus an empty loop. An allocation and its release count as {counting.allocation_price} "
-        f"instructions. `slower` or `faster` needs a change of at least {threshold}. Work done "
-        f"less than once in {calls} may be missed."
-    )

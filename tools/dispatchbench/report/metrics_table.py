@@ -6,7 +6,6 @@ from ..base.text import code, count, some
 from ..comparison.model import Comparison
 from ..render import numbers
 from ..render.blocks import Block, Name, Paragraph, Table
-from ..verdicts.first_call_rule import FIRST_CALL_FLOOR_NS, FIRST_CALL_RATIO
 from ..verdicts.model import (
     CYCLE_OBJECTS,
     FIRST_CALL,
@@ -17,59 +16,83 @@ from ..verdicts.model import (
     CaseChange,
     Metric,
 )
+from .cause_rows import shortened
 
-# One edit often changes the result of every case in the same way. The JSON has the rest.
-_MOST_RESULTS = 5
-# For each metric with words of its own, the headline's noun and what follows that.
-_WORSE = {
-    FIRST_CALL: ("slower first call", ""),
-    RETAINED_BYTES: ("case", " retaining more memory"),
-    CYCLE_OBJECTS: ("case", " with new reference cycles"),
-}
+_MOST_ROWS = 8
+_WORDED = (FIRST_CALL, *MEMORY, INSTRUCTIONS, RESULTS)
 
 
-def _other_names(cases: Sequence[CaseChange]) -> list[str]:
-    return sorted(
-        {name for case in cases for name in case.metrics} - {*_WORSE, INSTRUCTIONS, RESULTS}
-    )
+def other_names(cases: Sequence[CaseChange]) -> list[str]:
+    return sorted({name for case in cases for name in case.metrics} - {*_WORDED})
 
 
-def headline_parts(comparison: Comparison) -> Iterator[str]:
+def sentences(comparison: Comparison) -> Iterator[str]:
+    """Give each metric that changed one sentence, with one case as its example."""
     cases, imported = comparison.cases, comparison.import_time
     if differing := [case for case in cases if case.results_differ]:
         kind, base, head = differing[0].metrics[RESULTS].details
-        example = f"the {kind} of {code(differing[0].id)} went from {code(base)} to {code(head)}"
-        yield f"results differ in {count(len(differing), 'case')} ({example})"
-    if imported and imported.is_finding:
-        yield f"{imported.verdict} import"
-    others = {name: ("case", f" with more {code(name)}") for name in _other_names(cases)}
-    for name, (noun, rest) in {**_WORSE, **others}.items():
-        if number := sum(case.has("slower", name) for case in cases):
-            yield count(number, noun) + rest
+        yield (
+            f"**Results differ:** the {kind} of {_first(differing)} went from "
+            f"{code(shortened(base))} to {code(shortened(head))}{_others(differing)}."
+        )
+    if imported and imported.verdict != "unchanged":
+        base, head = (numbers.duration((ns or 0) / 1e9) for ns in (imported.base, imported.head))
+        lead = (
+            f"The import is {imported.verdict}"
+            if imported.is_finding
+            else "The import has no verdict"
+        )
+        yield f"**{lead}:** {code(comparison.head.package)} took {base}, and now takes {head}."
+    for name in (FIRST_CALL, *MEMORY, *other_names(cases)):
+        worse, better = ([c for c in cases if c.has(each, name)] for each in ("slower", "faster"))
+        if moved := worse or better:
+            yield f"{_sentence(name, moved[0].metrics[name], _first(moved))}{_others(moved)}."
+
+
+def _first(cases: Sequence[CaseChange]) -> str:
+    return code(shortened(cases[0].id))
+
+
+def _others(cases: Sequence[CaseChange]) -> str:
+    return f", and likewise in {count(len(cases) - 1, 'more timed call')}" * (len(cases) > 1)
+
+
+def _sentence(name: str, metric: Metric, case: str) -> str:
+    more, (base, head) = "More" if metric.verdict == "slower" else "Less", _amounts(metric)
+    names = some(list(metric.details))
+    if name == FIRST_CALL:
+        base, head = (numbers.duration((ns or 0) / 1e9) for ns in (metric.base, metric.head))
+        times = f"took {base}, and now takes {head}" + f", as it imports {names}" * bool(names)
+        return f"**A first call is {metric.verdict}:** {case} {times}"
+    if name == RETAINED_BYTES:
+        left = f"left {base} bytes, and now leaves {head}"
+        return f"**{more} memory is never freed:** each {case} {left}"
+    if name == CYCLE_OBJECTS:
+        left = f"left {base} objects, and now leaves {head}" + f" ({names})" * bool(names)
+        return f"**{more} is left in reference cycles:** each {case} {left}"
+    return f"**{more} of {code(name)}:** each {case} had {base}, and now has {head}"
 
 
 def findings(comparison: Comparison) -> Iterator[Block]:
-    cases, imported = comparison.cases, comparison.import_time
+    cases = comparison.cases
     if differing := [(Name(c.id), *c.metrics[RESULTS].details) for c in cases if c.results_differ]:
         shown = [(case, kind, Name(base), Name(head)) for case, kind, base, head in differing]
         yield Paragraph("The two sides return different results, so they do not do the same work:")
-        yield Table(("case", "what differs", "base", "head"), "<<<<", shown[:_MOST_RESULTS])
-    if imported and imported.verdict != "unchanged":
-        base, head = (numbers.duration((ns or 0) / 1e9) for ns in (imported.base, imported.head))
-        yield Paragraph(
-            f"Importing {code(comparison.head.package)} took {base} on the base, and {head} on "
-            f"the head: `{imported.verdict}`."
-        )
+        yield Table(("case", "what differs", "base", "head"), "<<<<", shown).cut_to(_MOST_ROWS)
     if rows := [_first_call_row(case, first) for case, first in _moved(cases, FIRST_CALL)]:
         yield Paragraph("The first call in a new process changed:")
-        yield Table(("case", "first call", "base", "head", "new imports"), "<<>><", rows)
+        yield Table(("case", "first call", "base", "head", "new imports"), "<<>><", rows).cut_to(
+            _MOST_ROWS
+        )
     if moved := [c for c in cases if c.has("slower", *MEMORY) or c.has("faster", *MEMORY)]:
         yield Paragraph("The memory that each call leaves behind changed:")
         yield _memory_table(moved)
-    for name in _other_names(cases):
+    for name in other_names(cases):
         if rows := [_other_row(case, metric) for case, metric in _moved(cases, name)]:
             yield Paragraph(f"The {code(name)} of each call changed:")
-            yield Table(("case", "verdict", "base", "head", "details"), "<<>><", rows)
+            yield Table(("case", "verdict", "base", "head", "details"), "<<>><", rows).cut_to(
+                _MOST_ROWS
+            )
 
 
 def _moved(cases: Sequence[CaseChange], name: str) -> list[tuple[str, Metric]]:
@@ -99,7 +122,7 @@ def _memory_table(cases: Sequence[CaseChange]) -> Table:
         rows.append((Name(case.id), *_amounts(retained), *_amounts(cycles), types))
     measures = ("bytes retained", "objects in cycles")
     sides = (f"{measure}, {side}" for measure in measures for side in ("base", "head"))
-    return Table(("case", *sides, "types in cycles"), "<>>>><", rows)
+    return Table(("case", *sides, "types in cycles"), "<>>>><", rows).cut_to(_MOST_ROWS)
 
 
 def details(cases: Sequence[CaseChange]) -> Iterator[Block]:
@@ -107,9 +130,5 @@ def details(cases: Sequence[CaseChange]) -> Iterator[Block]:
         leaving = [
             c.id for c in inspected if any(m.head for n, m in c.metrics.items() if n in MEMORY)
         ]
-        memory = f"only {some(leaving)} left" if leaving else "no case left"
-        yield Paragraph(
-            f"On the head, {memory} memory or reference cycles behind. A first call is `slower` or "
-            f"`faster` if it changed by a factor of {FIRST_CALL_RATIO} and by "
-            f"{numbers.duration(FIRST_CALL_FLOOR_NS / 1e9)}. The JSON has every value."
-        )
+        memory = f"only {some(leaving)} left" if leaving else "none left"
+        yield Paragraph(f"Of the inspected cases on the head, {memory} memory or cycles behind.")

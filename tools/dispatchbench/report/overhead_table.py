@@ -13,7 +13,7 @@ from ..render.reasons import reasons_table
 from ..targets.provenance import Provenance
 from ..verdicts.sweeps import Sweep
 from . import sweeps_table, types_table
-from .summary import describe_build
+from .details import describe_build
 
 _SOURCE = {
     "ns": "Raw times, from",

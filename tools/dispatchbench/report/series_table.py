@@ -8,8 +8,8 @@ from ..comparison.series import Series
 from ..explain.case_selection import leading_frame
 from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, Table
 from ..verdicts.model import CaseChange, Reason
+from .details import cases_table, counts
 from .private_paths import without_paths
-from .summary import cases_table, counts
 from .types_table import labeled
 
 # A comparison shows all of up to this many cases, and otherwise this many findings each way.

@@ -9,8 +9,7 @@ from ..render.blocks import Block, Name, Output, Paragraph, Table
 from ..targets.found_types import FoundType
 from ..verdicts.model import CaseChange
 
-# More rows than this would push the changed cases out of sight.
-_MOST_AT_THE_TOP = 4
+_MOST_ROWS = 6
 
 
 def labeled(comparison: Comparison) -> Comparison:
@@ -46,13 +45,11 @@ def unmeasured(comparison: Comparison) -> list[FoundType]:
 
 def not_constructed(package: str, types: Sequence[FoundType]) -> Iterator[Block]:
     if failed := [found for found in types if found.error]:
-        few = len(failed) <= _MOST_AT_THE_TOP
         yield Paragraph(
             f"{count(len(failed), 'type')} of {code(package)} could not be constructed, and "
-            f"went unmeasured.{'' if few else ' The collapsed section says why.'} Use `--from`, "
-            "`--stmt` or `--cases` to measure one."
+            "went unmeasured. Use `--from`, `--stmt` or `--cases` to measure one."
         )
-        yield from [errors_table(failed)] * few
+        yield errors_table(failed).cut_to(_MOST_ROWS)
 
 
 def details(comparison: Comparison) -> Iterator[Block]:
@@ -60,14 +57,13 @@ def details(comparison: Comparison) -> Iterator[Block]:
     used = {operand.partition("/")[0] for operand in operands}
     if usable := [found for found in side.types or () if not found.error and found.id in used]:
         yield Paragraph("These types were found, and constructed from a plain Tensor:")
-        yield types_table(usable)
+        yield types_table(usable).cut_to(_MOST_ROWS)
     if left_out := sum(found.left_out for found in side.types or ()):
         yield Paragraph(
             f"{count(left_out, 'other type')} of {code(side.package)} went untried. "
             "Choose one with `-b`, or all with `--all`."
         )
-    if len(failed := unmeasured(comparison)) > _MOST_AT_THE_TOP:
-        yield errors_table(failed)
+    yield from not_constructed(side.package, unmeasured(comparison))
     if side.statements and side.statements[0].setup:
         yield Paragraph("Each statement ran in processes of its own, after this setup:")
         yield Output(side.statements[0].setup)

@@ -1,7 +1,7 @@
 """A comparison's JSON: what `--format json` prints, and what saved runs and asv's results hold."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from ..verdicts.model import (
     RESULTS,
     RETAINED_BYTES,
     CaseChange,
+    Effect,
     Metric,
     Reason,
 )
@@ -29,6 +30,7 @@ from . import migration
 
 _COSTS = {name: f"{name}_{{}}" for name in ("base", "head", "delta", "low", "high")}
 _MARGIN = {"amount": "{}", "share": "share"}
+_JUDGED = ("slower", "inconclusive", "faster", "unchanged")
 _REASONS = {reason.code: reason for reason in Reason}
 
 
@@ -138,6 +140,8 @@ def to_json(comparison: Comparison) -> dict[str, Any]:
     fields["margin"] = with_unit(fields["margin"], _MARGIN, unit)
     if counting := fields["counting"]:
         counting["threshold"] = with_unit(counting["threshold"], _MARGIN, unit)
+    for change in fields["changes"] or ():
+        change |= _verdict_on((change["file"], change["function"]), comparison.effects)
     fields["sweeps"] = list(map(asdict, comparison.sweeps))
     if imported := comparison.import_time:
         times = imported.base or 0, imported.head or 0
@@ -148,6 +152,24 @@ def to_json(comparison: Comparison) -> dict[str, Any]:
         **notices.to_json(comparison.notices),
         "unit": unit,
         **fields,
+    }
+
+
+def _verdict_on(function: tuple[str, str], effects: Sequence[Effect]) -> dict[str, Any]:
+    """A function that no case runs alone may be in several effects, of which the worst counts."""
+    own = (effect for effect in effects if function in effect.functions)
+    worst = min(
+        own, key=lambda each: (_JUDGED.index(each.verdict), -abs(each.delta_ns)), default=None
+    )
+    return {
+        **{
+            name: getattr(worst, name, None)
+            for name in ("verdict", "delta_ns", "low_ns", "high_ns")
+        },
+        "together_with": [
+            each[1] for each in (worst.functions if worst else ()) if each != function
+        ],
+        "cases_disagree": bool(worst and worst.spread_ns),
     }
 
 
@@ -214,7 +236,15 @@ def from_json(document: dict[str, Any]) -> Comparison:
         if comparison.confidence is None and unit == "ns":
             raise ValueError("Expected a number - at `$.confidence`")
         typed = field_of({"cases": cases}, "cases", list[_Case])
-        imported = stored.import_time
+        imported, measured = stored.import_time, {case.id for case in typed if case.base}
+        if not all(
+            each.functions
+            and {*each.calls}
+            and {*each.calls} <= measured
+            and each.verdict in _JUDGED
+            for each in comparison.effects
+        ):
+            raise ValueError("Expected functions, measured cases and a verdict - at `$.effects`")
         return replace(
             comparison,
             cases=tuple(map(_case_from_json, typed, range(len(typed)))),

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..base.student import t_quantile
+from .statistics import Interval
 
 # An import's own bias is taken to follow Student's t, with this scale and these degrees of freedom.
 # docs/validation.md compares that with measured imports.
@@ -24,3 +25,10 @@ def allowance(imports: Sequence[int | None], risk: float) -> float:
     independent = pairs**2 / (related + pairs)
     share = math.sqrt(related / (pairs * (pairs - 1)))
     return share and SCALE * share * t_quantile(risk, round(DEGREES * independent))
+
+
+def widened(bounds: Interval, center: float, by: float) -> Interval:
+    """The two errors are independent, so their squares add."""
+    center = min(max(center, bounds.low), bounds.high)
+    below, above = center - bounds.low, bounds.high - center
+    return Interval(center - math.hypot(below, by), center + math.hypot(above, by))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+from ..base.json_files import Finite
 from ..base.text import by_side
 from ..base.units import Unit
 from ..profiles.causes import Explanation
@@ -30,6 +31,7 @@ class Reason(Enum):
     NOISY_TOTALS = "its total time is not yet bounded closely enough"
     SAME_CODE = "both sides run the same bytecode, so this small change may come from memory layout"
     UNTOUCHED = "it runs none of the change, and a short screen showed no large difference"
+    POOLED = "it was judged together with the other cases that run the same change"
     CONFIRMED = "its instruction count confirms the change"
     NOT_CONFIRMED = (
         "its instruction count did not follow, so this small change may come from link order"
@@ -93,6 +95,24 @@ class Metric:
         if self.low is None or self.high is None or not self.base:
             return math.inf
         return max(self.high, -self.low) / self.base
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What one call of a changed function adds or saves, from all the cases that run it."""
+
+    functions: tuple[tuple[str, str], ...]
+    """The file and name of each. There are several if no case tells them apart."""
+    calls: dict[str, Finite]
+    """For each case, how often one of its calls runs the first of the functions."""
+    verdict: Verdict
+    delta_ns: Finite
+    low_ns: Finite | None
+    high_ns: Finite | None
+    overall: Verdict
+    """The verdict on those cases, which may run other changes too. It decides the outcome."""
+    spread_ns: tuple[Finite, Finite] | None = None
+    """If the cases disagree, the least and the most that one of them pays for a call."""
 
 
 @dataclass(frozen=True)

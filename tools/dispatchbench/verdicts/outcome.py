@@ -8,7 +8,7 @@ from ..base.errors import Exit
 from ..base.notices import Notice
 from ..base.text import count, some
 from ..changes.coverage import Change, ChangedFile
-from .model import INSTRUCTIONS, RESULTS, RETAINED_BYTES, CaseChange, Metric, Reason
+from .model import INSTRUCTIONS, RESULTS, RETAINED_BYTES, CaseChange, Effect, Metric, Reason
 
 Name = Literal["failed", "regressed", "unproven", "clear"]
 
@@ -48,6 +48,7 @@ class Evidence:
     cases_were_chosen: bool
     of_commits: bool
     label: Callable[[str], str]
+    effects: Sequence[Effect] = ()
 
     @property
     def has_change(self) -> bool:
@@ -70,6 +71,8 @@ class Outcome:
     name: Name
     grounds: tuple[Ground, ...]
     """Why it is not `clear`."""
+    gaps: tuple[Ground, ...]
+    """What would make it `unproven`, if nothing had got worse."""
     doubts: tuple[Ground, ...]
     """What `--strict` counts too."""
     partial: bool
@@ -87,6 +90,7 @@ class Outcome:
 
 def outcome(run: Evidence) -> Outcome:
     decided = any(case.verdict in ("slower", "faster", "unchanged") for case in run.cases)
+    decided |= any(case.cost.reason is Reason.POOLED for case in run.cases)
     levels: dict[Name, list[Ground]] = {
         "failed": [*_failures(run)],
         "regressed": [*_regressions(run)],
@@ -95,7 +99,15 @@ def outcome(run: Evidence) -> Outcome:
     name: Name = next((name for name, grounds in levels.items() if grounds), "clear")
     measured = any(case.verdict not in ("skipped", "failed") for case in run.cases)
     grounds = tuple(levels.get(name, ()))
-    return Outcome(name, grounds, (*_doubts(run),), run.partial, not measured, not decided)
+    return Outcome(
+        name,
+        grounds,
+        (*levels["unproven"],),
+        (*_doubts(run),),
+        run.partial,
+        not measured,
+        not decided,
+    )
 
 
 def _deciding(case: CaseChange) -> list[Metric]:
@@ -108,8 +120,10 @@ def is_worse(case: CaseChange) -> bool:
     return any(metric.verdict == "slower" for metric in _deciding(case))
 
 
-def _is_undecided(case: CaseChange) -> bool:
-    return any(metric.verdict == "inconclusive" for metric in _deciding(case))
+def is_undecided(case: CaseChange) -> bool:
+    return any(
+        m.verdict == "inconclusive" and m.reason is not Reason.POOLED for m in _deciding(case)
+    )
 
 
 def _failures(run: Evidence) -> Iterator[Ground]:
@@ -120,6 +134,9 @@ def _failures(run: Evidence) -> Iterator[Ground]:
 def _regressions(run: Evidence) -> Iterator[Ground]:
     if worse := list(filter(is_worse, run.cases)):
         yield Ground("worse", f"the head is worse in {run.named(worse)}")
+    slower = (each for each in run.effects if each.overall == "slower")
+    if not worse and (names := [name for each in slower for _, name in each.functions]):
+        yield Ground("worse", f"the change in {some(names)} makes calls slower")
     if run.import_time and run.import_time.verdict == "slower":
         yield Ground("slower-import", "the import is slower")
 
@@ -137,7 +154,7 @@ def _gaps(run: Evidence, decided: bool) -> Iterator[Ground]:
     if not run.has_change:
         return
     running = _running(run)
-    undecided = [case for case in running if _is_undecided(case) and not case.results_differ]
+    undecided = [case for case in running if is_undecided(case) and not case.results_differ]
     if decided and undecided:
         yield Ground("inconclusive", f"there is no verdict on {run.named(undecided)}")
     if lost := list(filter(_is_lost, run.cases)):
@@ -183,7 +200,7 @@ def _is_lost(case: CaseChange) -> bool:
 
 
 def _doubts(run: Evidence) -> Iterator[Ground]:
-    if undecided := list(filter(_is_undecided, run.cases)):
+    if undecided := list(filter(is_undecided, run.cases)):
         yield Ground("inconclusive", f"{count(len(undecided), 'case')} had no verdict")
     if any(each.lines_not_run or not each.is_timed for each in run.changes or ()):
         yield Ground("not-run", "changed code was not run")

@@ -1,8 +1,9 @@
 """Revising a verdict: for the case's other metrics, for exchanged sides, or for asv's factor."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
-from .model import FIRST_CALL, MEMORY, RESULTS, CaseChange, Metric, Reason
+from .model import FIRST_CALL, MEMORY, RESULTS, CaseChange, Effect, Metric, Reason
 from .verdict import Margin, Verdict, large_enough
 
 _OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
@@ -14,6 +15,26 @@ def without_false_gain(case: CaseChange) -> CaseChange:
         return case
     reason = Reason.OTHER_RESULT if case.results_differ else Reason.NOT_FREED
     return replace(case, cost=replace(case.cost, verdict="inconclusive", reason=reason))
+
+
+def without_false_saving(effect: Effect, cases: Mapping[str, CaseChange]) -> Effect:
+    """Withhold a change's `faster` for the same reasons."""
+    own = (cases[case] for case in effect.calls)
+    if effect.verdict != "faster" or not any(
+        c.results_differ or c.has("slower", *MEMORY) for c in own
+    ):
+        return effect
+    return replace(effect, verdict="inconclusive")
+
+
+def swapped_effect(effect: Effect) -> Effect:
+    low, high = (end and -end for end in (effect.high_ns, effect.low_ns))
+    verdict, overall = (_OPPOSITE.get(each, each) for each in (effect.verdict, effect.overall))
+    spread = effect.spread_ns and (-effect.spread_ns[1], -effect.spread_ns[0])
+    verdict = "slower" if overall == "slower" else verdict
+    return Effect(
+        effect.functions, effect.calls, verdict, -effect.delta_ns, low, high, overall, spread
+    )
 
 
 def as_timed(case: CaseChange) -> CaseChange:
@@ -53,6 +74,8 @@ def swapped_metric(metric: Metric) -> Metric:
     )
     verdict = _OPPOSITE.get(metric.verdict, metric.verdict)
     delta = None if metric.delta is None else base - head
+    # A pool vouches only that a case is not much slower, which says nothing of the reverse.
+    metric = replace(metric, reason=None) if metric.reason is Reason.POOLED else metric
     return replace(metric, verdict=verdict, base=head, head=base, delta=delta, low=low, high=high)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from ..instruments.timing.trials import Trial
 from .estimates import Estimate, estimate_of
 from .model import Metric, Reason
+from .pooled_rule import Pools
 from .time_rule import FEWEST_FOR_OTHER_CODE, Rule
 from .untimed import failed
 
@@ -50,9 +51,11 @@ class Schedule:
         limits: Limits,
         clock: Callable[[], float] = time.monotonic,
         first: Collection[str] = (),
+        pools: Pools | None = None,
     ) -> None:
         """The ``first`` cases get the time before the others."""
-        self.cases, self.rule, self._first = cases, rule, first
+        self.cases, self._first, self.pools = cases, first, pools or Pools({})
+        self.rule = rule = replace(rule, alpha=rule.alpha - self.pools.alpha)
         self.trials: list[Trial] = []
         self.estimates: dict[str, list[Estimate]] = {case: [] for case in cases}
         self.changes = rule.changes(self.estimates)
@@ -142,7 +145,9 @@ class Schedule:
         trials: dict[str, list[Trial]] = {case: [] for case in self.cases}
         for trial in self.trials:
             trials[trial.case].append(trial)
-        return {case: replace(cost, samples=trials[case]) for case, cost in self.changes.items()}
+        costs = {case: replace(cost, samples=trials[case]) for case, cost in self.changes.items()}
+        pooled = (c for c in costs if costs[c].verdict == "inconclusive" and self._is_pooled(c))
+        return costs | {case: replace(costs[case], reason=Reason.POOLED) for case in pooled}
 
     @property
     def pairs_measured(self) -> int:
@@ -180,6 +185,7 @@ class Schedule:
                 self._failed_starts = 0
             standing = {case: self.changes[case] for case in self.changes if self._is_done(case)}
             self.changes = self.rule.changes(self.estimates, standing)
+            self.pools.add(pair, self.changes, self._is_done)
 
     def fail(self, case: str, errors: Mapping[str, str]) -> None:
         with self._lock:
@@ -207,6 +213,12 @@ class Schedule:
 
     def _most_pairs(self, case: str, late_s: float) -> float:
         limits, change = self._limits, self.changes[case]
+        # A case that has moved by the margin is soon a finding of its own, which asv's table shows.
+        if limits.stop_early and self._is_pooled(case) and self.rule.seems_within_margin(change):
+            is_open = self.pools.is_near_floor(case, self.changes)
+            if not is_open or late_s >= 0:
+                return 0
+            return min(limits.most_pairs, limits.most_within_margin)
         # The outcome waits for such a case, unless another has already made it a regression.
         decisive = case in self._first and change.verdict == "inconclusive" and not self._is_slower
         likely = self.rule.is_likely_finding(change, self.estimates[case])
@@ -220,7 +232,10 @@ class Schedule:
 
     @property
     def _is_slower(self) -> bool:
-        return any(change.verdict == "slower" for change in self.changes.values())
+        return self.pools.is_slower or any(c.verdict == "slower" for c in self.changes.values())
+
+    def _is_pooled(self, case: str) -> bool:
+        return self.pools.vouches_for(case, self.changes[case])
 
     def _is_urgent(self, case: str) -> bool:
         change, pairs = self.changes[case], self.estimates[case]

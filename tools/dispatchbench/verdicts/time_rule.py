@@ -15,7 +15,7 @@ from statistics import NormalDist, fmean, median, variance
 from ..base.student import t_quantile
 from .bounds import FEWEST_VALUES, center_bounds
 from .estimates import Estimate
-from .import_noise import allowance
+from .import_noise import allowance, widened
 from .model import Metric, Reason
 from .screen_rule import screened
 from .statistics import Interval, middle_mean, variance_of_middle_mean
@@ -40,7 +40,7 @@ TOTALS_MARGINS = 5
 LAYOUT_SHARE = 0.05
 
 # Most cases have a standard deviation of 0.4 to 0.6% between pairs. Closer agreement is luck.
-_LEAST_PAIR_NOISE = 0.004
+LEAST_PAIR_NOISE = 0.004
 # Unless both sides run the same code, `unchanged` needs this many pairs. If a case had two layouts
 # with different speeds, four pairs would too often all draw the same one.
 FEWEST_FOR_OTHER_CODE = 6
@@ -48,7 +48,7 @@ _SHARE_FOR_SUSPECTS = 0.85
 # A finding takes a few more pairs than the fewest, so the first looks get less of its risk.
 _PATIENCE = 3
 # A finding's confidence interval is two-sided, at 95%.
-_INTERVAL_RISK = 0.025
+INTERVAL_RISK = 0.025
 _MOST_GROWTH = 20
 # More pairs of one import add little. Nor can they confirm a change of under this many times the
 # allowance for its bias.
@@ -73,7 +73,7 @@ class _Series:
         return cls(
             median(pair.base_ns for pair in pairs),
             [math.log1p(pair.mean if by_totals else pair.typical) for pair in pairs],
-            max(within, _LEAST_PAIR_NOISE**2),
+            max(within, LEAST_PAIR_NOISE**2),
             [pair.imported for pair in pairs],
         )
 
@@ -90,7 +90,7 @@ class _Series:
         bounds = center_bounds(self.logs, risk, self.least_variance)
         if bounds is None:
             return None
-        bounds = _widened(bounds, middle_mean(self.logs), allowance(self.imports, risk))
+        bounds = widened(bounds, middle_mean(self.logs), allowance(self.imports, risk))
         ends = (self.in_ns(bounds.low), self.in_ns(bounds.high), self.delta_ns, *also)
         return Interval(min(ends), max(ends))
 
@@ -101,15 +101,8 @@ class _Series:
         if bounds is None:
             return False
         allowed = allowance(self.imports[SCREENING_PAIRS:], import_risk)
-        bounds = _widened(bounds, middle_mean(fresh), allowed)
+        bounds = widened(bounds, middle_mean(fresh), allowed)
         return bounds.low > 0 if verdict == "slower" else bounds.high < 0
-
-
-def _widened(bounds: Interval, center: float, by: float) -> Interval:
-    """The two errors are independent, so their squares add."""
-    center = min(max(center, bounds.low), bounds.high)
-    below, above = center - bounds.low, bounds.high - center
-    return Interval(center - math.hypot(below, by), center + math.hypot(above, by))
 
 
 @dataclass(frozen=True)
@@ -121,6 +114,8 @@ class Rule:
     """A ratio of the two times that is smaller than this is never a finding."""
     untouched: Container[str] = ()
     """The cases that run none of the change, for which a screen is enough."""
+    alpha: float = PAIRED_ALPHA
+    """The cases' part of the report's chance of a false finding."""
 
     fewest_pairs = FEWEST_VALUES
 
@@ -157,12 +152,12 @@ class Rule:
         if not pairs:
             return Metric("inconclusive", reason=Reason.NOT_MEASURED)
         # The risk that the suspects do not get is split among cases, directions and both measures.
-        risk = (1 - _SHARE_FOR_SUSPECTS) * PAIRED_ALPHA / (4 * self.cases)
+        risk = (1 - _SHARE_FOR_SUSPECTS) * self.alpha / (4 * self.cases)
         risks: dict[Verdict, float] = {"slower": risk, "faster": risk}
         by_totals = _Series.of(pairs, by_totals=True)
         totals = replace(self._judge_series(by_totals, risks), reason=Reason.UNEVEN)
         if suspicion := self._suspicion(pairs):
-            risks[suspicion] += _SHARE_FOR_SUSPECTS * PAIRED_ALPHA / (suspects or self.cases)
+            risks[suspicion] += _SHARE_FOR_SUSPECTS * self.alpha / (suspects or self.cases)
         typical = self._judge_series(_Series.of(pairs, by_totals=False), risks)
 
         bounds = by_totals.interval(EQUIVALENCE_RISK)
@@ -204,7 +199,7 @@ class Rule:
     @property
     def _import_risk(self) -> float:
         """An import's bias can make a case a suspect and then confirm it, so every case counts."""
-        return PAIRED_ALPHA / (4 * self.cases)
+        return self.alpha / (4 * self.cases)
 
     def is_quiet(self, change: Metric, pairs: Sequence[Estimate]) -> bool:
         """Check whether both sides run the same code, and the interval rules out a finding."""
@@ -245,7 +240,7 @@ class Rule:
             return _MOST_GROWTH * least
         # Three standard errors are added to what a single test would need: for the repeated tests,
         # to make success likely, and because the change and the noise are only estimates.
-        errors = 3 - NormalDist().inv_cdf(PAIRED_ALPHA / self.cases)
+        errors = 3 - NormalDist().inv_cdf(self.alpha / self.cases)
         spread = max(len(pairs) * variance_of_middle_mean(series.logs), series.least_variance)
         needed = _PAIRS_FACTOR * spread * (errors * series.base_ns / to_clear_ns) ** 2
         return min(max(least, math.ceil(needed)), _MOST_GROWTH * least)
@@ -261,7 +256,7 @@ class Rule:
 
     def _judge_series(self, series: _Series, risks: Mapping[Verdict, float]) -> Metric:
         base_ns, delta_ns = series.base_ns, series.delta_ns
-        interval = series.interval(_INTERVAL_RISK)
+        interval = series.interval(INTERVAL_RISK)
         verdict = judge(base_ns, delta_ns, interval, self.margin, factor=self.factor)
         if verdict not in risks or not series.confirms(verdict, risks[verdict], self._import_risk):
             # This interval is not corrected for the number of cases, so it must claim no direction.
@@ -318,7 +313,8 @@ def final_interval(pairs: Sequence[Estimate]) -> Interval:
     series = _Series.of(pairs, by_totals=False)
     logs = series.logs
     error = math.sqrt(max(variance(logs), series.least_variance) / len(logs))
-    radius = t_quantile(_INTERVAL_RISK, len(logs) - 1) * error
+    radius = t_quantile(INTERVAL_RISK, len(logs) - 1) * error
+    radius = math.hypot(radius, allowance(series.imports, INTERVAL_RISK))
     ends = series.in_ns(fmean(logs) - radius), series.in_ns(fmean(logs) + radius), series.delta_ns
     return Interval(min(ends), max(ends))
 

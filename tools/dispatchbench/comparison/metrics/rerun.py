@@ -25,7 +25,11 @@ def settle_flags(
     timing_flags: Sequence[str],
 ) -> list[str]:
     """Return flags that time only the inconclusive cases or, if that won't help, count them."""
-    undecided = [case for case in final if case.verdict == "inconclusive"]
+    undecided = [
+        case
+        for case in final
+        if case.verdict == "inconclusive" and case.cost.reason is not Reason.POOLED
+    ]
     cases, changes = [case.id for case in undecided], [case.cost for case in undecided]
     if not cases:
         return []
@@ -35,8 +39,9 @@ def settle_flags(
     rule = Rule(len(cases), margin)
     pairs = max(rule.pairs_to_settle(schedule.estimates[case]) for case in cases)
     pair_s = (timing_s - schedule.lost_s) / max(schedule.pairs_measured, 1)
-    minutes = max(2, math.ceil((preparing_s + pairs * pair_s) / 60))
-    if minutes <= MOST_MINUTES and all(c.reason not in _BEYOND_TIMING for c in changes):
+    # Noise comes and goes, so one run's is no reason to give up timing.
+    minutes = min(max(2, math.ceil((preparing_s + pairs * pair_s) / 60)), MOST_MINUTES)
+    if all(c.reason not in _BEYOND_TIMING for c in changes):
         flags = [*timing_flags, *margin.flags(DEFAULT_MARGIN), "--max-time", str(60 * minutes)]
     elif cases := [
         c.id for c in undecided if not (uncountable(infos[c.id]) or INSTRUCTIONS in c.metrics)

@@ -24,6 +24,7 @@ from ...targets.provenance import same_binaries
 from ...targets.side import CaseInfo, Side
 from ...verdicts.import_rule import import_time
 from ...verdicts.model import CaseChange, Reason
+from ...verdicts.pooled_rule import Pools
 from ...verdicts.schedule import Limits, Schedule
 from ...verdicts.statistics import middle_mean
 from ...verdicts.time_rule import Rule
@@ -71,9 +72,8 @@ class Time(Cost):
         self._margin = options.margin or DEFAULT_MARGIN
         self._cores = choose_cores(options.cores or DEFAULT_CORES, options.allowed_cores)
         pinned = [core for core in self._cores if core is not None]
-        seeded = options.seed is not None
         self.conditions = Conditions(
-            options.timeout_s, options.fork, pinned, options.variables, seeded
+            options.timeout_s, options.fork, pinned, options.variables, options.seed
         )
 
     def measure_one(
@@ -113,7 +113,10 @@ class Time(Cost):
         screens = not options.pairs and self._margin.widened(DEFAULT_MARGIN) == self._margin
         untouched = frozenset(job.untouched if screens else ())
         rule = Rule(max(len(job.cases), 1), self._margin, options.factor, untouched)
-        schedule = Schedule(job.cases, rule, self._limits(job), first=job.running)
+        # Between two builds, link order gives every case a bias of its own.
+        pools = Pools(job.calls if plan.same_binaries else {}, self._margin, options.factor)
+        limits = self._limits(job)
+        schedule = Schedule(job.cases, rule, limits, first=job.running, pools=pools)
         seed = random.getrandbits(32) if options.seed is None else options.seed
         imports, infos = job.imports or Imports(job.base, job.head, self.conditions), job.head.cases
         runner = PairRunner(schedule, imports, self._cores, seed, plan, infos)
@@ -123,8 +126,12 @@ class Time(Cost):
         try:
             with contextlib.nullcontext() if job.imports else imports:
                 runner.run(lambda: watch(schedule.share_done, _progress_text(schedule)))
-                if job.imports and not options.pairs:
-                    _time_imports(imports, job.changes_import, random.Random(seed))
+                if job.imports and options.pairs != 1:
+                    _time_imports(
+                        imports,
+                        job.changes_import,
+                        limits.deadline if options.max_time_s else math.inf,
+                    )
         except KeyboardInterrupt:
             interrupted = True
         ended = time.monotonic()
@@ -152,6 +159,7 @@ class Time(Cost):
                 inspection_seconds=job.inspection_s,
                 collector=True,
             ),
+            effects=pools.final(schedule.changes),
             import_time=import_time(imports.times_ns),
             samples={"trials": list(map(vars, trials)), "imports_ns": imports.times_ns},
         )
@@ -207,14 +215,14 @@ class Time(Cost):
         )
 
 
-def _time_imports(imports: Imports, is_needed: bool, rng: random.Random) -> None:
+def _time_imports(imports: Imports, is_needed: bool, deadline: float) -> None:
     """The cases may all be decided before the import is."""
     with contextlib.suppress(WorkerError):
-        while len(imports.times_ns) < _MOST_IMPORTS:
+        while len(imports.times_ns) < _MOST_IMPORTS and time.monotonic() < deadline:
             so_far = import_time(imports.times_ns)
             if not (so_far.verdict == "inconclusive" if so_far else is_needed):
                 return
-            imports.fresh(rng, imports.cores[:2]).close()
+            imports.fresh(in_parallel=True).close()
 
 
 def _fitting_at_once(side: Side, cases: Sequence[str]) -> list[dict[str, str]]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +18,7 @@ from ..cases.case import Case
 from ..cases.executors import EAGER
 from ..errors import describe
 from ..forks import Died, can_fork, in_fork, killed_after
-from ..replies import Inspected
+from ..replies import Inspected, Path
 from ..shared_imports import IS_SHAREABLE, FreshForks, ImportWatch, Outcome
 from ..sources.registry import find
 from ..timing.alternation import own_time
@@ -166,22 +167,31 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
     """
     lines: dict[str, set[int]] = defaultdict(set)
 
+    open_frames: dict[int, set[int]] = defaultdict(set)
+    paths, made = Counter[tuple[str, str, tuple[int, ...]]](), 1
+
     def on_event(frame: FrameType, event: str, _argument: object) -> None:
+        file = files[frame.f_code.co_filename]
         if event == "line":
-            lines[files[frame.f_code.co_filename]].add(frame.f_lineno)
+            lines[file].add(frame.f_lineno)
+            open_frames[id(frame)].add(frame.f_lineno)
+        elif event == "return":
+            paths[file, frame.f_code.co_name, (*sorted(open_frames.pop(id(frame), ())),)] += 1
 
     def on_read(file: str) -> None:
         if file in files.values():
             lines[file].add(file_watch.READ)
 
     def calls() -> None:
+        nonlocal made
         deadline, fewest = time.monotonic() + _TRACING_S, loop.at_most(_FEWEST_TRACED_CALLS)
         for done in range(1, _TRACED_CALLS + 1):
             loop.elapsed_ns(1)
-            if done >= fewest and time.monotonic() > deadline:
+            if (made := done) >= fewest and time.monotonic() > deadline:
                 break
 
-    raised, call_ns, parts = None, 1.0, None
+    raised, call_ns, parts, variables = None, 1.0, None, dict(os.environ)
+    earlier = [*sys.modules]
     try:
         with other_threads(on_event, files):
             loop = _loop(case)
@@ -189,6 +199,7 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
                 calls_ns = map(loop.elapsed_ns, [1] * max(1, loop.at_most(_WARM_UP_CALLS)))
                 call_ns = min(calls_ns)
                 lines.clear()
+                paths.clear()
                 with file_watch.listening(on_read):
                     trace(calls, on_event, "lines", files=files)
         if lines and case.executor == EAGER:
@@ -196,12 +207,15 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
                 parts = result.of(case, 0)
     except Exception as error:
         raised = describe(error)
-    has_setup = case.is_in_program or case.needs_trial
-    modules = [*filter(IS_SHAREABLE.match, sys.modules)] if has_setup else []
+    # A module may read a variable that a statement's setup sets for it, so it must not come first.
+    may_share = case.is_in_program or (case.needs_trial and variables == dict(os.environ))
+    loaded = sys.modules if may_share else earlier * case.needs_trial
+    modules = [*filter(IS_SHAREABLE.match, loaded)]
     return Inspected(
         {file: sorted(numbers) for file, numbers in lines.copy().items()},
         call_ns,
         modules,
+        [Path(*path, number / made) for path, number in paths.copy().items()],
         result=parts,
         raised=raised,
     )

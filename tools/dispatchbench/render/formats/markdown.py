@@ -7,7 +7,7 @@ from typing import Any
 
 from ...base.notices import Notice
 from ...base.text import code, count, printable_lines
-from ..blocks import Block, Commands, Details, Heading, Name, Output, Paragraph, Table
+from ..blocks import Block, Bullets, Commands, Details, Heading, Name, Output, Paragraph, Table
 
 COMMENT_LIMIT = 65_536
 """The most characters that GitHub allows in a pull-request comment."""
@@ -22,10 +22,13 @@ def render(blocks: Sequence[Block], data: dict[str, Any]) -> str:
 
 
 def to_markdown(blocks: Sequence[Block]) -> str:
-    """Render the blocks. To fit a comment, omit the last table rows, which matter least."""
-    limit = COMMENT_LIMIT - _ROOM_TO_ADD
-    if _size(complete := _joined(blocks)) <= limit:
-        return complete
+    return _joined(fitted(blocks, COMMENT_LIMIT - _ROOM_TO_ADD))
+
+
+def fitted(blocks: Sequence[Block], limit: int) -> list[Block]:
+    """To fit ``limit`` characters of Markdown, omit the last table rows, which matter least."""
+    if _size(_joined(blocks)) <= limit:
+        return list(blocks)
     blocks = _without_longest(blocks, limit)
     # A row takes more than one character, so `limit` rows are more than can fit.
     fits, too_many = 0, limit
@@ -33,7 +36,7 @@ def to_markdown(blocks: Sequence[Block]) -> str:
         middle = (fits + too_many) // 2
         fitting = _size(_joined(_keep_rows(blocks, middle)[0])) <= limit
         fits, too_many = (middle, too_many) if fitting else (fits, middle)
-    return _joined(_keep_rows(blocks, fits)[0])
+    return _keep_rows(blocks, fits)[0]
 
 
 def _joined(blocks: Sequence[Block]) -> str:
@@ -46,11 +49,11 @@ def _size(text: str) -> int:
 
 
 def _without_longest(blocks: Sequence[Block], limit: int) -> list[Block]:
-    """Omit the longest blocks, until half of ``limit`` is left for the rows of tables."""
+    """Omit the longest blocks, until a quarter of ``limit`` is left for the rows of tables."""
     leaves = [leaf for b in blocks for leaf in (b.blocks if isinstance(b, Details) else [b])]
     # A table's rows are cut later, and the longest notice of a cut is the one for all of them.
     sizes = {id(leaf): _size(_joined(_keep_rows([leaf], 0)[0])) + 1 for leaf in leaves}
-    excess, omitted = _size(_joined(_keep_rows(blocks, 0)[0])) - limit // 2, set()
+    excess, omitted = _size(_joined(_keep_rows(blocks, 0)[0])) - 3 * limit // 4, set()
     for leaf in sorted(leaves, key=lambda leaf: sizes[id(leaf)])[::-1]:
         if excess > 0:
             omitted.add(id(leaf))
@@ -77,10 +80,8 @@ def _keep_rows(blocks: Sequence[Block], most: int) -> tuple[list[Block], int]:
     kept: list[Block] = []
     for block in blocks:
         if isinstance(block, Table):
-            rows = block.rows[:most]
-            most -= len(rows)
-            cut_rows = block.cut_rows + len(block.rows) - len(rows)
-            kept.append(replace(block, rows=rows, cut_rows=cut_rows))
+            kept.append(cut := block.cut_to(most))
+            most -= len(cut.rows)
         elif isinstance(block, Details):
             inner, most = _keep_rows(block.blocks, most)
             kept.append(replace(block, blocks=inner))
@@ -95,6 +96,8 @@ def _markdown(block: Block) -> str:
             return f"### {text}"
         case Paragraph(text):
             return text
+        case Bullets(items):
+            return "\n".join(f"- {item}" for item in items)
         case Notice():
             return f"> **Warning:** {block}" if block.level == "warning" else f"Note: {block}"
         case Commands(lines):

@@ -16,7 +16,8 @@ from ...comparison.model import Comparison
 from ...targets.provenance import Provenance, build_command, pair_notices, same_binaries
 from ...targets.resolve import Target
 from ...verdicts.bounds import FEWEST_VALUES
-from ...verdicts.revision import swapped, swapped_metric
+from ...verdicts.model import CaseChange
+from ...verdicts.revision import swapped, swapped_effect, swapped_metric, without_false_saving
 from ...verdicts.two_builds import LINK_ORDER
 from ...verdicts.verdict import ALPHA, Margin
 from . import lookup, paired_runs
@@ -111,6 +112,7 @@ def compare_results(
         latest,
         changes=None if all(run.changes is None for run in runs) else traced,
         changed_files=coverage.merged([run.changed_files for run in runs], shown),
+        effects=tuple(effect for run in runs for effect in run.effects),
         shared_frames=latest.shared_frames if from_latest <= set(ids) else (),
         added_cases=tuple(case for case in latest.added_cases if case in ids),
         base=base,
@@ -153,9 +155,19 @@ def _paired_runs(
                 cases = list(map(swapped, cases))
                 changes = run.changes and tuple(change.swapped() for change in run.changes)
                 imported = run.import_time and swapped_metric(run.import_time)
-                run = replace(run, changes=changes, import_time=imported)
-            runs.append(replace(run, cases=tuple(cases)))
+                effects = tuple(map(swapped_effect, run.effects))
+                run = replace(run, changes=changes, import_time=imported, effects=effects)
+            runs.append(_with_only(run, cases))
     return runs
+
+
+def _with_only(run: Comparison, cases: Sequence[CaseChange]) -> Comparison:
+    """A verdict on a change stays for as long as any case that it rests on does."""
+    by_id, effects = {case.id: case for case in cases}, []
+    for effect in run.effects:
+        if calls := {case: number for case, number in effect.calls.items() if case in by_id}:
+            effects.append(without_false_saving(replace(effect, calls=calls), by_id))
+    return replace(run, cases=tuple(cases), effects=tuple(effects))
 
 
 def _load(results: Path, target: Target, machine: str | None) -> list[Stored]:
