@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..base.case_id import CaseId
 from ..base.text import code, count, function_and_place, some
 from ..comparison.model import Comparison
 from ..explain.case_selection import has_native_cause, leading_frame
@@ -48,7 +47,7 @@ class Cause:
             self.effect.spread_ns if self.effect else max(shares) > 3 * shares[0]
         ):
             return max(own, key=lambda case: abs(case.cost.share))
-        return min(own, key=lambda case: CaseId.parse(case.id).call not in _PLAINEST_CALLS)
+        return min(own, key=lambda case: case.id.partition("/")[0] not in _PLAINEST_CALLS)
 
 
 def causes(comparison: Comparison) -> list[Cause]:
@@ -142,8 +141,9 @@ def _paid_by(comparison: Comparison, cause: Cause) -> str:
     head, cases = comparison.head, cause.cases
     tests = [case for case in cases if head.program_case(case.id)]
     typed = [case for case in cases if head.label(case.id) != case.id and case not in tests]
-    parsed = [CaseId.parse(case.id) for case in cases if case not in (*tests, *typed)]
-    operands = [*dict.fromkeys(each.operand for each in parsed)]
+    # A saved report can have any text as an id.
+    parsed = [case.id.split("/")[:2] for case in cases if case not in (*tests, *typed)]
+    operands = [*dict.fromkeys(each[-1] for each in parsed)]
     kinds = [
         *[f"{count(len(parsed), 'call')} on {some(operands)} operands"] * bool(parsed),
         *[f"{count(len(tests), 'statement')} from tests"] * bool(tests),
