@@ -87,11 +87,10 @@ def _blamed(comparison: Comparison, case: CaseChange) -> tuple[str, ...]:
     shared = (each.name for each in comparison.shared_frames if case.id in each.cases)
     frame = leading_frame(case) or next(shared, None)
     files = tuple(each.file for each in comparison.changed_files if case.id in each.cases)
-    return (
-        _names(comparison, running)
-        or files
-        or ((brief(function_and_place(frame)[0]),) if frame else ())
-    )
+    function = function_and_place(frame or "")[0]
+    # In Python's `<module>` or `f.<locals>.g`, the brackets hold no arguments to leave out.
+    name = brief(function) if "::" in function else function
+    return _names(comparison, running) or files or (name,) * bool(name)
 
 
 def table(comparison: Comparison, shown: Sequence[Cause]) -> Table:
