@@ -43,6 +43,15 @@ def codes(document):
     return [warning["code"] for warning in document["warnings"]]
 
 
+def before_fold(printed):
+    """Return a summary's first screen, without whatever was printed before it."""
+    return printed[printed.index("### ") :].partition("\n<details>\n")[0]
+
+
+def has_line(text, *parts):
+    return any(all(part in line for part in parts) for line in text.splitlines())
+
+
 def method(frame):
     """Before Python 3.11, a frame does not know its class."""
     return frame if sys.version_info >= (3, 11) else frame.partition(".")[2]

@@ -21,6 +21,7 @@ from validation.workspace import Workspace
 
 from .conftest import RELEASED
 from .released.interface import commands, fields, leaves
+from .reports import has_line
 
 CASE = "add/metres/cpu"
 RELEASES = FIRST, SECOND = "a37eac1", "2a68e6f"
@@ -55,10 +56,22 @@ def assert_holds(new, old, but=()):
             assert now[path] == pytest.approx(value), path
 
 
-def without_outcome(summary):
-    """Up to 2a68e6f, a summary did not give the outcome."""
-    summary = re.sub(r"\*\*The change was not shown to be harmless.*\n\n", "", summary)
-    return re.sub("^### (Failed|Regressed|Unproven): ", "### ", summary)
+def assert_keeps_findings(new, old):
+    """The heading's counts and each row about a case are in ``new``, with the same numbers."""
+    heading = old.splitlines()[0]
+    counts, sides = re.fullmatch(r"### (.*? \d+ failed).* (\(`.*\))", heading).groups()
+    assert (counts in new, new.splitlines()[0].endswith(sides)) == (True, True)
+    tables = [table.splitlines() for table in old.split("\n\n") if table.startswith("|")]
+    assert any(header.startswith("| case | verdict |") for header, *_ in tables)
+    for header, _, *rows in tables:
+        # Lines are now items before the fold, and a sweep whose growth is the same has no row.
+        if header.startswith("| changed code | file | cases |"):
+            # Such a row now names only the first of its cases.
+            assert all(has_line(new, row.partition(", ")[0]) for row in rows)
+        elif not header.startswith(("| line |", "| sweep |")):
+            assert set(rows) <= set(new.splitlines()), header
+    for place, source in re.findall(r"^\| (`\S+:\d+`) \|.*?\| (`.*`) \|", old, re.MULTILINE):
+        assert has_line(new, place, source)
 
 
 def as_json(cli, *command):
@@ -79,10 +92,10 @@ def test_a_saved_comparison_opens_whole(cli, stored, run, status, profiled):
 
 
 @second_release
-def test_saved_comparisons_give_the_same_summaries(cli, stored):
+def test_saved_comparisons_give_the_same_findings(cli, stored):
     for run in (run for release, run, *_ in RUNS if release == SECOND):
         summary = cli("report", stored / run / "report.json")[1]
-        assert without_outcome(summary) == (stored / run / "summary.md").read_text()
+        assert_keeps_findings(summary, (stored / run / "summary.md").read_text())
 
 
 def saved_case_and_estimates(run):
@@ -115,7 +128,7 @@ def test_asvs_results_give_the_same_report_and_history(cli, stored, checkout, st
 
 
 @second_release
-def test_asvs_verdicts_give_the_same_summaries_in_either_direction(cli, stored, checkout):
+def test_asvs_verdicts_give_the_same_findings_in_either_direction(cli, stored, checkout):
     printed = stored / "printed"
     assert_holds(as_json(cli, "report", "slow", "base", *OWN), read(printed / "reversed.json"))
     # In reverse, the case that the head breaks is one that only the base cannot run.
@@ -124,7 +137,8 @@ def test_asvs_verdicts_give_the_same_summaries_in_either_direction(cli, stored, 
         ("reversed.md", 4, "slow", "base"),
     ):
         status, summary, _ = cli("report", *sides, *OWN)
-        assert (status, without_outcome(summary)) == (expected, (printed / name).read_text())
+        assert status == expected
+        assert_keeps_findings(summary, (printed / name).read_text())
     (file,) = stored.glob("results/box/*.comparison")
     assert_holds(as_json(cli, "report", file), read(file))
 

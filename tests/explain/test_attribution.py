@@ -14,6 +14,7 @@ from dispatchbench.render.formats.markdown import to_markdown
 from dispatchbench.report.summary import summary
 
 from ..builders import case_change, comparison
+from ..reports import before_fold, has_line
 
 BASE = """\
 def hook(args):
@@ -65,7 +66,12 @@ def explained(tmp_path):
 
 
 def tables(blocks):
-    return {block.header[0]: block.rows for block in blocks if isinstance(block, Table)}
+    folded = blocks[-1].blocks
+    return {block.header[0]: block.rows for block in folded if isinstance(block, Table)}
+
+
+def items(blocks):
+    return [line for line in before_fold(to_markdown(blocks)).splitlines() if line[:2] == "- "]
 
 
 def test_an_added_line_is_found_and_shifted_lines_are_the_same_lines(explained):
@@ -79,18 +85,19 @@ def test_an_added_line_is_found_and_shifted_lines_are_the_same_lines(explained):
         (3, 4, None),
     }
     assert found.is_settled(300)
-    assert [row[:3] for row in tables(blocks)["line"]] == [("lib.py:2", "added", first.text)]
+    (item,) = items(blocks)
+    assert has_line(item, "added line `lib.py:2`", f"`{first.text}`")
     columns = [
         [int(cell.replace(",", "")) for cell in row[2:]] for row in tables(blocks)["function"]
     ]
     assert list(map(sum, zip(*columns, strict=True))) == [4000, 4300, 300]
 
 
-def test_more_calls_are_shown_and_a_removed_function_is_marked(explained):
+def test_more_calls_are_shown_and_a_function_that_is_no_longer_called_is_marked(explained):
     _, blocks = explained(BASE, {**TIMES, ("check", 6): 2400}, {"check": 3})
     assert tables(blocks)["function"][0][:2] == ("`check (lib.py)`", "3, was 1")
     _, blocks = explained("def hook(args):\n    return run(checked)\n", {("hook", 2): 3000})
-    assert tables(blocks)["function"][0][:2] == ("`check (lib.py)` (removed)", "0, was 1")
+    assert tables(blocks)["function"][0][:2] == ("`check (lib.py)` (no longer called)", "0, was 1")
 
 
 @pytest.mark.parametrize("calls", [2, 1, 0.5])
@@ -126,7 +133,11 @@ def test_work_that_only_moved_is_not_the_cause(explained, head, times, moved_to)
     assert found.frames[0].lines[0].text == "return run(checked)"
     assert "check (lib.py)" not in frames
     assert frames[f"{moved_to} (lib.py)"].moved == pytest.approx(800, rel=0.1)
-    assert "moved from `check`" in to_markdown(blocks)
+    assert has_line(items(blocks)[0], "`return run(checked)`")
+    # A function whose work only moved has no row. One that changed too says what it took over.
+    ((name, *_), _) = tables(blocks)["function"]
+    assert name.startswith("`hook (lib.py)`")
+    assert ("moved from `check`" in name) == (moved_to == "hook")
     assert Location.of(found.moved["check (lib.py:6)"]).frame == f"{moved_to} (lib.py)"
 
 
@@ -134,8 +145,10 @@ def test_a_change_that_the_samples_do_not_show_blames_nothing(explained):
     found, blocks = explained(BASE.replace("run(checked)", "run(checked, 1)"), TIMES, scale=1.3)
     assert not any(frame.finding for frame in found.frames)
     assert not found.is_settled(1200)
-    assert "the cause is not known" in to_markdown(blocks)
-    assert tables(blocks)["line"] == [("lib.py:3", "edited", "return run(checked, 1)")]
+    assert "No single line stands out" in to_markdown(blocks)
+    (item,) = items(blocks)
+    assert has_line(item, "edited line `lib.py:3`", "`return run(checked, 1)`, which was")
+    assert item.endswith("`return run(checked)`")
 
 
 def test_lines_match_through_indentation_edits_and_insertions(tmp_path):

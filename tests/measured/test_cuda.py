@@ -13,7 +13,7 @@ from dispatchbench.measured.cases import devices, operand_case
 from dispatchbench.measured.cases.route import RouteError
 from dispatchbench.measured.sources.catalog import CASES
 from dispatchbench.measured.timing.loop import CUDA_CALLS_PER_BLOCK
-from dispatchbench.report.summary import describe_build
+from dispatchbench.report.details import describe_build
 from dispatchbench.suite.api import changed
 from dispatchbench.targets import gpu
 from dispatchbench.targets.provenance import gpu_notices, pair_notices, side_notices

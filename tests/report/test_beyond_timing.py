@@ -12,7 +12,7 @@ from dispatchbench.base.json_files import dump_json
 from dispatchbench.base.notices import Notice
 from dispatchbench.changes.coverage import Change, ChangedFile, merged
 from dispatchbench.instruments.timing.trials import Trial
-from dispatchbench.render.formats.markdown import COMMENT_LIMIT, to_markdown
+from dispatchbench.render.formats.markdown import to_markdown
 from dispatchbench.report.summary import summary
 from dispatchbench.store import comparison_json
 from dispatchbench.targets.side import CaseInfo, Side
@@ -24,6 +24,7 @@ from dispatchbench.verdicts.untimed import untimed
 from dispatchbench.verdicts.verdict import Margin, judge
 
 from ..builders import case_change, comparison, provenance
+from ..reports import before_fold
 
 CASE = case_change("add/tensor/cpu", "unchanged", 1000, 1002, 2, -20, 25, 12, 12)
 RAN, NOT_RUN = Change("a.py", "used", (CASE.id,)), Change("a.py", "un|used", ())
@@ -42,41 +43,69 @@ def judged(verdict):
 
 
 @pytest.mark.parametrize(
-    ("result", "statuses", "in_headline"),
+    ("result", "statuses", "in_headline", "below"),
     [
-        (run(), (0, 0), "0 failed"),
-        (run(changes=(RAN, NOT_RUN)), (4, 4), "; 1 changed function not run"),
-        (run(changed_files=(ChangedFile("a.c", True, ()),)), (4, 4), "with unknown coverage"),
-        (run(changed_files=(ChangedFile("a.c", True, (CASE.id,)),)), (0, 0), "0 failed"),
-        (run(changes=(replace(RAN, lines_not_run=(3,)),)), (0, 4), "function partly run"),
-        (run(changes=None), (0, 4), "0 failed"),
-        (run(judged("inconclusive")), (4, 4), "1 inconclusive, 0 failed"),
-        (having(first_call=Metric("slower", 1e5, 3e8)), (1, 1), "; 1 slower first call"),
-        (having(retained_bytes=of_bytes(0, 1600)), (1, 1), "retaining more memory"),
-        (having(cycle_objects=of_cycles(0, 3)), (1, 1), "with new reference cycles"),
-        (run(import_time=Metric("slower", 2e6, 2e9)), (1, 1), "; slower import"),
+        (run(), (0, 0), "no measurable cost", "less than 100 ns or 2%"),
+        (run(changes=(RAN, NOT_RUN)), (4, 4), "harmless", "ran the change in `un|used`"),
+        (
+            run(changed_files=(ChangedFile("a.c", True, ()),)),
+            (4, 4),
+            "harmless",
+            "known to use the change in `a.c`",
+        ),
+        (
+            run(changed_files=(ChangedFile("a.c", True, (CASE.id,)),)),
+            (0, 0),
+            "no measurable cost",
+            "less than 100 ns or 2%",
+        ),
+        (
+            run(changes=(replace(RAN, lines_not_run=(3,)),)),
+            (0, 4),
+            "no measurable cost",
+            "some of the changed lines in `used`",
+        ),
+        (run(changes=None), (0, 4), "no measurable cost", "not known which changed code"),
+        (run(judged("inconclusive")), (4, 4), "harmless", "no verdict on `add/tensor/cpu`"),
+        (having(first_call=Metric("slower", 1e5, 3e8)), (1, 1), "a first call", "300 ms"),
+        (having(retained_bytes=of_bytes(0, 1600)), (1, 1), "leaks memory", "1,600"),
+        (having(cycle_objects=of_cycles(0, 3)), (1, 1), "reference cycles", "now leaves 3"),
+        (run(import_time=Metric("slower", 2e6, 2e9)), (1, 1), "the import", "`torch` took 2"),
         (
             having(results=Metric("inconclusive", details=("type", "Meters", "Tensor"))),
             (4, 4),
-            "(the type of `add/tensor/cpu` went from `Meters` to `Tensor`)",
+            "results differ",
+            "the type of `add/tensor/cpu` went from `Meters` to `Tensor`",
         ),
-        (run(case_change("a/b/cuda", "skipped", errors="no GPU")), (2, 2), "1 case skipped"),
+        (
+            run(case_change("a/b/cuda", "skipped", errors="no GPU")),
+            (2, 2),
+            "nothing was measured",
+            "`a/b/cuda`: `no GPU`",
+        ),
     ],
 )
-def test_the_headline_and_the_status_follow_from_the_rows(result, statuses, in_headline):
+def test_the_headline_and_the_status_follow_from_the_rows(result, statuses, in_headline, below):
     stored = comparison_json.from_json(json.loads(dump_json(comparison_json.to_json(result))))
     outcome, text = stored.outcome, to_markdown(summary(stored))
     assert (stored, (outcome.status(), outcome.status(strict=True))) == (result, statuses)
-    assert text.startswith(f"### {outcome.name.capitalize()}: ")
-    assert text.partition(" (`torch`")[0].endswith(in_headline)
-    assert ("not shown to be harmless" in text) == (outcome.name == "unproven")
+    headline, _, rest = before_fold(text).partition("\n")
+    assert headline.startswith(f"### {outcome.name.capitalize()}: ")
+    assert headline.partition(" (`torch`")[0].endswith(in_headline)
+    assert below in rest
+    assert ("not shown to be harmless" in text) == (statuses[0] == 4)
 
 
-def test_every_function_that_no_case_ran_is_listed_and_the_first_come_before_the_cases():
+def test_every_function_that_no_case_ran_is_counted_and_the_first_come_before_the_fold():
     changes = tuple(Change("a.py", f"f{number}", ()) for number in range(40))
-    text = to_markdown(summary(run(judged("slower"), (NOT_RUN, *changes))))
-    assert text.index("`un\\|used`") < text.index(f"`{CASE.id}`") < text.index("`f39`")
-    assert all(f"`{change.function}`" in text for change in changes)
+    result = run(judged("slower"), (NOT_RUN, *changes))
+    shown, folded = to_markdown(summary(result)).split("<details>")
+    assert "`un|used`, `f0`, `f1` and 38 more" in shown
+    assert "| `un\\|used` | `a.py` |" in folded
+    listed = sum(f"| `{change.function}` |" in folded for change in changes)
+    assert (listed > 2, f"({40 - listed} rows omitted" in folded) == (True, True)
+    stored = comparison_json.to_json(result)["changes"]
+    assert [each["function"] for each in stored] == [each.function for each in result.changes]
 
 
 def test_several_runs_share_their_coverage_but_only_of_the_cases_shown():
@@ -129,7 +158,7 @@ def test_the_loops_own_cost_is_left_out_of_the_change():
 )
 def test_a_summary_of_any_size_fits_a_comment_whole_and_keeps_its_finding(more):
     text = to_markdown(summary(run(judged("slower"), **more)))
-    assert len(text.encode()) < COMMENT_LIMIT - 536
+    assert len(text.encode()) < 10_000
     html = MarkdownIt("gfm-like", {"linkify": False}).render(text)
     assert "omitted to fit a comment" in html
     assert f"<code>{CASE.id}</code></td>" in html

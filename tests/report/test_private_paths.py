@@ -8,6 +8,7 @@ from rich.console import Console
 from dispatchbench.base.notices import Notice
 from dispatchbench.render.formats.markdown import to_markdown
 from dispatchbench.render.terminal import print_blocks
+from dispatchbench.report.details import cases_table
 from dispatchbench.report.summary import summary
 
 from ..builders import case_change, comparison, provenance
@@ -65,7 +66,8 @@ def test_a_terminal_gets_colored_tables_that_fit_and_names_stay_text(width):
     console = Console(
         file=io.StringIO(), width=width, force_terminal=True, record=True, no_color=False
     )
-    print_blocks(summary(comparison([SLOWER, long]))[:-1], console)
+    *first_screen, _ = summary(comparison([SLOWER, long]))
+    print_blocks([*first_screen, cases_table([SLOWER, long], "ns")], console)
     lines = console.export_text().splitlines()
     assert max(map(len, lines)) <= width
     for whole in ("[red]", "4,078", "+155", "slower"):

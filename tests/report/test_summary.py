@@ -15,12 +15,14 @@ from dispatchbench.base.text import code
 from dispatchbench.comparison.model import Pairing
 from dispatchbench.explain.case_selection import SharedFrame
 from dispatchbench.profiles.frames import FrameChange, FunctionChange, LineChange
+from dispatchbench.render.blocks import Details, Name, Table
 from dispatchbench.render.formats.markdown import COMMENT_LIMIT, to_markdown
 from dispatchbench.report.summary import summary
 from dispatchbench.store import comparison_json
 from dispatchbench.verdicts.verdict import Margin
 
 from ..builders import case_change, comparison
+from ..reports import before_fold, has_line
 
 
 def slower(case_id="add/subclass/cpu", frames=None):
@@ -45,30 +47,33 @@ EVERY_KIND = comparison(
 
 def test_the_summary_leads_with_what_matters_and_folds_the_rest():
     shown, folded = to_markdown(summary(EVERY_KIND)).split("<details>")
-    assert shown.startswith(
-        "### Failed: 1 slower, 0 faster, 1 unchanged (within 100 ns or 2%), 1 inconclusive, "
-        "1 failed "
-        "(`torch`, `base` to `head`)\n"
-    )
+    assert shown.startswith("### Failed: ")
+    assert has_line(shown, "### ", "breaks 1 ", "(`torch`, `base` to `head`)")
     in_order = [
-        "up to 7.5%",
-        "**Warning:** Loud. Fix it.",
         "ValueError: no",
+        "+155 ns",
+        "(+98 to +212)",
+        "`add/subclass/cpu`: 4,078 to 4,233 ns (+3.8%)",
+        "`relu/duck/cpu` (-4.5% to +7.5%)",
+        "**Warning:** Loud. Fix it.",
+        "+140 ns in `Tensor.__torch_function__`",
+    ]
+    assert sorted(in_order, key=shown.index) == in_order
+    assert "`noise`" not in shown + folded
+    for detail in (
+        "1 slower, 0 faster, 1 unchanged (within 100 ns or 2%), 1 inconclusive, 1 failed",
         "| `add/subclass/cpu` | slower | +3.8% | +2.4% to +5.2% | 4,078 | 4,233 | +155 |",
         "`Tensor.__torch_function__` |  | 900 | 1,040 | +140 |",
         "| all other functions |  | 3,178 | 3,193 | +15 |",
-    ]
-    assert sorted(in_order, key=shown.index) == in_order
-    assert "`noise`" not in shown
-    for detail in (
         "add/tensor/cpu",
-        "relu/duck/cpu",
-        "no GPU",
+        "| `relu/duck/cpu` | inconclusive |",
+        "No CUDA call was timed",
         "Quiet.",
         "asv continuous base head",
     ):
         assert detail in folded
         assert detail not in shown
+    assert "add/tensor/cuda" not in shown + folded
     assert (shown + folded).isascii()
 
 
@@ -96,8 +101,8 @@ def test_a_change_in_unedited_lines_is_traced_to_the_edited_function_that_runs_t
     )
     case = replace(slower(frames=frames), functions=functions)
     shown = to_markdown(summary(comparison([case]))).split("<details>")[0]
-    assert re.findall(r"With its callees, `(\w+)`", shown) == [named] * bool(named)
-    assert re.findall(r"`a.py:7` \| added \| `in_(\w+)", shown) == [named] * bool(named)
+    assert "+140 ns in `callee (a.py)`" in shown
+    assert re.findall(r"added line `a.py:7`: `in_(\w+)", shown) == [named] * bool(named)
 
 
 def test_a_run_of_only_skips_does_not_read_as_a_pass():
@@ -125,20 +130,34 @@ def test_users_text_stays_text(name):
     markdown = to_markdown(summary(comparison(cases, [Notice("w", code(name), "")], head=name)))
     tokens = MarkdownIt("commonmark").enable("table").parse(markdown)
     inline = [child for token in tokens for child in token.children or ()]
-    # The headline, legend, warning and failure, two case cells, the frame, and the head's line.
-    assert [t.content for t in inline if t.type == "code_inline"].count(name) == 8
+    # Before the fold: the headline, failure and warning, the cause and its example, and the case
+    # and frame that explain it. After it: the failure, the case's row, the caption and row of its
+    # frames, and the head's line. An id without a slash also stands for its own operand.
+    spans = [t.content for t in inline if t.type == "code_inline"]
+    assert spans.count(name) == 12 + ("/" not in name)
     assert not [t for t in inline if t.type != "code_inline" and name in t.content]
     (fence,) = (t.content for t in tokens if t.type == "fence")
     assert shlex.split(fence) == ["asv", "continuous", "base", name]
 
 
+def rows_omitted(markdown):
+    return int(re.search(r"\(([\d,]+) rows omitted", markdown)[1].replace(",", ""))
+
+
 def test_a_long_summary_is_cut_at_whole_rows_and_says_how_many():
     others = [case_change(f"c{n}", "unchanged", 1000, 1002, 2, -20, 25) for n in range(3000)]
     markdown = to_markdown(summary(comparison([*others, slower()])))
+    assert len(markdown) < 10_000
+    assert 0 < markdown.count("| unchanged |") == 3000 - rows_omitted(markdown)
+    assert "| `add/subclass/cpu` | slower |" in markdown
+    assert markdown.endswith("</details>\n")
+
+
+def test_any_other_markdown_is_cut_only_to_the_size_of_a_comment():
+    table = Table(("case", "verdict"), "<<", [(Name(f"c{n}"), "unchanged") for n in range(9000)])
+    markdown = to_markdown([Details("Cases", [table])])
     assert COMMENT_LIMIT - 700 < len(markdown) <= COMMENT_LIMIT
-    cut = int(re.search(r"\(([\d,]+) rows omitted", markdown)[1].replace(",", ""))
-    assert markdown.count("| unchanged |") == 3000 - cut
-    assert "`add/subclass/cpu`" in markdown
+    assert markdown.count("| unchanged |") == 9000 - rows_omitted(markdown)
     assert markdown.endswith("</details>\n")
 
 
@@ -181,22 +200,28 @@ PAIRED = replace(
     pairing=Pairing(seed=7, pairs=12, cores=2, pinned=True, seconds=61.2),
     settle_command="dispatchbench compare base head -b relu/duck --max-time 120",
     shared_frames=(
-        SharedFrame("<hook>", ["add/subclass/cpu"], ["add/subclass/cpu", "relu/subclass/cpu"]),
+        SharedFrame(
+            "Tensor.__torch_function__",
+            ["add/subclass/cpu"],
+            ["add/subclass/cpu", "relu/subclass/cpu"],
+        ),
     ),
 )
 
 
 def test_a_paired_summary_gives_the_shared_frame_the_bound_reached_and_the_way_on():
     shown, folded = to_markdown(summary(PAIRED)).split("<details>")
-    in_order = [
-        "1 unchanged (within 50 ns),",
-        "1 other slower case probably has the same cause, through `<hook>`: `relu/subclass/cpu`.",
-        "`relu/duck/cpu` is in the range -4.5% to +7.5%",
-        PAIRED.settle_command,
-    ]
-    assert sorted(in_order, key=shown.index) == in_order
+    assert has_line(shown, "| `Tensor.__torch_function__` |", "2 calls on `subclass` operands")
+    assert has_line(shown, "| not known |", "`relu/tensor/cpu`")
+    assert "`relu/duck/cpu` (-4.5% to +7.5%)" in shown
+    assert "1 unchanged (within 50 ns)," in folded
     assert "rounds" not in shown + folded
-    assert "12 pairs of new processes" in folded
+    assert "12 pairs of processes" in folded
+
+    unproven = replace(PAIRED, cases=tuple(PAIRED.having("unchanged", "inconclusive")))
+    shown = before_fold(to_markdown(summary(unproven)))
+    assert has_line(shown, "`relu/duck/cpu` (-4.5% to +7.5%)", "`--max-time 120`")
+    assert "-b relu/duck" not in shown
 
 
 def test_a_paired_comparison_comes_back_whole_from_its_json():

@@ -15,6 +15,7 @@ from dispatchbench.verdicts.sweeps import on_one_side, sweep_changes
 from dispatchbench.verdicts.verdict import judge
 
 from ..builders import case_change, comparison
+from ..reports import has_line
 
 SIZES, SWEEP = (4, 16, 64), "size:arguments/immediate/cpu"
 
@@ -77,13 +78,13 @@ def test_one_side_gets_its_cost_per_item():
     assert (sweep.id, sweep.sizes, sweep.per_item) == (SWEEP, [4, 16, 64], [70, 130])
 
 
-def test_a_change_in_growth_is_in_the_headline_and_the_json_and_a_quiet_sweep_is_folded():
+def test_a_change_in_growth_is_before_the_fold_and_in_the_json_and_a_quiet_sweep_is_not_shown():
     grown, quiet = comparison(cases(lambda n: n * n)), comparison(cases(lambda n: 0))
-    shown = to_markdown(summary(grown)).partition("<details>")[0]
-    assert "growth changed in 1 size sweep" in shown.splitlines()[0]
-    assert "grows faster with size | 4 to 16 to 64 | 50, then 50 | 70, then 130" in shown
-    shown, _, folded = to_markdown(summary(quiet)).partition("<details>")
-    assert (SWEEP in shown, SWEEP in folded) == (False, True)
+    shown, folded = to_markdown(summary(grown)).split("<details>")
+    assert has_line(shown, "grows faster with size", f"`{SWEEP}`")
+    assert "grows faster with size | 4 to 16 to 64 | 50, then 50 | 70, then 130" in folded
+    assert SWEEP not in to_markdown(summary(quiet))
+    assert [sweep["id"] for sweep in comparison_json.to_json(quiet)["sweeps"]] == [SWEEP]
     document = json.loads(json.dumps(comparison_json.to_json(grown)))
     assert document["sweeps"][0]["finding"] == "steeper"
     assert comparison_json.from_json(document).sweeps == grown.sweeps

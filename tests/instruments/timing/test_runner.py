@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -283,16 +284,21 @@ def test_a_fixed_number_of_pairs_goes_on_after_the_verdict():
 
 
 @pytest.mark.parametrize(
-    ("case", "pair_s", "flags"),
+    ("case", "pair_s", "reason", "flags"),
     [
-        ("open", 0.05, ["--cores=1", "--max-time", "120", "-b", "^(open)$"]),
-        ("open", 60, ["--instrument", "instructions", "-b", "^(open)$"]),
-        ("open/cuda", 60, []),
+        ("open", 0.05, None, ["--cores=1", "--max-time", "120", "-b", "^(open)$"]),
+        ("open", 60, None, ["--cores=1", "--max-time", "480", "-b", "^(open)$"]),
+        ("open/cuda", 60, None, ["--cores=1", "--max-time", "480", "-b", "^(open/cuda)$"]),
+        ("open", 0.05, Reason.SAME_CODE, ["--instrument", "instructions", "-b", "^(open)$"]),
+        ("open/cuda", 0.05, Reason.SAME_CODE, []),
+        ("open", 0.05, Reason.POOLED, []),
     ],
 )
-def test_a_rerun_of_over_ten_minutes_is_never_proposed(case, pair_s, flags):
+def test_a_rerun_takes_at_most_8_minutes_and_counts_only_what_timing_cannot_settle(
+    case, pair_s, reason, flags
+):
     machine = Machine({case: unsteady})
-    final = [CaseChange(*each) for each in machine.run(Limits(most_pairs=6)).items()]
+    final = [CaseChange(case, replace(machine.run(Limits(most_pairs=6))[case], reason=reason))]
     proposed = settle_flags(machine.schedule, final, machine.infos, 3, 6 * pair_s, ["--cores=1"])
     assert proposed == flags
 
