@@ -26,6 +26,8 @@ from .workspace import Workspace, flagged
 
 # Whether the other core is kept busy, for each run.
 _LOADS = (False, True) * 5
+# Under `asv continuous`, asv's table has this many findings in each direction.
+_TABLE_ROWS = 8
 _MONAI = ("5fb767ce1", "225fda490")
 
 
@@ -68,7 +70,10 @@ def _continuous(workspace: Workspace, base: str, head: str, busy: bool, *flags: 
     comparison = comparison_json.from_json(json.loads(report.stdout))
     marks = {c.id: "+-"[c.verdict == "faster"] for c in comparison.having("slower", "faster")}
     again = flagged(workspace.run("asv", "compare", base, head).stdout)
-    agreed = flagged(done.stdout) == again == marks and done.returncode == report.returncode
+    by_size = sorted(comparison.having("slower", "faster"), key=lambda c: -abs(c.cost.share))
+    each_way = ([c.id for c in by_size if marks[c.id] == mark] for mark in "+-")
+    largest = {case: marks[case] for cases in each_way for case in cases[:_TABLE_ROWS]}
+    agreed = (flagged(done.stdout), again, done.returncode) == (largest, marks, report.returncode)
     run = Run(workspace, seconds, comparison, agreed)
     print(
         f"{head}, {busy=}: {seconds:.0f} s, {len(marks)} moved, open {run.having('inconclusive')}",

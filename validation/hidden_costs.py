@@ -41,11 +41,18 @@ class _Run:
     @property
     def is_quiet(self) -> bool:
         measured = [case for case in self.cases.values() if case.verdict != "skipped"]
+        # A case that runs none of the change is only screened, and need not be inspected.
+        running = {case for change in self.comparison.changes or () for case in change.cases}
         status = 4 if self.comparison.changes_not_run else 0
         return (
             self.statuses == (status, status)
             and not self.comparison.having("slower", "faster")
-            and all(c.has("unchanged", name) for c in measured for name in (FIRST_CALL, *MEMORY))
+            and all(
+                case.has("unchanged", name)
+                for case in measured
+                for name in (FIRST_CALL, *MEMORY)
+                if name in case.metrics or case.id in running
+            )
         )
 
     def finds_only(self, case: str) -> bool:
