@@ -130,7 +130,7 @@ def test_a_metric_and_a_cost_are_each_one_module_and_one_line(
 
     metric = cases[CASE]["metrics"]["distinct_lines"]
     assert (metric["verdict"], metric["head"] - metric["base"]) == ("slower", 1)
-    assert "; 1 case with more `distinct_lines`" in summary.splitlines()[0]
+    assert "raises `distinct_lines`" in summary.splitlines()[0]
     assert f"| `{CASE}` | slower | {metric['base']} | {metric['head']} |" in summary
     # A saved run needs neither module, and the new metric alone decides the exit status.
     del INSPECTED["distinct_lines"], COSTS["lines"]

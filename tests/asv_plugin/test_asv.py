@@ -16,7 +16,7 @@ from validation.workspace import PROJECT, flagged
 from ..checkouts import clone, environment, snapshot
 from ..conftest import HOOK
 from ..processes import eventually
-from ..reports import CASE, HEAD, codes, report
+from ..reports import CASE, HEAD, before_fold, codes, report
 
 
 def test_a_broken_case_fails_the_smoke_run_and_the_report_says_why(workspace):
@@ -26,7 +26,8 @@ def test_a_broken_case_fails_the_smoke_run_and_the_report_says_why(workspace):
     assert not list(workspace.results.glob("*/*-dispatchbench-*"))
 
     done = workspace.run("asv", "continuous", "base", "broken", "-a", "rounds=2", *cases)
-    assert (done.returncode, done.stdout.count("planted failure")) == (2, 1)
+    assert (done.returncode, before_fold(done.stdout).count("planted failure")) == (2, 1)
+    assert "planted failure" not in done.stdout.partition("### ")[0]
     assert "need 6 rounds" in done.stdout
     assert ("BENCHMARKS FAILED" in done.stdout, "NOT SIGNIFICANTLY" in done.stdout) == (True, False)
     assert re.search(rf"^\| ! .* failed .*{CASE}", done.stdout, re.MULTILINE)

@@ -43,7 +43,8 @@ def test_continuous_flags_the_regression_and_writes_nowhere_else(regression):
 
 def test_continuous_ends_with_the_summary_that_report_gives(regression, compared):
     printed, again = regression[1].stdout, compared.run("dispatchbench", "report", "base", HEAD)
-    assert again.stdout.startswith("### Regressed: 1 slower")
+    assert again.stdout.startswith("### Regressed: ")
+    assert "Cases: 1 slower" in again.stdout
     assert printed.endswith(again.stdout)
     (offered,) = re.findall("To print it again: (.*)", printed)
     assert compared.run(*shlex.split(offered)).stdout == again.stdout

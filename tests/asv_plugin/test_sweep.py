@@ -6,7 +6,7 @@ from validation import torch_repo
 from validation.workspace import flagged
 
 from ..checkouts import clone
-from ..reports import report
+from ..reports import before_fold, has_line, report
 
 SIZES = (4, 16, 64)
 QUADRATIC = torch_repo.Change(
@@ -24,7 +24,8 @@ def test_asv_stores_a_sweep_as_parameters_and_reports_a_quadratic_cost(
     ids = [sweep.replace("/", f"={size}/", 1) for size in SIZES]
 
     done = user.run("asv", "continuous", "base", "quadratic", "-b", ids[2])
-    assert (done.returncode, "growth changed in 1 size sweep" in done.stdout) == (1, True)
+    assert done.returncode == 1
+    assert has_line(before_fold(done.stdout), "grows faster with size", f"`{sweep}`")
     for table in (done.stdout, user.run("asv", "compare", "base", "quadratic").stdout):
         assert flagged(table)[f"{sweep}(64)"] == "+"
     known = json.loads((user.results / "benchmarks.json").read_text())[f"normalised.track_{sweep}"]

@@ -21,10 +21,11 @@ import pytest
 from dispatchbench.base.storage import new_run_dir
 from dispatchbench.cli import make_parser
 from dispatchbench.instruments.timing import trials
+from dispatchbench.render.numbers import UNKNOWN
 from dispatchbench.verdicts.verdict import Margin
 
 from ..processes import eventually, running
-from ..reports import by_id
+from ..reports import before_fold, by_id
 
 
 @pytest.mark.usefixtures("stub_torch")
@@ -61,7 +62,7 @@ def test_a_case_that_raises_hangs_or_crashes_fails_alone(cli, stub_checkout):
     assert [case for case in cases if re.search(*settle.bench, case)] == still_open != []
     assert settle.repo == stub_checkout
     if settle.instrument == "time":
-        assert (settle.margin[0], 60 <= settle.max_time < 600) == (Margin(50, 0.01), True)
+        assert (settle.margin[0], 60 <= settle.max_time <= 480) == (Margin(50, 0.01), True)
     assert settle.all
 
 
@@ -91,7 +92,8 @@ def test_ctrl_c_on_a_terminal_prints_and_saves_what_was_measured(workspace, stop
     assert process.returncode == 130
     # The workers' forks are killed but not waited for, and take a moment to free their memory.
     eventually(lambda: not running(family), timeout_s=5)
-    assert summary.startswith("### Partial: 0 slower, 0 faster, 0 unchanged, 1 inconclusive")
+    assert summary.startswith("### Partial: unproven")
+    assert "0 slower, 0 faster, 0 unchanged, 1 inconclusive" in summary
     assert summary == Path("out/summary.md").read_text()
     report = json.loads(Path("out/report.json").read_text())
     assert [warning["code"] for warning in report["warnings"]] == ["partial", "same-target"]
@@ -124,7 +126,8 @@ def test_without_pinning_it_runs_and_says_so(cli, monkeypatch, tmp_path):
     status, out, log = cli("compare", *sides, "-b", "^add/tensor/cpu", "--max-time=0.1")
     assert status == (0 if out.startswith("### Clear") else 4)
     assert out.index("is on both sides") < out.index("cannot pin") < out.index("<details>")
-    assert "`add/tensor/cpu` has too few pairs for a confidence interval" in out
+    assert re.search("no verdict on `add/tensor/cpu`[;.]", before_fold(out))
+    assert re.search(rf"`add/tensor/cpu` \| inconclusive \| \S+ \| {re.escape(UNKNOWN)} \|", out)
     assert f"Saved in {tmp_path / 'data'}" in log
 
 

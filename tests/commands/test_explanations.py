@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from ..checkouts import library
-from ..reports import method
+from ..reports import before_fold, has_line, method
 
 pytestmark = pytest.mark.usefixtures("stub_torch")
 HOOK = method("Meters.__torch_function__ (meters/__init__.py)")
@@ -34,8 +34,9 @@ def test_a_speedup_is_explained_once_to_the_line_and_diff_agrees(cli, repo, tmp_
     line = first["lines"][0]
     assert (line["text"], line["head_line"], line["status"]) == (PLANT, None, "removed")
     assert len(report["shared_frames"][0]["cases"]) == 3
-    assert f"| removed | `{PLANT}` |" in shown
-    assert "2 other faster cases probably have the same cause" in shown
+    assert has_line(before_fold(shown), "removed line", f"`{PLANT}`")
+    assert has_line(shown, "| `Meters.__torch_function__` | **faster**", "3 calls on `Meters`")
+    assert (shown.count(PLANT), shown.count("all other functions")) == (1, 1)
     assert str(tmp_path) not in shown
 
     folder = out / case["id"].replace("/", "-")
@@ -60,9 +61,9 @@ def test_without_py_spy_there_are_call_counts_and_changed_lines(cli, repo, monke
     text = source.read_text().replace(PLANT, "for _ in range(50): helper()")
     source.write_text(f"{text}\n\ndef helper():\n    return sum(range(50))\n")
     status, shown, _ = cli("compare", "main", "WORKTREE", "-b", "^add/Meters/cpu")
-    assert (status, "the cause is not known" in shown, "SYS_PTRACE" in shown) == (1, True, True)
+    assert (status, "No single line stands out" in shown, "SYS_PTRACE" in shown) == (1, True, True)
     assert "| `helper (meters/__init__.py)` | 50, was 0 |" in shown
-    assert "| added | `for _ in range(50): helper()` |" in shown
+    assert has_line(before_fold(shown), "added line", "`for _ in range(50): helper()`")
 
 
 def test_asv_explains_too_and_a_terminal_is_told_where_the_markdown_is(repo, tmp_path, on_stub):
@@ -81,8 +82,6 @@ def test_asv_explains_too_and_a_terminal_is_told_where_the_markdown_is(repo, tmp
         True,
     )
     (saved,) = user.folder.rglob("*.md")
-    assert f"| added | `{PLANT}` |" in saved.read_text()
-    assert (
-        f"| removed | `{PLANT}` |"
-        in user.run("dispatchbench", "report", "WORKTREE", "main", cwd=repo).stdout
-    )
+    assert has_line(saved.read_text(), "added line", f"`{PLANT}`")
+    backward = user.run("dispatchbench", "report", "WORKTREE", "main", cwd=repo).stdout
+    assert has_line(backward, "removed line", f"`{PLANT}`")

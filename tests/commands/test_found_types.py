@@ -16,6 +16,7 @@ from validation.workspace import PROJECT
 
 from ..builders import provenance
 from ..checkouts import library, snapshot
+from ..reports import before_fold, has_line
 
 TYPES = {
     "zoo/__init__.py": "import torch\nfrom .plain import Plain\n",
@@ -160,10 +161,14 @@ def test_a_type_that_the_head_breaks_fails_and_those_not_made_are_listed(
     kinds = repo / "zoo/deep/kinds.py"
     kinds.write_text(kinds.read_text().replace("not torch.add", "not torch.mul"))
     status, out, _ = cli("compare", "main...WORKTREE", "-b", "^add/Duck/cpu")
-    top = out.partition("<details>")[0]
-    assert (status, "1 failed" in top, "on head: TypeError" in top) == (3, True, True)
-    assert "3 types of `zoo` could not be constructed" in top
-    assert "needs a license" in top
+    top = before_fold(out)
+    assert (status, "breaks 1 " in top, "on head: TypeError" in top) == (3, True, True)
+    assert ("went untried" in out, "needs a license" in out) == (True, False)
+
+    status, out, _ = cli("compare", "main...WORKTREE", "-b", "^add/(Duck|Locked|Crashing)/cpu")
+    assert (status, "types of `zoo` could not be constructed" in out) == (3, True)
+    assert has_line(out, "Locked`", "needs a license")
+    assert has_line(out, "Crashing`", "crashed")
 
 
 @pytest.mark.usefixtures("stub_torch")

@@ -10,7 +10,7 @@ from validation.torch_repo import commit, git, write
 from validation.workspace import Workspace
 
 from ..checkouts import clone
-from ..reports import by_id, report
+from ..reports import before_fold, by_id, has_line, report
 
 pytestmark = pytest.mark.slow
 ADD = "add/metres/cpu"
@@ -58,10 +58,12 @@ def test_a_leak_a_new_import_and_code_that_never_ran_reach_asv_and_report(repo, 
     git(repo, "cherry-pick", "leak", "new-import", "never-run")
     git(repo, "tag", "all")
     done = user.run("asv", "continuous", "base", "all", "-b", ADD, "-a", "rounds=1")
-    shown = done.stdout.partition("###")[2].partition("<details>")[0]
+    shown = before_fold(done.stdout)
     assert (done.returncode, "NOT SIGNIFICANTLY" in done.stdout) == (1, False), done.stdout
-    assert "1 slower first call; 1 case retaining more memory; 2 changed functions not run" in shown
-    assert shown.index("`in_feet`") < shown.index("`sympy`")
+    assert has_line(shown, "### Regressed: ", "first call", "leaks memory")
+    assert has_line(shown, "first call is slower", f"`{ADD}`", "`sympy`")
+    assert has_line(shown, "More memory", f"`{ADD}`")
+    assert has_line(shown, "Not measured", "`load_rules`", "`in_feet`")
 
     status, document, cases = report(user, "base", "all")
     covered = {change["function"]: change["cases"] for change in document["changes"]}
@@ -183,4 +185,9 @@ def test_the_diff_adds_the_cases_that_run_it_or_that_it_breaks(pytorch, tmp_path
     assert {"linear/tensor/cpu", "linear/subclass/cpu"} <= set(covered["Linear.forward"])
     assert set(document["added_cases"]) >= set(covered["Linear.forward"])
     assert "linear_relu/tensor/cpu" not in cases
-    assert all(case["first_call"] and case["retained_bytes"] for case in cases.values())
+    running = {case for own in covered.values() for case in own}
+    assert all(cases[case]["first_call"] and cases[case]["retained_bytes"] for case in running)
+    screened = [case for name, case in cases.items() if name not in running]
+    assert {(case.get("first_call"), case.get("retained_bytes")) for case in screened} == {
+        (None, None)
+    }

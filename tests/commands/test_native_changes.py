@@ -10,7 +10,7 @@ import pytest
 from validation import native_repo
 from validation.workspace import Workspace
 
-from ..reports import codes, method, report
+from ..reports import before_fold, codes, has_line, method, report
 from ..targets.builds.library import COMPILE, build
 
 pytestmark = pytest.mark.slow
@@ -45,7 +45,8 @@ def test_asv_continuous_names_the_function_its_caller_and_the_python_call(repo, 
     assert (done.returncode, bool(re.search(row, done.stdout))) == (1, True), done.stdout
 
     assert "cases run changed native lines in `csrc/native.c`" not in done.stdout
-    assert "whether any case uses the change is unknown: `csrc/native.c`" in done.stdout
+    assert has_line(before_fold(done.stdout), "Not measured", "`csrc/native.c`")
+    assert has_line(before_fold(done.stdout), "`look_up_unit", "called from `check`")
 
     # The stored run outlives the build, and reads the other way around too.
     build(repo, "noop-c")

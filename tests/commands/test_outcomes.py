@@ -7,6 +7,8 @@ import pytest
 import dispatchbench
 from validation.torch_repo import commit, git, write
 
+from ..reports import before_fold
+
 pytestmark = pytest.mark.usefixtures("stub_torch")
 BASE = """\
 import collections, itertools, threading, time
@@ -73,7 +75,8 @@ def test_a_faster_call_that_returns_something_else_is_unproven(edited, compare, 
     assert (status, document["outcome"], case["verdict"]) == (4, "unproven", "inconclusive")
     assert case["result_difference"] == {"kind": "value", "base": "3", "head": "4"}
     status, summary, _ = cli("report", "run/report.json", "--allow-unproven")
-    assert (status, "went from `3` to `4`" in summary.splitlines()[0]) == (0, True)
+    assert (status, "results differ" in summary.splitlines()[0]) == (0, True)
+    assert "went from `3` to `4`" in before_fold(summary)
 
 
 def test_the_manuals_old_assertion_fails_on_a_head_that_crashes(edited):

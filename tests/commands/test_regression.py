@@ -13,7 +13,7 @@ from dispatchbench.verdicts.estimates import estimate_of
 from validation.workspace import Workspace
 
 from ..checkouts import snapshot
-from ..reports import by_id, method
+from ..reports import by_id, has_line, method
 
 pytestmark = pytest.mark.long
 HOOK = method("Tensor.__torch_function__ (torch/_tensor.py)")
@@ -51,9 +51,11 @@ def case(run):
 
 def test_both_cases_are_slower_and_share_one_explanation(run):
     assert run.status == 1
-    heading = "### Regressed: 2 slower, 0 faster, 0 unchanged, 0 inconclusive, 0 failed"
-    assert run.summary.startswith(heading)
-    assert "1 other slower case probably has the same cause" in run.summary
+    assert run.summary.startswith("### Regressed: this change makes calls slower")
+    assert "2 slower, 0 faster, 0 unchanged, 0 inconclusive, 0 failed" in run.summary
+    (row,) = (line for line in run.summary.splitlines() if "**slower**" in line)
+    assert has_line(row, "| `Tensor.__torch_function__` |", "2 calls on `subclass` operands")
+    assert run.summary.count("all other functions") == 1
 
 
 def test_the_log_has_no_progress_bar(run):

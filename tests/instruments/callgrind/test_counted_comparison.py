@@ -46,9 +46,9 @@ def case(out):
 
 def test_the_change_is_found_and_the_summary_says_what_was_not_counted(done):
     assert done.returncode == 1
-    heading = "### Regressed: 1 slower, 0 faster, 1 unchanged (within 50 instructions or 1%)"
-    assert done.stdout.startswith(heading)
-    for words in ("Instructions are not time", "| base instructions |", "CPU only", "compiled"):
+    assert done.stdout.startswith("### Regressed: this change makes calls cost more instructions")
+    assert "1 slower, 0 faster, 1 unchanged (within 50 instructions or 1%)" in done.stdout
+    for words in ("Instructions are not time", "| base instructions |", "No CUDA call", "compiled"):
         assert words in done.stdout
     assert "under valgrind" in done.stderr
 

@@ -84,7 +84,8 @@ def test_ctrl_c_during_the_long_start_leaves_no_valgrind(stub_checkout, stub_tor
             process.send_signal(signal.SIGINT)
         summary = process.communicate(timeout=60)[0]
     assert (process.returncode, running(family)) == (130, [])
-    assert summary.startswith(b"### Partial: 0 slower, 0 faster, 0 unchanged, 1 inconclusive")
+    assert summary.startswith(b"### Partial: unproven")
+    assert b"0 slower, 0 faster, 0 unchanged, 1 inconclusive" in summary
 
 
 @needs_valgrind
