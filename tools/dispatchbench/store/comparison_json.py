@@ -141,7 +141,7 @@ def to_json(comparison: Comparison) -> dict[str, Any]:
     if counting := fields["counting"]:
         counting["threshold"] = with_unit(counting["threshold"], _MARGIN, unit)
     for change in fields["changes"] or ():
-        change |= _verdict_on((change["file"], change["function"]), comparison.effects)
+        change |= _verdict_on((change["file"], change["function"]), comparison.effects, unit)
     fields["sweeps"] = list(map(asdict, comparison.sweeps))
     if imported := comparison.import_time:
         times = imported.base or 0, imported.head or 0
@@ -155,17 +155,15 @@ def to_json(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _verdict_on(function: tuple[str, str], effects: Sequence[Effect]) -> dict[str, Any]:
+def _verdict_on(function: tuple[str, str], effects: Sequence[Effect], unit: str) -> dict[str, Any]:
     """A function that no case runs alone may be in several effects, of which the worst counts."""
     own = (effect for effect in effects if function in effect.functions)
     worst = min(
         own, key=lambda each: (_JUDGED.index(each.verdict), -abs(each.delta_ns)), default=None
     )
     return {
-        **{
-            name: getattr(worst, name, None)
-            for name in ("verdict", "delta_ns", "low_ns", "high_ns")
-        },
+        "verdict": worst and worst.verdict,
+        **{f"{n}_{unit}": getattr(worst, f"{n}_ns", None) for n in ("delta", "low", "high")},
         "together_with": [
             each[1] for each in (worst.functions if worst else ()) if each != function
         ],
