@@ -21,7 +21,7 @@ class Unit(torch.Tensor):
     def __torch_function__(cls, func, types, args=(), kwargs=None):
         sum(range(cls.passes))
         return super().__torch_function__(func, types, args, kwargs)
-""" + "".join(f"\nclass Unit{n}(Unit):\n    passes = {n}\n" for n in range(10, 40))
+""" + "".join(f"\nclass Unit{n}(Unit):\n    passes = {n}\n" for n in range(10, 70))
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def blocks(comparison: Comparison, verdict: str, case: CaseChange, most: int) ->
 
 
 def _costs(case: CaseChange, unit: str) -> Iterator[tuple[str, str | None]]:
-    """Yield each item, largest first, with its status if it is a line of the diff."""
+    """Yield each item, in the direction of the change, largest first, and its status in the diff."""
     if found := case.explanation:
         for cause in found.causes:
             caller = f", called from {code(brief(cause.callers[0]))}" if cause.callers else ""
@@ -75,7 +75,8 @@ def _costs(case: CaseChange, unit: str) -> Iterator[tuple[str, str | None]]:
     )
     sign = 1 if (case.cost.delta or 0) > 0 else -1
     for change, text, status in sorted(items, key=lambda item: -sign * item[0]):
-        yield f"{numbers.signed(change)} {unit} {text}", status
+        if sign * change > 0:
+            yield f"{numbers.signed(change)} {unit} {text}", status
 
 
 def _merge(lines: dict[object, _Line], frame: str, line: LineChange) -> None:

@@ -15,7 +15,7 @@ from ..verdicts.verdict import Verdict
 
 _ORDER = ("slower", "faster", "inconclusive", "unchanged")
 _PLAINEST_CALLS = ("add", "linear")
-_LONGEST_CALL = 70
+_LONGEST_CALL, _MOST_NAMES = 70, 2
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _names(comparison: Comparison, functions: Sequence[tuple[str, str]]) -> tupl
     """A name gets its file if it would not be clear without."""
     every = [change.function for change in comparison.changes or ()]
     return tuple(
-        f"{name} of {file}" if name[0] == "<" or every.count(name) > 1 else name
+        f"{name} of {file.rpartition('/')[2]}" if name[0] == "<" or every.count(name) > 1 else name
         for file, name in functions
     )
 
@@ -109,7 +109,9 @@ def table(comparison: Comparison, shown: Sequence[Cause]) -> Table:
 def _where(cause: Cause) -> str:
     if not cause.names:
         return "not known"
-    return some(list(cause.names)) + " (they always run together)" * (len(cause.names) > 1)
+    return some(list(cause.names), _MOST_NAMES) + " (they always run together)" * (
+        len(cause.names) > 1
+    )
 
 
 def _amount(cause: Cause, unit: str) -> str:
@@ -144,7 +146,7 @@ def _paid_by(comparison: Comparison, cause: Cause) -> str:
     parsed = [case.id.split("/")[:2] for case in cases if case not in (*tests, *typed)]
     operands = [*dict.fromkeys(each[-1] for each in parsed)]
     kinds = [
-        *[f"{count(len(parsed), 'call')} on {some(operands)} operands"] * bool(parsed),
+        *[f"{count(len(parsed), 'call')} on {some(operands)}"] * bool(parsed),
         *[f"{count(len(tests), 'statement')} from tests"] * bool(tests),
         *[count(len(typed), "given statement")] * bool(typed),
     ]
@@ -184,4 +186,6 @@ def left_out(rest: Sequence[Cause]) -> Iterator[str]:
     if findings := sum(each.is_finding for each in rest):
         yield f"The collapsed section has {count(findings, 'smaller cause')}."
     if names := [name for each in rest if each.verdict == "unchanged" for name in each.names]:
-        yield f"There is no measurable cost in {some([*dict.fromkeys(names)])}."
+        own = [*dict.fromkeys(names)]
+        what = some(own) if len(own) <= _MOST_NAMES else count(len(own), "other changed function")
+        yield f"There is no measurable cost in {what}."

@@ -34,10 +34,10 @@ def _gaps(comparison: Comparison, outcome: Outcome) -> Iterator[tuple[str, str]]
     use_it = "Add a test that runs it, or time your own call with `--stmt` or `--from`."
     if comparison.cases_were_chosen:
         use_it = "Choose a call that runs it, or leave out `-b`, `--stmt` and `--from`."
-    if names := [change.name for change in comparison.changes_not_run]:
+    if names := [shortened(change.name) for change in comparison.changes_not_run]:
         yield f"no timed call ran the change in {some(names)}", use_it
         if failed := types_table.unmeasured(comparison):
-            yield f"{some([each.name for each in failed])} could not be constructed", ""
+            yield f"{some([each.name for each in failed], 2)} could not be constructed", ""
     if files := [each.file for each in comparison.files_not_known_to_run]:
         own = "Time a call that uses it with `--stmt`, or accept this with `--allow-unproven`."
         yield (
@@ -49,7 +49,7 @@ def _gaps(comparison: Comparison, outcome: Outcome) -> Iterator[tuple[str, str]]
     for gap in (gap for gap in outcome.gaps if gap.code in _SAID_AS_IT_IS):
         yield gap.message, "The collapsed section says why."
     if partly := [change.function for change in comparison.changes_partly_run]:
-        yield f"no call reached some of the changed lines in {some(partly)}", ""
+        yield f"no call reached some of the changed lines in {some(partly, 2)}", ""
     if comparison.changes is None:
         yield "it is not known which changed code the calls ran", ""
     if "results-differ" in codes and outcome.name == "unproven":

@@ -63,7 +63,7 @@ def _shown(found: list[Cause]) -> list[Cause]:
     """Both directions get rows. A change that did not move gets one if there is room."""
     slower, faster = ([each for each in found if each.verdict == v] for v in ("slower", "faster"))
     slower = slower[: max(_MOST_CAUSES // 2, _MOST_CAUSES - len(faster))]
-    others = [each for each in found if not each.is_finding]
+    others = [each for each in found if each.verdict == "unchanged" or not (slower or faster)]
     return [*slower, *faster][:_MOST_CAUSES] + others[
         : max(_USUAL_CAUSES - len(slower) - len(faster), 0)
     ]

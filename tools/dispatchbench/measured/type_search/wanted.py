@@ -14,7 +14,7 @@ import torch
 
 from ..cases.devices import DEVICES
 
-# A sample has this many types with the same methods, and this many in all.
+# A sample has this many types with the same methods, and this many in all. Fewer need no sample.
 _MOST_ALIKE, _MOST = 3, 48
 # A constant with at most this many values among the types may choose a branch of their methods.
 _MOST_SETTINGS = 8
@@ -36,7 +36,7 @@ class Wanted:
 
     def types(self, by_id: Mapping[str, type], calls: Sequence[str]) -> set[str]:
         ids = [i for i in by_id if any(self.call(c, i) for c in (*calls, f"construct_{i}"))]
-        if not self.is_sample:
+        if not self.is_sample or len(ids) <= _MOST:
             return set(ids)
         seen, ranks = Counter[object](), {}
         bases = {i: [b for b in by_id[i].__mro__ if b not in torch.Tensor.__mro__] for i in ids}
