@@ -51,7 +51,7 @@ def blocks(comparison: Comparison, verdict: str, case: CaseChange, most: int) ->
 
 
 def _costs(case: CaseChange, unit: str) -> Iterator[tuple[str, str | None]]:
-    """Yield each item, in the direction of the change, largest first, and its status in the diff."""
+    """Yield each item in the change's direction, largest first, with its status in the diff."""
     if found := case.explanation:
         for cause in found.causes:
             caller = f", called from {code(brief(cause.callers[0]))}" if cause.callers else ""

@@ -109,9 +109,7 @@ def table(comparison: Comparison, shown: Sequence[Cause]) -> Table:
 def _where(cause: Cause) -> str:
     if not cause.names:
         return "not known"
-    return some(list(cause.names), _MOST_NAMES) + " (they always run together)" * (
-        len(cause.names) > 1
-    )
+    return some(list(cause.names), _MOST_NAMES) + " (measured together)" * (len(cause.names) > 1)
 
 
 def _amount(cause: Cause, unit: str) -> str:
@@ -181,11 +179,13 @@ def shortened(text: str, most: int = _LONGEST_CALL) -> str:
     return line if len(line) <= most else f"{line[:most]}..."
 
 
-def left_out(rest: Sequence[Cause]) -> Iterator[str]:
+def left_out(rest: Sequence[Cause], shown: Sequence[Cause]) -> Iterator[str]:
     """Account for the causes that have no row."""
     if findings := sum(each.is_finding for each in rest):
         yield f"The collapsed section has {count(findings, 'smaller cause')}."
-    if names := [name for each in rest if each.verdict == "unchanged" for name in each.names]:
+    others = [each for each in (*shown, *rest) if each in shown or each.verdict != "unchanged"]
+    unchanged = (name for each in rest for name in each.names)
+    if names := [name for name in unchanged if all(name not in each.names for each in others)]:
         own = [*dict.fromkeys(names)]
         what = some(own) if len(own) <= _MOST_NAMES else count(len(own), "other changed function")
         yield f"There is no measurable cost in {what}."

@@ -37,7 +37,9 @@ def summary(comparison: Comparison, public: bool = True) -> list[Block]:
         blocks.append(Bullets(facts))
     blocks += [cause_rows.table(comparison, shown)] * bool(shown)
     rest = [each for each in found if each not in shown]
-    others = " ".join([*cause_rows.left_out(rest), *_nothing_moved(comparison) * (not found)])
+    others = " ".join(
+        [*cause_rows.left_out(rest, shown), *_nothing_moved(comparison) * (not found)]
+    )
     blocks += (Paragraph(text) for text in (others, not_measured(labeled, outcome)) if text)
 
     warnings = [notice for notice in comparison.notices if notice.level == "warning"]
