@@ -21,8 +21,8 @@ from dispatchbench.instruments.pyspy.both_sides import functions_entered
 from dispatchbench.instruments.timing import trials
 from dispatchbench.instruments.timing.trials import Trial
 from dispatchbench.store import comparison_json
+from dispatchbench.targets.preparer import prepare
 from dispatchbench.targets.resolve import Resolver
-from dispatchbench.targets.side import prepare
 from dispatchbench.verdicts.model import CaseChange
 
 from . import torch_repo

@@ -211,13 +211,17 @@ def training_step(repo: Path) -> Iterator[Figure]:
         given = "--setup", _STEP_SETUP, "--stmt", _STEP, "--no-profile"
         return compared(repo, busy, "base", head, *given)
 
-    torch_repo.add_change(repo, "step-trial", Change(*HOOK, "for _ in range(2000): pass"))
+    # A loop of over 256 passes would allocate integers, so its cost would not be linear.
+    loops = "for _ in range({}): " + _work(10)
+    torch_repo.add_change(repo, "step-trial", Change(*HOOK, loops.format(200)))
     case = (trial := run("step-trial", False)).report["cases"][0]["id"]
-    loops = round(2000 * 0.07 / trial.share(case))
-    torch_repo.add_change(repo, "step", Change(*HOOK, f"for _ in range({loops}): pass"))
+    passes = round(200 * 0.07 / trial.share(case))
+    torch_repo.add_change(repo, "step", Change(*HOOK, loops.format(passes)))
     runs = [run("step", bool(number % 2)) for number in range(10)]
     yield Figure("the step, ms", span([r.case(case)["base_ns"] / 1e6 for r in runs], ".0f"))
     yield tally("a 7% step is slower", [r.case(case)["verdict"] == "slower" for r in runs], least=9)
+    wrong = [each.case(case)["verdict"] in ("unchanged", "faster") for each in runs]
+    yield tally("it is unchanged or faster", wrong, is_goal=False)
     yield Figure("its change", span([each.share(case) for each in runs], "+.1%"))
     for load, busy in _LOADS.items():
         seconds = [each.seconds for each in runs[busy::2]]

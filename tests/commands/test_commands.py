@@ -16,8 +16,9 @@ from dispatchbench.instruments.imports import Imports
 from dispatchbench.instruments.inspector import Conditions
 from dispatchbench.instruments.pyspy import both_sides
 from dispatchbench.measured.sources.catalog import CASES
+from dispatchbench.targets.preparer import prepare
 from dispatchbench.targets.resolve import Resolver
-from dispatchbench.targets.side import CaseInfo, prepare
+from dispatchbench.targets.side import CaseInfo
 from dispatchbench.workers.worker import WorkerError
 from validation.workspace import PROJECT
 

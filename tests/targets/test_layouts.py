@@ -15,8 +15,9 @@ from dispatchbench.changes.changed_code import changed_code
 from dispatchbench.measured import file_watch
 from dispatchbench.targets import outside_files
 from dispatchbench.targets.packages import library_packages
+from dispatchbench.targets.preparer import prepare
 from dispatchbench.targets.resolve import Resolver
-from dispatchbench.targets.side import launcher_of, prepare
+from dispatchbench.targets.side import launcher_of
 from validation.torch_repo import commit, git, make_tagged, write
 
 from ..checkouts import environment, snapshot

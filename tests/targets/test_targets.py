@@ -13,6 +13,7 @@ from dispatchbench.targets import side as sides
 from dispatchbench.targets.git.checkout import Checkout
 from dispatchbench.targets.installation import Installation
 from dispatchbench.targets.native import is_native
+from dispatchbench.targets.preparer import prepare
 from dispatchbench.targets.provenance import side_notices
 from dispatchbench.targets.resolve import Resolver
 from validation.torch_repo import commit, git, write
@@ -169,7 +170,7 @@ def test_environments_that_cannot_run_torch(resolver, tmp_path):
         ("/usr/bin/false", "does not work as a Python"),
     ):
         with pytest.raises(InputError, match=cause):
-            sides.prepare(resolver, resolver.resolve(name))
+            prepare(resolver, resolver.resolve(name))
 
 
 def test_the_proof_catches_a_torch_that_was_imported_before_the_overlay(
@@ -179,13 +180,13 @@ def test_the_proof_catches_a_torch_that_was_imported_before_the_overlay(
     write(next(env.glob("lib/python*/site-packages")) / "eager.pth", "import torch\n")
     target = replace(resolver.resolve("base"), python=env / "bin" / "python")
     with pytest.raises(InputError, match=r"Cannot measure .* was imported from"):
-        sides.prepare(resolver, target)
+        prepare(resolver, target)
 
 
 def test_binaries_from_other_sources_warn_and_from_unknown_ones_get_a_note(
     resolver, stub_checkout, stub_torch, tmp_path
 ):
-    side = sides.prepare(resolver, resolver.resolve("base")).provenance
+    side = prepare(resolver, resolver.resolve("base")).provenance
     assert [(n.code, n.level) for n in side_notices(side)] == [("unknown-build-commit", "note")]
 
     # A tracked version.py takes the place of the wheel's, and so can name any build commit.
@@ -195,7 +196,7 @@ def test_binaries_from_other_sources_warn_and_from_unknown_ones_get_a_note(
     for built_from, codes in (("noop", []), ("native", ["stale-binaries"])):
         named = git(repo, "rev-parse", built_from)
         write(repo / "torch" / "version.py", f"{installed}\ngit_version = {named!r}\n")
-        side = sides.prepare(resolver, resolver.resolve("WORKTREE")).provenance
+        side = prepare(resolver, resolver.resolve("WORKTREE")).provenance
         assert [notice.code for notice in side_notices(side)] == codes
 
 

@@ -29,7 +29,7 @@ from .render.progress import progress
 from .report.summary import summary
 from .store import comparison_json, saved_run
 from .targets.installation import locate
-from .targets.side import Preparer
+from .targets.preparer import Preparer
 from .verdicts.model import FIRST_CALL, MEMORY, CaseChange
 from .verdicts.outcome import Ground
 from .verdicts.verdict import Verdict

@@ -18,8 +18,8 @@ from dispatchbench.instruments.callgrind.valgrind import Counter, Valgrind
 from dispatchbench.measured.inspection import counting
 from dispatchbench.measured.sources.catalog import CASES
 from dispatchbench.measured.timing.loop import Loop
+from dispatchbench.targets.preparer import prepare
 from dispatchbench.targets.resolve import Resolver
-from dispatchbench.targets.side import prepare
 from validation.torch_repo import write
 
 from ...processes import eventually, running

@@ -12,7 +12,7 @@ import pytest
 
 from dispatchbench.instruments.timing.repeat import Sizes, alternate
 from dispatchbench.measured import requests
-from dispatchbench.measured.timing import alternation, layout
+from dispatchbench.measured.timing import alternation, layout, own_time
 from dispatchbench.measured.timing.collector import Collector
 from dispatchbench.measured.timing.loop import Loop
 from dispatchbench.workers.launcher import Launcher
@@ -40,6 +40,7 @@ CALLS += [
     )
 ]
 """
+HOUR_NS = 3600 * 10**9
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks again")
 
 
@@ -72,6 +73,16 @@ def test_two_sides_alternate_in_the_order_given_and_never_overlap():
 def test_time_that_the_call_itself_waits_is_in_the_total():
     loop = Loop("sleep(0.0002)", {"sleep": __import__("time").sleep})
     assert alternation._turn(loop, Collector(), calls=5, blocks=2)[1] >= 10 * 200_000
+
+
+@pytest.mark.parametrize(("rough_ns", "is_left_out"), [(5_000, False), (5_000_000, True)])
+def test_a_long_call_is_not_charged_for_time_off_the_core(rough_ns, is_left_out, monkeypatch):
+    """The clock jumps by an hour in the call, during which the process neither runs nor waits."""
+    monkeypatch.setattr(own_time, "_voluntary_switches", lambda: 0)
+    now = [0]
+    loop = Loop("now[0] += hour", {}, {"now": now, "hour": HOUR_NS}, clock=lambda: now[0])
+    loop.rough_ns = rough_ns
+    assert (loop.ns_per_call(1) < HOUR_NS) == is_left_out
 
 
 @linux_only

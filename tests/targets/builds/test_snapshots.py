@@ -13,8 +13,8 @@ import pytest
 from dispatchbench.base.errors import InputError
 from dispatchbench.targets.builds import snapshots
 from dispatchbench.targets.builds.store import store_dir
+from dispatchbench.targets.preparer import Preparer, prepare
 from dispatchbench.targets.provenance import pair_notices, same_binaries
-from dispatchbench.targets.side import Preparer, prepare
 from validation.native_repo import SOURCE
 from validation.torch_repo import commit, git, write
 from validation.workspace import Workspace

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ..changes.selection import Choice
+from ..targets.preparer import Preparer
 from ..targets.resolve import Resolver, Target
-from ..targets.side import Preparer, Side
+from ..targets.side import Side
 
 
 @dataclass

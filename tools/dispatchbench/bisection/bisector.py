@@ -18,9 +18,10 @@ from ..comparison.model import Comparison
 from ..comparison.programs.cases import with_programs
 from ..render.progress import progress
 from ..targets.installation import build_id
+from ..targets.preparer import Preparer
 from ..targets.program_cases import hashes_in
 from ..targets.resolve import Resolver, Target
-from ..targets.side import Preparer, Side, sized_alike
+from ..targets.side import Side, sized_alike
 from ..verdicts.estimates import Estimate, estimate_of
 from ..verdicts.model import Metric, Reason
 from ..verdicts.revision import as_timed

@@ -26,8 +26,8 @@ from ..comparison.series import Series, compare_each
 from ..render.progress import progress
 from ..report.summary import exit_status
 from ..store import saved_run, series_json
+from ..targets.preparer import Preparer
 from ..targets.series import is_series, pairs_of
-from ..targets.side import Preparer
 from . import flags, measuring_flags, summaries, target_flags
 
 

@@ -24,8 +24,8 @@ from ..render.progress import progress
 from ..report import types_table
 from ..targets import asv_config, found_types
 from ..targets.found_types import FoundType
+from ..targets.preparer import prepare
 from ..targets.resolve import WORKTREE, Resolver
-from ..targets.side import prepare
 from . import flags, target_flags
 
 

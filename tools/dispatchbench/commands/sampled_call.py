@@ -15,8 +15,9 @@ from ..measured import requests
 from ..profiles.model import Profile
 from ..render.progress import progress, watching
 from ..store.recording import Timing
+from ..targets.preparer import Preparer
 from ..targets.provenance import side_notices
-from ..targets.side import CaseInfo, Preparer, Side
+from ..targets.side import CaseInfo, Side
 from ..targets.statements import statement_of
 from ..workers.worker import Worker, WorkerError
 from . import flags, target_flags

@@ -10,8 +10,9 @@ from ..changes.selection import Choice
 from ..comparison import inputs
 from ..comparison.programs.cases import check_sources, with_programs
 from ..instruments.inspector import Conditions
+from ..targets.preparer import Preparer
 from ..targets.resolve import Resolver, Target
-from ..targets.side import Preparer, Side
+from ..targets.side import Side
 from . import flags
 
 _TARGET = "a git ref, the word WORKTREE (your working tree) or the path of a Python environment"

@@ -14,9 +14,10 @@ from ..explain import counts, profiling
 from ..explain.case_selection import has_native_cause, unexplained
 from ..instruments.imports import Imports
 from ..instruments.inspector import Conditions
+from ..targets.preparer import Preparer
 from ..targets.provenance import same_binaries
 from ..targets.resolve import Resolver, Target
-from ..targets.side import Preparer, sized_alike
+from ..targets.side import sized_alike
 from ..verdicts.model import CaseChange, Reason
 from ..verdicts.revision import as_timed
 from ..workers.launcher import DEFAULT_TIMEOUT_S

@@ -19,9 +19,9 @@ from ..instruments.imports import Imports
 from ..instruments.inspector import Inspector
 from ..render.progress import watching
 from ..targets import gpu
+from ..targets.preparer import Preparer
 from ..targets.provenance import pair_notices
 from ..targets.resolve import Target
-from ..targets.side import Preparer
 from ..verdicts.import_rule import with_import
 from ..verdicts.model import CaseChange
 from ..verdicts.revision import without_false_gain, without_false_saving

@@ -9,8 +9,8 @@ from ..base.errors import Exit, InputError
 from ..base.text import code
 from ..changes.selection import Choice
 from ..render.progress import progress
+from ..targets.preparer import Preparer
 from ..targets.resolve import Target
-from ..targets.side import Preparer
 from ..verdicts.outcome import Name
 from . import pipeline
 from .metrics.cost import Cost

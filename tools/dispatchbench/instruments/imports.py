@@ -17,8 +17,9 @@ from dataclasses import replace
 
 from ..measured import requests
 from ..measured.forks import allowed_cores, on_cores
+from ..targets.preparer import TrialImport
 from ..targets.provenance import same_binaries
-from ..targets.side import CaseInfo, Side, TrialImport
+from ..targets.side import CaseInfo, Side
 from ..workers.ancestor import Ancestor, SharedImports
 from ..workers.launcher import DEFAULT_TIMEOUT_S
 from ..workers.pair import Pair, worker_pair

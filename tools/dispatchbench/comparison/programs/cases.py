@@ -18,9 +18,10 @@ from ...instruments.program_runner import ProgramRunner
 from ...measured.programs.model import Program, SiteTrial
 from ...measured.replies import StatementTrial
 from ...render.progress import Watch, watching
+from ...targets.preparer import Preparer
 from ...targets.program_cases import BENCHMARK, ProgramCase, hashes_in, short_hash
 from ...targets.resolve import Target
-from ...targets.side import CaseInfo, Preparer, Side, sized_alike
+from ...targets.side import CaseInfo, Side, sized_alike
 from ...targets.trial_import import stored
 from ...workers.worker import WorkerError
 from .files import Files

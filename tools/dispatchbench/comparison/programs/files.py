@@ -12,8 +12,8 @@ from ...base.text import code
 from ...changes.goals import Goal, Likelihood
 from ...measured.programs.model import IS_TEST, Kind, Program
 from ...targets.git.checkout import SUBMODULE, SYMLINK, Tree
+from ...targets.preparer import Preparer
 from ...targets.resolve import Target
-from ...targets.side import Preparer
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests)\.py$")
 # Benchmarks are often long, and run only if `--from` names them.

@@ -32,9 +32,12 @@ _SLOW_CALL_NS, _FEWEST_ROUNDS = 250_000, 4
 _SCREEN_SLOW_CALL_NS, _SCREEN_ROUNDS = 30_000, 12
 # A screen ends after one repeat if that shows less than this change.
 _PLAINLY_EQUAL = 0.015
-# Cold caches add little to a call this long, so it gets no untimed calls and is not traced. A very
-# long one gets two rounds, so that a call of a second is compared within a minute or two.
-_LONG_CALL_NS, _VERY_LONG_CALL_NS = 20_000_000, 200_000_000
+# Cold caches add little to a call this long. It gets no untimed calls, which leaves time for twice
+# the rounds, and brings the sides' timed calls closer together.
+_LONG_CALL_NS, _LONG_ROUNDS_NS = 5_000_000, 120_000_000
+# A call this long is not traced. A very long one gets two rounds, so that a call of a second is
+# compared within a minute or two.
+_UNTRACED_CALL_NS, _VERY_LONG_CALL_NS = 20_000_000, 200_000_000
 # Two repeats of two such slices run as many calls as the long run that found the rare work.
 _LONG_SLICE_NS = 60_000_000
 # CPython takes about this many calls to specialize bytecode for the types' new version tags.
@@ -54,7 +57,7 @@ _REPEATS_PER_START_OF_TWO_BUILDS = 0.2
 # A pair that starts without importing torch must be as precise, so its start counts this long.
 _SHORTEST_START_S = 2
 # This many blocks normalize a time to about 2%, which is enough because it only scales the ns.
-_REFERENCE_BLOCKS = 5
+_REFERENCE_BLOCKS, _FEWEST_BLOCKS = 5, 2
 
 
 @dataclass(frozen=True)
@@ -150,7 +153,8 @@ class PairMeasurement:
         fast = case.faster_side
         longer = fast and (fast[0], round(_BLOCK_NS / max(fast[1], 1)))
         if (slower_ns := case.call_ns or 0) >= _LONG_CALL_NS:
-            rounds = _FEWEST_ROUNDS if slower_ns < _VERY_LONG_CALL_NS else _FEWEST_ROUNDS // 2
+            fewest = _FEWEST_ROUNDS if slower_ns < _VERY_LONG_CALL_NS else _FEWEST_ROUNDS // 2
+            rounds = max(fewest, int(_LONG_ROUNDS_NS / (slower_ns + case.renewal_ns)))
             self._sizes[case.id] = Sizes(
                 rounds, blocks=1, calls=1, warm_up=0, refill=False, longer_blocks=longer
             )
@@ -207,15 +211,16 @@ class PairMeasurement:
         plan, repeats = self._plan, self._repeats[case.id]
         sizes = self._sizes[case.id]
         comparable = plan.same_binaries and plan.same_python and case.executor == "eager"
-        comparable &= (case.call_ns or 0) < _LONG_CALL_NS
+        comparable &= (case.call_ns or 0) < _UNTRACED_CALL_NS
 
         def survey(side: str, blocks: int, calls: int) -> Survey:
             request = requests.survey(case.id, blocks, calls, digest=comparable)
             return self._pair.ask({side: request}, plan.timeout_s)[side]
 
-        base = survey("base", _REFERENCE_BLOCKS, sizes.for_side("base")[0])
+        blocks = _REFERENCE_BLOCKS if (case.call_ns or 0) < _LONG_CALL_NS else _FEWEST_BLOCKS
+        base = survey("base", blocks, sizes.for_side("base")[0])
         # On the same Python, the reference workload takes the same time on both sides.
-        head = survey("head", 0 if plan.same_python else _REFERENCE_BLOCKS, 0)
+        head = survey("head", 0 if plan.same_python else blocks, 0)
         assert base.round is not None
         return {
             "case": case.id,

@@ -21,8 +21,8 @@ from ..forks import Died, can_fork, in_fork, killed_after
 from ..replies import Inspected, Path
 from ..shared_imports import IS_SHAREABLE, FreshForks, ImportWatch, Outcome
 from ..sources.registry import find
-from ..timing.alternation import own_time
 from ..timing.loop import Loop
+from ..timing.own_time import own_time
 from ..tracer import other_threads, trace
 from . import long_run, memory, result
 

@@ -4,9 +4,9 @@ import time
 from functools import partial
 
 from ..replies import LongRun
-from ..timing.alternation import own_time
 from ..timing.collector import Collector
 from ..timing.loop import Loop
+from ..timing.own_time import own_time
 
 # This is 50,000 calls of 5 us. Work that is rarer than that is not seen.
 _RUN_NS, _BLOCK_NS = 250_000_000, 200_000

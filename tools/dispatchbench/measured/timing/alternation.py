@@ -6,14 +6,13 @@ a slice several times as long, and the machine's speed changes within a millisec
 
 import contextlib
 import os
-import resource
 import select
-import time
 from collections.abc import Callable, Iterator
 
 from ..replies import OtherSide
 from .collector import Collector
 from .loop import Loop
+from .own_time import own_time
 
 _POLL_S = 0.5
 
@@ -96,21 +95,8 @@ def _turn(loop: Loop, collector: Collector, calls: int, blocks: int) -> tuple[li
     before_ns = collector.total_ns
 
     def run() -> float:
-        elapsed_ns.extend(collector.excluded_from(loop.elapsed_ns, calls) for _ in range(blocks))
+        elapsed_ns.extend(loop.block_ns(collector, calls) for _ in range(blocks))
         return sum(elapsed_ns) + collector.total_ns - before_ns
 
     total_ns = max(own_time(run) - (collector.total_ns - before_ns), 0.0)
     return [ns / calls for ns in elapsed_ns], total_ns
-
-
-def own_time(elapsed_ns: Callable[[], float]) -> float:
-    """Return the time that some work reports, less any in which another process had the core."""
-    switches, cpu_ns = _voluntary_switches(), time.thread_time_ns()
-    wall_ns = elapsed_ns()
-    cpu_ns = time.thread_time_ns() - cpu_ns
-    # If the work itself blocked, the time off the core is its own.
-    return wall_ns if _voluntary_switches() > switches else min(wall_ns, cpu_ns)
-
-
-def _voluntary_switches() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw

@@ -15,6 +15,7 @@ from typing import Any
 
 from ..tracer import entered_by, trace
 from .collector import Collector
+from .own_time import own_time
 
 Clock = Callable[[], int]
 Around = Callable[[], contextlib.AbstractContextManager[Any]]
@@ -40,6 +41,8 @@ _FIRST_WARM_UP_CALLS = 100
 _OWN_COST_BLOCKS = 7
 # A slow statement makes only as many of the calls that warm up or explore as fit in this time.
 _SPARE_NS = 5_000_000
+# On a busy core, too many calls of this length lose the core for a median to leave them out.
+_OFTEN_INTERRUPTED_NS = 500_000
 
 
 class Loop:
@@ -112,9 +115,14 @@ class Loop:
         """Return the ns per call in each of several back-to-back blocks, after one warm-up."""
         with self.around(), Collector() as collector:
             self.elapsed_ns(warm_up)
-            times_ns = [collector.excluded_from(self.elapsed_ns, calls) for _ in range(blocks)]
+            times_ns = [self.block_ns(collector, calls) for _ in range(blocks)]
             collecting_ns = collector.finish(warm_up + blocks * calls)
         return [ns / calls + collecting_ns for ns in times_ns]
+
+    def block_ns(self, collector: Collector, calls: int) -> float:
+        """Return a block's total time, less the collections. Call this inside ``around()``."""
+        timed = partial(collector.excluded_from, self.elapsed_ns, calls)
+        return own_time(timed) if (self.rough_ns or 0) >= _OFTEN_INTERRUPTED_NS else timed()
 
     def own_share(self, calls: int) -> float:
         """Return the share of a block's time that the loop itself takes, and not the statement."""
