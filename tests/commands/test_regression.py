@@ -54,7 +54,7 @@ def test_both_cases_are_slower_and_share_one_explanation(run):
     assert run.summary.startswith("### Regressed: this change makes calls slower")
     assert "2 slower, 0 faster, 0 unchanged, 0 inconclusive, 0 failed" in run.summary
     (row,) = (line for line in run.summary.splitlines() if "**slower**" in line)
-    assert has_line(row, "| `Tensor.__torch_function__` |", "2 calls on `subclass` operands")
+    assert has_line(row, "| `Tensor.__torch_function__` |", "2 calls on `subclass`")
     assert run.summary.count("all other functions") == 1
 
 

@@ -164,10 +164,12 @@ def test_a_large_run_has_under_10000_characters_and_keeps_its_first_screen(lengt
 
 
 def test_a_row_gives_the_cost_who_pays_it_and_the_plainest_call():
-    ((name, cost, paid_by, example),) = rows(run(pooled(), effect(["hook"], pooled(), 80)))
+    ((name, cost, paid_by),) = rows(run(pooled(), effect(["hook"], pooled(), 80)))
     assert (name, cost) == ("`hook`", "**slower**: +80 ns per call (+60 to +100)")
     assert has_line(paid_by, "3 calls", "`sub`", "+2.0%")
-    assert has_line(example, "`add/sub/cpu`", "4,000 to 4,090 ns", "+2.2%")
+    assert has_line(
+        paid_by.partition("For example")[2], "`add/sub/cpu`", "4,000 to 4,090 ns", "+2.2%"
+    )
 
 
 def test_functions_that_always_run_together_share_a_row():
@@ -177,12 +179,10 @@ def test_functions_that_always_run_together_share_a_row():
 
 def test_cases_that_disagree_get_a_range_and_the_worst_is_the_example():
     cases = [timed("add/sub/cpu", 150), timed("mul/sub/cpu", 900)]
-    ((_, cost, paid_by, example),) = rows(
-        run(cases, effect(["f"], cases, 525, spread_ns=(150, 900)))
-    )
+    ((_, cost, paid_by),) = rows(run(cases, effect(["f"], cases, 525, spread_ns=(150, 900))))
     assert (has_line(cost, "+150 to +900 ns", "disagree"), "525" in cost) == (True, False)
     assert "+3.8% to +22.5%" in paid_by
-    assert has_line(example, "`mul/sub/cpu`", "4,900")
+    assert has_line(paid_by.partition("For example")[2], "`mul/sub/cpu`", "4,900")
 
 
 def test_a_cost_that_a_saving_outweighs_is_shown_as_offset_and_is_no_regression():

@@ -211,7 +211,7 @@ PAIRED = replace(
 
 def test_a_paired_summary_gives_the_shared_frame_the_bound_reached_and_the_way_on():
     shown, folded = to_markdown(summary(PAIRED)).split("<details>")
-    assert has_line(shown, "| `Tensor.__torch_function__` |", "2 calls on `subclass` operands")
+    assert has_line(shown, "| `Tensor.__torch_function__` |", "2 calls on `subclass`")
     assert has_line(shown, "| not known |", "`relu/tensor/cpu`")
     assert "`relu/duck/cpu` (-4.5% to +7.5%)" in shown
     assert "1 unchanged (within 50 ns)," in folded

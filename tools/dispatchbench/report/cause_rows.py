@@ -16,6 +16,8 @@ from ..verdicts.verdict import Verdict
 _ORDER = ("slower", "faster", "inconclusive", "unchanged")
 _PLAINEST_CALLS = ("add", "linear")
 _LONGEST_CALL, _MOST_NAMES = 70, 2
+# A name has no place to wrap, so a longer one would make GitHub scroll the table.
+_LONGEST_WORD = 40
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,11 @@ def table(comparison: Comparison, shown: Sequence[Cause]) -> Table:
         (
             _where(each),
             _amount(each, comparison.unit),
-            _paid_by(comparison, each),
-            _example(comparison, each),
+            f"{_paid_by(comparison, each)}. For example, {_example(comparison, each)}.",
         )
         for each in shown
     ]
-    return Table(("cause", "cost", "paid by", "for example"), "<<<<", rows, has_sentences=True)
+    return Table(("cause", "cost", "paid by"), "<<<", rows, has_sentences=True)
 
 
 def _where(cause: Cause) -> str:
@@ -142,9 +143,9 @@ def _paid_by(comparison: Comparison, cause: Cause) -> str:
     typed = [case for case in cases if head.label(case.id) != case.id and case not in tests]
     # A saved report can have any text as an id.
     parsed = [case.id.split("/")[:2] for case in cases if case not in (*tests, *typed)]
-    operands = [*dict.fromkeys(each[-1] for each in parsed)]
+    operands = [*dict.fromkeys(shortened(each[-1], _LONGEST_WORD) for each in parsed)]
     kinds = [
-        *[f"{count(len(parsed), 'call')} on {some(operands)}"] * bool(parsed),
+        *[f"{count(len(parsed), 'call')} on {some(operands, _MOST_NAMES)}"] * bool(parsed),
         *[f"{count(len(tests), 'statement')} from tests"] * bool(tests),
         *[count(len(typed), "given statement")] * bool(typed),
     ]
@@ -166,9 +167,8 @@ def call_of(comparison: Comparison, case: CaseChange) -> str:
     """Name a case by its code, and by where it comes from."""
     own, label = comparison.head.program_case(case.id), comparison.head.label(case.id)
     if own:
-        return (
-            f"{code(shortened(own.statement))} in {code(shortened(own.origin.rpartition('/')[2]))}"
-        )
+        test = own.origin.partition("[")[0].rpartition("::")[2].rpartition("/")[2]
+        return f"{code(shortened(own.statement))} in {code(shortened(test, _LONGEST_WORD))}"
     if label != case.id or not case.expression:
         return code(shortened(label))
     return f"{code(shortened(case.expression))} in {code(case.id)}"

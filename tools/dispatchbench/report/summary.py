@@ -62,13 +62,10 @@ def summary(comparison: Comparison, public: bool = True) -> list[Block]:
 
 
 def _shown(found: list[Cause]) -> list[Cause]:
-    """Both directions get rows. A change that did not move gets one if there is room."""
+    """Both directions get rows. Other changes get them only if there is no finding."""
     slower, faster = ([each for each in found if each.verdict == v] for v in ("slower", "faster"))
     slower = slower[: max(_MOST_CAUSES // 2, _MOST_CAUSES - len(faster))]
-    others = [each for each in found if each.verdict == "unchanged" or not (slower or faster)]
-    return [*slower, *faster][:_MOST_CAUSES] + others[
-        : max(_USUAL_CAUSES - len(slower) - len(faster), 0)
-    ]
+    return [*slower, *faster][:_MOST_CAUSES] or found[:_USUAL_CAUSES]
 
 
 def _lines(blocks: list[Block]) -> int:

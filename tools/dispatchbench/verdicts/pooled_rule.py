@@ -165,6 +165,10 @@ class Pools:
         for case in cases:
             if not _agrees(costs[case], sum(e.delta_ns * e.calls.get(case, 0) for e in effects)):
                 return []
+        if all(pool.verdict == "unchanged" for pool in pools) and any(
+            e.verdict != "unchanged" for e in effects
+        ):
+            return []
         for pool in pools:
             verdicts = {each.verdict for each in effects if each.functions[0] in pool.functions}
             if pool.verdict != "inconclusive" and pool.verdict not in verdicts:
