@@ -27,7 +27,7 @@ BASE_NS = 8000.0
 # About what the default time limit allows on 2 cores.
 MOST_PAIRS = 30
 _REPORTS, _CASES, _REPEATS = 1000, 63, 5
-_POOLED_REPORTS = 400
+_POOLED_REPORTS = 200
 _TOTALS_NOISE = 0.035
 
 

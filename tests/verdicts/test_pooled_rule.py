@@ -90,7 +90,7 @@ def test_no_pair_is_in_two_rounds():
 
 @pytest.mark.slow
 def test_changes_that_cost_nothing_seldom_have_a_finding():
-    """The validation does this 400 times. At its goal of 1%, 2 is the 99th percentile here."""
+    """The validation does this 200 times. At its goal of 1%, 2 is the 99th percentile here."""
     rng = np.random.default_rng(3)
     reports = [simulation.pooled_report(rng, {"f": 0, "g": 0})[1] for _ in range(40)]
     assert sum(any(e.verdict in ("slower", "faster") for e in own) for own in reports) <= 2
