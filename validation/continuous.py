@@ -121,8 +121,10 @@ def slow_convert_tiny(repo: Path) -> Iterator[Figure]:
 def identical_code(repo: Path) -> Iterator[Figure]:
     runs = _runs(repo, "noop", 2 * _LOADS)
     yield from quiet("noop", [run.comparison.cases for run in runs])
-    unchanged = [float(len(run.having("unchanged"))) for run in runs]
-    yield Figure("noop: cases unchanged, of 63", span(unchanged, ".0f"), min(unchanged) >= 60)
+    shares = [
+        len(run.having("unchanged")) / len(run.having("unchanged", "inconclusive")) for run in runs
+    ]
+    yield Figure("noop: cases unchanged", span(shares, ".0%"), min(shares) >= 60 / 63)
     held = [
         c
         for run in runs

@@ -101,3 +101,8 @@ def test_a_long_decorator_is_cut_and_a_handler_without_one_keeps_its_name():
     (name,) = changed_lines(long.format(1), long.format(2))
     assert (name[:23], name[-3:], len(name) < 80) == ("_ @implements([aten.op0", "...", True)
     assert list(changed_lines(body.format(1), body.format(2))) == ["_"]
+
+
+def test_a_handler_that_only_changed_its_place_is_not_blamed_for_its_neighbors():
+    a, b, c = (f"@implements({n})\ndef _(x):\n    return x.{n}()\n" for n in "abc")
+    assert {*changed_lines(a + b, b + c)} == {"_ @implements(a)", "_ @implements(c)"}

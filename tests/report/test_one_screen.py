@@ -324,3 +324,26 @@ def test_an_80_column_terminal_shows_every_name_and_number_of_the_first_screen()
     wanted = [*re.findall(r"`(\S+?)`", markdown), *re.findall(r"[+-]?\d[\d,.]*\d%?", markdown)]
     assert {"hook", "+800", "4,800", "+20.0%", "step_1()"} <= set(wanted)
     assert [word for word in wanted if word not in printed] == []
+
+
+def test_a_slower_pool_is_explained_by_its_costs_even_if_the_profiled_case_read_faster():
+    cases = pooled(delta=-5)
+    added = LineChange("check()", None, 4, 0, 90, "added", True)
+    saving = LineChange("done()", 5, 6, 95, 0, "edited", True, "finish()")
+    cases[0] = replace(cases[0], frames=profiled("hook", -5, added, saving))
+    shown = first_screen(run(cases, effect(["hook"], cases, 90)))
+    assert (has_line(shown, "+90 ns at the added line"), "done()" in shown) == (True, False)
+    assert has_line(shown, "Why it is slower", "net change is -5 ns")
+
+
+def test_the_call_without_a_verdict_is_one_that_runs_the_change():
+    own, other = timed("add/sub/cpu", 5, "inconclusive"), timed("log/duck/cpu", 900, "inconclusive")
+    undecided = effect(["hook"], [own], 5, verdict="inconclusive", overall="inconclusive")
+    shown = first_screen(run([own, other, timed("mul/duck/cpu", 0, "unchanged")], undecided))
+    assert (has_line(shown, "there is no verdict on", own.id), other.id in shown) == (True, False)
+
+
+def test_functions_that_run_together_are_free_only_together():
+    cases, free = pooled("duck", 5), {"verdict": "unchanged", "overall": "unchanged"}
+    shown = first_screen(of_causes(THREE[0], (cases, effect(["f", "g"], cases, 5, **free))))
+    assert has_line(shown, "no measurable cost in `f`, `g`, taken together")

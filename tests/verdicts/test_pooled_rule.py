@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dispatchbench.verdicts.estimates import Estimate
-from dispatchbench.verdicts.model import Reason
+from dispatchbench.verdicts.model import Metric, Reason
 from dispatchbench.verdicts.pooled_fit import rounds_of
 from dispatchbench.verdicts.pooled_rule import Pools
 from dispatchbench.verdicts.schedule import Limits, Schedule
@@ -94,3 +94,24 @@ def test_changes_that_cost_nothing_seldom_have_a_finding():
     rng = np.random.default_rng(3)
     reports = [simulation.pooled_report(rng, {"f": 0, "g": 0})[1] for _ in range(40)]
     assert sum(any(e.verdict in ("slower", "faster") for e in own) for own in reports) <= 2
+
+
+def test_a_pool_vouches_for_no_case_whose_total_time_could_be_much_longer():
+    def reason(totals):
+        pools = Pools({("a.py", "f"): ALL})
+        schedule = Schedule(CASES, Rule(len(CASES)), Limits(), first=CASES, pools=pools)
+        for pair in range(8):
+            noise = 0.0005 * (pair % 3 - 1)
+            own = Estimate(BASE_NS, 0.012 + 0.012 * (-1) ** pair, totals[pair % 2])
+            schedule.add_estimates({c: Estimate(BASE_NS, noise, noise) for c in CASES} | {"3": own})
+        assert schedule.costs["3"].verdict == "inconclusive"
+        return schedule.costs["3"].reason
+
+    assert reason((0.024, 0.0)) is Reason.POOLED
+    assert reason((0.3, -0.15)) is not Reason.POOLED
+
+
+def test_a_slower_pool_outlasts_the_failure_of_one_of_its_cases():
+    schedule, _ = run({"f": ALL}, lambda case: 100)
+    (effect,) = schedule.pools.final(schedule.changes | {"3": Metric("failed")})
+    assert (effect.overall, {*effect.calls}) == ("slower", {*CASES} - {"3"})

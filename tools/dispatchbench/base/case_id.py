@@ -60,4 +60,4 @@ def american(name: str) -> str:
 
 
 def on_cuda(case_ids: Iterable[str]) -> list[str]:
-    return [case_id for case_id in case_ids if CaseId.parse(case_id).device == "cuda"]
+    return [case_id for case_id in case_ids if case_id.split("/")[2:3] == ["cuda"]]

@@ -276,10 +276,13 @@ def _by_definition(
         cut = text if len(text) <= _LONGEST_DECORATOR else f"{text[:_LONGEST_DECORATOR]}..."
         return f"{whole.name} @{cut}" if text else whole.name
 
+    was, now = [*map(label, old)], [*map(label, new)]
+    if len(was) == len(now):
+        # A handler whose decorator changed is still the same one, if it has kept its place.
+        was = [b if a not in now and b not in was else a for a, b in zip(was, now, strict=True)]
     parts: dict[str, tuple[list[Statement], list[Statement]]] = defaultdict(lambda: ([], []))
-    for side, (statements, nodes) in enumerate(((whole.base, old), (whole.head, new))):
-        # If no handler was added or removed, one whose decorator changed is still the same one.
-        labels = list(map(label, new if len(old) == len(new) else nodes))
+    sides = (whole.base, old, was), (whole.head, new, now)
+    for side, (statements, nodes, labels) in enumerate(sides):
         for each in statements:
             at = max(sum(node.lineno <= each.line for node in nodes) - 1, 0)
             parts[labels[at]][side].append(each)

@@ -81,8 +81,10 @@ def _stand_ins(comparison: Comparison) -> Iterator[CaseChange]:
     for effect in (each for each in comparison.effects if each.verdict in ("slower", "faster")):
         own = [case for case in comparison.cases if case.id in effect.calls]
         if all(case.verdict != effect.verdict for case in own):
+            is_slower = effect.verdict == "slower"
+            case = min(own, key=lambda each: ((each.cost.delta or 0) > 0) != is_slower)
             yield replace(
-                own[0], cost=replace(own[0].cost, verdict=effect.verdict, reason=Reason.POOLED)
+                case, cost=replace(case.cost, verdict=effect.verdict, reason=Reason.POOLED)
             )
 
 

@@ -34,23 +34,24 @@ def explained(found: Sequence[Cause]) -> list[tuple[str, CaseChange]]:
 
 
 def blocks(comparison: Comparison, verdict: str, case: CaseChange, most: int) -> list[Block]:
-    call, costs = call_of(comparison, case), [*_costs(case, comparison.unit)]
+    call, costs = call_of(comparison, case), [*_costs(case, verdict, comparison.unit)]
     shown = {text for _, text in costs[:most] if text}
     edits = [_line(*each) for each in _edits(case) if not shown]
     if not (costs or edits):
         return []
-    lead = f"**Why it is {verdict},** for each {call}:"
+    net = f"{numbers.signed(case.cost.delta)} {comparison.unit}"
+    lead = f"**Why it is {verdict}.** The largest items in {call}, whose net change is {net}:"
     if not costs:
         lead = f"**No single line stands out as {verdict}.** These changed lines run in {call}:"
     # If the time changed only in lines that the diff does not touch, an edit leads there.
-    edits = [f"through the {each}" if costs else each for each in edits[: 1 if costs else most]]
+    edits = [f"reached from the {each}" for each in edits[: min(1, most - 1)]] if costs else edits
     return [
         Paragraph(lead),
-        Bullets([*(text for text, _ in costs[: max(most - len(edits), 1)]), *edits]),
+        Bullets([*(text for text, _ in costs[: most - len(edits)]), *edits[:most]]),
     ]
 
 
-def _costs(case: CaseChange, unit: str) -> Iterator[tuple[str, str | None]]:
+def _costs(case: CaseChange, verdict: str, unit: str) -> Iterator[tuple[str, str | None]]:
     """Yield each item in the change's direction, largest first, with its status in the diff."""
     if found := case.explanation:
         for cause in found.causes:
@@ -73,7 +74,7 @@ def _costs(case: CaseChange, unit: str) -> Iterator[tuple[str, str | None]]:
         (line.self_change, f"at the {_line(name, line)}", line.status)
         for name, line in lines.values()
     )
-    sign = 1 if (case.cost.delta or 0) > 0 else -1
+    sign = 1 if verdict == "slower" else -1
     for change, text, status in sorted(items, key=lambda item: -sign * item[0]):
         if sign * change > 0:
             yield f"{numbers.signed(change)} {unit} {text}", status

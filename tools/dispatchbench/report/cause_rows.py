@@ -100,11 +100,11 @@ def table(comparison: Comparison, shown: Sequence[Cause]) -> Table:
         (
             _where(each),
             _amount(each, comparison.unit),
-            f"{_paid_by(comparison, each)}. For example, {_example(comparison, each)}.",
+            f"{_measured_in(comparison, each)}. For example, {_example(comparison, each)}.",
         )
         for each in shown
     ]
-    return Table(("cause", "cost", "paid by"), "<<<", rows, has_sentences=True)
+    return Table(("cause", "cost", "measured in"), "<<<", rows, has_sentences=True)
 
 
 def _where(cause: Cause) -> str:
@@ -137,7 +137,7 @@ def _range(low: float | None, high: float | None) -> str:
     return f"{numbers.signed(low)} to {numbers.signed(high)}"
 
 
-def _paid_by(comparison: Comparison, cause: Cause) -> str:
+def _measured_in(comparison: Comparison, cause: Cause) -> str:
     head, cases = comparison.head, cause.cases
     tests = [case for case in cases if head.program_case(case.id)]
     typed = [case for case in cases if head.label(case.id) != case.id and case not in tests]
@@ -188,4 +188,5 @@ def left_out(rest: Sequence[Cause], shown: Sequence[Cause]) -> Iterator[str]:
     if names := [name for name in unchanged if all(name not in each.names for each in others)]:
         own = [*dict.fromkeys(names)]
         what = some(own) if len(own) <= _MOST_NAMES else count(len(own), "other changed function")
-        yield f"There is no measurable cost in {what}."
+        together = any(len(each.names) > 1 and {*each.names} & {*own} for each in rest)
+        yield f"There is no measurable cost in {what}{', taken together' * together}."

@@ -8,7 +8,7 @@ from ..base.text import code, count, some
 from ..comparison.model import Comparison
 from ..render import numbers
 from ..verdicts.model import CaseChange, Reason
-from ..verdicts.outcome import Outcome, is_undecided
+from ..verdicts.outcome import Outcome, is_undecided, running
 from . import types_table
 from .cause_rows import shortened
 
@@ -31,7 +31,7 @@ def not_measured(comparison: Comparison, outcome: Outcome) -> str | None:
 def _gaps(comparison: Comparison, outcome: Outcome) -> Iterator[tuple[str, str]]:
     """Yield each clause with its remedy, the most important first."""
     codes = {gap.code for gap in outcome.gaps}
-    use_it = "Add a test that runs it, or time your own call with `--stmt` or `--from`."
+    use_it = "Add a test that runs that code, or time your own call with `--stmt` or `--from`."
     if comparison.cases_were_chosen:
         use_it = "Choose a call that runs it, or leave out `-b`, `--stmt` and `--from`."
     if names := [shortened(change.name) for change in comparison.changes_not_run]:
@@ -61,6 +61,7 @@ def _gaps(comparison: Comparison, outcome: Outcome) -> Iterator[tuple[str, str]]
 
 def _undecided(comparison: Comparison, outcome: Outcome) -> Iterator[tuple[str, str]]:
     cases = [case for case in comparison.cases if is_undecided(case) and not case.results_differ]
+    cases = running(cases, comparison.changes, comparison.changed_files) or cases
     for reason, because in _NO_GAIN.items():
         if withheld := [shortened(case.id) for case in cases if case.cost.reason is reason]:
             yield f"{some(withheld, 1)} takes less time, but {because}", ""

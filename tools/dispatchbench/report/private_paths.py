@@ -62,6 +62,7 @@ def without_paths(comparison: Comparison) -> Comparison:
             cost=replace(c.cost, errors={side: scrub(why) for side, why in c.cost.errors.items()}),
             frames=renamed(c.frames),
             functions=renamed(c.functions),
+            bytecodes=renamed(c.bytecodes),
         )
         for c in comparison.cases
     )

@@ -153,8 +153,8 @@ def _gaps(run: Evidence, decided: bool) -> Iterator[Ground]:
         yield Ground("nothing-decided", "no case reached a verdict")
     if not run.has_change:
         return
-    running = _running(run)
-    undecided = [case for case in running if is_undecided(case) and not case.results_differ]
+    reached = running(run.cases, run.changes, run.changed_files)
+    undecided = [case for case in reached if is_undecided(case) and not case.results_differ]
     if decided and undecided:
         yield Ground("inconclusive", f"there is no verdict on {run.named(undecided)}")
     if lost := list(filter(_is_lost, run.cases)):
@@ -162,7 +162,7 @@ def _gaps(run: Evidence, decided: bool) -> Iterator[Ground]:
     if run.import_time and run.import_time.verdict == "inconclusive":
         yield Ground("inconclusive", "there is no verdict on the import")
     warnings = [notice.code for notice in run.notices if notice.level == "warning"]
-    unseen = [case for case in running if case.is_measured and RETAINED_BYTES not in case.metrics]
+    unseen = [case for case in reached if case.is_measured and RETAINED_BYTES not in case.metrics]
     if unseen and NOT_INSPECTED in warnings:
         yield Ground(NOT_INSPECTED, f"the memory of {run.named(unseen)} was not measured")
     blinding = {**_BLINDING, **(_CONFOUNDING if run.of_commits else {})}
@@ -184,12 +184,14 @@ def _not_run(run: Evidence) -> Iterator[Ground]:
         yield Ground("not-run", f"no timed call is known to use the change in {some(unknown)}")
 
 
-def _running(run: Evidence) -> list[CaseChange]:
+def running(
+    cases: Sequence[CaseChange], changes: Sequence[Change] | None, files: Sequence[ChangedFile]
+) -> list[CaseChange]:
     """Return the cases that run changed code, or that may, because it is not known which do."""
-    if run.changes is None or run.changed_files:
-        return list(run.cases)
-    ids = {case for change in run.changes for case in change.cases}
-    return [case for case in run.cases if case.id in ids]
+    if changes is None or files:
+        return list(cases)
+    ids = {case for change in changes for case in change.cases}
+    return [case for case in cases if case.id in ids]
 
 
 def _is_lost(case: CaseChange) -> bool:

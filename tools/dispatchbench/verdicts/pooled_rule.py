@@ -31,6 +31,7 @@ _AGREEING_SHARE = 0.3
 # A pool that is not slower vouches only for a case that is surely within this many margins.
 _MARGINS = 2
 _PROPORTIONAL = 0.05
+_OPPOSITES: Mapping[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
 
 _Group = tuple[Function, ...]
 _Costs = Mapping[str, Metric]
@@ -70,7 +71,7 @@ class Pools:
             if cases and (series := fit(rounds, [self.calls[group[0]]])):
                 self.effects[group] = self._pool(group, cases, series[0], costs)
 
-    def vouches_for(self, case: str, cost: Metric) -> bool:
+    def vouches_for(self, case: str, cost: Metric, totals_high: float) -> bool:
         """Check whether the outcome need not wait for this case's own verdict."""
         effect = self.effects.get(self._pool_of.get(case, ()))
         if not effect or effect.spread_ns or len(effect.calls) < 2 or cost.reason is Reason.UNEVEN:
@@ -78,7 +79,7 @@ class Pools:
         if cost.base is None or cost.delta is None or effect.overall == "inconclusive":
             return False
         margin_ns = self.margin.at(cost.base)
-        is_bounded = cost.high is not None and cost.high <= _MARGINS * margin_ns
+        is_bounded = cost.high is not None and max(cost.high, totals_high) <= _MARGINS * margin_ns
         return effect.overall == "slower" or (is_bounded and cost.delta < margin_ns)
 
     def is_near_floor(self, case: str, costs: _Costs) -> bool:
@@ -92,7 +93,12 @@ class Pools:
 
     def final(self, costs: _Costs) -> tuple[Effect, ...]:
         """Return an effect for each function if the pools' results can be split, or else theirs."""
-        pools = [e for e in self.effects.values() if all(costs[c].base for c in e.calls)]
+        # A case that failed late has no cost, but what its pool showed still holds for the others.
+        pools = [
+            replace(effect, calls=calls)
+            for effect in self.effects.values()
+            if (calls := {case: n for case, n in effect.calls.items() if costs[case].base})
+        ]
         linked: list[list[Effect]] = []
         for pool in pools:
             sharing = [
@@ -178,6 +184,11 @@ class Pools:
             own = [pool.overall for pool in pools if effect.functions[0] in pool.functions]
             return effect.verdict if effect.verdict in own else "inconclusive"
 
+        for effect in effects:
+            opposite = _OPPOSITES.get(effect.verdict)
+            beside = {e.verdict for e in effects if e.calls.keys() & effect.calls.keys()}
+            if opposite and overall(effect) != effect.verdict and opposite not in beside:
+                return []
         return [replace(effect, overall=overall(effect)) for effect in effects]
 
 

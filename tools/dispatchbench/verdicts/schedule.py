@@ -11,7 +11,7 @@ from ..instruments.timing.trials import Trial
 from .estimates import Estimate, estimate_of
 from .model import Metric, Reason
 from .pooled_rule import Pools
-from .time_rule import FEWEST_FOR_OTHER_CODE, Rule
+from .time_rule import FEWEST_FOR_OTHER_CODE, Rule, totals_high_ns
 from .untimed import failed
 
 # If torch imported once and then fails this many times in a row, memory or the like has run out.
@@ -59,6 +59,7 @@ class Schedule:
         self.trials: list[Trial] = []
         self.estimates: dict[str, list[Estimate]] = {case: [] for case in cases}
         self.changes = rule.changes(self.estimates)
+        self._totals_highs = dict.fromkeys(cases, math.inf)
         self._failed: set[str] = set()
         self._pairs_started = 0
         self._claims: Counter[Hashable] = Counter()
@@ -182,6 +183,7 @@ class Schedule:
         with self._lock:
             for case, estimate in pair.items():
                 self.estimates[case].append(estimate)
+                self._totals_highs[case] = totals_high_ns(self.estimates[case])
                 self._failed_starts = 0
             standing = {case: self.changes[case] for case in self.changes if self._is_done(case)}
             self.changes = self.rule.changes(self.estimates, standing)
@@ -235,7 +237,7 @@ class Schedule:
         return self.pools.is_slower or any(c.verdict == "slower" for c in self.changes.values())
 
     def _is_pooled(self, case: str) -> bool:
-        return self.pools.vouches_for(case, self.changes[case])
+        return self.pools.vouches_for(case, self.changes[case], self._totals_highs[case])
 
     def _is_urgent(self, case: str) -> bool:
         change, pairs = self.changes[case], self.estimates[case]

@@ -321,3 +321,9 @@ def final_interval(pairs: Sequence[Estimate]) -> Interval:
 
 def _same_code(pairs: Sequence[Estimate]) -> bool:
     return all(pair.same_code for pair in pairs)
+
+
+def totals_high_ns(pairs: Sequence[Estimate]) -> float:
+    """Return the most that the head may add to a call, with its occasional costs."""
+    bounds = _Series.of(pairs, by_totals=True).interval(EQUIVALENCE_RISK)
+    return bounds.high if bounds else math.inf
