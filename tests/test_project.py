@@ -84,7 +84,13 @@ def test_the_readmes_commands_run_in_a_checkout_and_leave_only_inits_file(
         "dispatchbench init": ([], 0, "asv continuous main...WORKTREE"),
         # A quick run has no verdict on a timing, even this one.
         "asv continuous main...WORKTREE": (["--quick", "-b", CASE], 4, CASE),
-        "dispatchbench report main...WORKTREE --profile": ([], 4, "too few pairs"),
+        "dispatchbench report main...WORKTREE --profile": ([], 4, "there is no verdict on"),
+        "dispatchbench compare WORKTREE -b add/subclass/cpu": (["--no-profile"], 1, "Regressed"),
+        "dispatchbench compare 'main~2..main' -b add/subclass/cpu": (
+            ["--max-time=1", "--allow-unproven"],
+            0,
+            torch_repo.git(repo, "rev-parse", "day8")[:7],
+        ),
         "dispatchbench compare main...WORKTREE --stmt 'torch.ones(2)'": (
             ["--max-time=1", "--allow-unproven"],
             0,
