@@ -121,9 +121,8 @@ def slow_convert_tiny(repo: Path) -> Iterator[Figure]:
 def identical_code(repo: Path) -> Iterator[Figure]:
     runs = _runs(repo, "noop", 2 * _LOADS)
     yield from quiet("noop", [run.comparison.cases for run in runs])
-    shares = [
-        len(run.having("unchanged")) / len(run.having("unchanged", "inconclusive")) for run in runs
-    ]
+    tried = ([c for c in run.comparison.cases if c.verdict != "skipped"] for run in runs)
+    shares = [sum(case.verdict == "unchanged" for case in own) / len(own) for own in tried]
     yield Figure("noop: cases unchanged", span(shares, ".0%"), min(shares) >= 60 / 63)
     held = [
         c
