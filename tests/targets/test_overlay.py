@@ -180,9 +180,7 @@ def test_git_is_not_asked_for_a_file_that_an_earlier_overlay_has(repo, wheel, ea
 
 def test_damage_to_an_earlier_overlay_is_not_passed_on(repo, wheel, earlier):
     expected = {**files(earlier), "__init__.py": "edited"}
-    before = (damaged := earlier / "torch" / "kernel.jinja").stat()
-    damaged.write_text("BASE")
-    os.utime(damaged, ns=(before.st_atime_ns, before.st_mtime_ns))
+    _damage_in_place(earlier / "torch" / "kernel.jinja")
     (earlier / "torch" / "nn" / "__init__.py").unlink()
     write(earlier / "torch" / "stray.py", "")
     assert files(create_overlay(repo, "WORKTREE", wheel)) == expected

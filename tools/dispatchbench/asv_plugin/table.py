@@ -22,7 +22,7 @@ from ..comparison.model import Comparison
 from ..store.asv import lookup
 from ..store.asv.comparisons import check_own_binaries, compare_results
 from ..targets.git.checkout import UnknownRefError
-from ..verdicts.model import CaseChange
+from ..verdicts.model import CaseChange, slower_and_faster
 from ..verdicts.revision import with_factor
 from .invocation import Invocation
 from .own_benchmarks import paired_cases
@@ -91,8 +91,7 @@ def print_tables(conf: Any, args: Namespace, tables: list[Table], quick: bool) -
 def _smaller_findings(tables: Sequence[Table]) -> set[str]:
     """Return the benchmarks beyond the largest few findings in each direction."""
     cases = [case for table in tables if table.comparison for case in table.comparison.cases]
-    by_size = sorted((c for c in cases if c.cost.is_finding), key=lambda c: -abs(c.cost.share))
-    names = [[benchmark_of(c.id) for c in by_size if c.verdict == v] for v in ("slower", "faster")]
+    names = [[benchmark_of(case.id) for case in own] for own in slower_and_faster(cases)]
     kept = {name for own in names for name in own[:_MOST_ROWS]}
     kept.update(benchmark_of(case.id) for case in cases if case.verdict == "failed")
     return {name for own in names for name in own} - kept

@@ -37,6 +37,11 @@ def some(names: list[str], most: int = 3) -> str:
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
+def cut(text: str, most: int) -> str:
+    """Keep at most this many characters, and mark the place if any were left out."""
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

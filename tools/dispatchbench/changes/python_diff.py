@@ -16,6 +16,8 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any
 
+from ..base.text import cut
+
 MODULE = "<module>"
 _LONGEST_DECORATOR = 60
 
@@ -273,8 +275,7 @@ def _by_definition(
 
     def label(node: _Function) -> str:
         text = ast.unparse(node.decorator_list[-1]) if node.decorator_list else ""
-        cut = text if len(text) <= _LONGEST_DECORATOR else f"{text[:_LONGEST_DECORATOR]}..."
-        return f"{whole.name} @{cut}" if text else whole.name
+        return f"{whole.name} @{cut(text, _LONGEST_DECORATOR)}" if text else whole.name
 
     was, now = [*map(label, old)], [*map(label, new)]
     if len(was) == len(now):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..base.text import some
+from ..base.text import cut, some
 from .blocks import Name, Table
 
 # An exception's message can hold a whole tensor. The JSON keeps all of it.
@@ -22,4 +22,4 @@ def reasons_table(
 
 
 def _truncate(reason: str) -> str:
-    return reason if len(reason) <= _MOST_CHARACTERS else reason[:_MOST_CHARACTERS] + "..."
+    return cut(reason, _MOST_CHARACTERS)

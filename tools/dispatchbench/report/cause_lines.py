@@ -35,8 +35,8 @@ def explained(found: Sequence[Cause]) -> list[tuple[str, CaseChange]]:
 
 def blocks(comparison: Comparison, verdict: str, case: CaseChange, most: int) -> list[Block]:
     call, costs = call_of(comparison, case), [*_costs(case, verdict, comparison.unit)]
-    shown = {text for _, text in costs[:most] if text}
-    edits = [_line(*each) for each in _edits(case) if not shown]
+    shows_an_edit = any(status for _, status in costs[:most])
+    edits = [] if shows_an_edit else [_line(*each) for each in _edits(case)]
     if not (costs or edits):
         return []
     net = f"{numbers.signed(case.cost.delta)} {comparison.unit}"

@@ -4,16 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..base.text import code, count, function_and_place, some
+from ..base.text import code, count, cut, function_and_place, some
 from ..comparison.model import Comparison
 from ..explain.case_selection import has_native_cause, leading_frame
 from ..render import numbers
 from ..render.blocks import Table
 from ..render.names import brief
 from ..verdicts.model import CaseChange, Effect, Reason
-from ..verdicts.verdict import Verdict
+from ..verdicts.verdict import FINDINGS_FIRST, Verdict
 
-_ORDER = ("slower", "faster", "inconclusive", "unchanged")
 _PLAINEST_CALLS = ("add", "linear")
 _LONGEST_CALL, _MOST_NAMES = 70, 2
 # A name has no place to wrap, so a longer one would make GitHub scroll the table.
@@ -69,7 +68,7 @@ def causes(comparison: Comparison) -> list[Cause]:
         if (case.id, case.verdict) not in covered:
             rest[_blamed(comparison, case), case.verdict].append(case)
     found += (Cause(names, verdict, cases) for (names, verdict), cases in rest.items())
-    return sorted(found, key=lambda c: (_ORDER.index(c.verdict), -max(map(abs, c.shares))))
+    return sorted(found, key=lambda c: (FINDINGS_FIRST.index(c.verdict), -max(map(abs, c.shares))))
 
 
 def _names(comparison: Comparison, functions: Sequence[tuple[str, str]]) -> tuple[str, ...]:
@@ -175,8 +174,7 @@ def call_of(comparison: Comparison, case: CaseChange) -> str:
 
 
 def shortened(text: str, most: int = _LONGEST_CALL) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= most else f"{line[:most]}..."
+    return cut(" ".join(text.split()), most)
 
 
 def left_out(rest: Sequence[Cause], shown: Sequence[Cause]) -> Iterator[str]:

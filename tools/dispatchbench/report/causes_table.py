@@ -8,7 +8,7 @@ from ..profiles.causes import NATIVE_UNDER, PYTHON_CODE, Cause, Explanation
 from ..render import numbers
 from ..render.blocks import Block, Name, Paragraph, Table
 from ..render.names import brief, shortened
-from ..verdicts.model import CaseChange
+from ..verdicts.model import CaseChange, largest_first
 from .counts_table import bytecode_table
 
 _MOST_SLOWER, _MOST_FASTER = 2, 1
@@ -17,7 +17,7 @@ _HEADER = ("function", "called from", "Python call", "base", "head", "change", "
 
 def chosen(cases: Sequence[CaseChange]) -> list[CaseChange]:
     """Choose the largest explained changes in each direction."""
-    ordered = sorted((case for case in cases if case.explanation), key=lambda c: -abs(c.cost.share))
+    ordered = largest_first(case for case in cases if case.explanation)
     slower, faster = ([c for c in ordered if c.verdict == v] for v in ("slower", "faster"))
     return slower[:_MOST_SLOWER] + faster[:_MOST_FASTER]
 

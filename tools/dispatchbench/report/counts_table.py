@@ -7,7 +7,7 @@ from ..profiles.frames import FrameChange
 from ..render import numbers
 from ..render.blocks import Block, Details, Name, Paragraph, Table
 from ..render.names import shortened
-from ..verdicts.model import CaseChange
+from ..verdicts.model import CaseChange, largest_first
 
 NOT_TIME = (
     "Instructions are not time: `slower` means more instructions, and cache misses and waits are "
@@ -19,7 +19,7 @@ _MOST_CASES = 3
 
 def explanation(cases: Sequence[CaseChange]) -> list[Block]:
     """List the changed functions. The largest changes show their cause best, so are not folded."""
-    ordered = sorted(cases, key=lambda case: -abs(case.cost.share))
+    ordered = largest_first(cases)
     blocks = _tables(ordered[:_MOST_CASES])
     if rest := ordered[_MOST_CASES:]:
         blocks.append(Details(f"Functions for {count(len(rest), 'more case')}", _tables(rest)))

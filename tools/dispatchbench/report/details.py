@@ -10,7 +10,7 @@ from ..render import numbers
 from ..render.blocks import Block, Commands, Name, Paragraph, Table
 from ..render.reasons import reasons_table
 from ..targets.provenance import Provenance, same_binaries
-from ..verdicts.model import INSTRUCTIONS, CaseChange, Reason
+from ..verdicts.model import INSTRUCTIONS, CaseChange, Reason, slower_and_faster
 from ..verdicts.outcome import Outcome
 from . import (
     causes_table,
@@ -70,8 +70,7 @@ def details(comparison: Comparison, outcome: Outcome, public: bool) -> Iterator[
 
 def _worth_a_row(comparison: Comparison) -> list[CaseChange]:
     """Findings come first, the largest of each direction in turn, so that a cut keeps both."""
-    by_size = sorted(comparison.having("slower", "faster"), key=lambda case: -abs(case.cost.share))
-    slower, faster = ([c for c in by_size if c.verdict == each] for each in ("slower", "faster"))
+    slower, faster = slower_and_faster(comparison.cases)
     first = [*slower[: max(_MOST_CASES // 2, _MOST_CASES - len(faster))], *faster]
     others = [*comparison.having("inconclusive"), *comparison.having("unchanged")]
     if len(others) > _MOST_NAMES:
@@ -141,7 +140,7 @@ def _run(comparison: Comparison) -> str:
     )
 
 
-def _interval(case: CaseChange) -> str:
+def interval(case: CaseChange) -> str:
     cost = case.cost
     if cost.low is None or cost.high is None:
         return numbers.UNKNOWN
@@ -155,7 +154,7 @@ def cases_table(cases: list[CaseChange], unit: Unit, with_counts: bool = True) -
             Name(case.id),
             case.verdict + " in instructions" * (case.cost.reason is Reason.BY_INSTRUCTIONS),
             numbers.percent(case.cost.delta, case.cost.base),
-            _interval(case),
+            interval(case),
             numbers.whole(case.cost.base),
             numbers.whole(case.cost.head),
             numbers.signed(case.cost.delta),

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 from ..base.text import code, count, some
 from ..comparison.model import Comparison
-from ..render import numbers
 from ..verdicts.model import CaseChange, Reason
 from ..verdicts.outcome import Outcome, is_undecided, running
 from . import types_table
 from .cause_rows import shortened
+from .details import interval
 
 # The paragraph words the other grounds itself, or a warning has them.
 _SAID_AS_IT_IS = ("skipped", "not-inspected")
@@ -69,10 +69,9 @@ def _undecided(comparison: Comparison, outcome: Outcome) -> Iterator[tuple[str, 
         return
     worst = max(cases, key=_most_slower)
     cost, more = worst.cost, f" and {count(len(cases) - 1, 'more call')}" * (len(cases) > 1)
-    ends = " to ".join(numbers.percent(end, cost.base) for end in (cost.low, cost.high))
-    interval = f" ({ends})" * (cost.low is not None and cost.verdict == "inconclusive")
+    ends = f" ({interval(worst)})" * (cost.low is not None and cost.verdict == "inconclusive")
     remedy = _how_to_settle(comparison) * (outcome.name == "unproven")
-    yield f"there is no verdict on {code(shortened(worst.id))}{interval}{more}", remedy
+    yield f"there is no verdict on {code(shortened(worst.id))}{ends}{more}", remedy
 
 
 def _most_slower(case: CaseChange) -> float:

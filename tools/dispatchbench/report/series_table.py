@@ -7,7 +7,7 @@ from ..comparison.model import Comparison
 from ..comparison.series import Series
 from ..explain.case_selection import leading_frame
 from ..render.blocks import Block, Commands, Details, Heading, Name, Paragraph, Table
-from ..verdicts.model import CaseChange, Reason
+from ..verdicts.model import CaseChange, Reason, slower_and_faster
 from .details import cases_table, counts
 from .private_paths import without_paths
 from .types_table import labeled
@@ -58,14 +58,10 @@ def _chosen(comparison: Comparison) -> list[CaseChange]:
     measured = [case for case in comparison.cases if case.is_measured]
     if len(measured) <= _MOST_ROWS:
         return measured
-    by_size = sorted(measured, key=lambda case: -abs(case.cost.share))
-    findings = (
-        [case for case in by_size if case.verdict == verdict][:_MOST_FINDINGS]
-        for verdict in ("slower", "faster")
-    )
+    findings = [case for own in slower_and_faster(measured) for case in own[:_MOST_FINDINGS]]
     reached = [case for case in measured if case.cost.reason is not Reason.UNTOUCHED]
     least_sure = sorted(reached, key=lambda case: -case.cost.bound_share)[:1]
-    return [case for own in findings for case in own] or least_sure
+    return findings or least_sure
 
 
 def _notes(comparison: Comparison, outcome: str, grounds: str) -> Iterator[Block]:

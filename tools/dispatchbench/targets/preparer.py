@@ -20,7 +20,7 @@ from ..workers.pair import Pair
 from ..workers.worker import Worker, WorkerError
 from . import trial_import
 from .found_types import TypeFilter
-from .provenance import same_binaries
+from .provenance import Provenance, same_binaries
 from .resolve import Resolver, Target
 from .scratch_copies import ScratchCopies
 from .side import Side, imported_side, require_torch, sized_alike, with_all_cases, with_listing
@@ -47,6 +47,10 @@ class _Idle:
     start: trial_import.Start
     import_ns: float
     stack: contextlib.ExitStack
+
+
+def _key(side: Target | Provenance) -> tuple[str, str]:
+    return side.id, side.name
 
 
 class Preparer:
@@ -78,7 +82,7 @@ class Preparer:
 
     def _side(self, target: Target, start: trial_import.Start | None = None) -> Side:
         """With ``start``, the process is kept."""
-        side = self._sides.get(key := (target.id, target.name))
+        side = self._sides.get(key := _key(target))
         # In a very long run, the overlay may have been pruned from the cache since its last use.
         if side is None or not all(map(Path.exists, side.launcher.pinned.values())):
             idle = self._idle
@@ -108,10 +112,8 @@ class Preparer:
         """
         self.resolver.build_missing(base, head)
         starts = self._starts(base, head)
-        ahead = [
-            t for t in upcoming if (t.id, t.name) not in self._sides and t.overlaid and t != head
-        ]
-        has_room = (base.id, base.name) in self._sides and (head.id, head.name) not in self._sides
+        ahead = [t for t in upcoming if _key(t) not in self._sides and t.overlaid and t != head]
+        has_room = _key(base) in self._sides and _key(head) not in self._sides
         has_room &= head.overlaid
         fitting = [t for t in ahead[:has_room] if self._shared_by(head, t) == self._shared]
         # A target that fails now fails again at its turn, which reports the cause.
@@ -127,7 +129,7 @@ class Preparer:
 
     def idle_worker(self, side: Side) -> Worker | None:
         """Return the process of the side's trial import, for work that is done in its forks."""
-        idle = self._idle.get((side.provenance.id, side.provenance.name))
+        idle = self._idle.get(_key(side.provenance))
         with contextlib.suppress(WorkerError):
             if idle and idle.worker.alive and idle.worker.ask(requests.is_untouched()):
                 idle.worker.ask(requests.use_settings(side.launcher.own_cases))
@@ -139,7 +141,7 @@ class Preparer:
 
         They may have threads that would disturb the timing, or a context on the GPU.
         """
-        keys = [(side.provenance.id, side.provenance.name) for side in (base, head)]
+        keys = [_key(side.provenance) for side in (base, head)]
         usable = [
             self._idle[key] for key, s in zip(keys, (base, head), strict=True) if self._can_fork(s)
         ]
@@ -155,7 +157,7 @@ class Preparer:
                 times_ns = old.import_ns, new.import_ns
                 together = old.start.batch is new.start.batch
                 trial = TrialImport(None, pair, times_ns if together else None, self._shared)
-        wanted = {(target.id, target.name) for target in upcoming} | {*keys * bool(trial.pair)}
+        wanted = {_key(target) for target in upcoming} | {*keys * bool(trial.pair)}
         self._end_idle(but={k for k in wanted if k not in keys or self._idle.get(k) in usable})
         return trial
 
@@ -176,7 +178,7 @@ class Preparer:
 
     def close(self, keep: Sequence[Target] = ()) -> None:
         """The processes of the targets to ``keep`` stay, for a later comparison."""
-        self._end_idle(but={(target.id, target.name) for target in keep})
+        self._end_idle(but={_key(target) for target in keep})
         if not keep:
             self._end_ancestor()
 
@@ -214,12 +216,10 @@ class Preparer:
     def _in_parallel(
         self, targets: Sequence[Target], starts: Sequence[trial_import.Start | None]
     ) -> list[Side]:
-        given = dict(
-            zip(((t.id, t.name) for t in targets), zip(targets, starts, strict=True), strict=True)
-        )
+        given = {_key(t): (t, start) for t, start in zip(targets, starts, strict=True)}
         running = {key: in_background(partial(self._side, *each)) for key, each in given.items()}
         futures.wait(running.values())
-        return [running[target.id, target.name].result() for target in targets]
+        return [running[_key(target)].result() for target in targets]
 
 
 def prepare(resolver: Resolver, target: Target) -> Side:

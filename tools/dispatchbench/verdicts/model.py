@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -160,3 +160,14 @@ class CaseChange:
     def has(self, verdict: Verdict, *names: str) -> bool:
         """Check whether any of these metrics has this verdict."""
         return any(self.metrics[name].verdict == verdict for name in names if name in self.metrics)
+
+
+def largest_first(cases: Iterable[CaseChange]) -> list[CaseChange]:
+    return sorted(cases, key=lambda case: -abs(case.cost.share))
+
+
+def slower_and_faster(cases: Iterable[CaseChange]) -> tuple[list[CaseChange], list[CaseChange]]:
+    """Return the findings in each direction, the largest first."""
+    ranked = largest_first(case for case in cases if case.cost.is_finding)
+    slower, faster = ([c for c in ranked if c.verdict == each] for each in ("slower", "faster"))
+    return slower, faster

@@ -16,6 +16,8 @@ from .statistics import Interval
 from .time_rule import EQUIVALENCE_RISK, FEWEST_FOR_OTHER_CODE, INTERVAL_RISK, LAYOUT_SHARE
 from .verdict import (
     DEFAULT_MARGIN,
+    FINDINGS_FIRST,
+    OPPOSITE,
     PAIRED_ALPHA,
     TIMING_FLOOR,
     Margin,
@@ -31,7 +33,6 @@ _AGREEING_SHARE = 0.3
 # A pool that is not slower vouches only for a case that is surely within this many margins.
 _MARGINS = 2
 _PROPORTIONAL = 0.05
-_OPPOSITES: Mapping[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
 
 _Group = tuple[Function, ...]
 _Costs = Mapping[str, Metric]
@@ -127,7 +128,8 @@ class Pools:
             return effect
         decided = [c for c in cases if costs[c].verdict != "inconclusive"] or cases
         each_ns = [(costs[case].delta or 0) / calls[case] for case in decided] + [effect.delta_ns]
-        verdict = _worst([effect.verdict, *(costs[case].verdict for case in cases)])
+        verdicts = {effect.verdict, *(costs[case].verdict for case in cases)}
+        verdict = next(each for each in FINDINGS_FIRST if each in verdicts)
         return replace(effect, verdict=verdict, spread_ns=(min(each_ns), max(each_ns)))
 
     def _judged(
@@ -185,7 +187,7 @@ class Pools:
             return effect.verdict if effect.verdict in own else "inconclusive"
 
         for effect in effects:
-            opposite = _OPPOSITES.get(effect.verdict)
+            opposite = OPPOSITE.get(effect.verdict)
             beside = {e.verdict for e in effects if e.calls.keys() & effect.calls.keys()}
             if opposite and overall(effect) != effect.verdict and opposite not in beside:
                 return []
@@ -202,8 +204,3 @@ def _agrees(cost: Metric, expected_ns: float) -> bool:
 def _is_proportional(one: Mapping[str, float], other: Mapping[str, float]) -> bool:
     ratios = [one[case] / other[case] for case in one] if one.keys() == other.keys() else []
     return bool(ratios) and max(ratios) <= (1 + _PROPORTIONAL) * min(ratios)
-
-
-def _worst(verdicts: Sequence[Verdict]) -> Verdict:
-    order: tuple[Verdict, ...] = ("slower", "faster", "inconclusive", "unchanged")
-    return next(verdict for verdict in order if verdict in verdicts)

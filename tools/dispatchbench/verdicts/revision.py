@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .model import FIRST_CALL, MEMORY, RESULTS, CaseChange, Effect, Metric, Reason
-from .verdict import Margin, Verdict, large_enough
+from .verdict import OPPOSITE, Margin, large_enough
 
-_OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
+
+def _spoils_a_gain(case: CaseChange) -> bool:
+    return case.results_differ or case.has("slower", *MEMORY)
 
 
 def without_false_gain(case: CaseChange) -> CaseChange:
     """Withhold a `faster` that returns something else, or that leaves more memory behind."""
-    if case.verdict != "faster" or not (case.results_differ or case.has("slower", *MEMORY)):
+    if case.verdict != "faster" or not _spoils_a_gain(case):
         return case
     reason = Reason.OTHER_RESULT if case.results_differ else Reason.NOT_FREED
     return replace(case, cost=replace(case.cost, verdict="inconclusive", reason=reason))
@@ -20,16 +22,14 @@ def without_false_gain(case: CaseChange) -> CaseChange:
 def without_false_saving(effect: Effect, cases: Mapping[str, CaseChange]) -> Effect:
     """Withhold a change's `faster` for the same reasons."""
     own = (cases[case] for case in effect.calls)
-    if effect.verdict != "faster" or not any(
-        c.results_differ or c.has("slower", *MEMORY) for c in own
-    ):
+    if effect.verdict != "faster" or not any(map(_spoils_a_gain, own)):
         return effect
     return replace(effect, verdict="inconclusive")
 
 
 def swapped_effect(effect: Effect) -> Effect:
     low, high = (end and -end for end in (effect.high_ns, effect.low_ns))
-    verdict, overall = (_OPPOSITE.get(each, each) for each in (effect.verdict, effect.overall))
+    verdict, overall = (OPPOSITE.get(each, each) for each in (effect.verdict, effect.overall))
     spread = effect.spread_ns and (-effect.spread_ns[1], -effect.spread_ns[0])
     verdict = "slower" if overall == "slower" else verdict
     return Effect(
@@ -72,7 +72,7 @@ def swapped_metric(metric: Metric) -> Metric:
         None if end is None else head * base / (base + end) - head
         for end in (metric.high, metric.low)
     )
-    verdict = _OPPOSITE.get(metric.verdict, metric.verdict)
+    verdict = OPPOSITE.get(metric.verdict, metric.verdict)
     delta = None if metric.delta is None else base - head
     # A pool vouches only that a case is not much slower, which says nothing of the reverse.
     metric = replace(metric, reason=None) if metric.reason is Reason.POOLED else metric

@@ -12,6 +12,8 @@ from ..base.units import Unit
 from .statistics import Interval
 
 Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "skipped", "failed"]
+OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
+FINDINGS_FIRST: tuple[Verdict, ...] = ("slower", "faster", "inconclusive", "unchanged")
 
 # These bound the chance of any false finding in a report, for pairs and for asv's unpaired rounds.
 PAIRED_ALPHA, ALPHA = 0.01, 0.05
