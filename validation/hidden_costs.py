@@ -11,7 +11,6 @@ from dispatchbench.store import comparison_json
 from dispatchbench.verdicts.model import (
     CYCLE_OBJECTS,
     FIRST_CALL,
-    MEMORY,
     RETAINED_BYTES,
     CaseChange,
 )
@@ -50,7 +49,7 @@ class _Run:
             and all(
                 case.has("unchanged", name)
                 for case in measured
-                for name in (FIRST_CALL, *MEMORY)
+                for name in (FIRST_CALL, RETAINED_BYTES, CYCLE_OBJECTS)
                 if name in case.metrics or case.id in running
             )
         )

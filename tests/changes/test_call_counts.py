@@ -35,7 +35,7 @@ def path(function, lines, calls, file=FILE):
 
 def counts(base, head, running, **paths):
     """``running`` has the cases of each changed function, and ``paths`` those of each case."""
-    code = ChangedCode({FILE: changed_functions(base.encode(), head.encode())}, {}, frozenset())
+    code = ChangedCode({FILE: changed_functions(base.encode(), head.encode())})
     found = call_counts(code, [Change(FILE, *each) for each in running.items()], paths)
     return {name: own for (_, name), own in found.items()}
 

@@ -17,7 +17,7 @@ def changes(base, head, others=None):
     sides = [{FILE: dedent(text), **(others or {})} for text in (base, head)]
     old, new = ({file: text.encode() for file, text in side.items()} for side in sides)
     python = with_users({FILE: changed_functions(old[FILE], new[FILE])}, lambda: new)
-    code = ChangedCode(python, {}, frozenset())
+    code = ChangedCode(python)
     lines = tuple(
         {
             file: [n for n, line in enumerate(side[file].splitlines(), 1) if line.endswith("# run")]

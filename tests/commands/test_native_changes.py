@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from validation import native_repo
+from validation.torch_repo import git
 from validation.workspace import Workspace
 
 from ..reports import before_fold, codes, has_line, method, report
@@ -44,8 +45,7 @@ def test_asv_continuous_names_the_function_its_caller_and_the_python_call(repo, 
     row = rf"\| `look_up_unit \(.*\| `check` \| `fastunits._native.check` in `{HOOK}` \|.* 100% \|"
     assert (done.returncode, bool(re.search(row, done.stdout))) == (1, True), done.stdout
 
-    assert "cases run changed native lines in `csrc/native.c`" not in done.stdout
-    assert has_line(before_fold(done.stdout), "Not measured", "`csrc/native.c`")
+    assert "Not measured" not in done.stdout
     assert has_line(before_fold(done.stdout), "`look_up_unit", "called from `check`")
 
     # The stored run outlives the build, and reads the other way around too.
@@ -67,14 +67,39 @@ def test_counts_of_stripped_builds_blame_the_python_call_and_say_how_to_get_symb
 
 
 @needs_valgrind
-def test_counts_show_which_changed_native_files_ran(repo, user):
+def test_a_harmless_change_is_clear_unless_no_case_runs_it(repo, user):
+    def compare():
+        flags = ("--build", COMPILE, "-b", CASE, "--format=json", "--margin=20%")
+        done = user.run("dispatchbench", "compare", "base", "WORKTREE", *flags)
+        document = json.loads(done.stdout)
+        return done.returncode, {c["function"]: c["cases"] for c in document["changes"]}
+
     source = repo / native_repo.SOURCE
-    source.write_text(source.read_text().replace("last_row += operand", "last_row ^= operand"))
-    (repo / "csrc" / "unused.h").write_text("int unused;")
-    flags = ("--build", f"{COMPILE} -g", "--instrument=instructions", "-b", CASE)
-    done = user.run("dispatchbench", "compare", "base", "WORKTREE", *flags, "--format=json")
-    ran = {each["file"]: each["cases"] for each in json.loads(done.stdout)["changed_files"]}
-    assert ran == {native_repo.SOURCE: [CASE], "csrc/unused.h": []}
+    original = source.read_text()
+    source.write_text(original.replace("last_row += operand", "last_row ^= operand"))
+    assert compare() == (0, {"look_up_unit": [CASE]})
+    source.write_text(original.replace("enum {", "int unused(int n) { return n * n; }\nenum {"))
+    assert compare() == (4, {"unused": []})
+
+
+@pytest.mark.parametrize("on_the_head", ["slow-c-huge", "WORKTREE"])
+def test_the_cases_that_run_a_native_function_are_known(repo, user, on_the_head):
+    git(repo, "checkout", "-q", "slow-c-huge")
+    module = repo / "fastunits" / "__init__.py"
+    module.write_text(module.read_text().replace("check(args)", "check(tuple(args))"))
+    flags = (
+        "--build",
+        COMPILE,
+        "--format=json",
+        "--no-profile",
+        "--quick",
+        "-b",
+        "^add/(metres|tensor)/cpu",
+    )
+    done = user.run("dispatchbench", "compare", "base", on_the_head, *flags)
+    ran = {c["function"]: c["cases"] for c in json.loads(done.stdout)["changes"]}
+    assert (CASE in ran["ROWS"], "add/tensor/cpu" in ran["ROWS"]) == (True, False)
+    assert ("Metres.__torch_function__" in ran) == (on_the_head == "WORKTREE")
 
 
 @pytest.mark.long

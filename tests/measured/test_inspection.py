@@ -17,6 +17,7 @@ from dispatchbench.measured.forks import Died
 from dispatchbench.measured.inspection import long_run, memory
 from dispatchbench.measured.shared_imports import FreshForks
 from dispatchbench.measured.timing.loop import Loop
+from dispatchbench.verdicts import memory_rule
 
 
 class Node:
@@ -43,6 +44,19 @@ def test_a_leak_is_sized_and_a_cache_that_fills_up_is_no_leak():
     assert measured("kept.append(bytes(2000))", kept=bounded).retained_bytes == 0
     cached = functools.lru_cache(1024)(lambda key: bytes(2000))
     assert measured("f(next(keys))", f=cached, keys=itertools.count()).retained_bytes == 0
+
+
+def test_memory_that_stays_on_the_gpu_is_a_leak_of_its_own(monkeypatch):
+    """A counter stands for torch's allocator."""
+    assert measured("pass").retained_gpu_bytes is None
+    held = [0]
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: held[0] * device)
+    base, head = ([measured(f"held[0] += {size}", held=held)] for size in (0, 512))
+    metric = memory_rule.retained_gpu_bytes(base, head)
+    assert (metric.verdict, metric.base, metric.head) == ("slower", 0, 512)
+    assert memory_rule.retained_bytes(base, head).verdict == "unchanged"
 
 
 def test_a_patient_watch_tells_a_large_bounded_log_from_a_leak_beside_it():

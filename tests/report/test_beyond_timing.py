@@ -69,6 +69,7 @@ def judged(verdict):
         (run(judged("inconclusive")), (4, 4), "harmless", "no verdict on `add/tensor/cpu`"),
         (having(first_call=Metric("slower", 1e5, 3e8)), (1, 1), "a first call", "300 ms"),
         (having(retained_bytes=of_bytes(0, 1600)), (1, 1), "leaks memory", "1,600"),
+        (having(retained_gpu_bytes=of_bytes(0, 512)), (1, 1), "leaks GPU memory", "leaves 512"),
         (having(cycle_objects=of_cycles(0, 3)), (1, 1), "reference cycles", "now leaves 3"),
         (run(import_time=Metric("slower", 2e6, 2e9)), (1, 1), "the import", "`torch` took 2"),
         (

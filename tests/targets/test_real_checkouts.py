@@ -7,6 +7,7 @@ import subprocess
 import sysconfig
 from importlib.metadata import requires
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -14,9 +15,13 @@ from packaging.requirements import Requirement
 
 from dispatchbench.base.errors import InputError
 from dispatchbench.base.storage import package_dir
-from dispatchbench.targets.git.checkout import Checkout
+from dispatchbench.targets.common_binaries import common_binaries
+from dispatchbench.targets.git.checkout import Checkout, Entry
+from dispatchbench.targets.installation import Installation
 from dispatchbench.targets.overlay import create_overlay
+from dispatchbench.targets.packages import library_packages
 from dispatchbench.targets.resolve import Resolver
+from dispatchbench.workers.launcher import Launcher
 from validation import checkout_shapes, native_repo
 from validation.torch_repo import NATIVE, commit, git, write
 from validation.workspace import PROJECT, Workspace
@@ -109,6 +114,47 @@ def test_a_source_build_that_pip_does_not_know_is_no_nightly(stub_checkout, tmp_
     write(version, f"{version.read_text()}__version__ = '2.14.0a0+git1a2b3c4'\n")
     write(checkout / NATIVE["native"], "edited")
     assert "older than its native sources" in run(python, checkout, "snapshot").stderr
+
+
+def test_a_second_worktree_knows_the_edits_in_the_first_ones_build(stub_checkout, tmp_path, run):
+    checkout, python = checkout_shapes.nightly(stub_checkout, tmp_path, built_from="base")
+    version, second = checkout / "torch" / "version.py", tmp_path / "second"
+    write(version, f"{version.read_text()}__version__ = '2.14.0a0+git1a2b3c4'\n")
+    git(checkout, "worktree", "add", "-q", "--detach", str(second), "base")
+    write(checkout / NATIVE["native"], "edited")
+    next(checkout.glob("torch/_C.*so")).touch()
+    refused = run(python, second, "snapshot")
+    assert (refused.returncode, f"differ in `{NATIVE['native']}`" in refused.stderr) == (2, True)
+    write(second / NATIVE["native"], "edited")
+    assert "with your edits" in run(python, second, "snapshot").stdout
+
+
+def test_pytorchs_own_tools_hide_nobodys_and_a_script_keeps_its_own_modules(tmp_path):
+    paths = [f"{name}/__init__.py" for name in ("torch", "torchgen", "tools", "lib", "utils")]
+    assert list(library_packages(paths, "torch")) == ["torch", "torchgen"]
+    for name in ("lib", "utils"):
+        write(tmp_path / f"{name}.py", "")
+    launcher = Launcher(Path("python"), dict.fromkeys(["lib", "tools", "utils"], Path()), "lib")
+    assert list(launcher.for_script_in(tmp_path).pinned) == ["lib", "tools"]
+
+
+def test_two_builds_of_torch_share_the_libraries_that_do_not_differ(tmp_path):
+    def built(name, edited):
+        (folder := tmp_path / name / "lib").mkdir(parents=True)
+        needs = {"torch_global_deps": [], "c10": [], "torch_cpu": ["c10"], "shm": []}
+        for library, needed in {**needs, "torch_python": ["torch_cpu", "shm"]}.items():
+            command = ["cc", "-shared", "-xc", "-", "-o", f"lib{library}.so", "-L."]
+            command += ["-Wl,--no-as-needed", *(f"-l{each}" for each in needed)]
+            source = b"int %s = %d;" % (library.encode(), 1 + (library == edited))
+            subprocess.run(command, input=source, cwd=folder, check=True)
+        return SimpleNamespace(installation=Installation("torch", None, (folder.parent,)))
+
+    tree = {"torch/__init__.py": Entry("100644", "1")}
+    found = SimpleNamespace(binaries=lambda build: build, tree=lambda build: (tree, "torch/"))
+    base = built("base", None)
+    for edited, shared in (("torch_python", ["torch_cpu", "shm"]), ("c10", ["shm"])):
+        names = [Path(each).name for each in common_binaries(found, [base, built(edited, edited)])]
+        assert names == [f"lib{each}.so" for each in ("torch_global_deps", *shared)]
 
 
 def test_installing_dispatchbench_brings_no_torch():

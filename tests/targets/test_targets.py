@@ -227,17 +227,26 @@ def test_an_environment_is_another_target_once_its_sources_change(tmp_path):
 
 
 @pytest.mark.slow
-def test_submodules_count_as_git_status_counts_them(tmp_path):
-    repo, module = tmp_path / "repo", tmp_path / "repo" / "third_party" / "fmt"
+def test_an_edit_that_git_status_hides_is_a_change(tmp_path):
+    repo = tmp_path / "repo"
+    module, nested = repo / "third_party" / "fmt", repo / "third_party" / "fmt" / "inner"
     write(repo / "torch" / "__init__.py", "")
     write(repo / ".gitmodules", '[submodule "fmt"]\npath = third_party/fmt\nignore = dirty\n')
-    for folder in (module, repo, repo / "third_party" / "left-behind"):
+    write(module / ".gitmodules", '[submodule "inner"]\npath = inner\nignore = all\n')
+    for folder in (nested, module, repo, repo / "third_party" / "left-behind"):
         write(folder / "file", "")
         git(folder, "init", "-q", "-b", "main")
         commit(folder, "base")
-    resolver = Resolver(Checkout.open(repo), "torch")
-    write(module / "file", "touched by the build")
-    resolver.check_comparable(*resolver.resolve_pair("HEAD", "WORKTREE"))
+    write(module / "left-by-the-build.c", "")
+    git(repo, "update-index", "--assume-unchanged", "file")
+    assert Checkout.open(repo).changed_paths() == []
+
+    for folder in (module, nested):
+        write(folder / "file", "edited")
+        resolver = Resolver(Checkout.open(repo), "torch")
+        with pytest.raises(InputError, match=r"differ in native code \(`third_party/fmt`\)"):
+            resolver.check_comparable(*resolver.resolve_pair("HEAD", "WORKTREE"))
+        write(folder / "file", "")
+    write(repo / "file", "edited")
     commit(module, "moved")
-    with pytest.raises(InputError, match="git submodule update"):
-        resolver.check_comparable(*resolver.resolve_pair("HEAD", "WORKTREE"))
+    assert sorted(Checkout.open(repo).changed_paths()) == ["file", "third_party/fmt"]

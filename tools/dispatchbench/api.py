@@ -65,7 +65,8 @@ class CaseResult:
     first_call: Any = None
     retained_bytes: Any = None
     cycle_objects: Any = None
-    """These three have the fields that the JSON gives them."""
+    retained_gpu_bytes: Any = None
+    """These four have the fields that the JSON gives them."""
 
 
 @dataclass(frozen=True, repr=False)

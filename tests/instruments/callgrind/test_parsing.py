@@ -107,11 +107,3 @@ def test_the_loop_is_taken_out_and_the_least_block_gives_the_profile():
     counted = Count.of(blocks, empty, 10, Trace(Profile({}), False))
     assert counted.blocks == (93, 73)
     assert counted.profile.stacks == {("timed_loop", "eval"): 3, ("timed_loop", "eval", "add"): 70}
-
-
-def test_the_lines_that_ran_are_followed_through_relative_numbers_and_inlined_files():
-    text = (
-        "fl=(1) /build/../src/csrc/a.c\nfn=(1) f\n10 3\n+2 1\ncfi=(2) /src/b.h\ncfn=(2) g\n"
-        "calls=1 +50\n* 9\nfi=(2)\n+30 1\nfe=(1)\n-28 2\nfl=(3) /src/other/a.c\nfn=(3) h\n7 1\n"
-    )
-    assert parsing.lines_run(text, ["csrc/a.c", "b.h"]) == {"csrc/a.c": {10, 12, 14}, "b.h": {42}}

@@ -7,11 +7,13 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from dispatchbench.instruments.timing.repeat import Sizes, alternate
 from dispatchbench.measured import requests
+from dispatchbench.measured.replies import OtherSide
 from dispatchbench.measured.timing import alternation, layout, own_time
 from dispatchbench.measured.timing.collector import Collector
 from dispatchbench.measured.timing.loop import Loop
@@ -120,6 +122,36 @@ def test_a_case_that_starts_a_thread_is_never_forked(cli, launcher):
     assert cli("compare", sys.executable, sys.executable, *flags)[0] == 0
     trial = json.loads(Path("out/samples.json").read_text())["trials"][0]
     assert (trial["forks"], len(trial["totals_ns"]) > 1, trial["same_code"]) == (0, True, True)
+
+
+@linux_only
+@pytest.mark.parametrize("shares_an_import", [True, False])
+def test_a_case_that_starts_a_thread_costs_the_others_no_fork(
+    cli, launcher, stub_torch, monkeypatch, shares_an_import
+):
+    """With a GPU, a backward pass does that."""
+    monkeypatch.setattr(
+        "dispatchbench.instruments.imports.same_binaries", lambda *_: shares_an_import
+    )
+    flags = ("--cases", launcher.cases_file, "-b", "^(add|thread|raises)/tensor/cpu", "--quick")
+    _, out, _ = cli("compare", *[sys.executable] * 2, *flags, "--out=out", "--format=json")
+    trials = json.loads(Path("out/samples.json").read_text())["trials"]
+    forked = {(trial["case"].partition("/")[0], trial["forks"] > 0) for trial in trials}
+    assert forked == {("add", True), ("raises", True), ("thread", False)}
+    assert "starts-thread" in [note["code"] for note in json.loads(out)["notes"]]
+
+
+def test_a_side_that_stops_is_noticed_where_poll_never_says_so(monkeypatch):
+    """macOS is such a system."""
+    blind = SimpleNamespace(register=lambda *_: None, poll=lambda milliseconds: [])
+    monkeypatch.setattr(alternation.select, "poll", lambda: blind)
+    inbox, outbox = os.pipe()
+    token = alternation.Token(inbox, outbox, 1, lambda: None)
+    for cause in (OtherSide.HUNG, OtherSide.STOPPED):
+        with pytest.raises(alternation.TokenLost) as lost:
+            token.wait()
+        assert lost.value.cause is cause
+        os.close(outbox if cause is OtherSide.HUNG else inbox)
 
 
 def test_a_shuffle_scatters_the_objects_that_come_next():

@@ -47,6 +47,7 @@ class Machine:
 
     def __init__(self, head, bias=0.002, threads=False, is_shared=False):
         self.is_shared, self.number, self.failures = is_shared, 0, {}
+        self.threaded = set()
         self.head, self.bias, self.threads, self.rng = head, bias, threads, random.Random(0)
         self.now, self.timeouts = 0.0, {}
         self.log, self.alive, self.most_alive = [], 0, 0
@@ -168,6 +169,12 @@ def test_compiled_and_cuda_cases_get_pairs_of_their_own_which_are_never_forked()
         == TIMEOUT_S
     )
     assert machine.timeouts["prepare", "a/compile"] > TIMEOUT_S
+
+
+def test_cuda_cases_take_none_of_the_cpu_cases_time():
+    limits = Limits(deadline=7 * START_S, on_cpu={"a"})
+    changes = Machine({"a": takes(4000), "a/cuda": takes(4000)}).run(limits)
+    assert [change.verdict for change in changes.values()] == ["unchanged", "inconclusive"]
 
 
 def test_the_cases_that_run_a_changed_line_get_the_time_first():

@@ -88,7 +88,9 @@ def test_new_flags_are_never_measured_on_the_old_binaries(repo, cli, with_snapsh
     os.utime("setup.py", (n + 5, n + 5))
     # setuptools does not notice new flags, and only copies the old binary into place again.
     build_with_setuptools(repo, force=False)
-    with pytest.raises(InputError, match=r"(?s)`setup\.py` changed since.*--force"):
+    with pytest.raises(
+        InputError, match=r"(?s)`setup\.py` changed since.*Delete the folder `build`"
+    ):
         rows(repo, "base", "slow-flags")
 
 
@@ -295,6 +297,7 @@ def test_a_snapshot_that_loads_the_current_build_is_refused(repo, cli, stub_torc
     linked = "-Wl,--no-as-needed", str(helper)
     build(repo, flags=linked)
     cli("snapshot")
+    subprocess.run(["cc", "-shared", "-xc", "-", "-o", helper], input=b"int new;", check=True)
     build(repo, "slow-c", linked)
     found = resolver(repo)
     with pytest.raises(InputError, match=r"loads `libhelper\.so` from the current build"):

@@ -9,7 +9,7 @@ from .coverage import Traces, cases_that_run
 
 # Tracing a compiled case means compiling it, which takes seconds. Only these folders warrant it.
 _COMPILERS = {
-    "compile": ("torch/_dynamo/", "torch/_inductor/", "torch/_functorch/"),
+    "compile": ("torch/_dynamo/", "torch/_inductor/", "torch/_functorch/", "torch/csrc/dynamo/"),
     "thunder": ("thunder/",),
 }
 # Any other library leaves torchao's cases as they are.

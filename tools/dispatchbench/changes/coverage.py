@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from ..measured.file_watch import READ
 from .changed_code import ChangedCode
+from .native_diff import RECOMPILED
 from .python_diff import ChangedFunction, Statement
 
 LinesRun = Mapping[str, Collection[int]]
@@ -70,11 +72,13 @@ def _ran(statement: Statement, file: str, lines: LinesRun) -> bool:
 
 
 def changes(code: ChangedCode, traces: Traces, import_is_timed: bool = False) -> tuple[Change, ...]:
-    return tuple(
+    found = (
         _change(file, function, traces, import_is_timed)
-        for file, functions in code.python.items()
+        for file, functions in code.functions.items()
         for function in functions
     )
+    # Nobody wrote that change, so it matters only to the cases that run it.
+    return tuple(each for each in found if each.cases or each.function != RECOMPILED)
 
 
 def _change(file: str, function: ChangedFunction, traces: Traces, import_is_timed: bool) -> Change:
@@ -114,7 +118,7 @@ class Reach:
 
 
 def reach(code: ChangedCode | None, cases: Sequence[str], traces: Traces) -> Reach:
-    """No trace shows what a native or a data file affects, or code that no timed call runs."""
+    """No trace shows what an untraced file affects, or code that no timed call runs."""
     if code is None or code.others:
         return Reach(set(), [*cases])
     running, found = cases_that_run(code, traces), changes(code, traces)
@@ -122,17 +126,22 @@ def reach(code: ChangedCode | None, cases: Sequence[str], traces: Traces) -> Rea
     return Reach({*cases} - running, [case for case in cases if is_hidden or case in running])
 
 
-def changed_files(code: ChangedCode | None, counted: Traces) -> tuple[ChangedFile, ...]:
+def changed_files(code: ChangedCode | None, traces: Traces) -> tuple[ChangedFile, ...]:
     if code is None:
         return ()
 
     def cases(file: str) -> Iterable[str]:
-        for case, sides in counted.items():
-            both = zip(code.others[file], sides, strict=True)
-            if any(not changed.isdisjoint(run.get(file, ())) for changed, run in both):
-                yield case
+        lines = {line for f in code.compiled.functions.get(file, ()) for line in _lines(f)} or {
+            READ
+        }
+        return (c for c, runs in traces.items() if any(lines & {*r.get(file, ())} for r in runs))
 
-    return tuple(ChangedFile(file, file in code.native, (*cases(file),)) for file in code.others)
+    files = sorted(code.others | (code.native & code.compiled.functions.keys()))
+    return tuple(ChangedFile(file, file in code.native, (*cases(file),)) for file in files)
+
+
+def _lines(function: ChangedFunction) -> Iterable[int]:
+    return (statement.line for statement in (*function.base, *function.head))
 
 
 def merged(runs: Sequence[Sequence[Covered]], shown: Sequence[set[str]]) -> tuple[Covered, ...]:

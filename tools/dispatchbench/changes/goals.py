@@ -43,7 +43,7 @@ class Goal:
 
 
 def goals(code: ChangedCode | None, side: str) -> list[Goal]:
-    functions = code.python.items() if code else ()
+    functions = code.functions.items() if code else ()
     found = (_goal(file, each, side) for file, changed in functions for each in changed)
     return [goal for goal in found if goal.statements]
 

@@ -8,7 +8,7 @@ Examples:
   dispatchbench compare main...WORKTREE --from benchmarks/test_speed.py
   dispatchbench compare v2.12.0 my-branch --repo ~/pytorch -b add/tensor/cpu --margin 30ns
   dispatchbench compare main...WORKTREE --instrument instructions
-  dispatchbench compare main...WORKTREE --build 'python setup.py build_ext --inplace'
+  dispatchbench compare main...WORKTREE --build 'pip install --no-build-isolation .'
 """
 
 from argparse import ArgumentParser, Namespace

@@ -101,6 +101,7 @@ def _script(args: Namespace) -> tuple[Script, list[Notice]]:
         return replace(script, python=target.python), []
     resolver.allow_building()
     launcher, provenance = checked_launcher(resolver, target)
+    launcher = launcher.for_script_in(Path(script.command[0]).resolve().parent)
     return replace(script, launcher=launcher), binaries_notices([provenance])
 
 

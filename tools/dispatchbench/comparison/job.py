@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..changes import coverage
 from ..changes.call_counts import Calls
 from ..changes.changed_code import ChangedCode
 from ..instruments.imports import Imports
@@ -49,16 +48,10 @@ class Job:
     search_s: float = 0.0
     """The part of that in which the tests were searched, which no limit counts."""
 
-    @property
-    def native_files(self) -> Collection[str]:
-        """The changed native sources, for an instrument that can see which of their lines run."""
-        return self.code.native.intersection(self.code.others) if self.code else ()
-
     def comparison(
         self,
         cases: Iterable[CaseChange],
         flags: Sequence[str],
-        native_lines: coverage.Traces | None = None,
         **fields: Any,
     ) -> Comparison:
         """``flags`` repeat the measurement, and ``fields`` are more fields of ``Comparison``."""
@@ -68,7 +61,6 @@ class Job:
             machine=platform.node(),
             commands=(self.command(flags),),
             cases=tuple(cases),
-            changed_files=coverage.changed_files(self.code, native_lines or {}),
             **{"times": None, "confidence": None, "notices": (), **fields},
         )
 

@@ -62,11 +62,11 @@ def library_cases(
     chosen.update([c for c in guessed if (v := verdicts[c]) and v.verdict == "failed"][:MOST_ALIKE])
     if not sound:
         chosen.update(case for case, verdict in untimed.items() if verdict.reason)
-    # No trace shows which calls a native file, or a file that the import reads, affects.
+    # No trace shows which calls an untraced native file, or a file that the import reads, affects.
     if code.others or all(map(verdicts.get, chosen)):
         usual = [case for case in working if infos[case].default]
         usual = usual or [case for case in ids if case.startswith(_PLAIN_CASE)][:1]
-        is_changed = code.python or code.others
+        is_changed = code.functions or code.others
         chosen.update(_spread(usual, _FOR_EACH_CHANGE if is_changed else 1))
         traced |= inspector.trace(
             [c for c in usual if not (c in traced or verdicts[c])], code.traced_files

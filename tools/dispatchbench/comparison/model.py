@@ -119,15 +119,21 @@ class Comparison:
         return [change for change in self.changes or () if change.is_timed and change.lines_not_run]
 
     @property
+    def whole_files(self) -> list[ChangedFile]:
+        """The changed files whose functions are not known, and so are not among the changes."""
+        known = {change.file for change in self.changes or ()}
+        return [each for each in self.changed_files if each.file not in known]
+
+    @property
     def files_not_known_to_run(self) -> list[ChangedFile]:
-        return [each for each in self.changed_files if not each.cases]
+        return [each for each in self.whole_files if not each.cases]
 
     @cached_property
     def outcome(self) -> Outcome:
         evidence = Evidence(
             self.cases,
             self.changes,
-            self.changed_files,
+            self.whole_files,
             self.import_time,
             self.notices,
             self.partial,

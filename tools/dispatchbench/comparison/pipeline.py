@@ -63,11 +63,12 @@ def compare(
         code = changed_code(resolver, *targets)
         prepared = time.monotonic()
         (base, head), about_the_tests = with_programs(
-            preparer, targets, (base, head), code, choice, cost.conditions
+            preparer, targets, (base, head), code and code.in_python(), choice, cost.conditions
         )
         search_s = time.monotonic() - prepared
         code = code and code.after_reading(base.files_read() | head.files_read())
-        with Inspector(base, head, cost.conditions, preparer.idle_worker) as inspector:
+        compiled = code.compiled if code else None
+        with Inspector(base, head, cost.conditions, preparer.idle_worker, compiled) as inspector:
             chosen = choose(inspector, code, choice, cost.why_unfit)
             cases, shared = chosen.measurable, inspector.shared_imports(chosen.measurable)
             code = code and code.after_reading(base.files_read() | head.files_read())
@@ -77,7 +78,7 @@ def compare(
             inspected = inspect(inspector, reach.affected, registry.inspected())
             code = code and code.after_reading(base.files_read() | head.files_read())
             changes = coverage.changes(code, chosen.traces) if code else None
-            may_hide = cost.uses_short_blocks and (code is None or code.python or code.others)
+            may_hide = cost.uses_short_blocks and (code is None or code.functions or code.others)
             uneven = needing_long_slices(inspector, cases, changes) if may_hide else set()
         trial = preparer.for_timing(base, head, upcoming)
         imports = stack.enter_context(Imports(base, head, cost.conditions, shared, trial))
@@ -131,9 +132,6 @@ def _completed(
     traces = {case: lines for case, lines in chosen.traces.items() if cases[case].is_measured}
 
     changes = coverage.changes(job.code, traces, bool(measured.import_time)) if job.code else None
-    # Only instruction counts see native lines, and only the traces see which data files are read.
-    native = {each.file: each for each in measured.changed_files if each.native}
-    files = (native.get(each.file, each) for each in coverage.changed_files(job.code, traces))
 
     pair = measured.base, measured.head
     own = list(measured.notices)
@@ -153,7 +151,7 @@ def _completed(
         notices=notices,
         changes=changes,
         effects=tuple(without_false_saving(each, cases) for each in measured.effects),
-        changed_files=tuple(files),
+        changed_files=coverage.changed_files(job.code, traces),
         added_cases=tuple(chosen.added),
         cases_were_chosen=chosen.by_user,
     )

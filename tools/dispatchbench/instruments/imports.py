@@ -50,17 +50,23 @@ class Imports(contextlib.ExitStack):
         """The time that the base and the head took, for each import that they made together."""
         self.failures: dict[str, WorkerError] = {}
         """The cases that could not be prepared in a fork."""
+        self.threaded: set[str] = set()
+        """The cases that start a thread, after which no case in their process could fork."""
+        self._may_fork, self._searched, self._searching = (
+            conditions.fork,
+            set[str](),
+            threading.Lock(),
+        )
         self._launchers = [
             replace(s.launcher, variables=conditions.variables) for s in (base, head)
         ]
         forks = conditions.fork and sys.platform == "linux"
         is_one_python = base.launcher.python == head.launcher.python
         self._shares_torch = forks and is_one_python and all(e.is_library for e in self._launchers)
-        self._is_shared = (
-            forks and is_one_python and same_binaries(base.provenance, head.provenance)
-        )
         self._trial = None if conditions.variables or conditions.seed is not None else trial
         self._of_torch = trial.of_torch if trial and forks else None
+        is_alike = bool(self._of_torch) or same_binaries(base.provenance, head.provenance)
+        self._is_shared = forks and is_one_python and is_alike
         self._current: Import | None = None
         self._ancestor: Ancestor | None = None
         self._made, self._lock, self._seed = itertools.count(), threading.RLock(), conditions.seed
@@ -108,6 +114,19 @@ class Imports(contextlib.ExitStack):
             yield
         finally:
             del self._starting[id(processes)]
+
+    def find_threaded(self, pair: Pair, cases: Iterable[CaseInfo]) -> None:
+        """Try the cases that share a process. With a GPU, a backward pass starts threads."""
+        with self._searching:
+            left = [c.id for c in cases if c.is_prepared_once and c.id not in self._searched]
+            self._searched.update(left)
+            while left and self._may_fork:
+                asked = requests.first_to_start_a_thread(left, self.timeout_s)
+                found = [
+                    n for n in pair.ask_both(asked, DEFAULT_TIMEOUT_S).values() if n is not None
+                ]
+                self.threaded.update(left[n] for n in found)
+                left = left[min(found) + 1 :] if found else []
 
     def interrupt(self) -> None:
         """Kill whatever is importing or preparing. What is ready stays usable."""
@@ -180,7 +199,10 @@ class Import(contextlib.ExitStack):
 
         A shared import's pair has already prepared what the family's ``wanted`` cases share.
         """
+        owner, wanted = self._owner, [each for each in wanted if each.family == case.family]
         if not self.is_shared:
+            with owner.starting(self._pair):
+                owner.find_threaded(self._pair, wanted if len(wanted) > 1 else ())
             yield replace(self._pair, rng=rng)
             return
         with contextlib.ExitStack() as stack:
@@ -188,6 +210,13 @@ class Import(contextlib.ExitStack):
                 parent = self._parents.get(case.family)
                 if not (parent and parent.alive):
                     parent = self._parent(case, wanted, stack)
+                    # Searching takes as long as preparing, so it waits until a thread is seen.
+                    if case.is_prepared_once and parent is not self._parents.get(case.family):
+                        stack.close()
+                        owner.find_threaded(self._pair, wanted)
+                        wanted = [each for each in wanted if each.id not in owner.threaded]
+                        first = wanted[0] if wanted and case.id in owner.threaded else case
+                        parent = self._parent(first, wanted, stack)
             if parent is self._parents.get(case.family):
                 yield stack.enter_context(parent.fork(rng))
             else:
@@ -205,7 +234,7 @@ class Import(contextlib.ExitStack):
             with owner.starting(parent):
                 self._warm_up(parent, first)
                 for case in dict.fromkeys([first, *wanted]) if first.is_prepared_once else ():
-                    if case.family == first.family and case.id not in owner.failures:
+                    if case.id not in owner.failures:
                         self._prepare(parent, case)
                 if can_fork := parent.can_fork(owner.timeout_s):
                     self._parents[first.family] = parent

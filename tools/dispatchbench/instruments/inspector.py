@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from ..changes.coverage import LinesRun
+from ..changes.native_diff import NativeDiff
 from ..measured import requests
 from ..measured.replies import Inspected, Part, Path
 from ..measured.session import Request
@@ -67,10 +68,12 @@ class Inspector(LiveWorkers[Pair]):
         head: Side,
         conditions: Conditions,
         idle_worker: Callable[[Side], Worker | None] = lambda side: None,
+        compiled: NativeDiff | None = None,
     ) -> None:
         """``idle_worker`` may supply a process that has already imported a side."""
         super().__init__()
         self.sides, self._conditions = {"base": base, "head": head}, conditions
+        self._compiled = compiled or NativeDiff()
         self._modules: dict[str, list[str]] = {}
         self.equal_results: dict[str, Samples[Sequence[Part]]] = {}
         """The results that tracing gave, for each case in which the sides' are identical."""
@@ -87,9 +90,13 @@ class Inspector(LiveWorkers[Pair]):
             return info.needs_cases_file and info.shared_process, info.device, info.executor
 
         paths = {name: side.loaded_paths(files) for name, side in self.sides.items()}
+        everywhere = self._compiled.everywhere
         for batch in _batches(cases if files else (), group):
             limits = self._limits(batch)
-            asked = {name: requests.trace_lines(batch, paths[name], *limits) for name in paths}
+            asked = {
+                name: requests.trace_lines(batch, paths[name], watched, *limits)
+                for name, watched in zip(paths, self._compiled.watched, strict=True)
+            }
             # Timing starts processes of its own, and says why if those fail too.
             with contextlib.suppress(WorkerError):
                 for case, sides in self._ask(asked, batch).items():
@@ -99,9 +106,8 @@ class Inspector(LiveWorkers[Pair]):
                     if base.result and head.result and base.result == head.result:
                         self.equal_results[case] = Samples([base.result], [head.result])
                     rough = (base.call_ns, head.call_ns), (base.result, head.result)
-                    traced[case] = Traced(
-                        (base.lines, head.lines), _errors(sides), *rough, (base.paths, head.paths)
-                    )
+                    lines = {**base.lines, **everywhere}, {**head.lines, **everywhere}
+                    traced[case] = Traced(lines, _errors(sides), *rough, (base.paths, head.paths))
         return traced
 
     def sample(

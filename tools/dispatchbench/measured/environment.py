@@ -8,11 +8,13 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from urllib.parse import unquote
 
 from .pinning import is_within
 from .replies import Imported, Location, Versions
+
+_MAPPING = re.compile(rb"(?m)^(\w+)-(\w+) ..x. (\w+) \S+ \d+ +(\S.*)")
 
 
 def locate(package: str) -> Location:
@@ -55,15 +57,15 @@ def imported(packages: Collection[str]) -> Imported:
     )
     # torch gives some synthetic modules, such as torch.ops, a made-up relative file name.
     real = {name: file for name, file in files.items() if file and os.path.isabs(file)}
-    return Imported(versions, real, _libraries())
+    return Imported(versions, real, sorted({file for file, *_ in executable_mappings()}))
 
 
-def _libraries() -> list[str]:
-    if sys.platform != "linux":
-        return []
-    with open("/proc/self/maps", "rb") as maps:
-        fields = (line.rstrip(b"\n").split(maxsplit=5) for line in maps)
-        return sorted({os.fsdecode(f[5]) for f in fields if len(f) == 6 and b"x" in f[1]})
+def executable_mappings() -> Iterator[tuple[str, int, int, int]]:
+    """Yield the file, start, end and file offset of each piece of loaded code. Only Linux says."""
+    if sys.platform == "linux":
+        with open("/proc/self/maps", "rb") as maps:
+            for start, end, offset, file in _MAPPING.findall(maps.read()):
+                yield os.fsdecode(file), int(start, 16), int(end, 16), int(offset, 16)
 
 
 def build_flags() -> dict[str, str]:

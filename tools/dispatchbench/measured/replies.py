@@ -148,6 +148,8 @@ class Sample:
     first_call_ns: float | None = None
     """The time without ``imports_ns``."""
     imports_ns: dict[str, float] = field(default_factory=dict)
+    retained_gpu_bytes: int | None = None
+    """None if the process has not used CUDA."""
 
 
 @dataclass(frozen=True)

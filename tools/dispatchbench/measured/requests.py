@@ -17,9 +17,11 @@ import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 from . import ancestor, environment, forks, launch, pinning
+from .inspection.breakpoints import Watched
 from .programs.model import Line, Program, SiteTrial, Spot, Stop
 from .programs.time_limit import limited
 from .replies import (
@@ -343,6 +345,22 @@ def can_fork(session: Session) -> bool:
 
 
 @request
+def first_to_start_a_thread(session: Session, cases: list[str], timeout_s: float) -> int | None:
+    """Prepare the cases in a fork, and return that one's index. Timing reports any failure."""
+
+    def search(_: object) -> int | None:
+        for number, case in enumerate(cases):
+            with contextlib.suppress(Exception), forks.killed_after(timeout_s):
+                _case(case).prepare()
+            if not forks.can_fork():
+                return number
+        return None
+
+    found = forks.in_fork(search, Heartbeat(session.channel).beat) if forks.can_fork() else None
+    return None if isinstance(found, forks.Died) else found
+
+
+@request
 def new_layout(session: Session, seed: int, fork: bool, renew: str | None = None) -> None:
     """Change the memory layout. A fork takes over, and gets new physical pages as it writes."""
     if fork:
@@ -445,10 +463,15 @@ def _inspection(session: Session, timeout_s: float, fork: bool) -> "Inspection":
 
 @request
 def trace_lines(
-    session: Session, cases: list[str], files: dict[str, str], timeout_s: float, fork: bool
+    session: Session,
+    cases: list[str],
+    files: dict[str, str],
+    native: Sequence[Sequence[Any]],
+    timeout_s: float,
+    fork: bool,
 ) -> dict[str, Inspected]:
     """The cases need not be prepared. See ``Inspection.trace``."""
-    return _inspection(session, timeout_s, fork).trace(cases, files)
+    return _inspection(session, timeout_s, fork).trace(cases, files, [*starmap(Watched, native)])
 
 
 @request

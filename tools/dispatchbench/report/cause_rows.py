@@ -87,7 +87,7 @@ def _blamed(comparison: Comparison, case: CaseChange) -> tuple[str, ...]:
     running = [(c.file, c.function) for c in comparison.changes or () if case.id in c.cases]
     shared = (each.name for each in comparison.shared_frames if case.id in each.cases)
     frame = leading_frame(case) or next(shared, None)
-    files = tuple(each.file for each in comparison.changed_files if case.id in each.cases)
+    files = tuple(each.file for each in comparison.whole_files if case.id in each.cases)
     function = function_and_place(frame or "")[0]
     # In Python's `<module>` or `f.<locals>.g`, the brackets hold no arguments to leave out.
     name = brief(function) if "::" in function else function

@@ -24,9 +24,8 @@ def details(comparison: Comparison) -> Iterator[Block]:
     if not_run := comparison.changes_not_run:
         yield Paragraph("No measured case ran these changes, so their cost is unknown:")
         yield _not_run_table(not_run).cut_to(_MOST_ROWS)
-    if counted := [each.file for each in comparison.changed_files if each.cases and each.native]:
-        names = some(counted, _MOST_FILES)
-        yield Paragraph(f"Instruction counts show that cases run changed native lines in {names}.")
+    if used := [each.file for each in comparison.whole_files if each.cases and each.native]:
+        yield Paragraph(f"Cases run changed native code in {some(used, _MOST_FILES)}.")
     if read := [each.file for each in comparison.changed_files if each.cases and not each.native]:
         yield Paragraph(f"Cases read the changed data files {some(read, _MOST_FILES)}.")
     if run := [change for change in comparison.changes or () if change.cases]:

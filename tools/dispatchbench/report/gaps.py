@@ -61,7 +61,7 @@ def _gaps(comparison: Comparison, outcome: Outcome) -> Iterator[tuple[str, str]]
 
 def _undecided(comparison: Comparison, outcome: Outcome) -> Iterator[tuple[str, str]]:
     cases = [case for case in comparison.cases if is_undecided(case) and not case.results_differ]
-    cases = running(cases, comparison.changes, comparison.changed_files) or cases
+    cases = running(cases, comparison.changes, comparison.whole_files) or cases
     for reason, because in _NO_GAIN.items():
         if withheld := [shortened(case.id) for case in cases if case.cost.reason is reason]:
             yield f"{some(withheld, 1)} takes less time, but {because}", ""

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from ..base.text import code, count
 from ..comparison.model import Comparison
-from ..verdicts.model import CYCLE_OBJECTS, FIRST_CALL, RETAINED_BYTES
+from ..verdicts.model import CYCLE_OBJECTS, FIRST_CALL, RETAINED_BYTES, RETAINED_GPU_BYTES
 from ..verdicts.outcome import Outcome
 from .metrics_table import other_names
 
 _WORSE = {
     FIRST_CALL: "slows down a first call",
     RETAINED_BYTES: "leaks memory",
+    RETAINED_GPU_BYTES: "leaks GPU memory",
     CYCLE_OBJECTS: "creates reference cycles",
 }
 

@@ -13,6 +13,7 @@ from ..verdicts.model import (
     MEMORY,
     RESULTS,
     RETAINED_BYTES,
+    RETAINED_GPU_BYTES,
     CaseChange,
     Metric,
 )
@@ -64,9 +65,10 @@ def _sentence(name: str, metric: Metric, case: str) -> str:
         base, head = (numbers.duration((ns or 0) / 1e9) for ns in (metric.base, metric.head))
         times = f"took {base}, and now takes {head}" + f", as it imports {names}" * bool(names)
         return f"**A first call is {metric.verdict}:** {case} {times}"
-    if name == RETAINED_BYTES:
+    if name in (RETAINED_BYTES, RETAINED_GPU_BYTES):
+        memory = "memory" if name == RETAINED_BYTES else "GPU memory"
         left = f"left {base} bytes, and now leaves {head}"
-        return f"**{more} memory is never freed:** each {case} {left}"
+        return f"**{more} {memory} is never freed:** each {case} {left}"
     if name == CYCLE_OBJECTS:
         left = f"left {base} objects, and now leaves {head}" + f" ({names})" * bool(names)
         return f"**{more} is left in reference cycles:** each {case} {left}"
@@ -115,14 +117,17 @@ def _amounts(metric: Metric | None) -> list[str]:
 
 
 def _memory_table(cases: Sequence[CaseChange]) -> Table:
+    measures = {RETAINED_BYTES: "bytes retained", CYCLE_OBJECTS: "objects in cycles"}
+    if any(RETAINED_GPU_BYTES in case.metrics for case in cases):
+        measures = {RETAINED_GPU_BYTES: "GPU bytes retained", **measures}
     rows = []
     for case in cases:
-        retained, cycles = map(case.metrics.get, MEMORY)
-        types = some(list(cycles.details), 4) if cycles else ""
-        rows.append((Name(case.id), *_amounts(retained), *_amounts(cycles), types))
-    measures = ("bytes retained", "objects in cycles")
-    sides = (f"{measure}, {side}" for measure in measures for side in ("base", "head"))
-    return Table(("case", *sides, "types in cycles"), "<>>>><", rows).cut_to(_MOST_ROWS)
+        cycles = case.metrics.get(CYCLE_OBJECTS)
+        amounts = (each for name in measures for each in _amounts(case.metrics.get(name)))
+        rows.append((Name(case.id), *amounts, some(list(cycles.details), 4) if cycles else ""))
+    sides = [f"{measure}, {side}" for measure in measures.values() for side in ("base", "head")]
+    header = ("case", *sides, "types in cycles")
+    return Table(header, f"<{'>' * len(sides)}<", rows).cut_to(_MOST_ROWS)
 
 
 def details(cases: Sequence[CaseChange]) -> Iterator[Block]:

@@ -20,6 +20,7 @@ from ..verdicts.model import (
     INSTRUCTIONS,
     RESULTS,
     RETAINED_BYTES,
+    RETAINED_GPU_BYTES,
     CaseChange,
     Effect,
     Metric,
@@ -81,6 +82,7 @@ class _Difference:
 _FORMS: dict[str, Callable[..., Any]] = {
     FIRST_CALL: _FirstCall,
     RETAINED_BYTES: lambda base, head, verdict, details: _Memory(base, head, verdict),
+    RETAINED_GPU_BYTES: lambda base, head, verdict, details: _Memory(base, head, verdict),
     CYCLE_OBJECTS: _Cycles,
     INSTRUCTIONS: lambda base, head, verdict, details: _Counts(base, head, verdict),
 }
@@ -109,6 +111,7 @@ class _Case:
     functions: tuple[FunctionChange, ...] | None = None
     first_call: _FirstCall | None = None
     retained_bytes: _Memory | None = None
+    retained_gpu_bytes: _Memory | None = None
     cycle_objects: _Cycles | None = None
     instructions: _Counts | None = None
     metrics: dict[str, _Other] | None = None

@@ -1,5 +1,7 @@
 """Finding an interpreter's installed packages without importing them."""
 
+import contextlib
+import filecmp
 import hashlib
 import os
 import re
@@ -25,6 +27,13 @@ def is_binary(name: str) -> bool:
     return bool(_BINARY.search(name))
 
 
+def same_content(first: Path, second: Path) -> bool:
+    """``filecmp`` remembers the answer for as long as neither file changes."""
+    with contextlib.suppress(OSError):
+        return first.samefile(second) or filecmp.cmp(first, second, shallow=False)
+    return False
+
+
 def bundled_libraries(package: str, folder: Path) -> Path:
     """Return where auditwheel puts the libraries that it bundles with the package in ``folder``."""
     return folder.parents[package.count(".")] / f"{package.replace('.', '_')}.libs"
@@ -48,7 +57,7 @@ class Installation:
         listings = {folder: files_in(folder) for folder in self.folders}
         if not listings:
             return {}
-        sources = next(filter(_is_in_a_checkout, listings), self.folders[0])
+        sources = next(filter(checkout_around, listings), self.folders[0])
         built = {n: f for f in reversed(listings) if f != sources for n in listings[f]}
         # scikit-build-core installs the binaries apart from the sources. Any binary among the
         # sources is then left over from an older build, and so is the rest of its folder.
@@ -60,6 +69,12 @@ class Installation:
                 files[name] = sources
         found = {**built, **files}
         return {name: f for name, f in found.items() if self.with_binaries or not is_binary(name)}
+
+    @property
+    def binaries(self) -> dict[str, Path]:
+        """Map each shared library's path inside the package to its file."""
+        files = {name: folder / name for name, folder in self.files.items() if is_binary(name)}
+        return {name: file for name, file in files.items() if file.exists()}
 
     def version_field(self, name: str) -> str | None:
         """Read a string from the `version.py` that the build generated, such as `git_version`."""
@@ -96,12 +111,12 @@ def files_in(folder: Path) -> list[str]:
     return found
 
 
-def _is_in_a_checkout(package_folder: Path) -> bool:
+def checkout_around(package_folder: Path) -> Path | None:
     # An environment may be kept in a checkout.
     parents = takewhile(
         lambda folder: not folder.name.endswith("-packages"), package_folder.parents
     )
-    return any((parent / ".git").exists() for parent in parents)
+    return next((parent for parent in parents if (parent / ".git").exists()), None)
 
 
 class _Locator:

@@ -43,6 +43,7 @@ _SETTINGS = re.compile(
     r"(^|/)(setup\.py|setup\.cfg|pyproject\.toml|Cargo\.(toml|lock)|rust-toolchain(\.toml)?"
     r"|CMakePresets\.json|meson\.(build|options)|meson_options\.txt)$|/Makefile$"
 )
+_BUILD_SCRIPTS = re.compile(r"CMakeLists\.txt|\.cmake|^tools/(setup_helpers/|build_pytorch_libs)")
 
 
 def is_native(path: str, package: str) -> bool:
@@ -58,6 +59,11 @@ def is_native(path: str, package: str) -> bool:
 
 def is_code(path: str) -> bool:
     return bool(_CODE.search(path))
+
+
+def sets_options(path: str) -> bool:
+    """Check whether a native source may change how the other sources are compiled."""
+    return bool(_SETTINGS.search(path) or _BUILD_SCRIPTS.search(path))
 
 
 def native_files(tree: Tree, package: str) -> Tree:

@@ -6,45 +6,21 @@ import os
 import stat
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..base.errors import InputError
 from ..base.storage import cache_dir
 from ..base.text import code
 from . import overlay_cache
-from .git.checkout import EXECUTABLE, SUBMODULE, SYMLINK, Checkout, Entry, Tree, blob_id, made_entry
+from .git.checkout import EXECUTABLE, SYMLINK, Checkout, Entry, Tree, blob_id, made_entry
 from .installation import Installation, bundled_libraries
-from .native import is_native
 from .outside_files import outside_files
 from .packages import import_root
-from .versions import GENERATED, version_files
+from .products import package_files, providers_of
+from .versions import version_files
 
-# The few sources that PyTorch tracks here are omitted, so that one symlink can cover the folder.
-_LIBRARIES = "torch/lib/"
-_NINJA = "/build.ninja"
 _NAME_LENGTH, _SHORTEST_NAME = 48, 16
-
-
-def package_files(tree: Tree, prefix: str) -> Tree:
-    """Return the files that an overlay takes from git, by their paths inside the package."""
-    return {
-        path.removeprefix(prefix): entry
-        for path, entry in tree.items()
-        if path.startswith(prefix) and entry.mode != SUBMODULE and not path.startswith(_LIBRARIES)
-    }
-
-
-def build_products(
-    checkout: Checkout,
-    tree: Tree,
-    prefix: str,
-    installed: Installation,
-    wanted: Callable[[str], bool] = bool,
-) -> dict[str, Path]:
-    """Return the installed files that an overlay links to, by their paths inside the package."""
-    providers = _providers(checkout, package_files(tree, prefix), prefix, installed)
-    return {name: folder / name for name, folder in providers.items() if folder and wanted(name)}
 
 
 def create_overlay(
@@ -63,7 +39,7 @@ def create_overlay(
     links: dict[str, Path] = {}
     for folder, each in packages:
         own = package_files(tree, folder)
-        providers = _providers(checkout, own, folder, each)
+        providers = providers_of(checkout, own, folder, each)
         files.update({folder + name: entry for name, entry in own.items()})
         # Through a link to a folder, a library that writes beside itself would change the checkout.
         in_checkout = (at.resolve().is_relative_to(checkout.root) for at in each.folders)
@@ -95,35 +71,6 @@ def create_overlay(
             "Set `DISPATCHBENCH_CACHE` to a writable folder with free space."
         ) from error
     return overlay
-
-
-def _providers(
-    checkout: Checkout, files: Tree, prefix: str, installed: Installation
-) -> dict[str, Path | None]:
-    """Map each file to the installed folder that provides it, or to None if it is not linked.
-
-    Only build products are linked. Any other installed file is a source from another commit,
-    and must not replace a file that this commit lacks.
-    """
-    tracked = {path.removeprefix(prefix) for path in checkout.tracked_now(prefix)}
-    # torch builds such a folder when it is first needed, and would rebuild it through the links.
-    on_demand = tuple(n.removesuffix(_NINJA) + "/" for n in installed.files if n.endswith(_NINJA))
-    # What lies behind one of the commit's own symlinks is for that link to provide.
-    left_out = (*on_demand, *(f"{name}/" for name, entry in files.items() if entry.mode == SYMLINK))
-    absent = {
-        n for n in installed.files.keys() - files.keys() - tracked if not n.startswith(left_out)
-    }
-    sources = (name for name in files if not is_native(prefix + name, installed.package))
-    suffixes = tuple({os.path.splitext(name)[1] for name in sources} - {""})
-    # Version files are needed even if the repository does not ignore them.
-    source_like = {name for name in absent if name.endswith(suffixes)} - {*GENERATED}
-    ignored = checkout.ignored([prefix + name for name in source_like])
-    linked = absent - {name for name in source_like if prefix + name not in ignored}
-    return {
-        name: installed.files[name] if name in linked else None
-        for name in files.keys() | installed.files.keys()
-        if name in linked or not (prefix + name).startswith(_LIBRARIES)
-    }
 
 
 def _fewest_links(

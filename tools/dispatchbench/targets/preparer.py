@@ -19,6 +19,7 @@ from ..workers.launcher import Launcher
 from ..workers.pair import Pair
 from ..workers.worker import Worker, WorkerError
 from . import trial_import
+from .common_binaries import common_binaries
 from .found_types import TypeFilter
 from .provenance import Provenance, same_binaries
 from .resolve import Resolver, Target
@@ -148,11 +149,8 @@ class Preparer:
         trial = TrialImport(None if self.resolver.package == "torch" else self._ancestor)
         if len(usable) == len(set(keys)) == 2 and self.resolver.package == "torch":
             old, new = usable
-            if (
-                old.start.ancestor
-                and old.start.ancestor is new.start.ancestor
-                and same_binaries(base.provenance, head.provenance)
-            ):
+            is_alike = self._shared or same_binaries(base.provenance, head.provenance)
+            if old.start.ancestor and old.start.ancestor is new.start.ancestor and is_alike:
                 pair = Pair({"base": old.worker, "head": new.worker}, random.Random())
                 times_ns = old.import_ns, new.import_ns
                 together = old.start.batch is new.start.batch
@@ -193,7 +191,7 @@ class Preparer:
             return None
         if self.resolver.package != "torch":
             return SharedImports()
-        binaries = trial_import.common_binaries(self.resolver, targets)
+        binaries = common_binaries(self.resolver, targets)
         return SharedImports(binaries=binaries) if binaries else None
 
     def _starts(self, *targets: Target) -> list[trial_import.Start]:

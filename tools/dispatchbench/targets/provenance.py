@@ -171,6 +171,9 @@ def binaries_notices(sides: list[Provenance]) -> list[Notice]:
         )
         remedy = f"If pip brought that copy as a dependency, uninstall {package} with pip."
         notices.append(Notice("shadowed-checkout", message, remedy))
+    if any((side.build_flags or {}).get("BUILD_TYPE") == "Debug" for side in sides):
+        message = "torch was built without optimization, so its times say little about a release."
+        notices.append(Notice("debug-build", message, "Build it without `DEBUG=1`."))
     if not (borrowing := [side for side in sides if side.native_mismatch != ()]):
         return notices
     side, names = borrowing[0], " and ".join(dict.fromkeys(code(s.name) for s in borrowing))

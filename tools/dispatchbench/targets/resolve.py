@@ -21,11 +21,19 @@ from ..workers.launcher import TIMEOUT_S
 from .builds.finder import Finder, Found, Revision
 from .git.checkout import SUBMODULE, Checkout, Entry, Tree
 from .git.fork_point import LaterFork, later_fork
-from .installation import build_id, locate
-from .native import differing, is_code, is_native, native_files, native_sources, settings_files
+from .installation import build_id, is_binary, locate
+from .native import (
+    differing,
+    is_code,
+    is_native,
+    native_files,
+    native_sources,
+    sets_options,
+    settings_files,
+)
 from .outside_files import small_new_files
-from .overlay import package_files
 from .packages import library_in, library_packages, package_path, package_prefix, working_paths
+from .products import package_files
 from .provenance import Kind, Provenance
 from .statements import Statement
 from .versions import project_files
@@ -268,6 +276,8 @@ class Resolver:
             cause += f", so each needs its own binaries.{self._why_native(base, head, changed)}"
             other_way = " You can also build each into its own environment, and pass the two paths."
             self.builds.require_own([self.revision(base), self.revision(head)], cause, other_way)
+            if not any(map(sets_options, changed)):
+                self.builds.check_options(self.revision(base), self.revision(head))
         if base.kind == head.kind == "environment" and base != head:
             old, new = (locate(target.python, self.package).folders for target in (base, head))
             if old and old[:1] == new[:1]:
@@ -322,6 +332,8 @@ class Resolver:
     def _worktree(self, checkout: Checkout) -> Target:
         commit, changed = checkout.commit("HEAD"), sorted(checkout.changed_paths())
         tracked = {*checkout.tracked_now("."), *checkout.tree(commit)}
+        # A binary that git does not ignore is still a product of the build.
+        changed = [path for path in changed if path in tracked or not is_binary(path)]
         now = [*working_paths(checkout), *changed]
         layouts = (library_packages(paths, self.package) for paths in (tracked, now))
         inside = tuple(folder for packages in layouts for folder in packages.values())

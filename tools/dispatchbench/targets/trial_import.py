@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -23,9 +22,6 @@ from .builds.finder import Found
 from .found_types import TypeFilter
 from .installation import is_binary
 from .resolve import Resolver, Target
-
-# Loading these two, with what they depend on, is a fifth of the import.
-_TORCH_BINARIES = ("lib/libtorch_global_deps.so", "lib/libtorch_python.so")
 
 
 @dataclass
@@ -55,18 +51,6 @@ class Start:
             if self.ancestor:
                 return self.ancestor.worker(launcher)
         return Worker(launcher.single_threaded())
-
-
-def common_binaries(resolver: Resolver, targets: Sequence[Target]) -> list[str]:
-    """Return torch's libraries, if the commits all load the same ones, and with the same code."""
-    loaded = set()
-    for target in targets:
-        found, (tree, prefix) = resolver.binaries(target), resolver.tree(target)
-        files = found.installation.files if found else {}
-        binaries = tuple(str(files[name] / name) for name in _TORCH_BINARIES if name in files)
-        loaded.add((binaries, tree[f"{prefix}__init__.py"].object_id))
-    is_common = len(loaded) == 1 and len(binaries) == len(_TORCH_BINARIES)
-    return [*binaries] if is_common and not os.environ.get("TORCH_USE_RTLD_GLOBAL") else []
 
 
 def load(

@@ -8,8 +8,17 @@ from .verdict import Verdict
 
 
 def retained_bytes(base: Sequence[Sample], head: Sequence[Sample]) -> Metric:
+    return _closest(*([sample.retained_bytes for sample in side] for side in (base, head)))
+
+
+def retained_gpu_bytes(base: Sequence[Sample], head: Sequence[Sample]) -> Metric | None:
+    if all(sample.retained_gpu_bytes is None for sample in (*base, *head)):
+        return None
+    return _closest(*([sample.retained_gpu_bytes or 0 for sample in side] for side in (base, head)))
+
+
+def _closest(old: Sequence[int], new: Sequence[int]) -> Metric:
     """Take the sides' closest samples. A table that grows in steps can show no growth in one."""
-    old, new = ([sample.retained_bytes for sample in side] for side in (base, head))
     if min(new) < min(old):
         return of_bytes(min(old), min(max(new), min(old)))
     return of_bytes(min(max(old), min(new)), min(new))

@@ -19,7 +19,8 @@ from .verdict import Verdict
 # The names of the built-in metrics, other than a case's cost.
 FIRST_CALL, RETAINED_BYTES, CYCLE_OBJECTS = "first_call", "retained_bytes", "cycle_objects"
 INSTRUCTIONS, RESULTS = "instructions", "results"
-MEMORY = (RETAINED_BYTES, CYCLE_OBJECTS)
+RETAINED_GPU_BYTES = "retained_gpu_bytes"
+MEMORY = (RETAINED_BYTES, CYCLE_OBJECTS, RETAINED_GPU_BYTES)
 
 
 class Reason(Enum):

@@ -21,6 +21,7 @@ _BLINDING = {
     "package-unused": "no case uses the package",
     "slow-test": "a test ran out of time only on the head",
     "identical-binaries": "the binaries do not seem to have been rebuilt",
+    "debug-build": "torch was built without optimization",
     "cuda-launch-blocking": "the CUDA times include GPU work",
     "gpu-holds-one-process": "the GPU could not hold both sides",
     "different-gpus": "the sides ran on different GPUs",
@@ -173,7 +174,7 @@ def _gaps(run: Evidence, decided: bool) -> Iterator[Ground]:
 
 def _not_run(run: Evidence) -> Iterator[Ground]:
     changes, files = run.changes or (), run.changed_files
-    # A file that no trace can see, such as a native source, has run if it moved a case.
+    # A file that no trace can see, such as a stripped library's source, has run if it moved a case.
     moved = bool(files) and any(case.cost.is_finding for case in run.cases)
     ran = moved or any(c.cases for c in changes) or any(f.cases for f in files)
     if run.cases_were_chosen and ran:

@@ -41,6 +41,8 @@ class Limits:
     """
     extra_cases: Collection[str] = ()
     """Once another case is slower, these get no more than the usual number of pairs."""
+    on_cpu: Collection[str] = ()
+    """For these cases, the time that pairs spend on the GPU does not count toward the deadline."""
 
 
 class Schedule:
@@ -64,7 +66,7 @@ class Schedule:
         self._pairs_started = 0
         self._claims: Counter[Hashable] = Counter()
         self._screens: Counter[str] = Counter()
-        self.lost_s = 0.0
+        self.lost_s = self._gpu_s = 0.0
         self.clock = clock
         self._limits = limits
         self._started = clock()
@@ -200,6 +202,10 @@ class Schedule:
         with self._lock:
             self.lost_s += lost_s
 
+    def spent_on_gpu(self, seconds: float) -> None:
+        with self._lock:
+            self._gpu_s += seconds
+
     def fail_start(self, cause: str) -> None:
         with self._lock:
             self._failed_starts += 1
@@ -215,6 +221,7 @@ class Schedule:
 
     def _most_pairs(self, case: str, late_s: float) -> float:
         limits, change = self._limits, self.changes[case]
+        late_s -= self._gpu_s * (case in limits.on_cpu)
         # A case that has moved by the margin is soon a finding of its own, which asv's table shows.
         if limits.stop_early and self._is_pooled(case) and self.rule.seems_within_margin(change):
             is_open = self.pools.is_near_floor(case, self.changes)

@@ -79,6 +79,14 @@ class Launcher:
         """A process with a pool of threads cannot fork safely, and a pair has only one core."""
         return replace(self, variables={**_ONE_THREAD, **self.variables, **variables})
 
+    def for_script_in(self, folder: Path) -> "Launcher":
+        """A script's own `tools` or `utils` comes before a package of that name in the checkout."""
+        if self.repository and folder in self.repository.roots:
+            return self
+        own = (n for n in self.pinned if (folder / n).is_dir() or (folder / f"{n}.py").is_file())
+        hidden = {name for name in own if name != self.package}
+        return replace(self, pinned={n: at for n, at in self.pinned.items() if n not in hidden})
+
     def command(self, arguments: list[str]) -> list[str]:
         """Return the command line that runs a script. ``arguments`` starts with the script."""
         return [str(self.python), BOOTSTRAP, "launch", self.plan, *arguments]

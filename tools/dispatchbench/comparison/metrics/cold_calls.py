@@ -14,6 +14,7 @@ from .inspection import Inspected, Inspection
 
 FIRST_CALLS = Inspected(sample, first_call)
 RETAINED = Inspected(sample, memory_rule.retained_bytes)
+RETAINED_ON_GPU = Inspected(sample, memory_rule.retained_gpu_bytes)
 CYCLES = Inspected(sample, memory_rule.cycle_objects)
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from ...base.errors import RemediableError
 from ...base.notices import Notice
 from ...base.text import some
-from ...changes import coverage
 from ...instruments.callgrind.both_sides import count_sides
 from ...instruments.callgrind.valgrind import BLOCKS, Valgrind, uncountable
 from ...render.progress import Watch
@@ -47,7 +46,7 @@ def _counted(
         watch(done, f"counting instructions: {state}")
 
     valgrind, sides, started = Valgrind.find(), (job.base, job.head), time.monotonic()
-    counted = count_sides(valgrind, sides, ids, BLOCKS, timeout_s, job.native_files, counting)
+    counted = count_sides(valgrind, sides, ids, BLOCKS, timeout_s, counting)
     old, new = counted.counts.values()
     cases = (
         with_counts(case, schedule.estimates[case.id], old[case.id], new[case.id], schedule.rule)
@@ -59,7 +58,6 @@ def _counted(
     checked = replace(
         timed,
         cases=tuple(cases),
-        changed_files=coverage.changed_files(job.code, counted.native_lines),
         pairing=replace(timed.pairing, counting_seconds=time.monotonic() - started),
     )
     return checked.interrupted() if counted.interrupted else checked

@@ -50,14 +50,13 @@ class Instructions(Cost):
     def measure(self, job: Job, watch: Watch) -> Comparison:
         options, sides = self.options, (job.base, job.head)
         limits = self._blocks, options.timeout_s
-        counted = count_sides(self._valgrind, sides, job.cases, *limits, job.native_files, watch)
+        counted = count_sides(self._valgrind, sides, job.cases, *limits, watch)
         cases = [CaseChange(case, self._judged(case, counted)) for case in job.cases]
         flags = ["--instrument", "instructions", *self._margin.flags(THRESHOLD, self.unit)]
         flags += [*options.common_flags, *job.case_flags] + ["--quick"] * options.quick
         comparison = job.comparison(
             cases,
             flags,
-            counted.native_lines,
             unit=self.unit,
             margin=self._margin,
             notices=tuple(_notices(cases)),

@@ -18,6 +18,7 @@ COSTS = {
 INSPECTED = {
     "first_call": "dispatchbench.comparison.metrics.cold_calls:FIRST_CALLS",
     "retained_bytes": "dispatchbench.comparison.metrics.cold_calls:RETAINED",
+    "retained_gpu_bytes": "dispatchbench.comparison.metrics.cold_calls:RETAINED_ON_GPU",
     "cycle_objects": "dispatchbench.comparison.metrics.cold_calls:CYCLES",
     "results": "dispatchbench.comparison.metrics.results:RESULTS",
 }

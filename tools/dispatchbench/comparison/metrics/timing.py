@@ -144,7 +144,11 @@ class Time(Cost):
             (CaseChange(case, cost) for case, cost in schedule.costs.items()),
             flags,
             margin=self._margin,
-            notices=(*_notices(schedule, runner.fork_failures, pinned), *_long_slices(job)),
+            notices=(
+                *_notices(schedule, runner.fork_failures, pinned),
+                *_long_slices(job),
+                *_threaded(imports),
+            ),
             times="normalised",
             confidence=1 - PAIRED_ALPHA,
             pairing=Pairing(
@@ -189,6 +193,7 @@ class Time(Cost):
             same_binaries=same_binaries(old, new),
             fork=options.fork,
             long_slices=job.uneven,
+            untouched=job.untouched,
         )
         # One pair can show only that the cases work.
         return replace(plan, most_repeats=1) if options.pairs == 1 else plan
@@ -212,6 +217,7 @@ class Time(Cost):
             spare_cases=int(_SPARE_SHARE * len(job.cases)),
             most_within_margin=_MOST_WITHIN_MARGIN,
             extra_cases=job.added,
+            on_cpu={*job.cases} - {*on_cuda(job.cases)},
         )
 
 
@@ -257,6 +263,13 @@ def _long_slices(job: Job) -> Iterator[Notice]:
             "changed. Their figures are therefore means over long runs, which are noisier."
         )
         yield Notice("uneven-calls", message, "Look for periodic work, or a background thread.")
+
+
+def _threaded(imports: Imports) -> Iterator[Notice]:
+    if cases := sorted(imports.threaded):
+        message = f"A thread is started by {some(cases)}, and a process with threads cannot fork."
+        remedy = "Those cases were timed apart from the others, with a new import for each pair."
+        yield Notice("starts-thread", message, remedy, "note")
 
 
 def _notices(

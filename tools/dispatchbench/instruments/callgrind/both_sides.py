@@ -1,9 +1,8 @@
 """Counting the instructions of both sides at once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...changes.coverage import Traces
 from ...render.progress import Watch
 from ...targets.provenance import same_binaries
 from ...targets.side import Side
@@ -18,8 +17,6 @@ class Counted:
     """By side, and then by case."""
     errors: dict[str, dict[str, str]]
     """By case, and then by side."""
-    native_lines: Traces
-    """It has an entry for each case that was counted on both sides."""
     interrupted: bool
 
 
@@ -29,12 +26,11 @@ def count_sides(
     cases: Sequence[str],
     blocks: tuple[int, int],
     timeout_s: float,
-    native_files: Collection[str],
     watch: Watch,
 ) -> Counted:
     """After Ctrl-C, return the counts so far. Two builds' functions get the same names."""
     two_builds = not same_binaries(sides[0].provenance, sides[1].provenance)
-    options = CALLS, blocks, timeout_s, two_builds, native_files
+    options = CALLS, blocks, timeout_s, two_builds
     base, head = (Counter(valgrind, side, cases, *options) for side in sides)
     interrupted = False
     try:
@@ -49,6 +45,5 @@ def count_sides(
     return Counted(
         {"base": old, "head": new},
         {case: {s: own[case] for s, own in failures.items() if case in own} for case in cases},
-        {case: (base.lines[case], head.lines[case]) for case in both},
         interrupted,
     )

@@ -1,9 +1,7 @@
 """Parsing a callgrind dump that was made with ``OPTIONS`` into a profile of instructions."""
 
-import posixpath
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections import Counter
 from functools import cache
 from itertools import groupby
 
@@ -29,8 +27,6 @@ _SECTION = re.compile(r"\n(ob|fn)=(\(\d+\)).*((?:\n(?!ob=|fn=).*)*)")
 _COST = re.compile(r"\n[-+*\d]+ (\d+)")
 _CHAIN = re.compile(r"\(\d+\)('\(\d+\))*")
 _UNKNOWN_LIBRARY = "???"
-_FILE_NAME = re.compile(r"(?m)^c?f[lie]=(\(\d+\)) (.*)")
-_FILE_OR_LINE = re.compile(r"(?m)^(?:f[lie]=(\(\d+\))|([-+]?\d+|\*) )")
 
 
 def parse(dump: str) -> Profile:
@@ -52,27 +48,6 @@ def parse(dump: str) -> Profile:
     if not costs or not dump.endswith(f"\ntotals: {costs.total()}\n"):
         raise ValueError("the dump is empty, or does not add up to its own total")
     return _profile(names, library_of, costs, calls)
-
-
-def lines_run(dump: str, files: Collection[str]) -> dict[str, set[int]]:
-    """Return the lines of these files that ran. Only a build with debug information has any."""
-    named = {
-        number: file
-        for number, path in _FILE_NAME.findall(dump if files else "")
-        for file in files
-        if f"/{posixpath.normpath(path)}".endswith(f"/{file}")
-    }
-    lines: dict[str, set[int]] = defaultdict(set)
-    file, line = None, 0
-    for number, position in _FILE_OR_LINE.findall(dump if named else ""):
-        if number:
-            file = named.get(number)
-            continue
-        if position != "*":
-            line = int(position) + (line if position[0] in "+-" else 0)
-        if file:
-            lines[file].add(line)
-    return lines
 
 
 def _profile(

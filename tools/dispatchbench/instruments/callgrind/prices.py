@@ -10,8 +10,9 @@ ALLOCATION_PRICE = 100
 _ALLOCATOR = re.compile(
     r"(__libc_|mi_|je_|tc_)?(malloc(_aligned)?|calloc|realloc|c?free|(posix_)?memalign"
     r"|aligned_alloc)(@.*)?|operator (new|delete)(\[\])?\(.*"
+    r"|_Py(Mem|Object)_Mi(Malloc|Calloc|Realloc|Free)"
 )
-_RELEASE = re.compile("free|delete")
+_RELEASE = re.compile("[fF]ree|delete")
 
 # Types and functions hash by address, so the number of probes in a set lookup also varies by
 # chance. The price is that of a lookup that succeeds at the first slot.

@@ -48,12 +48,13 @@ _OPTIONS = (
 )
 _VARIABLES = {
     "PYTHONHASHSEED": "0",
-    # Python's own allocator also depends on its heap's state, and may lack symbols to identify it.
-    "PYTHONMALLOC": "malloc",
     # A thread spins while it waits for another, which adds a random number of instructions.
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
 }
+# Python's own allocator also depends on its heap's state, and may lack symbols to identify it.
+# A free-threaded Python works with no other allocator than its own.
+_ALLOCATOR, _FREE_THREADED = {"PYTHONMALLOC": "malloc"}, "free-threading"
 # Timeouts are this much longer under valgrind. A counted block is slower still, but has few calls.
 _SLOWDOWN = 10
 _WATCH_S = 0.25
@@ -110,14 +111,10 @@ class Counter:
         blocks: tuple[int, int],
         timeout_s: float = DEFAULT_TIMEOUT_S,
         find_entries: bool = False,
-        native_files: Collection[str] = (),
     ) -> None:
         """With ``find_entries``, each count also says which Python calls enter native code."""
         self.counts: dict[str, Count] = {}
         self.failures: dict[str, str] = {}
-        self.lines: dict[str, dict[str, set[int]]] = {}
-        """For each case, the lines of ``native_files`` that it ran."""
-        self._native_files = native_files
         self._blocks_of: dict[str, list[Profile]] = defaultdict(list)
         self._blocks_left = math.inf
         self.state = "starting"
@@ -211,10 +208,7 @@ class Counter:
         worker.ask(requests.count(case, self._calls, skip), self._allowed_s(case))
         dumps = sorted(worker.scratch.glob(f"{_DUMP}.*"), key=lambda dump: int(dump.suffix[1:]))
         try:
-            text = dumps[-1].read_text(encoding="utf-8", errors="replace")
-            if case and case not in self.lines:
-                self.lines[case] = parsing.lines_run(text, self._native_files)
-            return parsing.parse(text)
+            return parsing.parse(dumps[-1].read_text(encoding="utf-8", errors="replace"))
         except (IndexError, OSError, ValueError) as error:
             message = f"its counts cannot be read from {worker.scratch}: {error}"
             raise WorkerError(message) from error
@@ -246,8 +240,10 @@ class Counter:
 
     @contextlib.contextmanager
     def _started(self, timeout_s: float, *wrapper: str) -> Iterator[Worker]:
+        is_free = _FREE_THREADED in self._side.provenance.python_build
+        variables = _VARIABLES if is_free else {**_VARIABLES, **_ALLOCATOR}
         launcher = replace(
-            self._side.launcher, variables=_VARIABLES, timeout_s=timeout_s, wrapper=wrapper
+            self._side.launcher, variables=variables, timeout_s=timeout_s, wrapper=wrapper
         )
         with Worker(launcher) as worker:
             self._worker = worker

@@ -74,6 +74,8 @@ class Plan:
     most_repeats: int = _MOST_REPEATS
     long_slices: Container[str] = ()
     """The cases that have a cost which short blocks would miss."""
+    untouched: Container[str] = ()
+    """The cases that run the same machine code on both sides, even if the binaries differ."""
 
 
 class PairMeasurement:
@@ -210,7 +212,8 @@ class PairMeasurement:
     def _trial_fields(self, case: CaseInfo) -> dict[str, Any]:
         plan, repeats = self._plan, self._repeats[case.id]
         sizes = self._sizes[case.id]
-        comparable = plan.same_binaries and plan.same_python and case.executor == "eager"
+        comparable = plan.same_binaries or case.id in plan.untouched
+        comparable &= plan.same_python and case.executor == "eager"
         comparable &= (case.call_ns or 0) < _UNTRACED_CALL_NS
 
         def survey(side: str, blocks: int, calls: int) -> Survey:

@@ -55,6 +55,7 @@ class Demand(Protocol):
     def fail(self, case: str, errors: Errors) -> None: ...
     def fail_start(self, cause: str) -> None: ...
     def give_back(self, lost_s: float) -> None: ...
+    def spent_on_gpu(self, seconds: float) -> None: ...
     def stop(self) -> None: ...
 
 
@@ -134,12 +135,13 @@ class PairRunner:
                     # A wait for the GPU, or for an import that other pairs share, is no part of it.
                     start_s = 0.0 if imported.is_shared else claiming - started
                     started = schedule.clock() - start_s
-                    if imported.is_shared and cases[0].id in self.fork_failures:
+                    if imported.is_shared and self._is_unforked(cases[0].id):
                         imported = stack.enter_context(self.imports.fresh())
-                    wanted = (
-                        self.cases[c] for c in schedule.wanted() if c not in self.fork_failures
-                    )
+                    is_apart = self._is_unforked(cases[0].id)
+                    wanted = (self.cases[c] for c in schedule.wanted() if not self._is_unforked(c))
                     pair = stack.enter_context(imported.pair(cases[0], rng, wanted))
+                    # Starting the pair may have shown that some of its cases start threads.
+                    cases = [c for c in cases if is_apart or c.id not in self.imports.threaded]
                 except WorkerError as error:
                     self._not_started(error, started)
                     continue
@@ -149,6 +151,11 @@ class PairRunner:
                 trial = partial(Trial, pair=number, core=core, seed=seed, imported=origin)
                 measured = self._time(pair, cases, started, imported.is_shared)
                 schedule.add([trial(**fields) for fields in measured])
+                if any(case.device == "cuda" for case in cases):
+                    schedule.spent_on_gpu((schedule.clock() - started) / len(self.cores))
+
+    def _is_unforked(self, case: str) -> bool:
+        return case in self.fork_failures or case in self.imports.threaded
 
     def _not_started(self, error: WorkerError, started: float) -> None:
         if self._take_failures():
@@ -254,7 +261,7 @@ class PairRunner:
         return cases
 
     def _group(self, case: str, is_shared: bool = False) -> Hashable:
-        """Group the cases that can share a process, keeping apart those that fail after a fork."""
+        """Group the cases that can share a process, keeping apart those that cannot be forked."""
         info = self.cases[case]
         if info.is_typed and self.plan.fork and case not in self.fork_failures:
             return self.schedule.cases.index(case) // _STATEMENTS_IN_A_PAIR
@@ -264,4 +271,4 @@ class PairRunner:
             # Programs come last in a pair, so they need no imports of their own.
             hosts = (self.cases[each] for each in self.schedule.cases)
             info = next((h for h in hosts if h.may_host_programs), info)
-        return info.shared_process, info.device, case in self.fork_failures
+        return info.shared_process, info.device, self._is_unforked(case)

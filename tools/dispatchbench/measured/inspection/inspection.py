@@ -21,10 +21,12 @@ from ..forks import Died, can_fork, in_fork, killed_after
 from ..replies import Inspected, Path
 from ..shared_imports import IS_SHAREABLE, FreshForks, ImportWatch, Outcome
 from ..sources.registry import find
+from ..timing.layout import clear_method_cache
 from ..timing.loop import Loop
 from ..timing.own_time import own_time
 from ..tracer import other_threads, trace
 from . import long_run, memory, result
+from .breakpoints import Watched, watching
 
 # Enough calls are traced to see periodic work, but a slow call gets only a few.
 _TRACED_CALLS, _FEWEST_TRACED_CALLS, _TRACING_S = 60, 5, 0.002
@@ -47,9 +49,13 @@ class Inspection:
     timeout_s: float
     fork: bool
 
-    def trace(self, cases: Sequence[str], files: Mapping[str, str]) -> dict[str, Inspected]:
+    def trace(
+        self, cases: Sequence[str], files: Mapping[str, str], native: Sequence[Watched] = ()
+    ) -> dict[str, Inspected]:
         """``files`` maps the path of each file to trace to the name that a result gives it."""
-        return self._run_cheaply(cases, partial(_trace, files), len(cases) > _MOST_TRACED_APART)
+        return self._run_cheaply(
+            cases, partial(_trace, files, native), len(cases) > _MOST_TRACED_APART
+        )
 
     def measure(self, cases: Mapping[str, int | None], patient: bool) -> dict[str, Inspected]:
         """``cases`` maps each id to its ``last_batch``. See ``memory.measure``."""
@@ -102,7 +108,7 @@ class Inspection:
         on_start()
         gc.freeze()
         # Emptying this cache in each fork would copy thousands of pages.
-        sys._clear_type_cache()
+        clear_method_cache()
         # A CUDA context does not survive a fork, and a compiler would start anew in each.
         plain = all((case.device, case.executor) == ("cpu", EAGER) for case in cases)
         if apart and plain and can_fork():
@@ -160,7 +166,9 @@ def _measure(
     return Inspected(sample=replace(sample, first_call_ns=first_call_ns))
 
 
-def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspected:
+def _trace(
+    files: Mapping[str, str], native: Sequence[Watched], case: Case, _: ImportWatch | None
+) -> Inspected:
     """Return the lines that the case's timed calls run. Its setup and its warm-up do not count.
 
     A case that runs any of them also gives its result.
@@ -200,8 +208,10 @@ def _trace(files: Mapping[str, str], case: Case, _: ImportWatch | None) -> Inspe
                 call_ns = min(calls_ns)
                 lines.clear()
                 paths.clear()
-                with file_watch.listening(on_read):
+                with file_watch.listening(on_read), watching(native) as entered:
                     trace(calls, on_event, "lines", files=files)
+                for function in entered:
+                    lines[function.file].add(function.line)
         if lines and case.executor == EAGER:
             with contextlib.suppress(Exception):
                 parts = result.of(case, 0)

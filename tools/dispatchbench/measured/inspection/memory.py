@@ -8,11 +8,15 @@ import tempfile
 import tracemalloc
 from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+import torch
+
 from ..replies import Sample
 from ..timing import collector, heap
+from ..timing.layout import clear_method_cache
 from ..timing.loop import Loop
 
 # A call that keeps one pointer retains 8 bytes. Less is a table that happened to be resized.
@@ -63,6 +67,11 @@ def _pooled_bytes() -> int:
     return int(found[1].replace(b",", b"")) if found else 0
 
 
+def _gpu_bytes() -> int:
+    """Count what tensors hold, and not what torch's allocator keeps for later ones."""
+    return sum(map(torch.cuda.memory_allocated, range(torch.cuda.device_count())))
+
+
 def measure(loop: Loop, last_batch: int | None = None, patient: bool = False) -> Sample:
     """Return the bytes that a call retains, and the objects that it leaves in cycles.
 
@@ -72,7 +81,12 @@ def measure(loop: Loop, last_batch: int | None = None, patient: bool = False) ->
     bytes_in_use = _byte_counter()
     try:
         with collector.paused(), loop.around():
-            return _watch(loop, bytes_in_use, last_batch, patient)
+            sample = _watch(loop, bytes_in_use, last_batch, patient)
+            if not torch.cuda.is_initialized():
+                return sample
+            on_gpu = _watch(loop, _gpu_bytes, last_batch, patient)
+            batch = max(sample.last_batch, on_gpu.last_batch)
+            return replace(sample, retained_gpu_bytes=on_gpu.retained_bytes, last_batch=batch)
     finally:
         tracemalloc.stop()
 
@@ -82,7 +96,7 @@ def _watch(
 ) -> Sample:
     def settled_bytes() -> int:
         # The method cache keeps up to 4,096 names alive.
-        sys._clear_type_cache()
+        clear_method_cache()
         return bytes_in_use()
 
     call_ns = loop.rough_ns or max(min(loop.elapsed_ns(1) for _ in range(3)), 1.0)

@@ -28,6 +28,7 @@ class Token:
     ) -> None:
         self._inbox, self._outbox = inbox, outbox
         self._timeout_s, self._heartbeat = timeout_s, heartbeat
+        os.set_blocking(inbox, False)
         self._poll = select.poll()
         self._poll.register(inbox, select.POLLIN)
 
@@ -39,11 +40,17 @@ class Token:
 
     def wait(self) -> None:
         waited_s = 0.0
-        while not self._poll.poll(1000 * _POLL_S):
-            self._heartbeat()
+        while True:
+            # On macOS, `poll` never reports that a named pipe was closed. Only a read shows it.
+            self._poll.poll(1000 * _POLL_S)
+            try:
+                token = os.read(self._inbox, 1)
+                break
+            except BlockingIOError:
+                self._heartbeat()
             if (waited_s := waited_s + _POLL_S) >= self._timeout_s:
                 raise TokenLost(OtherSide.HUNG)
-        if not os.read(self._inbox, 1):
+        if not token:
             raise TokenLost(OtherSide.STOPPED)
         self._heartbeat()
 

@@ -55,4 +55,9 @@ def reset_method_cache() -> None:
     """Give every type a new version tag, and with it new slots in CPython's method cache."""
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(object))
     # The cache keeps short-lived names alive. If it were full, calls would free some by chance.
-    sys._clear_type_cache()
+    clear_method_cache()
+
+
+def clear_method_cache() -> None:
+    """Python 3.13 gave this function a new name, and 3.14 warns of the old one."""
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()

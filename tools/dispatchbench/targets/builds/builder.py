@@ -18,10 +18,11 @@ from ...workers.supervisor import Supervisor
 from ...workers.worker import describe_exit
 from ..git.checkout import Checkout, Tree
 from ..installation import Installation
-from ..overlay import build_products
 from ..packages import package_path
+from ..products import build_products
 from . import snapshots, store
 from .current import binaries_among
+from .records import Records
 from .scratch_copy import copy_tree, layered_environment
 from .snapshots import Manifest, Snapshot
 
@@ -57,11 +58,12 @@ def build(checkout: Checkout, name: str, tree: Tree, prefix: str, wanted: Manife
         if not binaries_among(products):
             raise InputError(
                 f"The build of {code(name)} succeeded, but left no binaries in {code(package)}. "
-                "Use a command that builds in place or installs, such as `python setup.py "
-                f"build_ext --inplace` or `pip install --no-build-isolation .`. The log is "
-                f"{code(log)}."
+                "Use a command that builds in place or installs, such as `pip install "
+                f"--no-build-isolation .`. The log is {code(log)}."
             )
-        return snapshots.keep(replace(wanted, build_id=installation.build_id), products)
+        options = Records(source, binaries_among(products)).options()
+        built = replace(wanted, build_id=installation.build_id, options=options)
+        return snapshots.keep(built, products)
 
 
 def _with_interpreter(command: str, python: Path) -> str:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from ..git.checkout import SUBMODULE, Checkout, Tree
-from ..installation import Installation, is_binary, locate
+from ..installation import Installation, checkout_around, is_binary, locate
 from ..native import Sources, differing, native_files, native_sources, settings_files
-from ..overlay import build_products
+from ..packages import package_prefix
+from ..products import build_products
 from . import snapshots
+from .records import Records, latest_ns
 
 _SECOND_NS = 1_000_000_000
 # A PyTorch that was built from source has a version such as 2.14.0a0+git1a2b3c4.
@@ -72,22 +73,38 @@ class CurrentBuild:
         return bool(binaries_among(self._binaries))
 
     @cached_property
-    def is_local(self) -> bool:
-        """Check whether the binaries were built from this checkout, rather than downloaded."""
-        installed, root = self.installation, self.checkout.root
-        # `tools/nightly.py` copies a wheel's files into the checkout, and tells pip nothing.
+    def is_download(self) -> bool:
+        """Check for a release or a nightly, whose commit says all that it was built from."""
+        installed = self.installation
         version = installed.version_field("__version__") or ""
-        unknown_to_pip = self.package == "torch" and installed.version != version
-        if unknown_to_pip and not _SOURCE_BUILD.search(version):
+        if self.package == "torch" and _SOURCE_BUILD.search(version):
             return False
-        linked = any(is_inside(folder, root) for folder in installed.folders)
-        return self.has_binaries and (linked or installed.built_in == root)
+        # `tools/nightly.py` copies a wheel's files into the checkout, and tells pip nothing.
+        return self._home is None or (self.package == "torch" and installed.version != version)
+
+    @property
+    def is_local(self) -> bool:
+        """Check whether the binaries were built from this checkout."""
+        return self.has_binaries and not self.is_download and self._home == self.checkout.root
+
+    @cached_property
+    def _home(self) -> Path | None:
+        """The checkout that the package is installed from, which may be another worktree."""
+        installed, root = self.installation, self.checkout.root
+        homes = [*filter(None, map(checkout_around, installed.folders))]
+        if installed.built_in and (installed.built_in / ".git").exists():
+            homes.append(installed.built_in)
+        return root if root in homes else next(iter(homes), None)
 
     @cached_property
     def commit(self) -> str | None:
         """Return the commit that a downloaded build names, if the repository has it."""
-        named = None if self.is_local else self.installation.version_field("git_version")
+        named = self.installation.version_field("git_version") if self.is_download else None
         return self.checkout.find_commit(named) if named else None
+
+    @cached_property
+    def records(self) -> Records:
+        return Records(self._home or self.checkout.root, binaries_among(self._binaries))
 
     @cached_property
     def sources(self) -> Sources:
@@ -104,11 +121,22 @@ class CurrentBuild:
             if snapshot.manifest and snapshot.manifest.stamp == stamp:
                 return Origin(snapshot.manifest.sources)
         if self.is_local:
-            return Origin(self.sources, tuple(self._changed_since(_built_ns(self._binaries))))
+            changed = self._changed_since(_built_ns(self._binaries))
+            return Origin(self.sources, tuple(changed or self.records.lacking(self.sources)))
+        if self._home and not self.is_download:
+            return self._origin_in(Checkout(self._home))
         if self.commit:
             tree = self.checkout.tree(self.commit)
             return Origin(native_sources(tree, self.package, self.checkout))
         return None
+
+    def _origin_in(self, home: Checkout) -> Origin | None:
+        if not (commit := home.find_commit("HEAD")):
+            return None
+        tree = home.with_edits(commit, [p for p in home.changed_paths() if not is_binary(p)])
+        prefix = package_prefix(tree, self.package)
+        there = CurrentBuild(home, self.package, tree, prefix) if prefix else None
+        return there.origin if there and there.is_local else None
 
     @cached_property
     def first_stamp(self) -> str:
@@ -143,22 +171,27 @@ class CurrentBuild:
 
     def _due_ns(self, path: str, built_ns: int) -> int:
         """Return the time after which a change of this file is not in the binaries."""
-        if self.package == "torch" or os.path.basename(path) not in _SETUPTOOLS_FILES:
+        if self.package == "torch" or self._oldest_module_ns in (0, built_ns):
             return built_ns
-        # setuptools ignores new flags, so rebuilding one extension says nothing about the others.
+        # One new extension says nothing about the others, and setuptools ignores new flags.
+        is_recorded = os.path.basename(path) not in _SETUPTOOLS_FILES and self.records.covers(path)
+        return built_ns if is_recorded else self._oldest_module_ns
+
+    @cached_property
+    def _oldest_module_ns(self) -> int:
         modules = ({name: f} for name, f in self._binaries.items() if _EXTENSION.search(name))
-        return min(filter(None, map(_built_ns, modules)), default=built_ns)
+        return min(filter(None, map(_built_ns, modules)), default=0)
 
     def _deleted_ns(self, path: str) -> int:
         """Return the latest time at which a file can have been deleted: that of its folder."""
-        return _latest_ns([next(filter(Path.exists, (self.checkout.root / path).parents))])
+        return latest_ns([next(filter(Path.exists, (self.checkout.root / path).parents))])
 
     def _changed_ns(self, path: str) -> int:
         file = self.checkout.root / path
         if self.tree[path].mode != SUBMODULE:
-            return _latest_ns([file])
-        inside = Checkout(file).tracked_now(".") if (file / ".git").exists() else ()
-        return _latest_ns(file / name for name in inside)
+            return latest_ns([file])
+        inside = Checkout(file).tracked_with_submodules() if (file / ".git").exists() else ()
+        return latest_ns(file / name for name in inside)
 
 
 def is_inside(path: Path, root: Path) -> bool:
@@ -189,12 +222,4 @@ def _built_ns(products: Mapping[str, Path]) -> int:
             # setuptools and CMake round the time down when they copy a binary into place.
             written = max(written, min(written + _SECOND_NS, status.st_ctime_ns))
         latest = max(latest, written)
-    return latest
-
-
-def _latest_ns(files: Iterable[Path]) -> int:
-    latest = 0
-    for file in files:
-        with contextlib.suppress(OSError):  # A sparse checkout lacks some files.
-            latest = max(latest, file.stat().st_mtime_ns)
     return latest

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import sysconfig
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from ...base.errors import InputError
 from ...base.storage import cache_dir
-from ...base.text import code, some
+from ...base.text import code, count, some
 from ...render.progress import progress
 from ..git.checkout import Checkout, Tree
-from ..installation import Installation, is_binary, locate
+from ..installation import Installation, is_binary, locate, same_content
 from ..native import Sources, native_changes, native_id
 from ..provenance import Binaries
 from . import builder, snapshots, steps
 from .current import CurrentBuild, is_inside
 from .snapshots import DamagedSnapshotError, Manifest, Snapshot
 from .store import store_dir
+
+# A package may bring a copy of one of these that another package has already loaded.
+_RUNTIME = re.compile(r"lib([gi]?omp|gfortran|quadmath|stdc|gcc|cu|nv|mkl|tbb|openblas)")
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Found:
     """None if the package has nothing to build."""
     mismatch: tuple[str, ...] | None = ()
     """The native sources that differ from those of the binaries. None if that is unknown."""
+    options: Callable[[], Mapping[str, str]] = field(default=dict, compare=False)
+    """Reads the options that the binaries were built with."""
 
 
 class Finder:
@@ -85,7 +92,7 @@ class Finder:
             builder.build(self._checkout, revision.name, tree, prefix, wanted)
             self._damage.pop(key, None)
             return self._find_own(revision) or self._refuse(revision)
-        local = current and current.is_local and revision.sources
+        local = current and current.has_binaries and not current.is_download and revision.sources
         if key in self._damage or (local and not self.borrows_local_build):
             self._refuse(revision)
         installed = self._installed
@@ -103,6 +110,19 @@ class Finder:
         binaries = Binaries("borrowed", native_id(revision.sources))
         return Found(installed, installed.build_id, binaries, mismatch)
 
+    def check_options(self, base: Revision, head: Revision) -> None:
+        """Refuse two builds that differ in an option, such as `DEBUG=1`."""
+        old, new = (found.options() if (found := self._find_own(r)) else {} for r in (base, head))
+        if names := [name for name in old if new.get(name, old[name]) != old[name]]:
+            more = f", and in {count(len(names) - 1, 'more option')}" * (len(names) > 1)
+            first = "CMAKE_BUILD_TYPE" if "CMAKE_BUILD_TYPE" in names else names[0]
+            raise InputError(
+                f"{code(base.name)} and {code(head.name)} were built with different options, so a "
+                f"comparison would not show your change. They differ in {code(first)}, which is "
+                f"{code(old[first])} and {code(new[first])}{more}. Build one again as the other "
+                "was built. If it has a snapshot, run `dispatchbench snapshot` to replace that."
+            )
+
     @property
     def nothing_is_built(self) -> bool:
         """Check for a package that is used without its extension, which may be optional."""
@@ -118,22 +138,32 @@ class Finder:
             )
 
     def check_loaded(self, name: str, found: Found, libraries: list[str]) -> None:
-        """Refuse a snapshot that loads part of the current build, through an absolute RPATH."""
-        if not (found.binaries and found.binaries.snapshot and self.current):
-            return
-        folders, root = self.current.installation.folders, self._checkout.root
+        """Refuse a side that loads another build's library in place of its own."""
+        own = defaultdict(list)
+        for file in found.installation.binaries.values():
+            own[file.resolve().name].append(file)
+        is_snapshot = found.binaries and found.binaries.snapshot
         foreign = [
-            library.name
+            library
             for library in map(Path, libraries)
-            if is_inside(library, root) or any(map(library.is_relative_to, folders))
-            if not any(map(library.is_relative_to, (store_dir(), cache_dir().resolve())))
+            if not any(same_content(library, file) for file in own.get(library.name, ()))
+            if (found.binaries and library.name in own and not _RUNTIME.match(library.name))
+            or (is_snapshot and self._is_current(library))
         ]
         if foreign:
+            where = "the current build" if self._is_current(foreign[0]) else code(foreign[0].parent)
             raise InputError(
-                f"Cannot measure {code(name)}: its snapshot loads {some(foreign)} from the current "
-                "build. Put every library inside the package, and link with an RPATH that starts "
-                "with `$ORIGIN`. Or build each side into its own environment."
+                f"Cannot measure {code(name)}: it loads {some([f.name for f in foreign])} from "
+                f"{where}. Take that folder out of `LD_LIBRARY_PATH`, put every library inside the "
+                "package, and link with an RPATH that starts with `$ORIGIN`. Or build each side "
+                "into its own environment."
             )
+
+    def _is_current(self, library: Path) -> bool:
+        if any(map(library.is_relative_to, (store_dir(), cache_dir().resolve()))):
+            return False
+        folders = self.current.installation.folders if self.current else ()
+        return is_inside(library, self._checkout.root) or any(map(library.is_relative_to, folders))
 
     def is_shadowed(self, found: Found) -> bool:
         """Check for a checkout with binaries that a `.pth` file links, behind an installed copy."""
@@ -164,6 +194,7 @@ class Finder:
             if current.stamp() != stamp:
                 raise InputError("The binaries changed while they were copied. Wait for the build.")
 
+        wanted = replace(wanted, options=current.records.options())
         return snapshots.keep(wanted, current.products, unchanged)
 
     @property
@@ -187,7 +218,8 @@ class Finder:
         sources_id = native_id(revision.sources)
         if current and current.origin and not current.origin.mismatch(revision.sources):
             installed = current.installation
-            self._own[key] = Found(installed, installed.build_id, Binaries("current", sources_id))
+            binaries, options = Binaries("current", sources_id), current.records.options
+            self._own[key] = Found(installed, installed.build_id, binaries, options=options)
             return self._own[key]
         for snapshot in snapshots.stored(key)[:1]:
             try:
@@ -197,9 +229,12 @@ class Finder:
                 if self.command:
                     progress(f"The snapshot {code(key)} is damaged, and will be built again")
                 return None
-            assert snapshot.manifest is not None
-            binaries = Binaries("snapshot", sources_id, key, snapshot.manifest.command)
-            self._own[key] = Found(snapshot.installation, snapshot.manifest.build_id, binaries)
+            manifest = snapshot.manifest
+            assert manifest is not None
+            binaries = Binaries("snapshot", sources_id, key, manifest.command)
+            self._own[key] = Found(
+                snapshot.installation, manifest.build_id, binaries, options=manifest.options.copy
+            )
         return self._own.get(key)
 
     def id_of(self, revision: Revision) -> str:

@@ -56,6 +56,8 @@ class Manifest:
     created: Positive = field(default_factory=time.time)
     files: dict[str, str] = field(default_factory=dict)
     """Each file's SHA-256 hash."""
+    options: dict[str, str] = field(default_factory=dict)
+    """The build's options, as far as its records show them."""
 
     @property
     def id(self) -> str:

@@ -12,7 +12,7 @@ from .current import CurrentBuild
 
 _BUILD = "# Build as you usually do."
 # setuptools skips the build after a change of flags or of a header.
-_FORCED_BUILD = "# Build from clean, as with `build_ext --inplace --force`."
+_FORCED_BUILD = "# Delete the folder `build`, and then build as you usually do."
 _COMPILED = (".c", ".cc", ".cpp", ".cu", ".pyx", ".rs")
 _UPDATE_SUBMODULES = "git submodule update --init --recursive"
 
@@ -34,7 +34,7 @@ def why_not_current(current: CurrentBuild | None, sources: Sources) -> str:
     if sources == current.sources and current.is_local:
         return (
             f"The current build is older than its native sources: {changed} changed since, or was "
-            "checked out again."
+            "checked out again. A build that failed, or that was edited as it ran, is so too."
         )
     return f"The current build came from other sources, which differ in {changed}."
 

@@ -22,6 +22,8 @@ SYMLINK = "120000"
 SUBMODULE = "160000"
 _FILE, EXECUTABLE = "100644", "100755"
 _BRANCH_FOLDERS = ("refs/heads", "refs/remotes")
+# The index's entries that are submodules, or that have a flag.
+_UNWATCHED = re.compile(rb"(?:^|\0)([^H\0]|H(?= 160000)) (\d+) (\w+) 0\t([^\0]*)")
 _USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
 
 
@@ -159,9 +161,27 @@ class Checkout:
 
     def changed_paths(self) -> list[str]:
         """List the paths that differ from HEAD, including new files that are not ignored."""
-        flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        return [*dict.fromkeys([*self._status("--untracked-files=all"), *self._hidden_edits()])]
+
+    def _status(self, *flags: str) -> list[str]:
+        records = self._records("status", "--porcelain", "-z", "--no-renames", *flags)
         # A trailing slash marks an untracked nested repository, which a branch switch can leave.
-        return [record[3:] for record in self._records("status", *flags) if record[-1] != "/"]
+        return [record[3:] for record in records if record[-1] != "/"]
+
+    def _hidden_edits(self) -> Iterator[str]:
+        """Yield the edited paths that `git status` has been told to keep quiet about.
+
+        A submodule's `ignore` does that, and so do `assume-unchanged` and `skip-worktree`.
+        """
+        for tag, mode, object_id, path in _UNWATCHED.findall(self._git("ls-files", "-zsv")):
+            name, recorded = os.fsdecode(path), object_id.decode()
+            if mode.decode() == SUBMODULE and (self.root / name / ".git").exists():
+                if (module := Checkout(self.root / name)).find_commit("HEAD") != recorded or (
+                    module._status("--untracked-files=no") or any(module._hidden_edits())
+                ):
+                    yield name
+            elif tag != b"H" and (now := self.working_entry(name, recorded)):
+                yield from [name] * (now.object_id != recorded)
 
     def working_entry(self, path: str, like: str) -> Entry | None:
         file = self.root / path
@@ -194,6 +214,15 @@ class Checkout:
 
     def tracked_now(self, folder: str) -> set[str]:
         return set(self._records("--literal-pathspecs", "ls-files", "-z", "--", folder))
+
+    def tracked_with_submodules(self) -> list[str]:
+        return self._records("ls-files", "-z", "--recurse-submodules")
+
+    def ever_tracked(self, paths: Collection[str]) -> set[str]:
+        """Return the paths that some commit has. If git cannot tell, that is all of them."""
+        flags = ("--all", "--full-history", "--format=", "--name-only", "--no-renames", "-z")
+        found = self._run("--literal-pathspecs", "log", *flags, "--", *paths)
+        return set(paths if found.returncode else os.fsdecode(found.stdout).split("\0")) - {""}
 
     def working_files(self, *patterns: str) -> list[str]:
         """List the files that match a pattern and are not ignored, whether tracked or not."""
