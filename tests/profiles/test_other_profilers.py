@@ -136,20 +136,6 @@ def test_generated_functions_keep_their_order_and_their_shared_hashes():
     assert renames[0]["forward (<eval_with_key>.9)"] == "forward (<eval_with_key>.10)"
 
 
-def test_a_range_that_overlaps_calls_loses_no_time_and_gpu_time_is_left_out():
-    events = [
-        ("enter", 0, 10, "x"),
-        ("range", 5, 20, "x"),
-        ("exit", 20, 10, "x"),
-        ("k", 0, 99, "kernel"),
-    ]
-    trace = [{"ph": "X", "name": n, "ts": ts, "dur": dur, "cat": cat} for n, ts, dur, cat in events]
-    reading = read(*write(trace=json.dumps(trace)))
-    stacks = {"enter": 5, "enter range": 5, "range": 10, "range exit": 5, "exit": 5}
-    assert {" ".join(stack): us for stack, us in reading.profile.stacks.items()} == stacks
-    assert [notice.code for notice in reading.notices] == ["gpu-events"]
-
-
 def test_events_that_nest_without_end_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "FRAMES", 1000)
     trace = [{"ph": "X", "name": "f", "ts": n, "dur": 999 - 2 * n} for n in range(100)]

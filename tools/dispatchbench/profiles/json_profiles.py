@@ -33,7 +33,8 @@ def decoding(source: str, kind: str) -> Iterator[None]:
     except msgspec.ValidationError as error:
         raise InputError(f"{code(source)} is a damaged {kind}: {code(error)}.") from error
     except msgspec.DecodeError as error:
-        raise InputError(f"{code(source)} is damaged JSON: {code(error)}.") from error
-    except (KeyError, ValueError, OverflowError) as error:
-        cause = f"missing key or frame {error}" if isinstance(error, KeyError) else error
+        cause = "it was cut short" if "truncated" in str(error) else code(error)
+        raise InputError(f"{code(source)} is damaged JSON: {cause}.") from error
+    except (KeyError, ValueError, ArithmeticError) as error:
+        cause = f"missing key or frame {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(f"{code(source)} is a damaged {kind}: {code(cause)}.") from error

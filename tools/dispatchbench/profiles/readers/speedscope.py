@@ -13,6 +13,7 @@ from ...base.errors import InputError
 from ...base.text import code
 from .. import json_profiles, limits
 from ..events import CallTree, Timeline
+from ..losses import Losses
 from ..model import MOST_WEIGHT, NO_FRAMES, Profile, Reading, no_samples
 from ..variants import defined_at
 from . import chrome_trace
@@ -89,7 +90,7 @@ def _reading(
     counted, tree = exporter.startswith("py-spy"), CallTree(source)
     weights, samples, time = defaultdict[bytes, float](int), 0, 0.0
     for profile in profiles:
-        tree.add(_timeline(profile, names))
+        tree.add(_timeline(profile, names, tree.losses))
         listed = (
             _SAMPLE.finditer(memoryview(profile.samples)[1:]),
             _WEIGHT.finditer(profile.weights),
@@ -116,27 +117,33 @@ def _reading(
     # pyinstrument gives a function that has callees a made-up callee for its own time.
     evented = evented.without({rename(_SELF)}) if by_definition else evented
     if not (sampled.stacks or evented.stacks):
+        if "unended" in tree.losses:
+            raise ValueError("it opens frames but closes none")
         raise no_samples(source)
     unit = units.pop()
     if evented.stacks:
-        return Reading(source, Profile.merged([sampled, evented]), None, unit).readable()
+        notices = tuple(tree.losses.notices(source))
+        return Reading(source, Profile.merged([sampled, evented]), None, unit, notices).readable()
     if counted:
         return Reading(source, sampled, samples, seconds=time if unit == "seconds" else None)
     return Reading(source, sampled, samples, unit)
 
 
-def _timeline(profile: _Profile, names: Mapping[int, str]) -> Timeline:
-    timeline, opened = Timeline(), []
+def _timeline(profile: _Profile, names: Mapping[int, str], losses: Losses) -> Timeline:
+    timeline, opened, now = Timeline(), list[tuple[int, int]](), -MOST_WEIGHT
     for event in map(msgspec.json.Decoder(_Event).decode, profile.events):
+        now = max(now, event.at)
         if event.type == "O":
-            opened.append(event.frame)
-            timeline.begin(names[event.frame], event.at)
-        elif event.type == "C" and opened and opened.pop() == event.frame:
-            timeline.end(event.at)
+            opened.append((event.frame, timeline.add(names[event.frame], event.at, event.at)))
+        elif event.type == "C" and opened and opened[-1][0] == event.frame:
+            timeline.end(opened.pop()[1], event.at)
         else:
             raise ValueError(
                 f"the event at {event.at} neither opens a frame nor closes the last one"
             )
+    for frame, index in opened:
+        timeline.end(index, now)
+        losses.add("unended", names[frame])
     return timeline
 
 
