@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from ..base.errors import InputError
 from ..base.notices import Notice
-from ..base.text import code
+from ..base.text import code, some
 
 Stack = tuple[str, ...]
 """Frame names, from the root to the leaf."""
@@ -133,8 +133,13 @@ class Reading:
         )
 
 
-def without_stacks(source: str, costs: Iterable[tuple[str, float, float]], unit: str) -> Reading:
-    """Make the reading of a format that gives only each frame's self and inclusive cost."""
+def without_stacks(
+    source: str, costs: Iterable[tuple[str, float, float]], unit: str, at_most: Collection[str] = ()
+) -> Reading:
+    """Make the reading of a format that gives only each frame's self and inclusive cost.
+
+    ``at_most`` names the functions for whose inclusive cost the file gives only an upper bound.
+    """
     rows = list(costs)
     own = Profile.of(((name,), weight) for name, weight, _ in rows if weight)
     if not own.stacks:
@@ -150,10 +155,17 @@ def without_stacks(source: str, costs: Iterable[tuple[str, float, float]], unit:
         }
     )
     message = (
-        "The format has callers but no stacks. Self and inclusive figures are exact, but there is "
-        "no call path, and a flamegraph can show only each function's self cost."
+        "The format has callers but no stacks, so there is no call path, and a flamegraph can show "
+        "only each function's self cost. Self and inclusive figures are exact"
     )
-    notice = Notice("no-stacks", message, "py-spy and `torch.profiler` record stacks.", "note")
+    if at_most:
+        message += (
+            f", except that the inclusive figure is an upper bound for {some(sorted(at_most))}, "
+            "because of mutual recursion"
+        )
+    notice = Notice(
+        "no-stacks", f"{message}.", "py-spy and `torch.profiler` record stacks.", "note"
+    )
     return Reading(source, own, None, unit, (notice,), inclusive=inclusive)
 
 

@@ -1,129 +1,140 @@
-"""The output of valgrind's callgrind and cachegrind, which has callers but no stacks."""
+"""callgrind's format, which has callers but no stacks.
+
+valgrind's callgrind and cachegrind write it, and so do pyprof2calltree, yappi and others.
+"""
 
 import re
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 
 from ...base.errors import InputError
 from ...base.notices import Notice
-from ...base.text import code
+from ...base.text import code, count, some
+from ..call_graph import inclusive_costs
+from ..callgrind_costs import UNKNOWN, Costs, Function, parse
 from ..model import Reading, without_stacks
+from ..variants import defined_at
 
 LINE_BY_LINE = True
 _SIGNATURE = re.compile(r"\A# callgrind format|^events: \w.*\n(?:.*\n)*?f[ln]=", re.MULTILINE)
-_SETTING = re.compile(r"(\w+)([=:]) *(.*)")
-_NUMBERED = re.compile(r"\((\d+)\)(?: (.*))?")
 # callgrind adds `'2` to a recursive call, and `'caller` with --separate-callers. Rust has `&'a`.
 _CONTEXT = re.compile(r"(?<![&<, ])'")
-_TABLES = {"fl": "fl", "fi": "fl", "fe": "fl", "cfi": "fl", "cfl": "fl", "jfi": "fl"}
-_TABLES |= {"fn": "fn", "cfn": "fn", "jfn": "fn", "ob": "ob", "cob": "ob"}
-_UNKNOWN = "???"
-_MOST_DIGITS = 30
+# In any other producer's names, a quote is part of the name unless only a depth follows it.
+_DEPTH = re.compile(r"'(?=\d+$)")
+_WITH_LINE = re.compile(r"(.*[^:]):(\d{1,9})")
+# cProfile gives a built-in function this file.
+_BUILT_IN = "~"
+_UNITS = {"Ir": "instructions", "ns": "nanoseconds", "": "events"}
 
 
 def confidence(start: str) -> float:
     return 1 if _SIGNATURE.search(start) else 0
 
 
-@dataclass
-class _Costs:
-    """The state of the parser. A function is known by its name, its file and its library."""
-
-    own: Counter[tuple[str, ...]] = field(default_factory=Counter)
-    in_callees: Counter[tuple[str, ...]] = field(default_factory=Counter)
-    current: dict[str, str] = field(default_factory=dict)
-    names: dict[tuple[str, str], str] = field(default_factory=dict)
-    function: tuple[str, ...] = ()
-    positions: int = 1
-    event: str = ""
-    column: int = 0
-    totals: int | None = None
-    is_call: bool = False
-
-    def add_cost(self, line: str) -> None:
-        word = next(iter(line.split()[self.positions + self.column :]), "0")
-        if not (self.function and word.isdecimal() and len(word) <= _MOST_DIGITS):
-            raise ValueError("this is not the cost of a function")
-        if not self.is_call:
-            self.own[self.function] += int(word)
-        elif not self._is_recursion():
-            self.in_callees[self.function] += int(word)
-        self.is_call = False
-        self.current.pop("cfi", None)
-
-    def _is_recursion(self) -> bool:
-        return (
-            self.current.get("cfn") == self.function[0]
-            and self.current.get("cfi", self.function[1]) == self.function[1]
-        )
-
-    def apply(self, key: str, value: str) -> None:
-        if (table := _TABLES.get(key)) and (numbered := _NUMBERED.fullmatch(value)):
-            if numbered[2] is not None:
-                self.names[table, numbered[1]] = numbered[2]
-            value = self.names[table, numbered[1]]
-        self.current["cfi" if key == "cfl" else key] = value
-        if key == "fn":
-            self.function = (
-                value,
-                self.current.get("fl", _UNKNOWN),
-                self.current.get("ob", _UNKNOWN),
-            )
-        elif key == "calls":
-            self.is_call = True
-        elif key == "positions":
-            self.positions = len(value.split())
-        elif key == "events":
-            events = value.split()
-            self.column = events.index("Ir") if "Ir" in events else 0
-            self.event = events[self.column]
-        elif key == "totals":
-            self.totals = (self.totals or 0) + int(
-                [*value.split(), *"0" * self.column][self.column]
-            )
-
-
 def read(text: Iterable[str], source: str, rename: Callable[[str], str]) -> Reading:
-    costs = _Costs()
-    for number, line in enumerate(map(str.strip, text), 1):
-        try:
-            if line[:1].isdigit() or line.startswith(("+", "-", "*")):
-                costs.add_cost(line)
-            elif setting := _SETTING.fullmatch(line):
-                costs.apply(setting[1], setting[3])
-            elif line and not line.startswith("#") and costs.event:
-                raise ValueError("this is neither a cost nor a setting")
-        except (ValueError, KeyError, IndexError) as error:
+    costs = parse(text, source)
+    producer = _producer(costs)
+    notices = tuple(_check_whole(costs, producer, source))
+    separator = _CONTEXT if producer == "callgrind" else _DEPTH
+    parts = {
+        function: list(map(costs.expanded, separator.split(function.name)))
+        for function in chain(costs.own, chain.from_iterable(costs.calls))
+    }
+    named = {f: _name_and_line(f, parts[f][0], costs, producer) for f in parts}
+    frames = {f: _frame(f, *named[f], rename) for f in parts}
+
+    own, calls = Counter[str](), Counter[tuple[str, str]]()
+    for function, cost in costs.own.items():
+        own[frames[function]] += cost
+    for (caller, callee), cost in costs.calls.items():
+        calls[frames[caller], frames[callee]] += cost
+    inclusive, bounded = inclusive_costs(own, calls)
+    for frame, cost, is_exact in _outermost_calls(costs, parts, frames):
+        inclusive[frame] = cost if is_exact else min(cost, inclusive.get(frame, 0))
+        bounded -= {frame} if is_exact else set()
+
+    unit = "microseconds" if producer == "yappi" else _UNITS.get(costs.event, costs.event)
+    rows = ((frame, own[frame], cost) for frame, cost in inclusive.items())
+    at_most = {named[function][0] for function, frame in frames.items() if frame in bounded}
+    reading = without_stacks(source, rows, unit, at_most)
+    return replace(reading, notices=(*notices, *reading.notices))
+
+
+def _producer(costs: Costs) -> str:
+    """Two producers do not name themselves, and are known by their headers."""
+    settings = costs.settings
+    if "creator" in settings:
+        return re.split(r"[- ]", settings["creator"])[0]
+    if settings.get("event") == "ns : Nanoseconds":
+        return "pyprof2calltree"
+    is_cachegrind = "cmd" in settings and costs.event == "Ir" and not costs.calls
+    return "cachegrind" if is_cachegrind and not {"version", "positions"} & set(settings) else ""
+
+
+def _check_whole(costs: Costs, producer: str, source: str) -> Iterator[Notice]:
+    """A file that was cut short would pass for a faster program."""
+    remedy = "Check that the program ran to its end, and that the whole file was copied."
+    last_line = "summary" if producer == "cachegrind" else "totals"
+    if last_line in costs.sums:
+        if costs.sums[last_line] != costs.own.total():
             raise InputError(
-                f"{code(source)} is a damaged callgrind file: line {number}: {code(error)}."
-            ) from error
-    if costs.totals not in (None, costs.own.total()):
+                f"{code(source)} is a damaged callgrind file: it does not add up to its total."
+            )
+        return
+    if producer in ("callgrind", "cachegrind"):
         raise InputError(
-            f"{code(source)} is a damaged callgrind file: it does not add up to its total."
+            f"{code(source)} was cut short: {producer} always ends a file with a `{last_line}:` "
+            f"line, and it has none. {remedy}"
         )
+    recorded = {f.name for f in chain(costs.own, (caller for caller, _ in costs.calls))}
+    called = {callee.name for (_, callee), cost in costs.calls.items() if cost}
+    if missing := sorted(called - recorded):
+        calls = f"it has calls of {count(len(missing), 'function')} whose costs it lacks"
+        if producer == "pyprof2calltree":
+            raise InputError(f"{code(source)} was cut short: {calls}: {some(missing)}. {remedy}")
+        message = f"{code(source)} may be cut short or filtered: {calls}: {some(missing)}."
+        yield Notice("missing-functions", message, remedy)
 
-    rows = []
-    for function in dict.fromkeys([*costs.own, *costs.in_callees]):
-        name, *context = (_expanded(part, costs) for part in _CONTEXT.split(function[0]))
-        place = function[1] if function[1] != _UNKNOWN else function[2].rpartition("/")[2]
-        frame = sys.intern(rename(name + f" ({place})" * (place != _UNKNOWN)))
-        # The outermost call of a recursive function includes the inner ones.
-        is_inner = any(part.isdigit() or part == name for part in context)
-        inclusive = 0 if is_inner else costs.own[function] + costs.in_callees[function]
-        rows.append((frame, costs.own[function], inclusive))
-    reading = without_stacks(
-        source, rows, "instructions" if costs.event == "Ir" else costs.event or "events"
+
+def _name_and_line(function: Function, name: str, costs: Costs, producer: str) -> tuple[str, int]:
+    """Take the line of a function's definition out of its name. The line is 0 if it is unknown."""
+    if producer in ("callgrind", "cachegrind"):
+        return name, 0
+    # yappi writes `name file:line`. pyprof2calltree writes `name:line`, but only for namesakes.
+    if found := _WITH_LINE.fullmatch(name):
+        return found[1].removesuffix(f" {function.file}"), int(found[2])
+    line = costs.first_positions.get(function, "") if producer == "pyprof2calltree" else ""
+    return name, int(line) if re.fullmatch(r"\d{1,9}", line) else 0
+
+
+def _frame(function: Function, name: str, line: int, rename: Callable[[str], str]) -> str:
+    place = function.file if function.file != UNKNOWN else function.library.rpartition("/")[2]
+    if place in (UNKNOWN, _BUILT_IN):
+        return sys.intern(rename(name + f":{line}" * bool(line)))
+    return (
+        defined_at(rename, name, place, line) if line else sys.intern(rename(f"{name} ({place})"))
     )
-    if costs.totals is None and "creator" in costs.current:
-        message = f"{code(source)} has no `totals:` line, so it may be cut short."
-        notice = Notice("no-totals", message, "Check that the program ran to its end.")
-        return replace(reading, notices=(notice, *reading.notices))
-    return reading
 
 
-def _expanded(part: str, costs: _Costs) -> str:
-    """With --compress-mangled, each part of a name is itself a number."""
-    numbered = _NUMBERED.fullmatch(part)
-    return costs.names.get(("fn", numbered[1]), part) if numbered else part
+def _outermost_calls(
+    costs: Costs, parts: dict[Function, list[str]], frames: dict[Function, str]
+) -> Iterator[tuple[str, int, bool]]:
+    """If the file marks recursive calls, yield each frame's cost in the calls that are not marked.
+
+    That is its exact inclusive cost, unless the frame stands for several functions.
+    """
+    inner = {f for f, (_, *context) in parts.items() if any(map(str.isdigit, context))}
+    if not inner:
+        return
+    outermost, functions = Counter[str](), defaultdict[str, set[Function]](set)
+    in_calls = ((caller, cost) for (caller, _), cost in costs.calls.items())
+    for function, cost in chain(costs.own.items(), in_calls):
+        name, *context = parts[function]
+        functions[frames[function]].add(function._replace(name=name))
+        if function not in inner and name not in context:
+            outermost[frames[function]] += cost
+    for frame, cost in outermost.items():
+        yield frame, cost, len(functions[frame]) == 1
