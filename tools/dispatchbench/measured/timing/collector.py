@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import sys
 import time
 from collections.abc import Callable, Iterator
 
 # Calls that leave fewer objects than this behind cost the collector less than starting it does.
 _FEWEST_OBJECTS, _FEWEST_OBJECTS_PER_CALL = 10, 0.05
+# A free-threaded Python has no generations, so each collection would walk through all of torch.
+_HAS_GENERATIONS = "t" not in sys.abiflags
 
 
 class Collector:
@@ -23,7 +26,8 @@ class Collector:
         self._started_ns = 0
 
     def __enter__(self) -> Collector:
-        gc.collect(1)
+        if _HAS_GENERATIONS:
+            gc.collect(1)
         gc.callbacks.append(self._on_collection)
         return self
 
@@ -38,7 +42,7 @@ class Collector:
     def finish(self, calls: int) -> float:
         """Collect what the calls have left behind. Return the collector's time per call."""
         worthwhile = gc.get_count()[0] >= max(_FEWEST_OBJECTS, _FEWEST_OBJECTS_PER_CALL * calls)
-        if gc.isenabled() and (worthwhile or self.total_ns):
+        if _HAS_GENERATIONS and gc.isenabled() and (worthwhile or self.total_ns):
             gc.collect(1)
         return self.total_ns / max(calls, 1)
 
