@@ -31,13 +31,16 @@ struct Parser { int parse(int n); };
 APART int Parser::parse(int n) { if (n < 0) fail("negative", __LINE__); return n + sink + 11; }
 static int inlined(int n) { return n * sink + 22; }
 }
+APART int pick(int n) { return n + sink + 33; }
+APART int pick(long n) { return n + sink + 34; }
+extern "C" int picks(int n) { return pick(n); }
 extern "C" int parses(int n) { return units::Parser().parse(n); }
 extern "C" int inlines(int n) { return units::inlined(n); }
 extern "C" int looks_up(int n) { return table[n]; }
 extern "C" int doubles(int n) { if (n < 0) units::fail("too low", __LINE__); return twice(n); }
 """,
 }
-CALLS = ("parses", "inlines", "looks_up", "doubles")
+CALLS = ("parses", "inlines", "looks_up", "doubles", "picks")
 
 
 def built(folder, files, *flags):
@@ -78,6 +81,8 @@ def diff(base, folder, old, new, *flags):
         ),
         ("+ 11", "+ 12", {"Parser::parse": ["parses"]}),
         ("+ 22", "+ 22 + sink * sink", {"inlined": ["inlines"]}),
+        ("+ 34", "+ 35", {"pick": []}),
+        ("sink + 3", "sink + 4", {"pick (overload 1)": ["picks"], "pick (overload 2)": []}),
         ("2 * n", "3 * n", {"twice": ["doubles"]}),
         ("{1, 2, 3}", "{1, 2, 4}", {"table": ["looks_up"]}),
         ("sink = line", "sink = line + 1", {"fail": []}),
@@ -97,7 +102,7 @@ def test_each_edit_is_seen_in_the_calls_that_run_it_and_in_no_other(
             assert [library[call](1) for _ in range(2)] == [plain] * 2
         for name in {names[each.file, each.line] for each in entered}:
             seen[name].append(call)
-    assert seen == expected
+    assert {name: calls for name, calls in seen.items() if calls or name != RECOMPILED} == expected
 
 
 def test_code_that_no_edit_explains_is_still_watched(base, tmp_path):
@@ -105,6 +110,9 @@ def test_code_that_no_edit_explains_is_still_watched(base, tmp_path):
     assert [each.name for each in found.functions["lib.so"]] == [RECOMPILED]
 
 
-def test_a_stripped_library_leaves_the_file_untraced(base, tmp_path):
-    found = diff(base, tmp_path, "+ 11", "+ 12", "-s")
+@pytest.mark.parametrize("edit", [("+ 11", "+ 12", "-s"), ('"shared.h"', '"./shared.h"')])
+def test_a_stripped_library_or_an_edit_in_no_definition_leaves_the_file_untraced(
+    base, tmp_path, edit
+):
+    found = diff(base, tmp_path, *edit)
     assert (found.functions, found.traced) == ({}, frozenset())

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from dispatchbench.base.json_files import dump_json
 from dispatchbench.base.notices import Notice
 from dispatchbench.changes.coverage import Change, ChangedFile, merged
+from dispatchbench.changes.native_diff import RECOMPILED
 from dispatchbench.instruments.timing.trials import Trial
 from dispatchbench.render.formats.markdown import to_markdown
 from dispatchbench.report.summary import summary
@@ -64,6 +65,12 @@ def judged(verdict):
             (0, 4),
             "no measurable cost",
             "some of the changed lines in `used`",
+        ),
+        (
+            run(changes=(NOT_RUN, replace(RAN, function=RECOMPILED)), cases_were_chosen=True),
+            (4, 4),
+            "harmless",
+            "ran the change in `un|used`",
         ),
         (run(changes=None), (0, 4), "no measurable cost", "not known which changed code"),
         (run(judged("inconclusive")), (4, 4), "harmless", "no verdict on `add/tensor/cpu`"),

@@ -141,7 +141,13 @@ def test_pytorchs_own_tools_hide_nobodys_and_a_script_keeps_its_own_modules(tmp_
 def test_two_builds_of_torch_share_the_libraries_that_do_not_differ(tmp_path):
     def built(name, edited):
         (folder := tmp_path / name / "lib").mkdir(parents=True)
-        needs = {"torch_global_deps": [], "c10": [], "torch_cpu": ["c10"], "shm": []}
+        needs = {
+            "torch_global_deps": [],
+            "c10": [],
+            "torch_cpu": ["c10"],
+            "shm": [],
+            "opened_later": [],
+        }
         for library, needed in {**needs, "torch_python": ["torch_cpu", "shm"]}.items():
             command = ["cc", "-shared", "-xc", "-", "-o", f"lib{library}.so", "-L."]
             command += ["-Wl,--no-as-needed", *(f"-l{each}" for each in needed)]
@@ -155,6 +161,7 @@ def test_two_builds_of_torch_share_the_libraries_that_do_not_differ(tmp_path):
     for edited, shared in (("torch_python", ["torch_cpu", "shm"]), ("c10", ["shm"])):
         names = [Path(each).name for each in common_binaries(found, [base, built(edited, edited)])]
         assert names == [f"lib{each}.so" for each in ("torch_global_deps", *shared)]
+    assert common_binaries(found, [base, built("later", "opened_later")]) == []
 
 
 def test_installing_dispatchbench_brings_no_torch():

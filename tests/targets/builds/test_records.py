@@ -79,6 +79,33 @@ def test_a_source_that_was_saved_while_it_was_compiled_is_refused(two_libraries,
         rows(repo, "two", "WORKTREE")
 
 
+@needs_ninja
+def test_new_flags_that_were_not_built_are_refused(two_libraries, cli):
+    os.utime(two_libraries / MODULE)
+    edit(two_libraries / "build" / "build.ninja", "-O2", "-O1")
+    assert "`build/native.c.o`" in cli("snapshot")[2]
+
+
+def test_a_module_may_have_the_name_of_one_of_torchs(repo, stub_torch):
+    build(repo)
+    shutil.copy(repo / MODULE, repo / "fastunits" / f"_C{SUFFIX}")
+    found = resolver(repo)
+    assert prepare(found, found.resolve("base")).provenance.has_own_binaries
+
+
+def test_the_steps_stash_an_edit_in_the_submodule_that_has_it(repo):
+    write((module := repo / "third party") / "a.h", "")
+    git(module, "init", "-q")
+    commit(module, "first")
+    commit(repo, "with-module")
+    write(module / "a.h", "int edited;")
+    build(repo)
+    with pytest.raises(InputError) as refusal:
+        rows(repo, "HEAD", "WORKTREE")
+    stashes = [line.strip() for line in str(refusal.value).splitlines() if " stash " in line]
+    assert [line.partition(" stash")[0] for line in stashes] == ["git -C 'third party'"] * 2
+
+
 def test_a_header_that_setuptools_did_not_compile_again_is_refused(repo, cli):
     write(repo / "csrc" / "rows.h", "enum { ROWS = 20 };\n")
     edit(repo / SOURCE, "enum { ROWS = 20 };", '#include "rows.h"')

@@ -57,19 +57,26 @@ def native_diff(
         for name, (base, head) in libraries.items()
         for symbol in differing_functions(base, head, moves)
     }
-    changed = {file: found for file, e in edits.items() if (found := e.changed()) is not None}
+    # An edit that is in no definition, such as another `#include`, could have any effect.
+    changed = {file: found for file, edit in edits.items() if (found := edit.changed())}
     edited = {each.name for found in changed.values() for each in found if each.has_body}
     symbols = _Symbols(libraries, differing, edited, cache(users))
 
     places: dict[tuple[str, str, int], set[_Place]] = {}
     for file, found in changed.items():
+        sources = edits[file].head, edits[file].base
         firsts = {each.name: each for each in reversed(found)}
         for name, each in sorted(firsts.items(), key=lambda item: item[1].lines[0]):
+            bodies = max(
+                sum(d.has_body and d.name == name and d in found for d in source.definitions or ())
+                for source in sources
+            )
             # The declaration of an edited function adds nothing to its definition.
-            if name not in edited or any(d.has_body and d.name == name for d in found):
-                sources = edits[file].head, edits[file].base
-                places[file, name, each.lines[0]] = symbols.of(each, file, sources)
-    others = differing.difference(*places.values())
+            groups = symbols.of(each, bodies, file, sources) if bodies or name not in edited else []
+            for number, group in enumerate(groups, 1):
+                label = f"{name} (overload {number})" if len(groups) > 1 else name
+                places[file, label, each.lines[0]] = set(sorted(group)[:_MOST_WATCHED])
+    others = (differing | symbols.suspects).difference(*places.values())
     for library in sorted({library for library, _ in others}):
         # A function's cold part is reached only through the function.
         own = {p for p in others if p[0] == library and b".cold" not in p[1][0]}
@@ -94,7 +101,7 @@ def _joined(
             everywhere[file], own = [line], set()
         statement, sides = (Statement(line, frozenset([line])),), []
         for side, entries in enumerate(watched):
-            elves = ((libraries[at][side], symbol) for at, symbol in sorted(own)[:_MOST_WATCHED])
+            elves = ((libraries[at][side], symbol) for at, symbol in sorted(own))
             present = [(elf, elf.functions[s]) for elf, s in elves if s in elf.functions]
             entries += (Watched(str(elf.path), elf.offset_of(f), file, line) for elf, f in present)
             sides.append(statement if present or not own else ())
@@ -130,30 +137,44 @@ class _Symbols:
     differing: set[_Place]
     edited: Collection[str]
     users: Users
+    suspects: set[_Place] = field(default_factory=set)
+    """They may hold an edit that changed only an address, such as that of a callee."""
+    _by_name: dict[str, set[_Place]] = field(default_factory=dict)
 
-    def of(self, definition: Definition, file: str, sources: Sequence[Source]) -> set[_Place]:
+    def of(
+        self, definition: Definition, bodies: int, file: str, sources: Sequence[Source]
+    ) -> list[set[_Place]]:
         """Return the functions that hold a definition's code: its own, and where it is inlined.
 
-        A caller that was edited too differs anyway, so it counts only if there is nothing else.
+        If several ``bodies`` of one name were edited, each overload is a group that must run.
         """
-        own = self._named(definition)
-        found = own & self.differing or own
-        near = [each for source in sources for each in source.definitions or ()]
-        unchanged: set[_Place] = set()
+        own, near = self._named(definition), [d for s in sources for d in s.definitions or ()]
+        overloads, inlining, unchanged = (
+            _overloads(own & self.differing),
+            set[_Place](),
+            set[_Place](),
+        )
         pending, seen = [(definition, file)], {definition.name}
         for used, used_in in pending:
             for user, its_file in self._users_of(used, used_in, file, near):
-                if user.name in seen or (own and user.name in self.edited):
+                # A caller that was edited too differs anyway.
+                if user.name in seen or (overloads and user.name in self.edited):
                     continue
                 seen.add(user.name)
                 theirs = self._named(user)
-                found |= theirs & self.differing
+                inlining |= theirs & self.differing
                 unchanged |= theirs if its_file == file else set()
+                self.suspects.update(theirs if _HEADER.search(file) or not own else ())
                 # Code reaches further only through a function that is itself inlined.
                 if not theirs and len(pending) < _MOST_INLINED:
                     pending.append((user, its_file))
-        # A change to data, or one that compiles to the same code, leaves its users as they were.
-        return found or unchanged
+        self.suspects.update(own if not overloads else ())
+        if bodies > 1 and overloads:
+            return [*overloads, *[inlining] * (len(overloads) < bodies)]
+        if found := inlining.union(*overloads):
+            return [found]
+        # A change to data, or one that compiles to the same code, leaves every function as it was.
+        return [(own or unchanged) if len(_overloads(own)) <= 1 else set()]
 
     def _users_of(
         self, used: Definition, used_in: str, file: str, near: Sequence[Definition]
@@ -169,20 +190,29 @@ class _Symbols:
 
     def _named(self, definition: Definition) -> set[_Place]:
         """A lambda's symbol, and that of a template that is given one, name its function too."""
-        if not definition.is_function:
-            return set()
         name = definition.name
-        word = next((w for w in re.findall(r"\w+", name)[::-1] if "operator" not in w), "")
-        plain, mangled = name.encode(), b"%d%s" % (len(word), word.encode())
+        if definition.is_function and name not in self._by_name:
+            self._by_name[name] = {*self._search(name)}
+        return self._by_name[name] if definition.is_function else set()
+
+    def _search(self, name: str) -> Iterator[_Place]:
+        # An operator's symbol has no word of its own, and a constructor's has only its class.
+        words = re.findall(r"\w+", name.partition("operator")[0])
+        plain, parts = name.encode(), [b"%d%s" % (len(w), w.encode()) for w in words[-1:]]
         pattern = re.compile(rf"(?<![\w~]){re.escape(name)}(<\.\.\.>|\[abi:\w+\])*\(")
-        return {
-            (library, symbol)
-            for library, sides in self.libraries.items()
-            for elf in sides
-            for symbol in {*elf.symbols_with(plain), *elf.symbols_with(mangled)}
-            if symbol[0].partition(b".")[0] == plain
-            or any(map(pattern.search, _spellings(symbol[0])))
-        }
+        for library, sides in self.libraries.items():
+            in_c = (s for elf in sides for s in elf.symbols_with(b"\0" + plain))
+            yield from ((library, s) for s in in_c if s[0].partition(b".")[0] == plain)
+            likely = {s for elf in sides for part in parts for s in elf.symbols_with(part)}
+            yield from ((library, s) for s in likely if any(map(pattern.search, _spellings(s[0]))))
+
+
+def _overloads(places: Collection[_Place]) -> list[set[_Place]]:
+    """Group a function with its clones, such as its `.cold` part."""
+    groups = defaultdict(set)
+    for place in sorted(places):
+        groups[place[1][0].partition(b".")[0]].add(place)
+    return list(groups.values())
 
 
 @cache
@@ -190,6 +220,7 @@ def _definitions(source: bytes) -> Sequence[Definition]:
     return Source(source).definitions or ()
 
 
+@cache
 def _spellings(symbol: bytes) -> tuple[str, str]:
     """Return a C++ function's name with its template arguments, and without."""
     demangle = _runtime()["__cxa_demangle"]

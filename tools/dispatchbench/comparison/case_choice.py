@@ -29,6 +29,8 @@ class Chosen:
     by_user: bool
     """Whether the user named the cases or gave their own, in place of the default set."""
     paths: Mapping[str, tuple[Sequence[Path], Sequence[Path]]]
+    badly_traced: set[str]
+    """The cases whose trace ended early, and so may have missed some of the change."""
 
     @property
     def measurable(self) -> list[str]:
@@ -78,6 +80,7 @@ def choose(
         {c: traced[c].lines for c in infos if c in ids and c in traced and not verdicts[c]},
         by_user,
         {case: own.paths for case, own in traced.items()},
+        {case for case, own in traced.items() if own.broken},
     )
 
 

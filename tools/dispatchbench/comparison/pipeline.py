@@ -93,7 +93,9 @@ def compare(
             running=coverage.cases_that_run(code, chosen.traces),
             added=chosen.added if chosen.by_user else [*chosen.added, *tests],
             uneven=uneven,
-            untouched=coverage.reach(code, cases, chosen.traces).untouched - uneven,
+            untouched=coverage.reach(code, cases, chosen.traces).untouched
+            - uneven
+            - chosen.badly_traced,
             calls=call_counts(code, changes or (), chosen.paths)
             if code and not code.others
             else {},

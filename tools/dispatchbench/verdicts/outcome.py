@@ -8,6 +8,7 @@ from ..base.errors import Exit
 from ..base.notices import Notice
 from ..base.text import count, some
 from ..changes.coverage import Change, ChangedFile
+from ..changes.native_diff import RECOMPILED
 from .model import INSTRUCTIONS, RESULTS, RETAINED_BYTES, CaseChange, Effect, Metric, Reason
 
 Name = Literal["failed", "regressed", "unproven", "clear"]
@@ -176,7 +177,11 @@ def _not_run(run: Evidence) -> Iterator[Ground]:
     changes, files = run.changes or (), run.changed_files
     # A file that no trace can see, such as a stripped library's source, has run if it moved a case.
     moved = bool(files) and any(case.cost.is_finding for case in run.cases)
-    ran = moved or any(c.cases for c in changes) or any(f.cases for f in files)
+    ran = (
+        moved
+        or any(c.cases for c in changes if c.function != RECOMPILED)
+        or any(f.cases for f in files)
+    )
     if run.cases_were_chosen and ran:
         return
     if functions := [each.name for each in changes if not each.is_timed]:

@@ -171,16 +171,19 @@ class CurrentBuild:
 
     def _due_ns(self, path: str, built_ns: int) -> int:
         """Return the time after which a change of this file is not in the binaries."""
-        if self.package == "torch" or self._oldest_module_ns in (0, built_ns):
+        if not (oldest := self.oldest_module):
             return built_ns
         # One new extension says nothing about the others, and setuptools ignores new flags.
         is_recorded = os.path.basename(path) not in _SETUPTOOLS_FILES and self.records.covers(path)
-        return built_ns if is_recorded else self._oldest_module_ns
+        return built_ns if is_recorded else _built_ns({oldest: self._binaries[oldest]})
 
     @cached_property
-    def _oldest_module_ns(self) -> int:
-        modules = ({name: f} for name, f in self._binaries.items() if _EXTENSION.search(name))
-        return min(filter(None, map(_built_ns, modules)), default=0)
+    def oldest_module(self) -> str | None:
+        """A library's oldest extension module, if that is not its newest binary too."""
+        modules = (name for name in self._binaries if _EXTENSION.search(name))
+        times = {name: _built_ns({name: self._binaries[name]}) for name in modules}
+        older = [name for name, ns in times.items() if 0 < ns < _built_ns(self._binaries)]
+        return None if self.package == "torch" else min(older, key=times.__getitem__, default=None)
 
     def _deleted_ns(self, path: str) -> int:
         """Return the latest time at which a file can have been deleted: that of its folder."""

@@ -93,7 +93,9 @@ class Elf:
         commands = _PRODUCER.findall(self.content, start, start + strings.size)
         levels = {[b"-O0", *_OPTIMIZATION.findall(command)][-1] for command in commands}
         found = {"compiler": compilers, "optimization": levels}
-        return {k: b", ".join(sorted(v)).decode(errors="replace") for k, v in found.items() if v}
+        known = {k: b", ".join(sorted(v)).decode(errors="replace") for k, v in found.items() if v}
+        # Only a few files may have been compiled for debugging, and on one side alone.
+        return known | {"unoptimized code": "present" if b"-O0" in levels else "absent"}
 
     @cached_property
     def functions(self) -> dict[tuple[bytes, int], Function]:
@@ -111,7 +113,7 @@ class Elf:
         return found
 
     def symbols_with(self, part: bytes) -> Iterator[tuple[bytes, int]]:
-        """Yield the keys of the ``functions`` whose symbols contain this."""
+        """Yield the keys of the ``functions`` whose symbols contain this. Each follows a NUL."""
         text, starts, keys = self._joined_symbols
         return (keys[bisect(starts, at.start()) - 1] for at in re.finditer(re.escape(part), text))
 
@@ -119,7 +121,7 @@ class Elf:
     def _joined_symbols(self) -> tuple[bytes, list[int], list[tuple[bytes, int]]]:
         keys = list(self.functions)
         starts = accumulate((len(name) + 1 for name, _ in keys), initial=0)
-        return b"\0".join(name for name, _ in keys), list(starts), keys
+        return b"".join(b"\0" + name for name, _ in keys), list(starts), keys
 
     def offset_of(self, function: Function) -> int:
         text = self.sections[".text"]

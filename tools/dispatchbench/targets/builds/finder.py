@@ -24,8 +24,11 @@ from .current import CurrentBuild, is_inside
 from .snapshots import DamagedSnapshotError, Manifest, Snapshot
 from .store import store_dir
 
-# A package may bring a copy of one of these that another package has already loaded.
-_RUNTIME = re.compile(r"lib([gi]?omp|gfortran|quadmath|stdc|gcc|cu|nv|mkl|tbb|openblas)")
+# A package may bring a copy of one of these runtimes, which another package has already loaded.
+_LIBRARY = re.compile(
+    r"lib(?![gi]?omp|gfortran|quadmath|stdc|gcc|mkl|tbb|openblas|nccl"
+    r"|cu(da|blas|dnn|fft|file|pti|rand|solver|sparse)|nv(rtc|JitLink|ToolsExt|shmem))"
+)
 
 
 @dataclass(frozen=True)
@@ -139,16 +142,18 @@ class Finder:
 
     def check_loaded(self, name: str, found: Found, libraries: list[str]) -> None:
         """Refuse a side that loads another build's library in place of its own."""
-        own = defaultdict(list)
+        own, loaded = defaultdict(list), [*map(Path, libraries)]
         for file in found.installation.binaries.values():
             own[file.resolve().name].append(file)
+        alike = [each for each in loaded if any(same_content(each, f) for f in own[each.name])]
+        # Python loads a module by its path, so only a library can be taken for another of its name.
+        names = {name for name in own if own[name] and _LIBRARY.match(name) and found.binaries}
+        names -= {each.name for each in alike}
         is_snapshot = found.binaries and found.binaries.snapshot
         foreign = [
-            library
-            for library in map(Path, libraries)
-            if not any(same_content(library, file) for file in own.get(library.name, ()))
-            if (found.binaries and library.name in own and not _RUNTIME.match(library.name))
-            or (is_snapshot and self._is_current(library))
+            each
+            for each in loaded
+            if each.name in names or (is_snapshot and each not in alike and self._is_current(each))
         ]
         if foreign:
             where = "the current build" if self._is_current(foreign[0]) else code(foreign[0].parent)

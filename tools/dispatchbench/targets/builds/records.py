@@ -13,9 +13,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ...base.errors import InputError
-from ...base.text import code
 from ..installation import is_binary
+from ..native import is_code
 from .elf import Elf
 
 _BUILD_FOLDERS = ("build*", "build*/*", "_build", "_skbuild/*/*", "cmake-build-*")
@@ -26,9 +25,10 @@ _IS_BEHIND = re.compile(
     r"(?m)^ninja explain: (output|restat of output|recorded mtime of) (.*) "
     r"older than most recent input (.*) \(-?\d+ vs \d+\)$"
 )
-_IS_MISSING = re.compile(
-    r"(?m)^ninja(?: explain: output (.*\.o) doesn't exist|: error: '(.*?)', needed by)"
+_IS_TO_BE_COMPILED = re.compile(
+    r"(?m)^ninja explain: (?:output (.*\.o) doesn't exist|command line changed for (.*\.o))$"
 )
+_LINKED = re.compile(r"\.(o|a|so[.\d]*|dylib)$")
 # Up to this version, Ninja's log has the time at which a step ended, and later when it started.
 _LOGS_ENDS = "# ninja log v5"
 # A compiler has this long to exit after it has written its output.
@@ -42,7 +42,7 @@ class Records:
 
     def lacking(self, sources: Collection[str]) -> list[str]:
         """List the sources, objects and libraries that are newer than what was made from them."""
-        if ninja := self._ninja:
+        if (ninja := self._ninja) and ninja.explained is not None:
             return sorted({*ninja.behind(self.root, sources), *ninja.not_installed()})
         newest_ns = max(map(max, self._objects.values()), default=0)
         return [
@@ -56,7 +56,7 @@ class Records:
     def covers(self, source: str) -> bool:
         """Check whether ``lacking`` can tell if this source is in every binary that needs it."""
         has_objects = self._compiled_ns(source) or (self._objects and _is_header(source))
-        return bool(self._ninja or has_objects)
+        return bool(has_objects or (self._ninja and self._ninja.explained is not None))
 
     def options(self) -> dict[str, str]:
         """Return the settings that a build can take from outside its sources."""
@@ -134,24 +134,27 @@ class _Ninja:
                 yield f"{self.folder.name}/{name}"
 
     def behind(self, root: Path, sources: Collection[str]) -> Iterator[str]:
-        explained = self._dry_run()
-        for kind, _output, newer in _IS_BEHIND.findall(explained):
+        for kind, _output, newer in _IS_BEHIND.findall(self.explained or ""):
             path = os.path.relpath(self.folder / newer, root)
             # A step's start is only estimated, and a generated input is written just before it.
-            if kind != "recorded mtime of" or path in sources:
+            is_generated = kind != "recorded mtime of" and not path.startswith("..")
+            # Other inputs, such as those of the type stubs, are not in any binary.
+            if path in sources or (is_generated and (is_code(path) or _LINKED.search(path))):
                 yield path
-        for missing in _IS_MISSING.findall(explained):
-            yield os.path.relpath(self.folder / "".join(missing), root)
+        for name in _IS_TO_BE_COMPILED.findall(self.explained or ""):
+            yield os.path.relpath(self.folder / "".join(name), root)
 
-    def _dry_run(self) -> str:
-        """Ask what is out of date. Ninja may rewrite its logs, so it gets copies of them."""
+    @cached_property
+    def explained(self) -> str | None:
+        """Ninja's account of what is out of date, or None if it cannot give one.
+
+        After an isolated build, Ninja itself may be gone, or a library that was linked.
+        """
         named = re.findall(r"(?m)^CMAKE_MAKE_PROGRAM:\w+=(.*)", self.cache)
         if not (program := next(filter(None, map(shutil.which, [*named, "ninja"])), None)):
-            raise InputError(
-                f"The binaries were built by Ninja in {code(self.folder)}, but `ninja` is not on "
-                "the PATH, so it is unknown whether that build is complete. Install it."
-            )
+            return None
         running: dict[str, Any] = {"cwd": self.folder, "capture_output": True}
+        # Ninja may rewrite its logs, so it gets copies of them.
         with tempfile.TemporaryDirectory() as scratch:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copy(self.folder / ".ninja_deps", scratch)
@@ -160,18 +163,12 @@ class _Ninja:
             (manifest := Path(scratch, "dry.ninja")).write_text(
                 f"include build.ninja\nbuilddir = {scratch.replace('$', '$$')}\n"
             )
-            command = [program, "-f", str(manifest), "-n", "-d", "explain", "--"]
+            command = [program, "-f", str(manifest)]
             # The log also has the outputs of earlier configurations, which Ninja would refuse.
-            known = subprocess.run([*command[:3], "-t", "targets", "all"], **running).stdout
+            known = b"\n" + subprocess.run([*command, "-t", "targets", "all"], **running).stdout
             outputs = [name for name in self._linked if b"\n%s: " % os.fsencode(name) in known]
-            done = subprocess.run([*command, *outputs], **running)
-        said = os.fsdecode(done.stderr)
-        if done.returncode and not _IS_MISSING.search(said):
-            raise InputError(
-                f"Ninja cannot check the build in {code(self.folder)}: "
-                f"{code(said.strip().rpartition(chr(10))[2])}. Build again, or delete that folder."
-            )
-        return said
+            done = subprocess.run([*command, "-n", "-d", "explain", "--", *outputs], **running)
+        return None if done.returncode else os.fsdecode(done.stderr)
 
     def _log_of_starts(self) -> str:
         """Ninja then notices a source that was saved while it was being compiled."""

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,10 +33,12 @@ def why_not_current(current: CurrentBuild | None, sources: Sources) -> str:
         )
     changed = some(current.origin.mismatch(sources))
     if sources == current.sources and current.is_local:
-        return (
+        cause = (
             f"The current build is older than its native sources: {changed} changed since, or was "
-            "checked out again. A build that failed, or that was edited as it ran, is so too."
+            "checked out again. The last build may also have failed, or have been edited as it ran."
         )
+        oldest = current.oldest_module
+        return cause + f" If {code(oldest)} is no longer built, delete it." * bool(oldest)
     return f"The current build came from other sources, which differ in {changed}."
 
 
@@ -76,12 +79,23 @@ def _commands(
     elif current and current.is_local and origin and not origin.mismatch(current.sources):
         lines.append(f"{snapshot}  # This keeps the build that you have now.")
     if elsewhere := [side for side in lacking if side.sources != here]:
-        dirty = current is not None and bool(checkout.changed_paths())
-        lines += ["git stash --include-untracked"] * dirty
+        stashing = [*_with_edits(checkout, checkout.root)] if current else []
+        lines += [f"{git} stash --include-untracked" for git in stashing]
         modules = [_UPDATE_SUBMODULES] * (checkout.root / ".gitmodules").exists()
         for side in elsewhere:
             lines += [f"git checkout {side.commit[:12]}", *modules, build, snapshot]
         branch = checkout.output("branch", "--show-current") or checkout.commit("HEAD")[:12]
         lines += [f"git checkout {shlex.quote(branch)}", *modules]
-        lines += ["git stash pop --index"] * dirty
+        lines += [f"{git} stash pop --index" for git in reversed(stashing)]
     return lines
+
+
+def _with_edits(checkout: Checkout, top: Path) -> Iterator[str]:
+    """Yield `git` for each repository that has edits of its own. A stash leaves out submodules."""
+    changed = [checkout.root / path for path in checkout.changed_paths()]
+    modules = [path for path in changed if (path / ".git").exists()]
+    for module in modules:
+        yield from _with_edits(Checkout(module), top)
+    if changed != modules:
+        inside = shlex.quote(str(checkout.root.relative_to(top)))
+        yield "git" if checkout.root == top else f"git -C {inside}"
