@@ -4,6 +4,7 @@ Each does the least work that shows in its result. An operator is registered at 
 because registering one can import torch._dynamo.
 """
 
+import typing
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -69,7 +70,8 @@ def store(a: torch.Tensor, b: torch.Tensor) -> None:
     a.copy_(b)
 
 
-def subtract(tensors: list[torch.Tensor]) -> torch.Tensor:
+# torch 2.6 infers no schema from `list`.
+def subtract(tensors: typing.Sequence[torch.Tensor]) -> torch.Tensor:
     return tensors[0].sub(tensors[1])
 
 

@@ -105,8 +105,8 @@ def test_each_edit_is_seen_in_the_calls_that_run_it_and_in_no_other(
     assert {name: calls for name, calls in seen.items() if calls or name != RECOMPILED} == expected
 
 
-def test_code_that_no_edit_explains_is_still_watched(base, tmp_path):
-    found = diff(base, tmp_path, "+ 11", "+ 12", "-O0")
+def test_code_that_an_edited_header_may_explain_is_watched(base, tmp_path):
+    found = diff(base, tmp_path, "2 * n", "3 * n", "-O0")
     assert [each.name for each in found.functions["lib.so"]] == [RECOMPILED]
 
 

@@ -97,7 +97,7 @@ def _compiled(resolver: Resolver, targets: Sequence[Target], edits: dict[str, Ed
         return _contents(checkout, revision.tree, native if len(native) <= _MOST_USERS else [])
 
     builds = [found.installation for found in map(resolver.binaries, targets) if found]
-    return native_diff(edits, builds, users)
+    return native_diff(edits, builds, users, len(edits) == len(resolver.native_changes(*targets)))
 
 
 def _contents(checkout: Checkout, tree: Tree, paths: list[str]) -> dict[str, bytes]:

@@ -109,6 +109,11 @@ def cases_that_run(code: ChangedCode | None, traces: Traces) -> set[str]:
     return {case for change in changes(code, traces) for case in change.cases} if code else set()
 
 
+def functions_by_case(found: Sequence[Change]) -> dict[str, frozenset[str]]:
+    cases = {case for change in found for case in change.cases}
+    return {case: frozenset(each.name for each in found if case in each.cases) for case in cases}
+
+
 @dataclass(frozen=True)
 class Reach:
     untouched: set[str]

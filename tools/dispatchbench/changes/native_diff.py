@@ -20,7 +20,7 @@ from .machine_code import Symbol, differing_functions
 from .python_diff import ChangedFunction, Statement
 
 RECOMPILED = "<other recompiled code>"
-"""The functions whose machine code differs, although no edit is known to lead to them."""
+"""The functions whose machine code differs, and that may hold an edit that was not followed."""
 # Watching this many functions takes each case 10 ms.
 _MOST_WATCHED = 2000
 # A definition is followed through at most this many functions that were inlined.
@@ -46,9 +46,12 @@ class NativeDiff:
 
 
 def native_diff(
-    edits: Mapping[str, Edit], builds: Sequence[Installation], users: Users
+    edits: Mapping[str, Edit], builds: Sequence[Installation], users: Users, is_whole: bool = True
 ) -> NativeDiff:
-    """The result is empty unless both builds have symbols, and are for Linux on x86-64."""
+    """The result is empty unless both builds have symbols, and are for Linux on x86-64.
+
+    ``is_whole`` says that no other native source has changed.
+    """
     if (libraries := _differing_libraries(*builds)) is None:
         return NativeDiff()
     moves = {(old, new) for edit in edits.values() for old, new in edit.moves if old != new}
@@ -76,12 +79,22 @@ def native_diff(
             for number, group in enumerate(groups, 1):
                 label = f"{name} (overload {number})" if len(groups) > 1 else name
                 places[file, label, each.lines[0]] = set(sorted(group)[:_MOST_WATCHED])
-    others = (differing | symbols.suspects).difference(*places.values())
+                symbols.suspects.update(group)
+    # A compiler also reworks the functions near an edit. Like link order, that is an accident.
+    is_explained = is_whole and edits.keys() == changed.keys() | _empty(edits)
+    is_explained &= all(places.values()) and not any(map(_HEADER.search, changed))
+    others = (symbols.suspects | (set() if is_explained else differing)).difference(
+        *places.values()
+    )
     for library in sorted({library for library, _ in others}):
         # A function's cold part is reached only through the function.
         own = {p for p in others if p[0] == library and b".cold" not in p[1][0]}
         places[basename(library), RECOMPILED, 1] = own
     return _joined(places, libraries, frozenset(changed))
+
+
+def _empty(edits: Mapping[str, Edit]) -> set[str]:
+    return {file for file, edit in edits.items() if edit.is_empty}
 
 
 def _joined(

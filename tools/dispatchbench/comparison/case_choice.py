@@ -102,11 +102,15 @@ def _traced(
 
 
 def _sample(code: ChangedCode, cases: list[str], traced: Mapping[str, Traced]) -> list[str]:
-    """A sweep is always kept, because no other case shows how a cost grows."""
+    """No other case shows how a cost grows, but a sweep's many instructions are slow to count."""
     sweeps = [case for case in cases if split_size(case)[0] != case]
+    in_python = cases_that_run(code.in_python(), {case: traced[case].lines for case in sweeps})
+    kept_sweeps = {
+        split_size(case)[0] for case in in_python or sweeps * (not code.compiled.functions)
+    }
     differing = [case for case in cases if seems_to_differ(traced[case])][:MOST_ALIKE]
     kept = {
-        *sweeps,
+        *(case for case in sweeps if split_size(case)[0] in kept_sweeps),
         *differing,
         *needed(code, [case for case in cases if case not in sweeps], traced, set()),
     }

@@ -52,6 +52,8 @@ def by_sampling(
     """Profile the largest changes in time that counts have not explained, and ``required``."""
     findings, pairing = comparison.having("slower", "faster"), comparison.pairing
     cases = findings if options.native else [*unexplained(findings), *_stand_ins(comparison)]
+    if not options.native:
+        cases = [c for c in cases if c.id in required or not _is_explained_alike(c, comparison)]
     if not cases or comparison.unit != "ns":
         return comparison
     started, native = time.monotonic(), options.native or _needs_native(comparison)
@@ -74,6 +76,15 @@ def by_sampling(
         pairing=pairing and replace(pairing, profiling_seconds=time.monotonic() - started),
     )
     return save(explained)
+
+
+def _is_explained_alike(case: CaseChange, comparison: Comparison) -> bool:
+    """Check whether it runs only native edits, whose cost the counts of another case explain."""
+    own = [change for change in comparison.changes or () if case.id in change.cases]
+    explained = {c.id for c in comparison.having(case.verdict) if has_native_cause(c)}
+    return bool(own) and all(
+        not change.file.endswith(".py") and explained.intersection(change.cases) for change in own
+    )
 
 
 def _stand_ins(comparison: Comparison) -> Iterator[CaseChange]:

@@ -3,7 +3,7 @@
 import platform
 import shlex
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,8 @@ class Job:
     """The cases that are known to run none of the change."""
     calls: Calls = field(default_factory=dict)
     """Empty unless every difference between the sides is in a Python function."""
+    edits: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """For each case that is known to run some of the change, the changed functions that it runs."""
     imports: Imports | None = None
     """Where the pairs come from, if the profiles are to come from there too."""
     changes_import: bool = False

@@ -99,6 +99,7 @@ def compare(
             calls=call_counts(code, changes or (), chosen.paths)
             if code and not code.others
             else {},
+            edits=coverage.functions_by_case(changes or ()),
             imports=imports,
             changes_import=any(change.at_import for change in changes or ()),
             started=started,

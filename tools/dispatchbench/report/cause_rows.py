@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..base.text import code, count, cut, function_and_place, some
+from ..changes.native_diff import RECOMPILED
 from ..comparison.model import Comparison
 from ..explain.case_selection import has_native_cause, leading_frame
 from ..render import numbers
@@ -82,9 +83,10 @@ def _names(comparison: Comparison, functions: Sequence[tuple[str, str]]) -> tupl
 
 def _blamed(comparison: Comparison, case: CaseChange) -> tuple[str, ...]:
     """Return the changed functions that the case runs, or else what a profile has found."""
-    if case.explanation and has_native_cause(case):
-        return (brief(case.explanation.causes[0].name),)
-    running = [(c.file, c.function) for c in comparison.changes or () if case.id in c.cases]
+    changes = (c for c in comparison.changes or () if c.function != RECOMPILED)
+    running = [(c.file, c.function) for c in changes if case.id in c.cases]
+    if case.explanation and has_native_cause(case) and all(f.endswith(".py") for f, _ in running):
+        return (brief(case.explanation.causes[0].name), *_names(comparison, running))
     shared = (each.name for each in comparison.shared_frames if case.id in each.cases)
     frame = leading_frame(case) or next(shared, None)
     files = tuple(each.file for each in comparison.whole_files if case.id in each.cases)

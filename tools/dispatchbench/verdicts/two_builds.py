@@ -4,7 +4,7 @@ Where the linker puts each function changes a call's time, by the same amount in
 number of pairs can tell that from the effect of a change, but it does not affect a count.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from ..instruments.callgrind.counts import Count
@@ -13,10 +13,12 @@ from .estimates import Estimate
 from .model import INSTRUCTIONS, CaseChange, Metric, Reason
 from .statistics import Interval
 from .time_rule import Rule, final_interval
-from .verdict import Margin, judge
+from .verdict import Margin, Verdict, judge
 
 # Layout alone can change a call's time by this much: see docs/method.md.
 LINK_ORDER_SHARE = 0.1
+# It has moved one tight loop further than that, so a count may still contradict up to this much.
+_CONTRADICTED_SHARE = 0.25
 LINK_ORDER = (
     "Link order alone can make a call in one build a few percent slower than in another, and "
     "sometimes 10%, however often it is timed."
@@ -40,20 +42,34 @@ def with_counts(
     return replace(case, cost=_checked(timed, pairs, count, rule), metrics=metrics)
 
 
-def without_counts(case: CaseChange, rule: Rule) -> CaseChange:
-    """Withhold a small finding that no count confirms, because link order could explain it."""
-    if INSTRUCTIONS in case.metrics or not is_small_finding(case.cost):
+def is_confirmed(case: CaseChange) -> bool:
+    return case.cost.is_finding and case.has(case.verdict, INSTRUCTIONS)
+
+
+def without_counts(case: CaseChange, rule: Rule, confirmed: Container[Verdict] = ()) -> CaseChange:
+    """Withhold a small finding that no count confirms, because link order could explain it.
+
+    ``confirmed`` has the verdicts that counts have given to other cases that run the same edits.
+    """
+    if INSTRUCTIONS in case.metrics or not is_small_finding(case.cost) or case.verdict in confirmed:
         return case
     return replace(case, cost=_withheld(case.cost, rule, Reason.UNCOUNTED))
 
 
 def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule) -> Metric:
-    if is_small_finding(timed) and timed.verdict != count.verdict:
-        return _withheld(timed, rule, Reason.NOT_CONFIRMED)
+    if (
+        timed.is_finding
+        and abs(timed.share) < _CONTRADICTED_SHARE
+        and timed.verdict != count.verdict
+    ):
+        withheld = _withheld(timed, rule, Reason.NOT_CONFIRMED)
+        # Whatever made the call take less time, it has got worse by neither measure.
+        if timed.verdict == "faster" and _is_same_work(timed, count, rule):
+            return replace(withheld, verdict="unchanged", reason=Reason.BY_INSTRUCTIONS)
+        return withheld
     if timed.verdict != "inconclusive" or timed.low is None or timed.reason is Reason.UNEVEN:
         return timed
     assert timed.base is not None
-    assert count.base is not None
     # Identical code never changes a count, so this interval need not allow for the other cases.
     interval = final_interval(pairs)
     verdict = judge(timed.base, timed.delta or 0.0, interval, rule.margin, factor=rule.factor)
@@ -61,12 +77,19 @@ def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule
         return replace(
             timed, verdict=verdict, low=interval.low, high=interval.high, reason=Reason.CONFIRMED
         )
-    share = rule.margin.share or rule.margin.amount / timed.base
-    margin = Margin(count_rule.THRESHOLD.amount, share)
-    same_work = count.bound_share * count.base <= margin.at(count.base)
+    same_work = _is_same_work(timed, count, rule)
     if same_work and verdict not in ("slower", "faster") and timed.bound_share < LINK_ORDER_SHARE:
         return replace(timed, verdict="unchanged", reason=Reason.BY_INSTRUCTIONS)
     return timed
+
+
+def _is_same_work(timed: Metric, count: Metric, rule: Rule) -> bool:
+    assert timed.base is not None
+    assert count.base is not None
+    margin = Margin(
+        count_rule.THRESHOLD.amount, rule.margin.share or rule.margin.amount / timed.base
+    )
+    return count.bound_share * count.base <= margin.at(count.base)
 
 
 def _withheld(timed: Metric, rule: Rule, reason: Reason) -> Metric:

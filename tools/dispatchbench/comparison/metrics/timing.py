@@ -3,6 +3,7 @@
 import contextlib
 import math
 import random
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from ...base.case_id import on_cuda
 from ...base.errors import InputError
 from ...base.notices import Notice
 from ...base.text import by_side, code, count, some
+from ...instruments.callgrind.valgrind import uncountable
 from ...instruments.imports import Imports
 from ...instruments.inspector import Conditions
 from ...instruments.timing import calibration, sweep
@@ -48,6 +50,8 @@ QUICK_PAIRS = 6
 _SPARE_SHARE = 0.05
 # Without `--max-time`, this limits the pairs for a change near the floor, which may never resolve.
 _MOST_WITHIN_MARGIN = 14
+# More pairs cannot remove the effect of link order, so after this many, counts decide sooner.
+_PAIRS_BEFORE_COUNTING = 8
 # Without `--max-time`, likely findings get this much more time. Pairs that time only these cases
 # are cheap, and a new run would have to start from nothing.
 _OVERTIME_SHARE = 0.5
@@ -115,7 +119,7 @@ class Time(Cost):
         rule = Rule(max(len(job.cases), 1), self._margin, options.factor, untouched)
         # Between two builds, link order gives every case a bias of its own.
         pools = Pools(job.calls if plan.same_binaries else {}, self._margin, options.factor)
-        limits = self._limits(job)
+        limits = self._limits(job, plan)
         schedule = Schedule(job.cases, rule, limits, first=job.running, pools=pools)
         seed = random.getrandbits(32) if options.seed is None else options.seed
         imports, infos = job.imports or Imports(job.base, job.head, self.conditions), job.head.cases
@@ -198,7 +202,7 @@ class Time(Cost):
         # One pair can show only that the cases work.
         return replace(plan, most_repeats=1) if options.pairs == 1 else plan
 
-    def _limits(self, job: Job) -> Limits:
+    def _limits(self, job: Job, plan: Plan) -> Limits:
         options, start = self.options, job.started + job.inspection_s - _WRAP_UP_S
         if options.pairs:
             return Limits(most_pairs=options.pairs, stop_early=False)
@@ -206,6 +210,8 @@ class Time(Cost):
         if options.max_time_s:
             deadline = job.started + job.search_s + options.max_time_s - _WRAP_UP_S
             return Limits(deadline=deadline, most_pairs=most_pairs)
+        if job.edits and not plan.same_binaries and _can_count(job, options):
+            most_pairs = min(most_pairs, _PAIRS_BEFORE_COUNTING)
         statements_s = sum(job.head.cases[case].call_ns or 0 for case in job.cases) / 1e9
         seconds: float = min(SECONDS_PER_CASE * len(job.cases), MOST_SECONDS)
         seconds += _CALLS_ALLOWED_FOR * statements_s
@@ -219,6 +225,11 @@ class Time(Cost):
             extra_cases=job.added,
             on_cpu={*job.cases} - {*on_cuda(job.cases)},
         )
+
+
+def _can_count(job: Job, options: Options) -> bool:
+    running = (job.head.cases[case] for case in job.running)
+    return options.count and bool(shutil.which("valgrind")) and not any(map(uncountable, running))
 
 
 def _time_imports(imports: Imports, is_needed: bool, deadline: float) -> None:

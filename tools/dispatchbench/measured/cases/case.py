@@ -142,8 +142,9 @@ class Case(ABC):
     def skip_reason(self) -> str | None:
         """The reason, if the case cannot run on this machine. Reading this may initialize CUDA."""
         # The case is not run to find out, so a broken case fails instead of being skipped.
+        hooks = self.operand.function_hooks or ()
         reason = self.unsupported or devices.why_absent(self.device)
-        reason = reason or executors.why_absent(self.executor, self.device)
+        reason = reason or executors.why_absent(self.executor, self.device, hooks)
         needs = filter(None, [self.library, *self.call.needs])
         return reason or next(filter(None, map(_why_missing, needs)), None)
 

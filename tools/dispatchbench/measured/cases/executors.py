@@ -7,7 +7,7 @@ import importlib.util
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -19,6 +19,7 @@ EAGER, COMPILE, THUNDER = "eager", "compile", "thunder"
 
 # lightning-thunder 0.2.6 looks these up on import, but torch 2.13 has dropped named tensors.
 _NAMED_TENSOR_METHODS = ("align_as", "align_to", "has_names", "refine_names", "rename")
+_COMPILES_SUBCLASSES = "2.8"
 
 
 class CompileError(Exception):
@@ -49,7 +50,11 @@ def compile_with(executor: str, function: Callable[..., Any]) -> Compiled:
     return {COMPILE: _inductor, THUNDER: _thunder}[executor](function)
 
 
-def why_absent(executor: str, device: str) -> str | None:
+def why_absent(executor: str, device: str, hooks: Sequence[type] = ()) -> str | None:
+    """``hooks`` has the operand's classes that have a `__torch_function__`."""
+    is_subclass = any(issubclass(cls, torch.Tensor) for cls in hooks)
+    if executor == COMPILE and is_subclass and torch.__version__ < _COMPILES_SUBCLASSES:
+        return f"torch.compile traces a subclass's hook only from torch {_COMPILES_SUBCLASSES}"
     if executor == THUNDER and not importlib.util.find_spec("thunder"):
         return "lightning-thunder is not installed"
     if executor == COMPILE and device == "cuda" and not importlib.util.find_spec("triton"):
