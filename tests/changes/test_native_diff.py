@@ -93,7 +93,8 @@ def test_each_edit_is_seen_in_the_calls_that_run_it_and_in_no_other(
     base, tmp_path, old, new, expected
 ):
     found = diff(base, tmp_path, old, new)
-    library = ctypes.CDLL(str(tmp_path / "lib.so"))
+    (tmp_path / "another name").hardlink_to(tmp_path / "lib.so")
+    library = ctypes.CDLL(str(tmp_path / "another name"))
     names = {(file, f.head[0].line): f.name for file, own in found.functions.items() for f in own}
     seen = {name: [] for name in names.values()}
     for call in CALLS:

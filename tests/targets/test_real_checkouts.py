@@ -153,6 +153,7 @@ def test_two_builds_of_torch_share_the_libraries_that_do_not_differ(tmp_path):
             command += ["-Wl,--no-as-needed", *(f"-l{each}" for each in needed)]
             source = b"int %s = %d;" % (library.encode(), 1 + (library == edited))
             subprocess.run(command, input=source, cwd=folder, check=True)
+        (folder / "libtorch_python.so.2").hardlink_to(folder / "libtorch_python.so")
         return SimpleNamespace(installation=Installation("torch", None, (folder.parent,)))
 
     tree = {"torch/__init__.py": Entry("100644", "1")}

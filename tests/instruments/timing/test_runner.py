@@ -11,6 +11,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -47,7 +48,7 @@ class Machine:
 
     def __init__(self, head, bias=0.002, threads=False, is_shared=False):
         self.is_shared, self.number, self.failures = is_shared, 0, {}
-        self.threaded = set()
+        self.threaded, self.same_binaries = set(), True
         self.head, self.bias, self.threads, self.rng = head, bias, threads, random.Random(0)
         self.now, self.timeouts = 0.0, {}
         self.log, self.alive, self.most_alive = [], 0, 0
@@ -60,6 +61,11 @@ class Machine:
         if "load" in self.head:
             raise WorkerError("killed by signal 11")
         yield self
+
+    @contextlib.contextmanager
+    def fresh(self):
+        self.now += START_S
+        yield SimpleNamespace(is_shared=False, pair=self.pair)
 
     def interrupt(self):
         pass
@@ -85,6 +91,7 @@ class Machine:
             {case: info(case) for case in cases},
             Plan(TIMEOUT_S, {"wide": 8000}, DEFAULT_MARGIN.at),
         )
+        plan = replace(plan, same_binaries=self.same_binaries, untouched=untouched)
         self.lanes = PairRunner(self.schedule, self, cores, seed, plan, self.infos)
         self.lanes.run(watch)
         return self.schedule.changes
@@ -169,6 +176,14 @@ def test_compiled_and_cuda_cases_get_pairs_of_their_own_which_are_never_forked()
         == TIMEOUT_S
     )
     assert machine.timeouts["prepare", "a/compile"] > TIMEOUT_S
+
+
+def test_two_builds_share_an_import_only_for_the_cases_that_run_none_of_the_change():
+    machine = Machine({"a": takes(4000), "same": takes(4000)}, is_shared=True)
+    machine.same_binaries = False
+    machine.run(first={"a"}, untouched={"same"})
+    imports = {(trial.case, trial.imported) for trial in machine.schedule.trials}
+    assert imports == {("a", None), ("same", 1)}
 
 
 def test_cuda_cases_take_none_of_the_cpu_cases_time():

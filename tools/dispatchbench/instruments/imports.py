@@ -1,8 +1,8 @@
 """The imports of two sides, and the process pairs that are forked from them.
 
 Importing a side takes seconds, and a fork takes milliseconds. On one build, several pairs therefore
-come from each import. Two builds load their libraries at different addresses, which only a new
-import draws again, so each of their pairs is an import of its own.
+come from each import. Two builds load the libraries that differ at different addresses, which only
+a new import draws again. They can share an import only if they share most of their libraries.
 """
 
 from __future__ import annotations

@@ -7,7 +7,6 @@ change to the hooks' C++, only `libtorch_python.so` differs, and that is a small
 import os
 from collections.abc import Iterator, Sequence
 from functools import cache
-from pathlib import Path
 
 from .builds.elf import Elf
 from .installation import same_content
@@ -48,12 +47,16 @@ def common_binaries(resolver: Resolver, targets: Sequence[Target]) -> list[str]:
         else:
             yield from (each for inner in needed(name) for each in outermost(inner))
 
-    def closure(name: str) -> set[Path]:
-        return {first[name].resolve()}.union(*map(closure, needed(name)))
+    def inode(name: str) -> int:
+        """A library's several names are links to one file."""
+        return first[name].stat().st_ino
+
+    def closure(name: str) -> set[int]:
+        return {inode(name)}.union(*map(closure, needed(name)))
 
     # A shared library would look beside itself for any that it opens later, on both sides.
-    linked, outer = closure(_OUTERMOST), first[_OUTERMOST].resolve()
-    for name in (n for n in first if n.startswith("lib/") and first[n].resolve() not in linked):
+    linked, outer = closure(_OUTERMOST), inode(_OUTERMOST)
+    for name in (n for n in first if n.startswith("lib/") and inode(n) not in linked):
         if not is_common(name) and outer not in closure(name):
             return []
     shared = [*dict.fromkeys(outermost(_OUTERMOST))]

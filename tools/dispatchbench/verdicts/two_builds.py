@@ -17,16 +17,18 @@ from .verdict import Margin, Verdict, judge
 
 # Layout alone can change a call's time by this much: see docs/method.md.
 LINK_ORDER_SHARE = 0.1
-# It has moved one tight loop further than that, so a count may still contradict up to this much.
-_CONTRADICTED_SHARE = 0.25
+# It has moved one tight loop further, so up to this much it is blamed if other evidence says so.
+_DOUBTED_SHARE = 0.25
 LINK_ORDER = (
     "Link order alone can make a call in one build a few percent slower than in another, and "
     "sometimes 10%, however often it is timed."
 )
 
 
-def is_small_finding(timed: Metric) -> bool:
-    return timed.is_finding and abs(timed.share) < LINK_ORDER_SHARE
+def is_small_finding(timed: Metric, is_doubted: bool = False) -> bool:
+    """A finding ``is_doubted`` if its case runs none of the change, or its count has not moved."""
+    most = _DOUBTED_SHARE if is_doubted else LINK_ORDER_SHARE
+    return timed.is_finding and abs(timed.share) < most
 
 
 def with_counts(
@@ -46,22 +48,22 @@ def is_confirmed(case: CaseChange) -> bool:
     return case.cost.is_finding and case.has(case.verdict, INSTRUCTIONS)
 
 
-def without_counts(case: CaseChange, rule: Rule, confirmed: Container[Verdict] = ()) -> CaseChange:
+def without_counts(
+    case: CaseChange, rule: Rule, confirmed: Container[Verdict] = (), is_untouched: bool = False
+) -> CaseChange:
     """Withhold a small finding that no count confirms, because link order could explain it.
 
     ``confirmed`` has the verdicts that counts have given to other cases that run the same edits.
     """
-    if INSTRUCTIONS in case.metrics or not is_small_finding(case.cost) or case.verdict in confirmed:
+    is_proven = INSTRUCTIONS in case.metrics or case.verdict in confirmed
+    if is_proven or not is_small_finding(case.cost, is_untouched):
         return case
-    return replace(case, cost=_withheld(case.cost, rule, Reason.UNCOUNTED))
+    reason = Reason.SAME_CODE if is_untouched else Reason.UNCOUNTED
+    return replace(case, cost=_withheld(case.cost, rule, reason))
 
 
 def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule) -> Metric:
-    if (
-        timed.is_finding
-        and abs(timed.share) < _CONTRADICTED_SHARE
-        and timed.verdict != count.verdict
-    ):
+    if is_small_finding(timed, is_doubted=True) and timed.verdict != count.verdict:
         withheld = _withheld(timed, rule, Reason.NOT_CONFIRMED)
         # Whatever made the call take less time, it has got worse by neither measure.
         if timed.verdict == "faster" and _is_same_work(timed, count, rule):

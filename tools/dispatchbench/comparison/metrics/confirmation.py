@@ -44,15 +44,20 @@ def confirmed(
     except RemediableError as error:
         remedy = error.cause  # Its own remedy is advice for `--instrument instructions`.
     judged = tuple(
-        without_counts(case, schedule.rule, _vouched(case, timed.cases, job))
+        without_counts(
+            case, schedule.rule, _vouched(case, timed.cases, job), case.id in job.untouched
+        )
         for case in timed.cases
     )
     return replace(timed, cases=judged, notices=(*timed.notices, *_notices(judged, remedy)))
 
 
 def _needs_count(case: CaseChange, job: Job, options: Options) -> bool:
-    if (cost := case.cost).verdict == "inconclusive":
-        return not options.quick and cost.low is not None and case.id not in job.untouched
+    cost = case.cost
+    if case.id in job.untouched:
+        return cost.verdict == "slower" or (cost.is_finding and not is_small_finding(cost, True))
+    if cost.verdict == "inconclusive":
+        return not options.quick and cost.low is not None
     return is_small_finding(cost) or (options.profile and cost.is_finding)
 
 

@@ -210,7 +210,7 @@ class Time(Cost):
         if options.max_time_s:
             deadline = job.started + job.search_s + options.max_time_s - _WRAP_UP_S
             return Limits(deadline=deadline, most_pairs=most_pairs)
-        if job.edits and not plan.same_binaries and _can_count(job, options):
+        if (job.edits or job.untouched) and not plan.same_binaries and _can_count(job, options):
             most_pairs = min(most_pairs, _PAIRS_BEFORE_COUNTING)
         statements_s = sum(job.head.cases[case].call_ns or 0 for case in job.cases) / 1e9
         seconds: float = min(SECONDS_PER_CASE * len(job.cases), MOST_SECONDS)

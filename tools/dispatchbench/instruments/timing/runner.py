@@ -128,7 +128,11 @@ class PairRunner:
             # A context ends only with its process, so the GPU is released after the pair.
             with ExitStack() as after_pair, ExitStack() as stack:
                 try:
-                    imported = stack.enter_context(self.imports.current(schedule.needs_import))
+                    imported = stack.enter_context(
+                        self.imports.current(schedule.needs_import)
+                        if self._may_share
+                        else self.imports.fresh()
+                    )
                     claiming = schedule.clock()
                     if not (cases := self._claim(after_pair, imported.is_shared)):
                         continue
@@ -153,6 +157,15 @@ class PairRunner:
                 schedule.add([trial(**fields) for fields in measured])
                 if any(case.device == "cuda" for case in cases):
                     schedule.spent_on_gpu((schedule.clock() - started) / len(self.cores))
+
+    @property
+    def _may_share(self) -> bool:
+        """Between two builds an import has a bias of its own, which only a screen can bear."""
+        if self.plan.same_binaries:
+            return True
+        wanted = self.schedule.wanted()
+        is_screening = any(case in self.schedule.screened for case in wanted)
+        return is_screening or all(case in self.plan.untouched for case in wanted)
 
     def _is_unforked(self, case: str) -> bool:
         return case in self.fork_failures or case in self.imports.threaded
@@ -240,8 +253,12 @@ class PairRunner:
     def _claim(self, after_pair: ExitStack, is_shared: bool) -> list[CaseInfo]:
         """Claim a pair's cases. It waits for the GPU only if no CPU case needs it."""
 
+        def fits(case: str) -> bool:
+            return not is_shared or self.plan.same_binaries or case in self.plan.untouched
+
         def claim(allowed: Callable[[str], bool]) -> list[CaseInfo]:
-            claimed = self.schedule.claim(partial(self._group, is_shared=is_shared), allowed)
+            group_of = partial(self._group, is_shared=is_shared)
+            claimed = self.schedule.claim(group_of, lambda case: fits(case) and allowed(case))
             return [self.cases[case] for case in claimed]
 
         def on_cpu(case: str) -> bool:

@@ -10,6 +10,7 @@ import os
 import signal
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from ..environment import executable_mappings
@@ -78,11 +79,19 @@ def watching(functions: Sequence[Watched]) -> Iterator[list[Watched]]:
 
 def _located(functions: Sequence[Watched]) -> dict[int, list[Watched]]:
     """A function in a library that is not loaded has no address."""
-    parts, found = defaultdict(list), defaultdict(list)
+    parts, found, identity = defaultdict(list), defaultdict(list), cache(_identity)
     for library, start, end, offset in executable_mappings() if functions else ():
-        parts[library].append((start, end, offset))
+        parts[identity(library)].append((start, end, offset))
     for function in functions:
-        for start, end, offset in parts.get(function.library, ()):
+        for start, end, offset in parts.get(identity(function.library), ()):
             if 0 <= function.offset - offset < end - start:
                 found[start + function.offset - offset].append(function)
     return found
+
+
+def _identity(path: str) -> object:
+    """In a snapshot, a library's several names are hard links to one file."""
+    with contextlib.suppress(OSError):
+        status = os.stat(path)
+        return status.st_dev, status.st_ino
+    return path
