@@ -7,8 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from dispatchbench.comparison.job import Job
+from dispatchbench.comparison.metrics import confirmation
 from dispatchbench.comparison.metrics.confirmation import confirmed
+from dispatchbench.comparison.model import Pairing
 from dispatchbench.comparison.options import Options
+from dispatchbench.instruments.callgrind.both_sides import Counted
 from dispatchbench.instruments.callgrind.counts import Count, Trace
 from dispatchbench.profiles.model import Profile
 from dispatchbench.render.formats.markdown import to_markdown
@@ -45,7 +48,10 @@ def checked(timed, more_instructions, varies=False, rule=RULE):
         (-0.05, 0.005, 0.04, "faster", "inconclusive", Reason.NOT_CONFIRMED),
         (0.013, 0.001, 0.0, "slower", "unchanged", Reason.NOT_CONFIRMED),
         # Link order cannot do this much, but a lock or a cache miss can.
-        (0.2, 0.005, 0.0, "slower", "slower", None),
+        (0.3, 0.005, 0.0, "slower", "slower", None),
+        (0.2, 0.005, 0.0, "slower", "inconclusive", Reason.NOT_CONFIRMED),
+        (-0.12, 0.005, 0.0, "faster", "unchanged", Reason.BY_INSTRUCTIONS),
+        (0.015, 0.015, 0.0, "inconclusive", "unchanged", Reason.BY_INSTRUCTIONS),
         (0.03, 0.04, 0.04, "inconclusive", "slower", Reason.CONFIRMED),
         (0.03, 0.04, 0.0, "inconclusive", "inconclusive", None),
         (0.0, 0.04, 0.04, "inconclusive", "inconclusive", None),
@@ -93,6 +99,33 @@ def test_without_valgrind_a_small_finding_is_inconclusive_and_a_large_one_stands
     (notice,) = small.notices
     assert "Link order" in notice.message
     assert "needs `valgrind`" in notice.remedy
+
+
+@pytest.mark.parametrize(
+    ("more_instructions", "rounds", "verdict"),
+    [(0.05, ["abc"], "slower"), (0.0, ["abc", "de"], "inconclusive")],
+)
+def test_a_few_counts_vouch_for_the_cases_that_run_the_same_edit(
+    monkeypatch, more_instructions, rounds, verdict
+):
+    shares = {"a": 0.08, "b": 0.07, "c": 0.06, "d": 0.05, "e": 0.04, "untouched": -0.12}
+    timed, asked = {case: pairs(share, 0.005) for case, share in shares.items()}, []
+
+    def count_sides(valgrind, sides, ids, *rest):
+        asked.append("".join(ids))
+        both = checked(timed["a"], more_instructions).metrics["instructions"].samples
+        counts = {side: dict.fromkeys(ids, each) for side, each in zip("bh", both, strict=True)}
+        return Counted(counts, {}, False)
+
+    monkeypatch.setattr(confirmation, "count_sides", count_sides)
+    monkeypatch.setattr(confirmation.Valgrind, "find", lambda: None)
+    side = SimpleNamespace(cases={case: CaseInfo(case, "", case, None) for case in shares})
+    edits = dict.fromkeys("abcde", frozenset(["f"]))
+    job = Job(side, side, [*shares], untouched={"untouched"}, edits=edits)
+    before = comparison([CaseChange(case, RULE.change(own)) for case, own in timed.items()])
+    before = replace(before, pairing=Pairing(1, 16, 1, True, 1.0))
+    after = confirmed(before, job, SimpleNamespace(rule=RULE, estimates=timed), Options(), print)
+    assert (asked, [c.verdict for c in after.cases]) == (rounds, [verdict] * 5 + ["inconclusive"])
 
 
 def test_the_headline_keeps_counted_verdicts_apart_and_the_json_keeps_the_counts():

@@ -65,8 +65,7 @@ def without_counts(
 def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule) -> Metric:
     if is_small_finding(timed, is_doubted=True) and timed.verdict != count.verdict:
         withheld = _withheld(timed, rule, Reason.NOT_CONFIRMED)
-        # Whatever made the call take less time, it has got worse by neither measure.
-        if timed.verdict == "faster" and _is_same_work(timed, count, rule):
+        if withheld.verdict == "inconclusive" and _is_harmless(timed, count, rule):
             return replace(withheld, verdict="unchanged", reason=Reason.BY_INSTRUCTIONS)
         return withheld
     if timed.verdict != "inconclusive" or timed.low is None or timed.reason is Reason.UNEVEN:
@@ -79,10 +78,16 @@ def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule
         return replace(
             timed, verdict=verdict, low=interval.low, high=interval.high, reason=Reason.CONFIRMED
         )
-    same_work = _is_same_work(timed, count, rule)
-    if same_work and verdict not in ("slower", "faster") and timed.bound_share < LINK_ORDER_SHARE:
+    shows_nothing = verdict not in ("slower", "faster") and _is_same_work(timed, count, rule)
+    if (shows_nothing or _is_harmless(timed, count, rule)) and timed.bound_share < LINK_ORDER_SHARE:
         return replace(timed, verdict="unchanged", reason=Reason.BY_INSTRUCTIONS)
     return timed
+
+
+def _is_harmless(timed: Metric, count: Metric, rule: Rule) -> bool:
+    """Check that the call has got worse by less than the margin, by both measures."""
+    is_within = (timed.delta or 0) < rule.margin.at(timed.base or 0)
+    return is_within and _is_same_work(timed, count, rule)
 
 
 def _is_same_work(timed: Metric, count: Metric, rule: Rule) -> bool:
