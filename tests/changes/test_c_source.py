@@ -9,7 +9,7 @@ FILE = """\
 #define LIMIT \\
   MACRO
 namespace torch { namespace {
-static const char* text = "a { in STRING";  // a } in a COMMENT
+static const char* text = "a { in //STRING";  // a } in a COMMENT
 int table[static_cast<int>(3)] = {TABLE, 1'000};
 REGISTER(thing)
 [[noreturn]] static std::vector<int> plain(int n, Options o = {}) { if (n) { PLAIN; } }
@@ -30,6 +30,7 @@ auto Parser<T>::parse(T t) -> decltype(f(t)) {
 #endif
   }
 }
+enum { ROWS = COUNT };
 enum class Key : int { CPU, ENUM };
 void init() { m.def("f", [](int) { LAMBDA; }); }
 }  // namespace torch
@@ -55,6 +56,7 @@ def changed(old, new, source=FILE):
         ("FIELD", "Guard::a_"),
         ("Base", "Guard"),
         ("BRANCH", "Parser::parse"),
+        ("COUNT", "ROWS"),
         ("ENUM", "Key"),
         ("LAMBDA", "init"),
     ],

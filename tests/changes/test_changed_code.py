@@ -2,7 +2,6 @@
 
 import pytest
 
-from dispatchbench.changes import changed_code as module
 from dispatchbench.changes.python_diff import changed_functions
 from dispatchbench.targets.packages import library_packages, top_level_names
 
@@ -100,13 +99,6 @@ def test_moving_a_statement_into_a_branch_changes_it():
     )
     (function,) = changed_functions(base.encode(), head.encode())
     assert [statement.line for statement in function.head] == [4]
-
-
-def test_comments_in_c_are_no_change_but_text_that_looks_like_one_is():
-    base = b'int a;\nchar *url = "http://x";\nint b;\n'
-    commented = b'/* One.\n Two. */ int a; // Three.\nchar *url = "http://x";\nint b;\n'
-    assert module._changed_c_lines(base, commented) == (set(), set())
-    assert module._changed_c_lines(base, commented.replace(b"//x", b"//y")) == ({2}, {3})
 
 
 def test_every_top_level_package_is_the_librarys_except_its_tests_and_benchmarks():

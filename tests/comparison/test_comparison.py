@@ -136,7 +136,8 @@ def test_sides_that_differ_in_more_than_the_code_are_called_out(changes, codes):
 def test_build_flags_that_differ_are_named():
     base = provenance("base", build_flags={"BUILD_TYPE": "Release", "USE_MKL": "ON", "A": "1"})
     head = provenance("head", build_flags={"BUILD_TYPE": "Debug", "USE_MKL": "ON"})
-    (notice,) = pair_notices(base, head, by_asv=False)
+    debug, notice = pair_notices(base, head, by_asv=False)
+    assert debug.code == "debug-build"
     assert "different flags: `A`, `BUILD_TYPE`." in notice.message
     assert pair_notices(base, provenance("head", build_flags=None)) == []
 

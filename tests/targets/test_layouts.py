@@ -230,7 +230,7 @@ def test_a_changed_file_outside_the_package_is_a_change_only_if_it_is_read():
     code = changed_code(resolver, *resolver.resolve_pair("base", "head"))
     printed(launcher, "import qty; qty.level()", inspecting=True)
     read = code.after_reading(launcher.repository.files_read())
-    assert (code.others, [*read.others]) == ({}, ["conf/deep/level.txt"])
+    assert (code.others, [*read.others]) == (set(), ["conf/deep/level.txt"])
 
 
 @pytest.mark.slow

@@ -130,7 +130,7 @@ def test_a_second_worktree_knows_the_edits_in_the_first_ones_build(stub_checkout
 
 
 def test_pytorchs_own_tools_hide_nobodys_and_a_script_keeps_its_own_modules(tmp_path):
-    paths = [f"{name}/__init__.py" for name in ("torch", "torchgen", "tools", "lib", "utils")]
+    paths = [f"{name}/__init__.py" for name in ("torch", "torchgen", "tools")]
     assert list(library_packages(paths, "torch")) == ["torch", "torchgen"]
     for name in ("lib", "utils"):
         write(tmp_path / f"{name}.py", "")

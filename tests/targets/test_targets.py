@@ -43,7 +43,7 @@ def test_one_process_finds_the_packages_of_both_sides(stub_checkout, stub_torch,
     with mock.patch.object(installation, "Worker", wraps=installation.Worker) as started:
         pair = resolver.comparable_pair("WORKTREE", None)
         pinned = [set(sides.launcher_of(resolver, target).pinned) for target in pair]
-    assert pinned == [{"torch", "tools", "functorch", "torchgen"}] * 2
+    assert pinned == [{"torch", "functorch", "torchgen"}] * 2
     assert started.call_count == 1
 
 

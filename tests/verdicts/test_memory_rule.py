@@ -22,6 +22,7 @@ def sample(ms=1.0, retained=0, cycles=0.0, **imports_ms):
 
 def judged(base, head, verdict="unchanged"):
     metrics = {name: kind.rule(base, head) for name, kind in KINDS.items()}
+    metrics = {name: metric for name, metric in metrics.items() if metric}
     return without_false_gain(case_change("a", verdict, 100, 90, -10, metrics=metrics))
 
 

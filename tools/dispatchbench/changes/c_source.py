@@ -30,6 +30,7 @@ _SCOPE = re.compile(
     r"(?:[A-Z\d_]+\s+)*?([\w:]+)(?:\s+final)?\s*(?::(?!:)[^(=]*)?)$"
 )
 _CALLED = re.compile(r"((?:\w+::)*(?:operator\s*(?:\(\)|[^\w\s(]+|\w+)|~?[A-Za-z_]\w*))\s*\(")
+_ENUMERATOR = re.compile(r"[{,]\s*(\w+)")
 # What follows a brace that closes an initializer or an argument, and not a function's body.
 _GOES_ON = re.compile(r"\s*[,{;)]")
 
@@ -115,10 +116,10 @@ class Source:
             depth = max(depth + (sign in "{(") - (sign in ")}"), 0)
             if not depth and (sign == ";" or (sign == "}" and not _GOES_ON.match(code, end))):
                 if header and not header.startswith("using namespace"):
-                    name, is_function = _name_in(header)
-                    name = "::".join(filter(None, [*scopes[-1:], name]))
-                    text = code[start:end]
-                    yield self._spanning(name, text, start, end, is_function, "{" in text)
+                    (own, is_function), text = _name_in(header), code[start:end]
+                    for each in _ENUMERATOR.findall(text) if header == "enum" else [own]:
+                        name = "::".join(filter(None, [*scopes[-1:], each]))
+                        yield self._spanning(name, text, start, end, is_function, "{" in text)
                 start, header = end, None
 
     def _spanning(self, name: str, text: str, start: int, end: int, *kind: bool) -> Definition:

@@ -21,8 +21,6 @@ _ELSEWHERE = re.compile(
     rf"(^|/)({'|'.join(_USERS)}|bench|tutorials|third_?party|3rdparty|_?vendor(ed)?|extern(al)?"
     r"|build|site-packages|node_modules|\.[^/]*)/"
 )
-# PyTorch's other top-level packages, such as `tools`, only build it, and users have their own.
-_OF_PYTORCH = {"torch", "torchgen", "functorch"}
 _OURS = {"asv_runner", "dispatchbench"}
 # A folder with this file is a copy of our suite, to which the user adds asv benchmarks.
 _SUITE_FILE = "normalised.py"
@@ -81,7 +79,7 @@ def library_packages(paths: Collection[str], package: str) -> dict[str, str]:
         if folder != prefix and _is_importable(name) and not is_user:
             found.setdefault(name, folder)
     if package == "torch":
-        found = {name: folder for name, folder in found.items() if name in _OF_PYTORCH}
+        found.pop("tools", None)  # It only builds PyTorch, and users have their own.
     return dict(sorted(found.items()))
 
 
