@@ -68,7 +68,12 @@ def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule
         if withheld.verdict == "inconclusive" and _is_harmless(timed, count, rule):
             return replace(withheld, verdict="unchanged", reason=Reason.BY_INSTRUCTIONS)
         return withheld
-    if timed.verdict != "inconclusive" or timed.low is None or timed.reason is Reason.UNEVEN:
+    if timed.verdict != "inconclusive" or timed.low is None:
+        return timed
+    if _is_harmless(timed, count, rule) and timed.bound_share < LINK_ORDER_SHARE:
+        return replace(timed, verdict="unchanged", reason=Reason.BY_INSTRUCTIONS)
+    # What follows is about the typical call, which would hide work that only some calls do.
+    if timed.reason is Reason.UNEVEN:
         return timed
     assert timed.base is not None
     # Identical code never changes a count, so this interval need not allow for the other cases.
@@ -79,7 +84,7 @@ def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule
             timed, verdict=verdict, low=interval.low, high=interval.high, reason=Reason.CONFIRMED
         )
     shows_nothing = verdict not in ("slower", "faster") and _is_same_work(timed, count, rule)
-    if (shows_nothing or _is_harmless(timed, count, rule)) and timed.bound_share < LINK_ORDER_SHARE:
+    if shows_nothing and timed.bound_share < LINK_ORDER_SHARE:
         return replace(timed, verdict="unchanged", reason=Reason.BY_INSTRUCTIONS)
     return timed
 
