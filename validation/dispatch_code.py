@@ -2,7 +2,7 @@
 
 python -m validation.dispatch_code
 
-It prints the table of docs/validation.md, and then the hot functions that no case runs.
+It prints a table of them, and then the hot functions that no case runs.
 """
 
 from __future__ import annotations

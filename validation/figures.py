@@ -7,16 +7,12 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 CASE = "add/subclass/cpu"
-# Five calls on five operands: 24 cases, for the figures that take many runs.
-_CALLS, _OPERANDS = (
-    "add|add_method|add_operator|shape|relu",
-    "tensor|subclass(_super)?|duck|wrapper",
-)
-BASIC = ("-b", f"^({_CALLS})/({_OPERANDS})/cpu$")
-GUILTY = "Tensor.__torch_function__ (torch/_tensor.py)"
+HOOK = ("_tensor.py", "Tensor.__torch_function__")
+SUBCLASS = "class Sub(torch.Tensor): pass\nx = torch.ones(2).as_subclass(Sub)"
 
 
 @dataclass(frozen=True)
@@ -50,6 +46,18 @@ def tally(
 
 def span(values: list[float], form: str) -> str:
     return f"{min(values):{form}} to {max(values):{form}}"
+
+
+def durations(name: str, seconds: list[float]) -> Figure:
+    """Every second run was busy."""
+    quiet, busy = (
+        f"{span(own, '.0f')} (median {median(own):.0f})" for own in (seconds[::2], seconds[1::2])
+    )
+    return Figure(f"{name}: s", f"{quiet} quiet, {busy} busy")
+
+
+def tell(progress: str) -> None:
+    print(progress, file=sys.stderr, flush=True)
 
 
 def print_table(figures: Iterable[Figure]) -> int:

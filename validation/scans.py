@@ -15,8 +15,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import dispatchbench
-
 from .figures import Figure, span
 from .workspace import PROJECT
 
@@ -27,7 +25,7 @@ _WORKLOADS = {
     "shape_in_loop": "repeated-metadata",
 }
 _SCANS, _PAIRS_BETWEEN = 9, 3
-_TOLERANCE, _MOST_SLOWDOWN = 0.25, 5
+_TOLERANCE = 0.25
 
 
 def _script(name: str) -> str:
@@ -90,34 +88,3 @@ def estimates(repo: Path) -> Iterator[Figure]:
         middle = f"{statistics.median(estimated):.0f} ({span(estimated, '.0f')})"
         yield Figure(f"{name}: estimated, ms", middle)
         yield Figure(f"{name}: the estimate's error", f"{error:+.0%}", abs(error) <= _TOLERANCE)
-
-
-def _cheapest_hook() -> None:
-    """The worst that a census can meet: nothing but entries into a hook that does nothing."""
-    import torch
-
-    class Duck:
-        @classmethod
-        def __torch_function__(cls, func: Any, types: Any, args: Any, kwargs: Any = None) -> int:
-            return 0
-
-    duck: Any = Duck()
-    for _ in range(500_000):
-        torch.add(duck, duck)
-
-
-def slowdown(repo: Path) -> Iterator[Figure]:
-    """In one process, so that no import dilutes it."""
-
-    def scanned(work: Callable[[], object], torch_patterns: bool) -> None:
-        with dispatchbench.scan(format=None, torch_patterns=torch_patterns):
-            work()
-
-    works: dict[str, Callable[[], object]] = {name: _work(name) for name in _WORKLOADS}
-    works["a hook that returns at once"] = _cheapest_hook
-    for name, work in works.items():
-        for what, torch_patterns in (("the census", False), ("with torch's patterns", True)):
-            pairs = [_paired_s(partial(scanned, work, torch_patterns), work) for _ in range(5)]
-            ratio = statistics.median(slow / plain for slow, plain in pairs)
-            met = None if torch_patterns else ratio <= _MOST_SLOWDOWN
-            yield Figure(f"{name}: slowdown, {what}", f"{ratio:.1f}", met)

@@ -6,12 +6,8 @@ import json
 import os
 import subprocess
 import sysconfig
-import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-from .torch_repo import git
 
 PROJECT = Path(__file__).resolve().parent.parent
 
@@ -52,17 +48,3 @@ def flagged(asv_output: str) -> dict[str, str]:
     """The cases that asv's table marks, each with its ``+`` or ``-``."""
     rows = (line.split("|") for line in asv_output.splitlines() if line[:4] in ("| + ", "| - "))
     return {row[5].split()[0].partition("track_")[2]: row[1].strip() for row in rows}
-
-
-def library_checkout(
-    beside: Path, package: str, make: Callable[[Path], Path]
-) -> tuple[Path, Workspace]:
-    """A new checkout after `init`. ``VALIDATION_<PACKAGE>`` can name a repository to clone."""
-    folder = Path(tempfile.mkdtemp(dir=beside))
-    repo, user = folder / "library", Workspace(folder / "home", None, beside / "cache")
-    if other := os.environ.get(f"VALIDATION_{package.upper()}"):
-        git(folder, "clone", "-q", other, str(repo))
-    else:
-        make(repo)
-    user.run("dispatchbench", "init", f"--package={package}", "--cases=cases.py", cwd=repo)
-    return repo, user
