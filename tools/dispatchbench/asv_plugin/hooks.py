@@ -1,4 +1,22 @@
-"""Wrapping asv's commands and functions. docs/architecture.md says why each one is wrapped."""
+"""Wrapping asv's commands and functions.
+
+asv has no hooks for these, so `pyproject.toml` limits its version. Each is wrapped for a reason:
+
+- Each command's ``run_from_conf_args``: to fill in the folders, choose the repository, write the
+  machine file, handle signals, and exit with 2 on an error. `asv continuous` goes to the pipeline,
+  and `asv compare` to the stored verdicts.
+- ``Benchmarks.discover``: to choose the cases, and refuse bad input before any timing.
+- ``Publish.run`` and its ``Benchmarks``: to let the site open names that contain slashes, and leave
+  out cases that were never measured.
+- ``get_spawner``: to run a round's cases in one worker, because forking torch costs more than
+  timing a case.
+- ``run_benchmarks``: to start new processes for each round of `asv run` and `asv find`, and record
+  raw times and causes of failure.
+- ``_is_result_better``: to mark asv's table with our verdicts.
+- ``write_json``: to replace each file atomically.
+- ``Results.load_data``: to name the file and the field if a stored result is damaged.
+- ``Results.save``: to write the notes file with the results.
+"""
 
 import os
 from argparse import Namespace

@@ -1,6 +1,9 @@
 """Joining a diff in C or C++ to the functions of the two builds, so that calls to them can be seen.
 
 The sources say which definitions were edited, and the binaries say where their code has gone.
+
+A function counts as run if a call entered it, or a function that inlined it, whichever branch the
+call took.
 """
 
 import ctypes

@@ -1,4 +1,7 @@
-"""Finding the frames that explain a change, from several processes on each side."""
+"""Finding the frames that explain a change, from several processes on each side.
+
+A frame's interval comes from the spread of its shares, and treats the case's two times as exact.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -2,6 +2,10 @@
 
 The hooks slow down some calls and cannot be removed, so a process that times cases has none. It
 finds the files that the processes which tried the import and inspected the cases have written.
+
+Only reads through Python are seen. A file that only C code opens is never named as a change, and is
+there only if the overlay started with it. The latter also holds for a file that is first read after
+the import, under a command that inspects no cases.
 """
 
 from __future__ import annotations

@@ -59,7 +59,11 @@ def pinned_folders(relative: bool = False) -> dict[str, str]:
 
 
 def pass_on(plan: Mapping[str, Any]) -> None:
-    """Make each Python that this process starts follow the plan too."""
+    """Make each Python that this process starts follow the plan too.
+
+    A child gets the installed package if it is started with `-I`, `-E` or `-S`, without these
+    variables, or from another environment.
+    """
     # asv's script removes PYTHONPATH's entries from `sys.path`, so the user's go into the plan.
     path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     os.environ[PLAN_VARIABLE] = json.dumps({**plan, "path": path})

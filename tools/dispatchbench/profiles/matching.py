@@ -39,7 +39,10 @@ _PYTHON_VERSION = re.compile(r"(?<=libpython)\d\.\d+t?(?=\.)|(?<=\.cpython)-\d+t
 
 
 def stable_name(frame: str, lines: bool = False) -> str:
-    """Return the name to match a frame by. It keeps its line number only if ``lines`` is set."""
+    """Return the name to match a frame by. It keeps its line number only if ``lines`` is set.
+
+    Without that number, two lambdas in one file become one frame.
+    """
     if process := _PROCESS.match(frame):
         return "process" + _IN_COMMAND.sub("", frame[process.end() :])
     if thread := _THREAD.match(frame):

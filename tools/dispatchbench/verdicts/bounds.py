@@ -7,7 +7,8 @@ Three tests share the error rate (``risk``), and the result is the tightest of t
 - A sign test tolerates outliers in up to half of the values, but then needs more values.
 
 The t tests are exact for normal noise and conservative for heavier tails. Each evaluation, or
-"look", spends part of their risk, and the parts add up to no more than the total.
+"look", spends part of their risk, and the parts add up to no more than the total. They are not
+exact for values with two distinct levels, because a few values may all draw the same one.
 """
 
 import math

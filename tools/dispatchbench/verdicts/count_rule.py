@@ -9,8 +9,9 @@ from .model import Metric, Reason
 from .statistics import Interval
 from .verdict import Margin, Verdict, judge
 
-# The margins here are in instructions. This share is about three times the largest difference seen
-# in identical code, across folder names and selections of cases: see docs/validation.md.
+# The margins here are in instructions. Identical code has differed by at most 0.3%, across folder
+# names and selections of cases, and this share is about three times that. The amount allows for
+# `memcmp`, whose count varies by about 10 with the address.
 THRESHOLD = Margin(50.0, 0.01)
 # Counts of identical code have differed by this much between two processes. The blocks of one
 # process cannot show that, so every interval is widened by it.

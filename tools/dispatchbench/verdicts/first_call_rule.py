@@ -1,4 +1,7 @@
-"""Judging a case's first call from a few samples of each side."""
+"""Judging a case's first call from a few samples of each side.
+
+So few samples give no error rate. Each includes about a millisecond of its fork's page faults.
+"""
 
 from collections.abc import Sequence
 

@@ -1,6 +1,8 @@
 """Passing a case that runs none of the change, after a short look for a large surprise.
 
 Such a case gets no finding under 5% anyway, because memory layout alone can cause one.
+
+A screen is not a sequential test, so the error rate of `unchanged` does not hold for it.
 """
 
 import math

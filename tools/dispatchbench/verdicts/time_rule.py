@@ -36,7 +36,8 @@ EQUIVALENCE_RISK = 0.05
 # Total times are several times as noisy as the typical call. If both sides run the same code, only
 # different data could add occasional work, so `unchanged` allows the totals this many margins.
 TOTALS_MARGINS = 5
-# Memory layout has changed the time of identical code by at most this: see docs/validation.md.
+# Memory layout alone has changed the time of identical code by up to 2%, in `shape` on MONAI's
+# `MetaTensor`. This leaves room for a case that is more sensitive.
 LAYOUT_SHARE = 0.05
 
 # Most cases have a standard deviation of 0.4 to 0.6% between pairs. Closer agreement is luck.

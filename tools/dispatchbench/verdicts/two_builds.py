@@ -2,6 +2,9 @@
 
 Where the linker puts each function changes a call's time, by the same amount in every pair. No
 number of pairs can tell that from the effect of a change, but it does not affect a count.
+
+No error rate covers a verdict that is `unchanged` by instructions. A lock, an atomic or a cache
+miss could still cost up to the ends of the time's interval.
 """
 
 from collections.abc import Container, Sequence
@@ -15,7 +18,8 @@ from .statistics import Interval
 from .time_rule import Rule, final_interval
 from .verdict import Margin, Verdict, judge
 
-# Layout alone can change a call's time by this much: see docs/method.md.
+# Link order alone has moved a measured speedup by about this much, in Mytkowicz et al., "Producing
+# Wrong Data Without Doing Anything Obviously Wrong!" (2009).
 LINK_ORDER_SHARE = 0.1
 # It has moved one tight loop further, so up to this much it is blamed if other evidence says so.
 _DOUBTED_SHARE = 0.25

@@ -1,4 +1,8 @@
-"""Judging stored rounds that were not measured in process pairs, such as those of `asv run`."""
+"""Judging stored rounds that were not measured in process pairs, such as those of `asv run`.
+
+The reference workloads run at another speed on each build of Python. Two Pythons are therefore
+compared by raw times, which give a verdict only if the sides alternated in one run.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict

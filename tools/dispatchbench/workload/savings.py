@@ -1,4 +1,9 @@
-"""Estimating what a fix would gain, from a benchmark's batches and the workload's run times."""
+"""Estimating what a fix would gain, from a benchmark's batches and the workload's run times.
+
+Estimates do not add up, because two patterns can count the same calls. A replay drops pauses and a
+whole run does not, so a busy machine lowers a share. The scanned run's own time is not used,
+because tracing slows Python code far more than it slows kernels.
+"""
 
 from collections.abc import Sequence
 from statistics import median

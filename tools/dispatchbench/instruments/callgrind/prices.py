@@ -1,4 +1,9 @@
-"""Fixed prices that replace the instruction counts that depend on addresses or on the heap."""
+"""Fixed prices that replace the instruction counts that depend on addresses or on the heap.
+
+They hide the sizes of allocations, changes inside the allocator, and colliding keys in a set. They
+also hide the method cache's misses for a name that is computed, or a type that is modified, on
+every call. Sets and that cache are recognized only if Python has symbols.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -2,6 +2,7 @@
 
 The pair prepares its cases, and then times them in several repeats. Each repeat starts with a fork
 and a new memory layout, which give most of the variation of a new import in a tenth of the time.
+Operands that we make last for one repeat, so a cost that builds up in one can be missed.
 """
 
 import contextlib

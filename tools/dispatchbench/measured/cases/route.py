@@ -1,4 +1,7 @@
-"""The route proof: an untimed check that a case enters its hooks and returns the right result."""
+"""The route proof: an untimed check that a case enters its hooks and returns the right result.
+
+A call's ``enters`` should name no function of torch's, so that moving one to C++ still passes.
+"""
 
 import inspect
 import textwrap
@@ -49,7 +52,10 @@ def prove_condition(case: Case, names: dict[str, Any], result: Any) -> None:
 
 
 def prove_asynchronous(case: Case, call: Callable[[], object]) -> None:
-    """Check that a warm call on CUDA tensors does not wait for the GPU."""
+    """Check that a warm call on CUDA tensors does not wait for the GPU.
+
+    Such a call would time a round trip, and not dispatch. torch does not report every wait.
+    """
     with devices.noting_waits() as waits:
         call()
     if waits:

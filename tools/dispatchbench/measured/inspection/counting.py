@@ -1,4 +1,8 @@
-"""Counting the instructions of a block of calls with callgrind, and a call's bytecodes."""
+"""Counting the instructions of a block of calls with callgrind, and a call's bytecodes.
+
+To make counts repeat, the garbage collector is off, and each block starts from unspecialized code.
+Counts therefore hide a new cycle, and the cost of one function seeing many types.
+"""
 
 import gc
 import os
@@ -22,6 +26,7 @@ from .native_calls import native_calls, outer_call
 # After this many calls, CPython has specialized what it can. Its later attempts repeat exactly.
 _WARM_UP_CALLS = 10
 # Work that recurs every N calls is traced in its true proportion if N divides this number.
+# Rarer work can be missed, and so can work in C++ that is rarer than once in a block.
 _TRACED_CALLS = 60
 _HOOKS = ("_valgrind_supported_platform", "_valgrind_toggle", "_valgrind_toggle_and_dump_stats")
 

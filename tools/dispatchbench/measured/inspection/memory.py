@@ -25,6 +25,7 @@ _FEWEST_BYTES = 4
 _NS_PER_BYTE = 100_000
 # Batches of calls double in size for as long as memory grows, so that a bounded cache fills up and
 # is not taken for a leak. The first is long enough for a deque, which grows every 64 items.
+# A cache that is still filling in the last batch looks like a leak, unless `_filling` finds it.
 _FIRST_BATCH, _LARGEST_BATCH, _FEWEST_BATCHES = 100, 3200, 3
 _FIRST_BATCH_NS, _LONGEST_BATCH_NS = 10_000_000, 150_000_000
 _PATIENCE = 4

@@ -2,6 +2,8 @@
 
 The collector runs once in hundreds of calls, so a median of short blocks would never see it. Its
 time is therefore taken out of the block that it falls in, and shared among all the calls.
+
+Objects from the imports are frozen, so a full collection costs less than in a real program.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from collections.abc import Callable, Iterator
 # Calls that leave fewer objects than this behind cost the collector less than starting it does.
 _FEWEST_OBJECTS, _FEWEST_OBJECTS_PER_CALL = 10, 0.05
 # A free-threaded Python has no generations, so each collection would walk through all of torch.
+# The garbage that calls leave is then not charged to them, and only the inspection shows a cycle.
 _HAS_GENERATIONS = "t" not in sys.abiflags
 
 

@@ -3,6 +3,9 @@
 A busy neighbor shares the CPU's caches, so it slows large code more than compact code. There are
 therefore three workloads, and a case's time is divided by that of the most similar one.
 
+They use no torch, so a regression in plain Tensors stays visible. A change that slows the whole
+interpreter, such as a busy thread, slows them too, and only process pairs can see it.
+
 Stored results are multiples of these times, so any change here needs a new ``normalised.METHOD``.
 """
 

@@ -1,4 +1,7 @@
-"""Estimating the time that each handler adds, over the same calls on plain tensors."""
+"""Estimating the time that each handler adds, over the same calls on plain tensors.
+
+A handler that another type's handler calls is counted twice.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

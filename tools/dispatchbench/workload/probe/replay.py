@@ -1,6 +1,10 @@
 """Timing a pattern's slow and fixed forms, on the calls that were sampled from the workload.
 
 A loop over one tiny call would keep the handler in the CPU's caches, and understate its cost.
+
+The replay still understates it, because work that calls no handler is left out, and the caches stay
+warmer than in the workload. The times are the host's, and include no fast path that the fix would
+enable.
 """
 
 import random

@@ -1,6 +1,7 @@
 """Choosing the windows: the few short stretches of the workload that torch's profiler records.
 
-The profiler keeps every call that it sees, so it cannot stay on.
+The profiler keeps every call that it sees, so it cannot stay on. The counts and estimates of
+torch's own patterns therefore cover only the windows.
 """
 
 import contextlib
