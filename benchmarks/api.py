@@ -52,7 +52,7 @@ class Call(_Definition):
     """The code to time. It may use ``a``, ``b``, ``torch``, ``F`` and its own file's globals."""
     _: KW_ONLY
     setup: str = ""
-    """Untimed code that may define more names. It can also use ``wrap`` and ``device``."""
+    """Untimed code that may define names. It can also use ``wrap``, ``context`` and ``device``."""
     result: str | None = None
     """If ``expression`` is a statement, the value to check, such as ``a`` for ``a[0] = 1``."""
     check_result: bool = True
@@ -119,6 +119,7 @@ class Operand(_Definition):
     """The classes whose ``__torch_function__`` a call must enter, in order.
 
     If neither list of hooks is set, a call must enter one of the type's hooks or return the type.
+    A plain Tensor therefore needs an empty list here.
     """
     dispatch_hooks: tuple[Any, ...] | None = None
     """The classes whose ``__torch_dispatch__`` a call must enter, in order."""

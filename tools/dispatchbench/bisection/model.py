@@ -16,7 +16,9 @@ from .search import Level
 class Step:
     commit: str
     level: Level | None
+    """The change from the first commit of the range."""
     skipped: str | None = None
+    """Why the commit could not be measured."""
     fails: bool | None = None
     """In the search for a failure, whether the case fails here. The step then has no level."""
 

@@ -1,5 +1,7 @@
 """Measure two versions of the code, and report which cases got slower or faster, and why.
 
+--max-time, --no-count, --cores and --seed are for times, and are refused with instruction counts.
+
 Examples:
   dispatchbench compare main...WORKTREE
   dispatchbench compare main..my-stack
@@ -37,7 +39,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     target_flags.add_statements(parser)
     target_flags.add_sources(parser, searches=True)
     measuring_flags.add(parser, "the run")
-    quick = f"stop after {QUICK_PAIRS} process pairs and profile one case; finds large changes only"
+    quick = (
+        f"stop after {QUICK_PAIRS} process pairs and profile one case, which finds only large "
+        "changes; with instructions, count fewer blocks"
+    )
     parser.add_argument("--quick", action="store_true", help=quick)
     flags.add_profile(parser, default=True)
     flags.add_native(parser)

@@ -2,6 +2,8 @@
 
 A profile may come from py-spy in any format, torch.profiler, cProfile, callgrind, or any tool that
 writes folded stacks or speedscope's JSON. It may be gzipped. Use - for stdin.
+With several files on a side, their mean is used. --focus and --hide search the frames' full names,
+after frames are matched and scaled.
 
 Examples:
   dispatchbench diff base.folded head.folded --svg diff.svg
@@ -66,12 +68,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     frames.add_argument("--hide", **flags.REGEXES, default=[], help=hide)
 
     output = parser.add_argument_group("output")
-    sort = "rank frames by their own change, or include their callees (default: self)"
+    sort = "rank and color frames by their own change, or include their callees (default: self)"
     output.add_argument("--sort", choices=MEASURES, default="self", help=sort)
     top = "number of frames to list (default: %(default)s)"
     output.add_argument("--top", **flags.COUNT, default=15, help=top)
     output.add_argument("--svg", **flags.FILE, help="write a differential flamegraph")
-    output.add_argument("--folded", **flags.FILE, help="write input for flamegraph.pl or inferno")
+    two_columns = "write STACK BASE HEAD lines for flamegraph.pl or inferno"
+    output.add_argument("--folded", **flags.FILE, help=two_columns)
     flags.add_format(parser)
 
 

@@ -59,7 +59,8 @@ def add_instrument(parser: ArgumentParser) -> None:
 
 
 def add_filter(parser: ArgumentParser) -> None:
-    parser.add_argument("-b", "--bench", **REGEXES, help="select cases by id; can be repeated")
+    text = "select the cases in whose id REGEX is found; can be repeated"
+    parser.add_argument("-b", "--bench", **REGEXES, help=text)
 
 
 def add_device(parser: ArgumentParser) -> None:
@@ -67,7 +68,8 @@ def add_device(parser: ArgumentParser) -> None:
 
 
 def add_native(parser: ArgumentParser) -> None:
-    parser.add_argument("--native", action="store_true", help="profile C++ too (not on macOS)")
+    text = "profile C++ too (not on macOS); a comparison then profiles only one case"
+    parser.add_argument("--native", action="store_true", help=text)
 
 
 def add_profile(parser: ArgumentParser, default: bool) -> None:
@@ -79,12 +81,16 @@ def add_strictness(parser: ArgumentParser) -> None:
     either = parser.add_mutually_exclusive_group()
     allow = "exit with 0 in place of 4 if nothing got worse, but the change was not shown harmless"
     either.add_argument("--allow-unproven", action="store_true", help=allow)
-    strict = "exit with 4 for any inconclusive case or any changed line that no case ran, too"
+    strict = (
+        "also exit with 4 if any case is inconclusive, or if any changed line is not known to "
+        "have run, as between two environments"
+    )
     either.add_argument("--strict", action="store_true", help=strict)
 
 
 def add_out(parser: ArgumentParser, default: str) -> None:
-    parser.add_argument("--out", **DIR, help=f"save the results in DIR (default: {default})")
+    text = f"save the results in DIR, or in a new folder in it if it has files (default: {default})"
+    parser.add_argument("--out", **DIR, help=text)
 
 
 def add_config(parser: ArgumentParser) -> None:

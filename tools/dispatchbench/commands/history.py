@@ -1,5 +1,7 @@
 """Show how dispatch cost changed over commits, from asv's stored results.
 
+Results for WORKTREE are left out. A case that -b selects brings the cases it is compared with.
+
 Examples:
   dispatchbench history -o history.html
   dispatchbench history box1/results box2/results --range v2.12.0..main -b subclass -o page.html
@@ -23,8 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     results = "one or more of asv's results directories (default: as configured)"
     parser.add_argument("results", type=Path, nargs="*", metavar="RESULTS_DIR", help=results)
     parser.add_argument("-o", "--output", type=Path, metavar="FILE.html", help="write HTML charts")
-    parser.add_argument("--range", metavar="A..B", help="show only this git range or branch")
-    base = "measure speedups against this commit (default: the oldest in the range)"
+    commits = "show only the first-parent commits after A up to B, or a branch's whole history"
+    parser.add_argument("--range", metavar="A..B", help=commits)
+    base = "measure speedups against this commit (default: the oldest with an eager result)"
     parser.add_argument("--base", metavar="COMMIT", help=base)
     flags.add_machine(parser, default="show each machine separately")
     flags.add_device(parser)

@@ -29,17 +29,24 @@ def add(parser: ArgumentParser, limited: str) -> None:
     parser.add_argument(
         "--max-time",
         **flags.SECONDS,
-        help=f"time limit for {limited}, apart from building, inspecting, counting, profiling and "
-        f"hung cases (default: {SECONDS_PER_CASE} s for each case, up to {MOST_SECONDS} s, and "
-        "half as long again if a change still needs confirming)",
+        help=f"time limit for {limited}; it includes preparing, inspecting and timing, but not "
+        "building, searching the tests, counting, profiling or hung cases (default: "
+        f"{SECONDS_PER_CASE} s for each case, up to {MOST_SECONDS} s, plus the time for "
+        "inspecting, and half as long again if a change still needs confirming)",
     )
     count = "check the times of two builds against valgrind's instruction counts (default: on)"
     parser.add_argument("--count", action=BooleanOptionalAction, default=True, help=count)
     cores = f"use at most N cores, each running two torch processes (default: {DEFAULT_CORES})"
     parser.add_argument("--cores", **flags.COUNT, help=cores)
-    timeout = f"treat a case as hung after this long without a reply (default: {TIMEOUT_S:g})"
+    timeout = (
+        "treat a case as hung after this long without a reply, not counting imports; valgrind "
+        f"gets ten times as long (default: {TIMEOUT_S:g})"
+    )
     parser.add_argument("--timeout", **flags.SECONDS, default=TIMEOUT_S, help=timeout)
-    seed = "seed for the order of cases and sides, and for hash seeds (default: random)"
+    seed = (
+        "seed for the order of cases and sides, and for hash seeds; the noise still differs "
+        "between runs (default: random)"
+    )
     parser.add_argument("--seed", type=int, metavar="N", help=seed)
     parser.add_argument(
         "--build",

@@ -1,6 +1,7 @@
 """Show where the time of one case, statement or recording goes, by function and by line.
 
 A CASE or a --stmt is timed, and then sampled with py-spy. A FILE is any profile that `diff` reads.
+It takes only --sort, --top, --svg and --format.
 
 Examples:
   dispatchbench profile add/subclass/cpu --repo ~/pytorch --target WORKTREE --svg add.svg
@@ -43,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("case", metavar="CASE|FILE", nargs="?", help=case)
     _add_recording(parser)
     output = parser.add_argument_group("output")
-    sort = "rank by a function's own cost, or include its callees (default: self)"
+    sort = "rank and color by a function's own cost, or include its callees (default: self)"
     output.add_argument("--sort", choices=MEASURES, default="self", help=sort)
     top = "number of functions, and of lines, to list (default: %(default)s)"
     output.add_argument("--top", **flags.COUNT, default=15, help=top)

@@ -1,5 +1,7 @@
 """Profile one case or statement with py-spy, and write the profile as folded stacks.
 
+The time of a call without the profiler goes to FILE.timing, from which `diff` gets its ns.
+
 Examples:
   dispatchbench record add/subclass/cpu -o head.folded --repo ~/pytorch --target WORKTREE
   dispatchbench record --setup 'x = torch.ones(2)' --stmt '1 - x' -o rsub.folded

@@ -1,5 +1,9 @@
 """Print the pull-request summary of a saved run, or of asv's stored results.
 
+A saved run is a report.json or a .comparison file. Given two sides, each case comes from the latest
+run that timed both, preferring a complete one. Without --repo, the checkout may be the one that the
+head was last measured from.
+
 Examples:
   dispatchbench report main...my-branch --profile
   dispatchbench report saved/report.json

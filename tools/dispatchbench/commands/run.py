@@ -1,5 +1,7 @@
 """Measure each case's cost per call, and its overhead over a plain Tensor.
 
+A time is the mean of the middle half of the blocks. A slow statement gets fewer and shorter blocks
+by default. A timed block that is too short to be unbiased is lengthened, with a note.
 Given two or more statements, compare each with the first.
 
 Examples:

@@ -31,7 +31,7 @@ _FEWEST_CALLS = 2
 def add_arguments(parser: ArgumentParser, default_duration: str) -> None:
     target_flags.add_statements(parser)
     target_flags.add_sources(parser)
-    text = f"how long to record (default: {default_duration})"
+    text = f"how long to record (default: {default_duration}, but at least {_FEWEST_CALLS} calls)"
     parser.add_argument("-d", "--duration", type=flags.positive_int, metavar="SECONDS", help=text)
     rate = f"samples/s (default: {recorder.RATE_HZ}, or {recorder.NATIVE_RATE_HZ} with --native)"
     parser.add_argument("--rate", type=flags.positive_int, metavar="HZ", help=rate)

@@ -2,6 +2,7 @@
 
 A snapshot is found again by the native sources that it came from, uncommitted edits included.
 Build your base, take a snapshot, edit, rebuild, and compare as usual.
+A new snapshot replaces an earlier one of the same sources.
 
 Examples:
   dispatchbench snapshot
@@ -27,8 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--remove",
         nargs="*",
         metavar="ID",
-        help="remove snapshots, each named by the start of its id, by a git ref, or by the word "
-        "all (default: the working tree's)",
+        help="remove snapshots and their logs, each named by the start of its id, by a git ref, or "
+        "by the word all; one that a run is using stays (default: the working tree's)",
     )
     action.add_argument(
         "--force",

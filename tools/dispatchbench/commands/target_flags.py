@@ -61,7 +61,8 @@ def add_statements(parser: ArgumentParser) -> None:
 
 def add_choice(parser: ArgumentParser) -> None:
     flags.add_filter(parser)
-    parser.add_argument("--all", action="store_true", help="include cases outside the default set")
+    every = "include cases outside the default set; with -b, keep every compiled case that matches"
+    parser.add_argument("--all", action="store_true", help=every)
     flags.add_device(parser)
 
 

@@ -74,6 +74,7 @@ class _Other(_Memory):
 @dataclass(frozen=True)
 class _Difference:
     kind: str
+    """What differs first: `type`, `dtype`, `shape` or `value`."""
     base: str
     head: str
 
@@ -101,8 +102,10 @@ class _Case:
     high: Finite | None = None
     base_rounds: int = 0
     head_rounds: int = 0
+    """The number of pairs, or of the rounds of `asv run`."""
     reason: str | None = None
     reason_code: str | None = None
+    """The ``code`` of a ``Reason``."""
     errors: dict[str, str] = field(default_factory=dict)
     frames: tuple[FrameChange, ...] | None = None
     bytecodes: tuple[FrameChange, ...] | None = None
@@ -114,6 +117,7 @@ class _Case:
     retained_gpu_bytes: _Memory | None = None
     cycle_objects: _Cycles | None = None
     instructions: _Counts | None = None
+    """The counts that a time was checked against. Their verdict does not decide the outcome."""
     metrics: dict[str, _Other] | None = None
     results_differ: bool = False
     result_difference: _Difference | None = None

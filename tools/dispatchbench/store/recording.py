@@ -23,7 +23,9 @@ COMPARISON = "comparison"
 class Timing:
     case: str
     raw_ns: Positive
+    """A call's time without the profiler. In a saved run, it is the side's time in the summary."""
     ratio: Positive
+    """That time as a multiple of the ``reference`` workload's, which corrects for drift."""
     reference: str
     provenance: Provenance
     moved: dict[str, str] = field(default_factory=dict)

@@ -1,4 +1,7 @@
-"""Recognizing the native sources: the files that the binaries are built from."""
+"""Recognizing the native sources: the files that the binaries are built from.
+
+They are known by their paths, so a helper module that a library's `setup.py` imports is missed.
+"""
 
 import hashlib
 import re

@@ -31,6 +31,7 @@ class Binaries:
     sources: str
     """A hash of the side's native sources, or "" if nothing is built."""
     snapshot: str | None = None
+    """The snapshot's id."""
     command: str | None = None
     """The `--build` command that made the snapshot."""
 
@@ -38,7 +39,9 @@ class Binaries:
 @dataclass(frozen=True)
 class Provenance:
     name: str
+    """The target as the user typed it."""
     id: str
+    """A commit's hash. Any other kind has a hash that changes with its edits or its build."""
     kind: Kind
     package: str
     repo: str | None
@@ -50,6 +53,7 @@ class Provenance:
     torch_commit: str | None
     cuda: str | None
     build_id: str
+    """A hash of the binaries' version, sizes and headers."""
     native_mismatch: tuple[str, ...] | None
     """Native sources that differ from those the binaries were built from. None if unknown."""
     build_flags: dict[str, str] | None = None
@@ -58,6 +62,7 @@ class Provenance:
     gpu: str | None = None
     gpu_driver: str | None = None
     cuda_launch_blocking: bool = False
+    """Whether the variable of that name was set."""
     binaries: Binaries | None = None
     """None for an environment, and for a package without native sources."""
     shadowed: bool = False
@@ -68,6 +73,7 @@ class Provenance:
     types: tuple[FoundType, ...] | None = None
     """The library's tensor-like types, or None if they were not searched for."""
     gpu_exclusive: bool = False
+    """Whether the GPU is in exclusive-process mode."""
     gpu_contexts: int | None = None
     """How many processes the GPU had room for at the start, or None if that is unknown."""
     waits_for_gpu: tuple[str, ...] = ()

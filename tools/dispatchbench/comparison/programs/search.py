@@ -19,6 +19,7 @@ from ...targets.program_cases import TEST, id_of
 from ...workers.worker import WorkerError
 from .matching import LEAST_SHARE, Match, Matcher
 
+# The search is limited by time, so two runs can find different cases.
 _SEARCH_S = 40
 # Once every changed function has a case, the search goes on this long for better and other ones.
 # That time starts after a few tests, so that a slow machine does not miss another shape.

@@ -1,4 +1,7 @@
-"""The flamegraph that ``py-spy record`` writes by default. Each box has its place in samples."""
+"""The flamegraph that ``py-spy record`` writes by default. Each box has its place in samples.
+
+py-spy omits boxes of under 0.1%, so their samples count as their callers' own.
+"""
 
 import re
 import sys

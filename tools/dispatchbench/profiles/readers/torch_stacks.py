@@ -1,4 +1,7 @@
-"""The folded stacks of ``torch.profiler``'s ``export_stacks``, in microseconds."""
+"""The folded stacks of ``torch.profiler``'s ``export_stacks``, in microseconds.
+
+It records only the callers of each event, so a function's own time is listed under its caller.
+"""
 
 import re
 from collections.abc import Callable

@@ -30,9 +30,12 @@ class Entry:
     package: str | None = None
     commit: str | None = None
     edited: tuple[str, ...] = ()
+    """The native sources that had uncommitted edits."""
     runs_on: str | None = None
+    """The Python ABI that it needs, and for a library the version of torch."""
     command: str | None = None
     created: float | None = None
+    """A Unix time."""
 
 
 def entries() -> list[Entry]:

@@ -1,4 +1,7 @@
-"""The folder that holds the snapshots, and the locks that let several runs share it."""
+"""The folder that holds the snapshots, and the locks that let several runs share it.
+
+The folder must therefore be on a file system that has locks.
+"""
 
 import contextlib
 import fcntl
