@@ -64,6 +64,7 @@ class Comparison:
     head: Provenance
     machine: str
     times: Literal["normalised", "raw"] | None
+    """Raw for unpaired results from two Pythons, and for a run that release a37eac1 saved."""
     confidence: Finite | None
     """The chance that identical code gets no `slower` or `faster` verdict when timed."""
     commands: tuple[str, ...]

@@ -39,6 +39,7 @@ class Breakdown:
     per_call: bool
     """Whether the costs are those of one call, and not of the whole recording."""
     samples: float | None
+    """None if the weights are not sample counts."""
     profile: Profile
     """The stacks, with the names and the unit of ``frames``."""
     frames: list[FrameCost]

@@ -64,6 +64,7 @@ class ListedCase:
     id: str
     expression: str
     plain_id: str
+    """The id of the same call on a plain Tensor."""
     skip_reason: str | None
     default: bool = True
     device: str = "cpu"

@@ -61,7 +61,10 @@ def nearest_files(checkout: Checkout, files: Tree, folders: Collection[str], roo
 
 
 def small_new_files(checkout: Checkout, paths: Iterable[str]) -> list[str]:
-    """Choose the untracked files that `WORKTREE` gets. People keep checkpoints in checkouts too."""
+    """Choose the untracked files that `WORKTREE` gets. People keep checkpoints in checkouts too.
+
+    A larger new file that the code needs must be added with `git add`.
+    """
     taken, room = [], _ROOM.total_bytes
     for path in sorted(paths, key=lambda path: (path.count("/"), path))[: _ROOM.files]:
         with contextlib.suppress(OSError):

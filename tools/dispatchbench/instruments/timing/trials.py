@@ -19,6 +19,7 @@ class Trial:
     case: str
     pair: int
     core: int | None
+    """None if the pair was not pinned to a core."""
     seed: int
     """The pair's seed, which determines its hash seed and all of its random orders."""
     calls: int
