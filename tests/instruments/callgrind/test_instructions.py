@@ -96,6 +96,15 @@ def test_a_torch_without_the_hooks_is_refused(cli, stub_torch, monkeypatch, tmp_
     assert (status, "built without valgrind's hooks" in err) == (2, True)
 
 
+def test_the_memory_hooks_of_ucx_are_off_under_valgrind(cli, stub_torch, monkeypatch, tmp_path):
+    for name in ("valgrind", "vgdb"):
+        write(tmp_path / name, '#!/bin/sh\necho "hooks: $UCX_MEM_EVENTS"; [ "$1" = --version ]\n')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("UCX_MEM_EVENTS", "yes")
+    assert "hooks: no" in cli("run", *COUNT, "-b", "^add/tensor/cpu")[2]
+
+
 def test_a_valgrind_that_cannot_run_the_program_is_named(cli, stub_torch, monkeypatch, tmp_path):
     for name in ("valgrind", "vgdb"):
         write(tmp_path / name, '#!/bin/sh\necho "no such opcode"; [ "$1" = --version ]\n')

@@ -51,6 +51,9 @@ _VARIABLES = {
     # A thread spins while it waits for another, which adds a random number of instructions.
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
+    # A torch with MPI or UCC loads UCX, which tests its hooks by growing the heap and shrinking it
+    # again. Under valgrind the growth can fail, and the shrinking then frees a page that is in use.
+    "UCX_MEM_EVENTS": "no",
 }
 # Python's own allocator also depends on its heap's state, and may lack symbols to identify it.
 # A free-threaded Python works with no other allocator than its own.
