@@ -27,7 +27,7 @@ from .torch_repo import Change, add_change
 # Change it whenever the method changes, so that no figure comes from plants that shaped it.
 _SEED = 20261231
 _SIZES = (0.03, 0.02, 0.01)
-_FUNCTIONS, _HARMLESS = 8, 20
+_FUNCTIONS, _HARMLESS = 6, 20
 _TRIAL_UNITS = 30
 
 

@@ -10,6 +10,7 @@ from dispatchbench.base.student import t_quantile
 from dispatchbench.verdicts.bounds import center_bounds
 from dispatchbench.verdicts.estimates import Estimate
 from dispatchbench.verdicts.model import Reason
+from dispatchbench.verdicts.schedule import Limits, Schedule
 from dispatchbench.verdicts.sequential import median_bounds
 from dispatchbench.verdicts.statistics import Interval
 from dispatchbench.verdicts.time_rule import Rule
@@ -253,6 +254,22 @@ def test_a_cost_that_only_the_totals_show_is_never_unchanged():
     case = Rule(1).change(pairs)
     assert (case.verdict, round(case.delta), case.reason) == ("slower", 300, Reason.UNEVEN)
     assert Rule(1).change(estimates([9000] * 20, [8000] * 20)).delta == pytest.approx(9000)
+
+
+@pytest.mark.parametrize(
+    ("spread_ns", "runs_the_change", "goes_on"),
+    [(200, True, False), (600, True, True), (600, False, False)],
+)
+def test_counts_take_over_only_from_an_interval_that_they_can_settle(
+    spread_ns, runs_the_change, goes_on
+):
+    limits = Limits(most_pairs=60, pairs_before_counting=8)
+    schedule = Schedule(["a"], Rule(1), limits, first=["a"] * runs_the_change)
+    pairs = itertools.cycle(estimates([-spread_ns, spread_ns]))
+    while schedule.wanted():
+        schedule.add_estimates({"a": next(pairs)})
+    assert (len(schedule.estimates["a"]) > 8) == goes_on
+    assert (schedule.changes["a"].bound_share < 0.1) == runs_the_change
 
 
 def test_totals_too_noisy_to_bound_keep_a_case_open():

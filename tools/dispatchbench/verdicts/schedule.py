@@ -12,6 +12,7 @@ from .estimates import Estimate, estimate_of
 from .model import Metric, Reason
 from .pooled_rule import Pools
 from .time_rule import FEWEST_FOR_OTHER_CODE, Rule, totals_high_ns
+from .two_builds import is_narrow_enough
 from .untimed import failed
 
 # If torch imported once and then fails this many times in a row, memory or the like has run out.
@@ -41,6 +42,8 @@ class Limits:
     """
     extra_cases: Collection[str] = ()
     """Once another case is slower, these get no more than the usual number of pairs."""
+    pairs_before_counting: float = math.inf
+    """Instruction counts take over after this many pairs, once they could settle the case."""
     on_cpu: Collection[str] = ()
     """For these cases, the time that pairs spend on the GPU does not count toward the deadline."""
 
@@ -230,6 +233,9 @@ class Schedule:
             return min(limits.most_pairs, limits.most_within_margin)
         # The outcome waits for such a case, unless another has already made it a regression.
         decisive = case in self._first and change.verdict == "inconclusive" and not self._is_slower
+        is_too_wide = decisive and not is_narrow_enough(change)
+        if len(self.estimates[case]) >= limits.pairs_before_counting and not is_too_wide:
+            return 0
         likely = self.rule.is_likely_finding(change, self.estimates[case])
         if late_s >= (limits.overtime_s if likely or decisive else 0):
             return min(limits.most_pairs, limits.least_pairs)

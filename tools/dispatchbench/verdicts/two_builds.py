@@ -35,6 +35,11 @@ def is_small_finding(timed: Metric, is_doubted: bool = False) -> bool:
     return timed.is_finding and abs(timed.share) < most
 
 
+def is_narrow_enough(timed: Metric) -> bool:
+    """A count can call a case `unchanged` only if timing has ruled out a large change."""
+    return timed.bound_share < LINK_ORDER_SHARE
+
+
 def with_counts(
     case: CaseChange, pairs: Sequence[Estimate], base: Count, head: Count, rule: Rule
 ) -> CaseChange:
@@ -74,7 +79,7 @@ def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule
         return withheld
     if timed.verdict != "inconclusive" or timed.low is None:
         return timed
-    if _is_harmless(timed, count, rule) and timed.bound_share < LINK_ORDER_SHARE:
+    if _is_harmless(timed, count, rule) and is_narrow_enough(timed):
         return replace(timed, verdict="unchanged", reason=Reason.BY_INSTRUCTIONS)
     # What follows is about the typical call, which would hide work that only some calls do.
     if timed.reason is Reason.UNEVEN:
@@ -88,7 +93,7 @@ def _checked(timed: Metric, pairs: Sequence[Estimate], count: Metric, rule: Rule
             timed, verdict=verdict, low=interval.low, high=interval.high, reason=Reason.CONFIRMED
         )
     shows_nothing = verdict not in ("slower", "faster") and _is_same_work(timed, count, rule)
-    if shows_nothing and timed.bound_share < LINK_ORDER_SHARE:
+    if shows_nothing and is_narrow_enough(timed):
         return replace(timed, verdict="unchanged", reason=Reason.BY_INSTRUCTIONS)
     return timed
 

@@ -210,8 +210,8 @@ class Time(Cost):
         if options.max_time_s:
             deadline = job.started + job.search_s + options.max_time_s - _WRAP_UP_S
             return Limits(deadline=deadline, most_pairs=most_pairs)
-        if (job.edits or job.untouched) and not plan.same_binaries and _can_count(job, options):
-            most_pairs = min(most_pairs, _PAIRS_BEFORE_COUNTING)
+        is_traced = bool(job.edits or job.untouched) and not plan.same_binaries
+        will_count = is_traced and _can_count(job, options)
         statements_s = sum(job.head.cases[case].call_ns or 0 for case in job.cases) / 1e9
         seconds: float = min(SECONDS_PER_CASE * len(job.cases), MOST_SECONDS)
         seconds += _CALLS_ALLOWED_FOR * statements_s
@@ -223,6 +223,7 @@ class Time(Cost):
             spare_cases=int(_SPARE_SHARE * len(job.cases)),
             most_within_margin=_MOST_WITHIN_MARGIN,
             extra_cases=job.added,
+            pairs_before_counting=_PAIRS_BEFORE_COUNTING if will_count else math.inf,
             on_cpu={*job.cases} - {*on_cuda(job.cases)},
         )
 
