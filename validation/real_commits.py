@@ -90,7 +90,7 @@ def _by_timeit(clone: Path, commit: Commit) -> float:
         sides = []
         for ref in (f"{commit.id}^", commit.id):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            git(clone, "archive", "-o", str(folder / "files.tar"), ref)
+            git(clone, "archive", "-o", str(folder / "files.tar"), ref, "*.py")
             with tarfile.open(folder / "files.tar") as archive:
                 archive.extractall(folder, filter="data")
             top = folder / "src" if (folder / "src").is_dir() else folder
