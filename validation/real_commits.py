@@ -63,10 +63,6 @@ COMMITS = (
     Commit("vector-quantize-pytorch", "8f5b428",
            f"{_QUANTIZERS}; layer = vq.SimVQ(8, 1024); indices = layer(x)[1]",
            "layer.indices_to_codes(indices)"),
-    Commit("pytorch-metric-learning", "705bd12",
-           "from pytorch_metric_learning import losses; a, b = torch.randn(2, 16, 8)\n"
-           "loss = losses.SelfSupervisedLoss(losses.TripletMarginLoss())",
-           "loss(a, b)"),
 )  # fmt: skip
 # Prints a time per call for each line that it reads, so that the two sides can take turns.
 _TIMEIT = """\
@@ -93,8 +89,7 @@ def _by_timeit(clone: Path, commit: Commit) -> float:
             git(clone, "archive", "-o", str(folder / "files.tar"), ref, "*.py")
             with tarfile.open(folder / "files.tar") as archive:
                 archive.extractall(folder, filter="data")
-            top = folder / "src" if (folder / "src").is_dir() else folder
-            sides.append(stack.enter_context(subprocess.Popen(command, cwd=top, **pipes)))
+            sides.append(stack.enter_context(subprocess.Popen(command, cwd=folder, **pipes)))
 
         def seconds(process: Any) -> float:
             process.stdin.write(b"\n")
