@@ -12,6 +12,8 @@ import torch
 
 
 def dtensor(plain: torch.Tensor) -> Any:
+    # Another case's entry can collide with this one's, by address, and each call then compares it.
+    forget_shardings()
     return distributed().DTensor.from_local(
         plain, mesh(plain.device.type), [distributed().Replicate()], run_check=False
     )

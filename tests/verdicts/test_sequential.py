@@ -184,6 +184,18 @@ def test_one_imports_bias_is_no_finding_however_many_pairs_repeat_it():
     assert [verdict(400, 1), verdict(200, 1, cases=1)] == ["slower", "slower"]
 
 
+@pytest.mark.parametrize(("later_ns", "is_found"), [(0, False), (1800, True)])
+def test_a_case_that_runs_none_of_the_change_needs_two_imports_for_a_finding(later_ns, is_found):
+    noise = itertools.cycle([-4, 4])
+
+    def draw(wanted, imported):
+        (pair,) = estimates([(later_ns if imported else 1800) + next(noise)])
+        return {"a": replace(pair, imported=imported)}
+
+    (change,) = simulation.replayed(["a"], draw, screens=True)
+    assert change.is_finding == is_found
+
+
 def test_the_screening_pairs_alone_confirm_nothing():
     assert Rule(1).change(estimates([500, 501, 499, 500])).verdict == "slower"
     assert Rule(1).change(estimates([500, 501, 499])).verdict == "inconclusive"

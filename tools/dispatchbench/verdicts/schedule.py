@@ -122,7 +122,7 @@ class Schedule:
     def needs_import(self, latest: int) -> bool:
         with self._lock:
             return any(
-                self.rule.needs_import(self.changes[case], self.estimates[case], latest)
+                self.rule.needs_import(case, self.changes[case], self.estimates[case], latest)
                 for case in self.wanted()
             )
 

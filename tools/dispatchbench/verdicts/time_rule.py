@@ -137,7 +137,10 @@ class Rule:
         to_judge = set(pairs)
         while to_judge:
             for case in to_judge - standing.keys():
-                changes[case] = self.change(pairs[case], len(waiting))
+                change = changes[case] = self.change(pairs[case], len(waiting))
+                if change.is_finding and self._rests_on_one_import(case, change, pairs[case]):
+                    low, high = min(change.low or 0.0, 0.0), max(change.high or 0.0, 0.0)
+                    changes[case] = replace(change, verdict="inconclusive", low=low, high=high)
             confirmed = {
                 case
                 for case in waiting
@@ -189,13 +192,31 @@ class Rule:
             return change.verdict != "inconclusive"
         return not self._is_large(change)
 
-    def needs_import(self, change: Metric, pairs: Sequence[Estimate], latest: int) -> bool:
+    def needs_import(
+        self, case: str, change: Metric, pairs: Sequence[Estimate], latest: int
+    ) -> bool:
         """Check whether a new import would do more for an open case than more pairs of this one."""
         own = sum(pair.imported == latest for pair in pairs)
         if own < FEWEST_VALUES or own >= _MOST_PER_IMPORT:
             return own >= _MOST_PER_IMPORT
         allowed = allowance([pair.imported for pair in pairs], self._import_risk)
-        return self._is_large(change) and abs(change.share) < _ALLOWANCES * allowed
+        is_doubted = abs(change.share) < _ALLOWANCES * allowed
+        is_doubted |= self._rests_on_one_import(case, change, pairs)
+        return is_doubted and self._is_large(change)
+
+    def _rests_on_one_import(self, case: str, change: Metric, pairs: Sequence[Estimate]) -> bool:
+        """Unless a changed line explains a change, two imports must each show half of it.
+
+        One import can be far off by chance. A collision in a table that is hashed by address has
+        made a call 45% slower in all of its pairs.
+        """
+        if case not in self.untouched or any(pair.imported is None for pair in pairs):
+            return False
+        imports = {pair.imported for pair in pairs}
+        by_import = ([pair for pair in pairs if pair.imported == each] for each in imports)
+        series = (_Series.of(own, by_totals=change.reason is Reason.UNEVEN) for own in by_import)
+        size = change.share
+        return sum(own.delta_ns / own.base_ns * size >= size**2 / 2 for own in series) < 2
 
     @property
     def _import_risk(self) -> float:
