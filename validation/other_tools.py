@@ -62,10 +62,11 @@ def _stock_asv(side: Path, busy: bool) -> _Reading:
     user.environ["ASV_PYTHONPATH"] = str(side)
     write(user.folder / "suite" / "__init__.py", _ASV_SUITE)
     config = {"version": 1, "repo": str(repo), "branches": ["main"], "benchmark_dir": "suite"}
-    write(user.folder / "asv.conf.json", json.dumps({"project": "torch", **config}))
+    config |= {"project": "torch", "environment_type": "virtualenv"}
+    write(user.folder / "asv.conf.json", json.dumps(config))
     user.run("asv", "machine", "--yes", check=True)
     commit = git(repo, "rev-parse", "base")
-    seconds, _ = timed(user, busy, "asv", "run", "-E", "existing", "--set-commit-hash", commit)
+    seconds, _ = timed(user, busy, "asv", "run", "--python=same", "--set-commit-hash", commit)
     stored = json.loads(next(user.folder.glob(f"results/*/{commit[:8]}*.json")).read_text())
     return seconds, stored["results"]["time_add"][0][0]
 

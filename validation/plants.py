@@ -25,7 +25,7 @@ from .runs import Run, compared, continuous, new_user
 from .torch_repo import Change, add_change
 
 # Change it whenever the method changes, so that no figure comes from plants that shaped it.
-_SEED = 20261231
+_SEED = 20270101
 _SIZES = (0.03, 0.02, 0.01)
 _FUNCTIONS, _HARMLESS = 6, 20
 _TRIAL_UNITS = 30
