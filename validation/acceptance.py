@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import other_tools, plants, real_commits, scaling, scans, simulation, torch_repo
+from . import other_tools, plants, real_commits, scaling, simulation, torch_repo
 from .figures import Figure, print_table
 
 _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
@@ -23,7 +23,6 @@ _PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {
     "other-tools": other_tools.beside_other_tools,
     "many-cases": scaling.many_cases,
     "series": scaling.series,
-    "scan": scans.estimates,
     "simulation": simulation.risks,
 }
 

@@ -38,7 +38,7 @@ def _first_cause(run: Run) -> str:
 
 def figures(checkout: Path, function: str, scratch: Path) -> Iterator[Figure]:
     loads = [bool(number % 2) for number in range(_RUNS)]
-    found, named, sizes, seconds = [], [], [], []
+    found, named, sizes, seconds = [], [], list[float](), []
     for number, busy in enumerate(loads):
         verdict, sides = (("slower", ("main", "slow")), ("faster", ("slow", "main")))[
             number // 2 % 2

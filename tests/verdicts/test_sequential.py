@@ -115,7 +115,6 @@ def test_identical_code_seldom_has_a_finding_under_the_real_stopping_rule(noise)
         ((0, 0.0201), "unchanged", 10),
         ((0.008, 0.022), "unchanged", 10),
         ((0, 0.101, True), "unchanged", 10),
-        ((0.1, None, True, True), "unchanged", 2),
         ((0.0049,), "slower", 5),
     ],
 )
@@ -124,6 +123,13 @@ def test_the_stated_risks_hold_just_past_each_limit(truth, wrong, most):
     rng, noise = np.random.default_rng(9), simulation.NOISES["one build"]
     verdicts = [simulation.report(rng, noise, 1, *truth)[0].verdict for _ in range(200)]
     assert verdicts.count(wrong) <= most
+
+
+@pytest.mark.slow
+def test_a_screen_passes_a_change_of_ten_percent_at_most_once_in_a_hundred():
+    rng, noise = np.random.default_rng(9), simulation.NOISES["one build"]
+    reports = [simulation.report(rng, noise, 1, 0.1, None, True, True) for _ in range(1000)]
+    assert sum(change.verdict == "unchanged" for (change,) in reports) <= 10
 
 
 @every_noise
