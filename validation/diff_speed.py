@@ -3,7 +3,7 @@
     python -m validation.diff_speed FLAMEGRAPH_DIR PROFILE
 
 FLAMEGRAPH_DIR is a checkout of Brendan Gregg's FlameGraph, and PROFILE is a real file from
-`py-spy record -f raw`. It takes about 8 minutes and 1 GB of temporary files, and exits 1 if a goal
+`py-spy record -f raw`. It takes about 4 minutes and 1 GB of temporary files, and exits 1 if a goal
 is missed.
 """
 

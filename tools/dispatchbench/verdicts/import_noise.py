@@ -8,7 +8,7 @@ from ..base.student import t_quantile
 from .statistics import Interval
 
 # An import's own bias is taken to follow Student's t, with this scale and these degrees of freedom.
-# That is a standard deviation of 0.43%, and 468 measured imports had one of 0.29%.
+# That is a standard deviation of 0.43%. docs/validation.md compares it with measured imports.
 SCALE, DEGREES = 0.0025, 3
 
 
