@@ -11,7 +11,6 @@ from statistics import median
 from typing import Any
 
 CASE = "add/subclass/cpu"
-HOOK = ("_tensor.py", "Tensor.__torch_function__")
 SUBCLASS = "class Sub(torch.Tensor): pass\nx = torch.ones(2).as_subclass(Sub)"
 
 

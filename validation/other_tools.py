@@ -12,10 +12,10 @@ from statistics import median
 
 from dispatchbench.base.storage import package_dir
 
-from .figures import CASE, HOOK, SUBCLASS, Figure, span
+from .figures import CASE, SUBCLASS, Figure, span
 from .plants import work
 from .runs import compared, new_user, timed
-from .torch_repo import Change, git, plant, write
+from .torch_repo import HOOK, Change, git, plant, write
 
 _ROUNDS = 6
 _EDIT = work(14)

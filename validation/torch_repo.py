@@ -30,26 +30,15 @@ class Change(NamedTuple):
     """The function's ``first_line``. The default is the last function of that name."""
 
 
-_HOOK = ("_tensor.py", "Tensor.__torch_function__")
+HOOK = ("_tensor.py", "Tensor.__torch_function__")
 CHANGES = {
-    "noop": Change(*_HOOK, "# Moves every later line and changes no behaviour."),
-    "slow-hook-tiny": Change(*_HOOK, "id(cls); id(func)"),
+    "noop": Change(*HOOK, "# Moves every later line and changes no behaviour."),
+    "slow-hook-tiny": Change(*HOOK, "id(cls); id(func)"),
     "slow-convert-tiny": Change("_tensor.py", "_convert", "hash(cls); repr(None)"),
-    "slow-hook": Change(*_HOOK, "for _ in range(2): pass"),
-    "slow-hook-big": Change(*_HOOK, "for _ in range(100): pass"),
+    "slow-hook": Change(*HOOK, "for _ in range(2): pass"),
+    "slow-hook-big": Change(*HOOK, "for _ in range(100): pass"),
     "slow-relu": Change("nn/functional.py", "relu", "for _ in range(2): pass"),
-    "broken": Change(*_HOOK, "raise RuntimeError('planted failure')"),
-}
-# One function in each of torch's dispatch modules.
-ON_ROUTES = {
-    tag: Change(file, function, "for _ in range(100): pass")
-    for tag, file, function in (
-        ("slow-rsub", "_tensor.py", "Tensor.__rsub__"),
-        ("slow-handle", "overrides.py", "handle_torch_function"),
-        ("slow-overload", "_ops.py", "OpOverload.__call__"),
-        ("slow-device", "utils/_device.py", "DeviceContext.__torch_function__"),
-        ("slow-aliasing", "utils/_python_dispatch.py", "return_and_correct_aliasing"),
-    )
+    "broken": Change(*HOOK, "raise RuntimeError('planted failure')"),
 }
 NATIVE = {
     "native": "torch/csrc/utils/python_arg_parser.cpp",
